@@ -1,0 +1,48 @@
+# One static library for each layer. A layer's include path holds links to its own folder and to those of the layers
+# below it, and nothing else, so an include that points upwards does not compile.
+
+# The sources directly in `folder` that this build can compile. Files named cuda* need the CUDA toolkit.
+function(rankfold_sources result folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp" "${PROJECT_SOURCE_DIR}/${folder}/*.cu")
+  if(NOT RANKFOLD_WITH_CUDA)
+    list(FILTER sources EXCLUDE REGEX "(\\.cu|/cuda[^/]*\\.cpp)$")
+  endif()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Lets `target` and its users include "<last part of folder>/file.hpp".
+function(rankfold_expose target scope folder)
+  get_filename_component(name "${folder}" NAME)
+  set(root "${PROJECT_BINARY_DIR}/include/${name}")
+  file(MAKE_DIRECTORY "${root}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${root}/${name}" SYMBOLIC)
+  target_include_directories(${target} ${scope} "${root}")
+endfunction()
+
+# rankfold_layer(NAME FOLDER [LOWER_LAYER...]) makes the target rankfold_NAME.
+function(rankfold_layer name folder)
+  rankfold_sources(sources ${folder})
+  add_library(rankfold_${name} STATIC ${sources})
+  rankfold_expose(rankfold_${name} PUBLIC ${folder})
+  list(TRANSFORM ARGN PREPEND rankfold_)
+  target_link_libraries(rankfold_${name} PUBLIC ${ARGN})
+endfunction()
+
+# Makes rankfold_kernels_NAME for each folder of kernels/, and rankfold_kernels for all of them.
+function(rankfold_kernel_layers)
+  add_library(rankfold_kernels INTERFACE)
+  file(GLOB names CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/kernels" "${PROJECT_SOURCE_DIR}/kernels/*")
+  foreach(name IN LISTS names)
+    rankfold_sources(sources kernels/${name})
+    if(NOT sources)
+      continue()
+    endif()
+    add_library(rankfold_kernels_${name} STATIC ${sources})
+    rankfold_expose(rankfold_kernels_${name} PUBLIC kernels)
+    target_link_libraries(rankfold_kernels_${name} PUBLIC rankfold_core)
+    if(NOT name STREQUAL "exact")
+      target_link_libraries(rankfold_kernels_${name} PUBLIC $<TARGET_NAME_IF_EXISTS:rankfold_kernels_exact>)
+    endif()
+    target_link_libraries(rankfold_kernels INTERFACE rankfold_kernels_${name})
+  endforeach()
+endfunction()

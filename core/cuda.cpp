@@ -1,0 +1,179 @@
+#include "core/cuda.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/shape.hpp"
+
+namespace rankfold {
+namespace {
+
+constexpr int least_compute_capability = 80;
+constexpr Index default_shared_limit = 48 * kibibyte;
+
+using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+using PinnedMemory = std::unique_ptr<void, decltype(&cudaFreeHost)>;
+
+/// Also makes the GPU current for the calling thread.
+Stream open_stream(int ordinal) {
+  check_cuda(cudaSetDevice(ordinal), "starting the GPU");
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "starting the GPU");
+  return {stream, cudaStreamDestroy};
+}
+
+PinnedMemory pin(Index bytes) {
+  void* memory = nullptr;
+  check_cuda(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "pinning host memory");
+  return {memory, cudaFreeHost};
+}
+
+void copy_and_wait(void* destination, const void* source, Index bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (bytes > 0) check_cuda(cudaMemcpyAsync(destination, source, bytes, kind, stream), "copying to or from the GPU");
+  check_cuda(cudaStreamSynchronize(stream), "waiting for the GPU");
+}
+
+class PinnedLane final : public Lane {
+ public:
+  PinnedLane(int ordinal, Index capacity) : stream_(open_stream(ordinal)), bounce_(pin(capacity)) {}
+
+  void fill(std::byte* destination, Index bytes, const std::function<void(std::byte*)>& produce) override {
+    produce(static_cast<std::byte*>(bounce_.get()));
+    copy_and_wait(destination, bounce_.get(), bytes, cudaMemcpyHostToDevice, stream_.get());
+  }
+
+  void drain(const std::byte* source, Index bytes, const std::function<void(const std::byte*)>& consume) override {
+    copy_and_wait(bounce_.get(), source, bytes, cudaMemcpyDeviceToHost, stream_.get());
+    consume(static_cast<const std::byte*>(bounce_.get()));
+  }
+
+ private:
+  Stream stream_;
+  PinnedMemory bounce_;
+};
+
+class CudaGpu final : public Gpu {
+ public:
+  CudaGpu(const GpuInfo& info, int threads) : Gpu(threads), info_(info), stream_(open_stream(info.ordinal)) {}
+
+  CUstream_st* stream() const override { return stream_.get(); }
+  const GpuInfo& info() const override { return info_; }
+
+  Index free_memory() const override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check_cuda(cudaMemGetInfo(&free, &total), "asking for the GPU's free memory");
+    return static_cast<Index>(free);
+  }
+
+  void upload(void* destination, const void* host_source, Index bytes) const override {
+    copy_and_wait(destination, host_source, bytes, cudaMemcpyHostToDevice, stream());
+  }
+
+  void download(void* host_destination, const void* source, Index bytes) const override {
+    copy_and_wait(host_destination, source, bytes, cudaMemcpyDeviceToHost, stream());
+  }
+
+  void copy(void* destination, const void* source, Index bytes) const override {
+    if (bytes <= 0) return;
+    check_cuda(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToDevice, stream()), "copying on the GPU");
+  }
+
+  void set_bytes(void* destination, int value, Index bytes) const override {
+    if (bytes > 0) check_cuda(cudaMemsetAsync(destination, value, bytes, stream()), "filling GPU memory");
+  }
+
+  void synchronize() const override { check_cuda(cudaStreamSynchronize(stream()), "waiting for the GPU"); }
+
+  std::unique_ptr<Lane> open_lane(Index capacity) const override {
+    return std::make_unique<PinnedLane>(info_.ordinal, capacity);
+  }
+
+ private:
+  void* allocate(Index bytes) const override {
+    void* memory = nullptr;
+    const cudaError_t result = cudaMalloc(&memory, bytes);
+    if (result == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // or the next launch would report it again
+      throw RunError("out of GPU memory: {} more is needed, and {} is free on the {}; lower --memory",
+                     format_bytes(bytes), format_bytes(free_memory()), info_.name);
+    }
+    check_cuda(result, "allocating GPU memory");
+    return memory;
+  }
+
+  void release(void* memory) const noexcept override { cudaFree(memory); }
+
+  GpuInfo info_;
+  Stream stream_;
+};
+
+GpuInfo describe(int ordinal) {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
+  std::string uuid;
+  for (const char byte : properties.uuid.bytes) uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return {.ordinal = ordinal,
+          .name = properties.name,
+          .uuid = uuid,
+          .compute_capability = properties.major * 10 + properties.minor,
+          .multiprocessors = properties.multiProcessorCount,
+          .shared_bytes_per_block = static_cast<int>(properties.sharedMemPerBlockOptin)};
+}
+
+std::string explain_no_gpu(cudaError_t result) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return "no NVIDIA driver is installed";
+  if (result == cudaErrorInsufficientDriver) {
+    return fmt::format("the NVIDIA driver supports CUDA {}, and this build needs {}; update the driver", driver / 1000,
+                       CUDART_VERSION / 1000);
+  }
+  if (result == cudaErrorNoDevice) return "no GPU is visible; check CUDA_VISIBLE_DEVICES and the job's GPU request";
+  return fmt::format("CUDA did not start: {}", cudaGetErrorString(result));
+}
+
+}  // namespace
+
+void check_cuda(cudaError_t result, const char* doing) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();
+  const char* remedy = result == cudaErrorNoKernelImageForDevice ? "; build with this GPU in CMAKE_CUDA_ARCHITECTURES"
+                       : result == cudaErrorMemoryAllocation     ? "; lower --memory, or free the GPU"
+                                                                 : "";
+  throw RunError("CUDA failed in {}: {}{}", doing, cudaGetErrorString(result), remedy);
+}
+
+int resident_blocks(const Gpu& gpu, const void* kernel, int block_threads, Index shared_bytes) {
+  if (shared_bytes > default_shared_limit / 2) {  // the limit counts the kernel's static shared memory too
+    check_cuda(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
+        "reserving shared memory");
+  }
+  int blocks = 0;
+  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, block_threads, shared_bytes),
+             "sizing a grid");
+  return std::max(blocks, 1) * gpu.info().multiprocessors;
+}
+
+GpuSearch find_gpus() {
+  int count = 0;
+  if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess || count == 0) {
+    return {{}, explain_no_gpu(result == cudaSuccess ? cudaErrorNoDevice : result)};
+  }
+  GpuSearch search;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    const GpuInfo info = describe(ordinal);
+    if (info.compute_capability >= least_compute_capability) {
+      search.usable.push_back(info);
+    } else {
+      search.why_none = fmt::format("the {} is sm_{}, and rankfold needs sm_{} or later", info.name,
+                                    info.compute_capability, least_compute_capability);
+    }
+  }
+  return search;
+}
+
+std::unique_ptr<Gpu> open_gpu(const GpuInfo& info, int threads) { return std::make_unique<CudaGpu>(info, threads); }
+
+}  // namespace rankfold

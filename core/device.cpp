@@ -1,0 +1,64 @@
+#include "core/device.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/shape.hpp"
+
+namespace rankfold {
+namespace {
+
+constexpr Index huge_page = 2 * mebibyte;
+
+class DirectLane final : public Lane {
+ public:
+  void fill(std::byte* destination, Index, const std::function<void(std::byte*)>& produce) override {
+    produce(destination);
+  }
+  void drain(const std::byte* source, Index, const std::function<void(const std::byte*)>& consume) override {
+    consume(source);
+  }
+};
+
+}  // namespace
+
+void Cpu::upload(void* destination, const void* host_source, Index bytes) const {
+  copy(destination, host_source, bytes);
+}
+
+void Cpu::download(void* host_destination, const void* source, Index bytes) const {
+  copy(host_destination, source, bytes);
+}
+
+void Cpu::copy(void* destination, const void* source, Index bytes) const {
+  if (bytes > 0) std::memcpy(destination, source, bytes);
+}
+
+void Cpu::set_bytes(void* destination, int value, Index bytes) const {
+  if (bytes > 0) std::memset(destination, value, bytes);
+}
+
+std::unique_ptr<Lane> Cpu::open_lane(Index) const { return std::make_unique<DirectLane>(); }
+
+void* Cpu::allocate(Index bytes) const {
+  const bool large = bytes >= 2 * huge_page;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, large ? huge_page : device_alignment, bytes) != 0) {
+    throw RunError("out of host memory when asking for {}; lower --memory", format_bytes(bytes));
+  }
+  if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
+
+void Cpu::release(void* memory) const noexcept { std::free(memory); }
+
+#if !RANKFOLD_WITH_CUDA
+GpuSearch find_gpus() { return {{}, "this build has no CUDA; install the CUDA toolkit, 12 or later, and build again"}; }
+
+std::unique_ptr<Gpu> open_gpu(const GpuInfo&, int) { throw RunError("{}", find_gpus().why_none); }
+#endif
+
+}  // namespace rankfold

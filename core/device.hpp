@@ -1,0 +1,122 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/index.hpp"
+
+struct CUstream_st;  // cudaStream_t points to one
+
+namespace rankfold {
+
+inline constexpr bool built_with_cuda = RANKFOLD_WITH_CUDA;
+
+/// Every allocation on a device, and every tile, starts at a multiple of this.
+inline constexpr Index device_alignment = 256;
+
+/// One thread's way to move data between host code and a device's memory, alongside the device's own work.
+class Lane {
+ public:
+  virtual ~Lane() = default;
+  /// Lets `produce` write `bytes`, at most the lane's capacity, which are at `destination` on return.
+  virtual void fill(std::byte* destination, Index bytes, const std::function<void(std::byte*)>& produce) = 0;
+  /// Lets `consume` read the `bytes`, at most the lane's capacity, at `source`.
+  virtual void drain(const std::byte* source, Index bytes, const std::function<void(const std::byte*)>& consume) = 0;
+};
+
+/// Where kernels run and their data lives. Work is done in the order in which it is asked for, but on a GPU only
+/// `upload`, `download` and `synchronize` wait for it.
+class Device {
+ public:
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  virtual bool is_gpu() const = 0;
+  /// How many host threads may be used.
+  int threads() const { return threads_; }
+
+  virtual void upload(void* destination, const void* host_source, Index bytes) const = 0;
+  virtual void download(void* host_destination, const void* source, Index bytes) const = 0;
+  virtual void copy(void* destination, const void* source, Index bytes) const = 0;
+  virtual void set_bytes(void* destination, int value, Index bytes) const = 0;
+  virtual void synchronize() const = 0;
+  virtual std::unique_ptr<Lane> open_lane(Index capacity) const = 0;
+
+  /// The bytes that live Buffers hold.
+  Index allocated() const { return allocated_; }
+
+ protected:
+  explicit Device(int threads) : threads_(threads) {}
+
+ private:
+  template <class T>
+  friend class Buffer;
+  virtual void* allocate(Index bytes) const = 0;
+  virtual void release(void* memory) const noexcept = 0;
+
+  int threads_;
+  mutable std::atomic<Index> allocated_ = 0;
+};
+
+class Cpu final : public Device {
+ public:
+  explicit Cpu(int threads) : Device(threads) {}
+
+  bool is_gpu() const override { return false; }
+  void upload(void* destination, const void* host_source, Index bytes) const override;
+  void download(void* host_destination, const void* source, Index bytes) const override;
+  void copy(void* destination, const void* source, Index bytes) const override;
+  void set_bytes(void* destination, int value, Index bytes) const override;
+  void synchronize() const override {}
+  std::unique_ptr<Lane> open_lane(Index capacity) const override;
+
+ private:
+  void* allocate(Index bytes) const override;
+  void release(void* memory) const noexcept override;
+};
+
+struct GpuInfo {
+  int ordinal = 0;
+  std::string name;
+  std::string uuid;
+  int compute_capability = 0;  ///< 90 for sm_90
+  int multiprocessors = 0;
+  int shared_bytes_per_block = 0;  ///< the most that a kernel can opt in to
+};
+
+/// A CUDA device, made current for the thread that opened it. Kernels launch on `stream()`.
+class Gpu : public Device {
+ public:
+  bool is_gpu() const final { return true; }
+  virtual CUstream_st* stream() const = 0;
+  virtual const GpuInfo& info() const = 0;
+  virtual Index free_memory() const = 0;
+
+ protected:
+  using Device::Device;
+};
+
+struct GpuSearch {
+  std::vector<GpuInfo> usable;
+  std::string why_none;  ///< with the remedy, if `usable` is empty
+};
+
+GpuSearch find_gpus();
+std::unique_ptr<Gpu> open_gpu(const GpuInfo& info, int threads);
+
+/// Calls `body` with the device as a Cpu or a Gpu, to pick a kernel's overload. A build without CUDA never names the
+/// Gpu one: `dispatch(device, [&](const auto& on) { histogram::count(on, ...); })`.
+template <class Body>
+decltype(auto) dispatch(const Device& device, Body&& body) {
+  if constexpr (built_with_cuda) {
+    if (device.is_gpu()) return body(static_cast<const Gpu&>(device));
+  }
+  return body(static_cast<const Cpu&>(device));
+}
+
+}  // namespace rankfold

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+// Marks arithmetic that is written once for the host and the device.
+#ifdef __CUDACC__
+#define RANKFOLD_HD __host__ __device__ __forceinline__
+#else
+#define RANKFOLD_HD inline
+#endif
+
+namespace rankfold {
+
+/// Every count, offset and size in bytes.
+using Index = std::int64_t;
+
+inline constexpr Index kibibyte = 1024;
+inline constexpr Index mebibyte = 1024 * kibibyte;
+inline constexpr Index gibibyte = 1024 * mebibyte;
+
+RANKFOLD_HD constexpr Index ceil_div(Index count, Index divisor) { return count / divisor + (count % divisor != 0); }
+RANKFOLD_HD constexpr Index round_up(Index count, Index multiple) { return ceil_div(count, multiple) * multiple; }
+
+/// The half-open interval [begin, end).
+struct Range {
+  Index begin = 0;
+  Index end = 0;
+
+  constexpr Index size() const { return end - begin; }
+  constexpr bool empty() const { return end <= begin; }
+  constexpr bool operator==(const Range&) const = default;
+};
+
+/// Part `part` of `count` items cut into `parts` consecutive parts whose sizes differ by at most one.
+constexpr Range balanced_part(Index count, Index parts, Index part) {
+  const Index size = count / parts;
+  const Index longer = count % parts;
+  const Index begin = part * size + (part < longer ? part : longer);
+  return {begin, begin + size + (part < longer)};
+}
+
+}  // namespace rankfold

@@ -1,0 +1,56 @@
+#pragma once
+
+// Picks a format by a file's extension.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/file.hpp"
+#include "io/source.hpp"
+
+namespace rankfold::io {
+
+struct ReadOptions {
+  /// If set, the file is raw values of this type, whatever its name.
+  std::optional<DType> raw_dtype;
+  std::optional<Shape> raw_shape;
+  /// The file holds points: a table whose header names x, y and z gives those columns, in that order.
+  bool points = false;
+  /// The LAS classes to keep, if not all. Other points read as NaN.
+  std::vector<int> classes;
+  /// For formats that must be scanned when they are opened.
+  int threads = 1;
+};
+
+/// Whether `name` has the extension of a format that describes its own contents, as raw files do not.
+bool describes_itself(const std::string& name);
+
+/// The file that holds the input `name`: "a.h5" for "a.h5:/data", and otherwise the name itself.
+std::string file_of(const std::string& name);
+
+std::unique_ptr<Source> open_source(const std::string& name, const ReadOptions& options);
+
+struct OutputSpec {
+  std::string path;
+  DType dtype = DType::float64;
+  Shape shape;
+  /// What the columns are called, for a format that must name them: an output without them cannot be PLY.
+  std::vector<std::string> column_names;
+  /// The command writes the array with its axes reversed, and it is turned to `shape` at the end.
+  bool transposed = false;
+};
+
+struct OutputFormat {
+  /// A binary format is this, and then the elements, packed and little-endian.
+  std::string header;
+  /// Any other format is made from the finished array, into an empty file.
+  std::function<void(const Source& array, const File& file, int threads)> convert;
+};
+
+/// An extension that cannot be written, or cannot hold this array, is an InputError.
+OutputFormat output_format(const OutputSpec& spec);
+
+}  // namespace rankfold::io

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <bit>
+#include <memory>
+#include <optional>
+
+#include "io/file.hpp"
+#include "io/source.hpp"
+
+namespace rankfold::io {
+
+/// Elements that lie packed in `file` from byte `offset` on. A file too short for them is an InputError.
+std::unique_ptr<Source> packed_source(File file, Index offset, DType dtype, const Shape& shape,
+                                      std::endian order = std::endian::little);
+
+/// A whole file as little-endian elements. One extent of `shape` may be -1, for whatever the size leaves; with no
+/// shape the array is flat.
+std::unique_ptr<Source> open_raw(const std::string& path, DType dtype, const std::optional<Shape>& shape);
+
+}  // namespace rankfold::io

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "comm/reduction.hpp"
+#include "core/buffer.hpp"
+#include "core/shape.hpp"
+#include "io/source.hpp"
+
+namespace rankfold {
+
+class Output;
+
+/// Which elements of an array belong to a range of a pass's rows.
+struct Slicing {
+  /// The most that any row has, to size the tiles.
+  Index elements_per_row = 0;
+  std::function<Rectangle(Range rows)> part;
+};
+
+/// Row r of the pass is row `first_row` + r of an array that is `width` elements wide.
+inline Slicing by_rows(Index width, Index first_row = 0) {
+  return {width, [=](Range rows) {
+            return Rectangle::of({(first_row + rows.begin) * width, (first_row + rows.end) * width});
+          }};
+}
+
+/// Row r of the pass is column r within `table_rows` of a table that is `width` wide. The tile is a narrower table.
+inline Slicing by_columns(Range table_rows, Index width) {
+  return {table_rows.size(), [=](Range rows) {
+            return Rectangle{table_rows.begin * width + rows.begin, table_rows.size(), rows.size(), width};
+          }};
+}
+
+struct PassInput {
+  const io::Source* source;
+  Slicing slicing;
+};
+
+struct PassOutput {
+  Output* output;
+  Slicing slicing;
+};
+
+/// What a pass reduces its rows to, in device memory. On every rank it must start as the merge's identity, and when
+/// the pass returns it is the merge of all ranks' states. Merging takes as much memory again.
+///
+/// Checkpoints store the bytes, so their layout must not depend on the back end, and is part of the checkpoint format.
+struct Fold {
+  std::byte* state;
+  Index bytes;
+  comm::Merge merge;
+
+  /// Merges element by element.
+  Fold(Buffer<std::int64_t>& buffer, comm::Reduction reduction)
+      : state(reinterpret_cast<std::byte*>(buffer.data())), bytes(buffer.bytes()), merge(reduction) {}
+
+  /// `combine(T* into, const T* from)` merges two whole states on the device, exactly and in any order.
+  template <class T, class Combine>
+  Fold(Buffer<T>& buffer, Combine combine)
+      : state(reinterpret_cast<std::byte*>(buffer.data())),
+        bytes(buffer.bytes()),
+        merge(comm::Combine([combine](std::byte* into, const std::byte* from) {
+          combine(reinterpret_cast<T*>(into), reinterpret_cast<const T*>(from));
+        })) {}
+};
+
+/// Some consecutive rows of a pass, never none, in device memory: one packed, aligned array for each input and output.
+struct Tile {
+  Range rows;
+  std::vector<const std::byte*> inputs;
+  std::vector<std::byte*> outputs;
+  Scratch scratch;
+
+  template <class T = void>
+  const T* input(std::size_t which) const {
+    return reinterpret_cast<const T*>(inputs[which]);
+  }
+  template <class T = void>
+  T* output(std::size_t which) const {
+    return reinterpret_cast<T*>(outputs[which]);
+  }
+};
+
+/// One sweep over `rows` units of work, which may be split among ranks and cut into tiles anywhere. A rank gets its
+/// tiles in ascending order, but after a resume there may be gaps between them.
+struct Pass {
+  /// For the progress display, such as "counting".
+  std::string name;
+  Index rows = 0;
+  std::vector<PassInput> inputs;
+  std::vector<PassOutput> outputs;
+  std::vector<Fold> folds;
+
+  /// The size of Tile::scratch for tiles of up to this many rows. It must not shrink as they grow.
+  std::function<Index(Index rows)> scratch_bytes;
+  /// The rows in a tile if memory allows; by default, as many as make streaming efficient. A pass that does much work
+  /// for each byte should ask for a second's worth at most, since a run can stop only between tiles.
+  Index preferred_tile_rows = 0;
+  /// Tiles hold a multiple of this many rows where they can. Only speed may depend on it.
+  Index granule = 1;
+
+  /// Runs the kernels on a tile. It need not wait for the device.
+  std::function<void(const Tile&)> compute;
+  /// Called before the folds are read, for kernels that keep part of their state elsewhere between tiles.
+  std::function<void()> settle;
+};
+
+}  // namespace rankfold

@@ -1,0 +1,39 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(rankfold_test_support STATIC support/devices.cpp)
+target_link_libraries(rankfold_test_support PUBLIC rankfold_core GTest::gtest GTest::gtest_main)
+rankfold_expose(rankfold_test_support PUBLIC tests/support)
+
+# Tests hold references that are plain rather than fast, and there are many to compile.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
+
+# rankfold_tests(FOLDER LAYER) makes test_<last part of FOLDER> from the sources in tests/FOLDER.
+function(rankfold_tests folder layer)
+  rankfold_sources(sources tests/${folder})
+  if(NOT sources)
+    return()
+  endif()
+  get_filename_component(name ${folder} NAME)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE rankfold_test_support $<TARGET_NAME_IF_EXISTS:rankfold_${layer}>)
+  gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 300)
+endfunction()
+
+foreach(layer core io pipeline commands)
+  rankfold_tests(${layer} ${layer})
+endforeach()
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kernels" kernels/*)
+foreach(kernel IN LISTS kernels)
+  rankfold_tests(kernels/${kernel} kernels_${kernel})
+endforeach()
+
+# The system's Python comes first, because that is where apt puts NumPy and pytest.
+find_program(RANKFOLD_PYTHON python3 HINTS /usr/bin REQUIRED)
+file(GLOB cli_tests CONFIGURE_DEPENDS cli/test_*.py)
+foreach(file IN LISTS cli_tests)
+  get_filename_component(name ${file} NAME_WE)
+  add_test(NAME cli.${name} COMMAND ${RANKFOLD_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${file})
+  set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT "RANKFOLD_PROGRAM=$<TARGET_FILE:rankfold>" TIMEOUT 900)
+endforeach()

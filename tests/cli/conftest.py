@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import LAYOUTS, ROOT, Rankfold, need_gpu  # noqa: E402
+
+
+@pytest.fixture
+def rankfold(tmp_path):
+    return Rankfold(tmp_path)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request):
+    if request.param == "cuda":
+        need_gpu()
+    return request.param
+
+
+@pytest.fixture(params=LAYOUTS, ids=str)
+def layout(request):
+    if request.param.backend == "cuda":
+        need_gpu()
+    return request.param
+
+
+@pytest.fixture
+def public_data():
+    """The folder of public data files, which are not part of the project."""
+    folder = Path(os.environ.get("RANKFOLD_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no public data: set RANKFOLD_DATA to its folder")
+    return folder.resolve()
