@@ -1,0 +1,140 @@
+// Works on blocks that fit the first-level cache. A block's floating-point products are cut at fixed binary places,
+// from the largest one down, into pieces that add up as integers. Most data is used up by the first two cuts, and
+// every loop vectorises.
+
+#include <algorithm>
+#include <vector>
+
+#include "core/parallel.hpp"
+#include "core/simd.hpp"
+#include "kernels/dot/products.hpp"
+
+namespace rankfold::dot {
+namespace {
+
+constexpr Index block_size = 1024;
+constexpr Index chunk_size = 32 * block_size;
+
+constexpr int piece_bits = 52;
+static_assert(block_size < Index{1} << (64 - piece_bits) && block_size <= partial_sum_terms);
+
+// Orders magnitudes by their exponents, and is 0 for no normal value. Unlike a maximum of doubles, one of these
+// vectorises.
+std::int32_t high_word(double value) { return static_cast<std::int32_t>(bits_as<std::uint64_t>(value) << 1 >> 33); }
+
+// Rounds values of at most 2^51 units to whole units, and sums those.
+class Cut {
+ public:
+  explicit Cut(int unit_exponent)
+      : unit_exponent_(std::max(unit_exponent, -1074)),
+        shifter_(bits_as<double>(static_cast<std::uint64_t>(unit_exponent_ + 1075) << 52 | std::uint64_t{1} << 51)) {}
+
+  // Returns what the rounding leaves over.
+  double take(double value) {
+    const double shifted = value + shifter_;
+    patterns_ += bits_as<std::uint64_t>(shifted);
+    return value - (shifted - shifter_);
+  }
+
+  void flush(Index taken, exact::Accumulator& total) const {
+    const auto units = static_cast<std::int64_t>(patterns_ - taken * bits_as<std::uint64_t>(shifter_));
+    exact::add_integer(total, units, unit_exponent_);
+  }
+
+ private:
+  int unit_exponent_;
+  double shifter_;  // 1.5 * 2^52 units: the last place of a sum with it is one unit
+  std::uint64_t patterns_ = 0;
+};
+
+// Adds values that are normal or zero, and leaves them zero. `peak` is no less than any of their high words.
+void drain(double* values, Index count, std::int32_t peak, exact::Accumulator& total) {
+  vectorised([&](auto) {
+    while (peak != 0) {
+      const int limit_exponent = (peak >> 20) - 1022;
+      Cut upper(limit_exponent - piece_bits + 1);
+      Cut lower(limit_exponent - 2 * piece_bits + 1);
+      std::int32_t left = 0;
+      for (Index i = 0; i < count; ++i) {
+        values[i] = lower.take(upper.take(values[i]));
+        left = std::max(left, high_word(values[i]));
+      }
+      upper.flush(count, total);
+      lower.flush(count, total);
+      peak = left;
+    }
+  });
+}
+
+template <class A, class B>
+void add_float_block(const A* a, const B* b, Index count, exact::Accumulator& total) {
+  using Product = FloatProduct<A, B>;
+  alignas(64) double rounded[block_size];
+  alignas(64) double errors[block_size];
+  std::int32_t peak = 0;
+  std::int64_t unusual = 0;
+  vectorised([&](auto) {
+    std::int32_t largest = 0;
+    std::int64_t others = 0;
+    for (Index i = 0; i < count; ++i) {
+      const Product product(a[i], b[i]);
+      rounded[i] = product.rounded;
+      if constexpr (Product::has_error) errors[i] = product.error;
+      largest = std::max(largest, high_word(product.rounded));
+      others += product.ordinary ? 0 : 1;
+    }
+    peak = largest;
+    unusual = others;
+  });
+  for (Index i = 0; unusual > 0; ++i) {
+    if (Product(a[i], b[i]).ordinary) continue;
+    exact::add_product(total, static_cast<Widest<A>>(a[i]), static_cast<Widest<B>>(b[i]));
+    rounded[i] = errors[i] = 0;
+    --unusual;
+  }
+  peak = std::min(peak, high_word(ordinary_product_limit));
+  drain(rounded, count, peak, total);
+  if constexpr (Product::has_error) drain(errors, count, std::max(peak - (53 << 20), 0), total);
+}
+
+template <class A, class B>
+void add_integer_block(const A* a, const B* b, Index count, exact::Accumulator& total) {
+  vectorised([&](auto) {
+    IntegerSum<A, B> sum;
+    for (Index i = 0; i < count; ++i) sum.add(a[i], b[i], total);
+    sum.flush(total);
+  });
+}
+
+template <class A, class B>
+exact::Accumulator sum_of_products(Operand a, Operand b, Range elements) {
+  exact::Accumulator total{};
+  alignas(64) A a_room[block_size];
+  alignas(64) B b_room[block_size];
+  for (Index first = elements.begin; first < elements.end; first += block_size) {
+    const Range block{first, std::min(first + block_size, elements.end)};
+    const A* x = exact::elements_as(a, block, a_room);
+    const B* y = exact::elements_as(b, block, b_room);
+    if constexpr (std::is_integral_v<B>) {
+      add_integer_block(x, y, block.size(), total);
+    } else {
+      add_float_block(x, y, block.size(), total);
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+void accumulate(const Cpu& cpu, Operand a, Operand b, Index count, std::int64_t* limbs) {
+  std::vector<exact::Accumulator> parts(cpu.threads());
+  with_working_types(a, b, [&]<class A, class B>(A, B, Operand x, Operand y) {
+    parallel_for(cpu.threads(), count, chunk_size,
+                 [&](Range chunk, int thread) { exact::merge(parts[thread], sum_of_products<A, B>(x, y, chunk)); });
+  });
+  exact::Accumulator total = exact::from_limbs({limbs, exact::limb_count});
+  for (const exact::Accumulator& part : parts) exact::merge(total, part);
+  std::ranges::copy(total.limbs, limbs);
+}
+
+}  // namespace rankfold::dot
