@@ -1,0 +1,272 @@
+#include "io/plot.hpp"
+
+#include <boost/locale/encoding_utf.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <string_view>
+#include <vector>
+
+namespace rankfold::io {
+namespace {
+
+// The page, in pixels.
+constexpr int page_width = 860;
+constexpr int page_height = 480;
+constexpr int top = 64;
+constexpr int bottom = page_height - 60;
+constexpr int right = page_width - 44;
+constexpr int digit_width = 8;
+constexpr int most_ticks = 9;
+constexpr std::size_t most_columns = 1500;  // two to a pixel
+constexpr std::size_t most_outlined_bars = 100;
+constexpr std::size_t full_size_title_length = 84;
+
+// The first of several series is the backdrop; all can be told apart with any colour vision.
+constexpr std::array colours{"#0b62a4", "#e69f00", "#009e73", "#cc79a7"};
+constexpr const char* backdrop_colour = "#b0b7bf";
+
+// Wide enough that no span of float64 values overflows or underflows.
+using Wide = long double;
+
+std::string escaped(const std::string& text) {
+  std::string safe;
+  for (const char c : boost::locale::conv::utf_to_utf<char>(text)) {
+    if (c == '&' || c == '<' || c == '>') {
+      safe += fmt::format("&#{};", static_cast<int>(c));
+    } else {
+      safe += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+    }
+  }
+  return safe;
+}
+
+/// A range of values, with ticks at 1, 2 or 5 times a power of ten.
+class Axis {
+ public:
+  Axis(Wide low, Wide high, int ticks, Wide least_step = 0) : low_(low), high_(high) {
+    if (!(low_ < high_)) {
+      const Wide room = low_ == 0 ? 1 : std::abs(low_) / 10;
+      low_ -= room;
+      high_ += room;
+    }
+    const Wide rough = std::max((high_ - low_) / ticks, least_step);
+    const Wide power = std::pow(Wide{10}, std::floor(std::log10(rough)));
+    const Wide digit = rough / power;
+    step_ = power * (digit <= 1 ? 1 : digit <= 2 ? 2 : digit <= 5 ? 5 : 10);
+  }
+
+  Axis& widen_to_ticks() {
+    low_ = std::floor(low_ / step_) * step_;
+    high_ = std::ceil(high_ / step_) * step_;
+    return *this;
+  }
+
+  double share(Wide value) const { return static_cast<double>((value - low_) / (high_ - low_)); }
+
+  std::vector<Wide> ticks() const {
+    constexpr Wide slack = 1e-6;  // keeps a tick that rounding puts just outside
+    std::vector<Wide> values;
+    const Wide first = std::ceil(low_ / step_ - slack);
+    for (int i = 0; i <= 2 * most_ticks && first + i <= high_ / step_ + slack; ++i) {
+      values.push_back((first + i) * step_);
+    }
+    return values;
+  }
+
+  /// Just enough digits to tell neighbouring ticks apart.
+  std::string label(Wide tick) const {
+    const auto exponent = [](Wide x) { return static_cast<int>(std::floor(std::log10(x) + 1e-9)); };
+    const int largest = exponent(std::max(std::abs(low_), std::abs(high_)));
+    if (tick == 0) return "0";
+    if (largest >= -4 && largest < 8) {
+      return fmt::format("{:.{}f}", tick, std::max(0, -exponent(step_)));
+    }
+    return fmt::format("{:.{}e}", tick, std::max(0, largest - exponent(step_)));
+  }
+
+  int label_width() const {
+    std::size_t longest = 1;
+    for (const Wide tick : ticks()) longest = std::max(longest, label(tick).size());
+    return static_cast<int>(longest) * digit_width;
+  }
+
+ private:
+  Wide low_;
+  Wide high_;
+  Wide step_;
+};
+
+/// As many ticks as their labels leave room for.
+Axis horizontal_axis(Wide low, Wide high, Wide least_step = 0) {
+  constexpr int room = page_width - 200;
+  const int width = Axis(low, high, most_ticks, least_step).label_width() + 2 * digit_width;
+  return {low, high, std::clamp(room / width, 3, most_ticks), least_step};
+}
+
+/// A page with its title, axes and grid, which takes marks in the data's own units.
+class Chart {
+ public:
+  Chart(const PlotLabels& labels, const Axis& x, const Axis& y)
+      : x_(x),
+        y_(y),
+        left_(std::max(48 + y.label_width(), x.label_width() / 2)),
+        right_(std::min(right, page_width - x.label_width() / 2)) {
+    svg_ = fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
+                       R"(font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#222">)"
+                       "\n<title>{2}</title>\n"
+                       R"(<rect width="{0}" height="{1}" fill="#fff"/>)"
+                       "\n",
+                       page_width, page_height, escaped(labels.title));
+    const auto length = std::max(labels.title.size(), full_size_title_length);
+    text(left_, 28, "start", labels.title,
+         fmt::format(R"( font-size="{}" font-weight="bold")",
+                     std::max<std::size_t>(16 * full_size_title_length / length, 8)));
+    text((left_ + right_) / 2.0, page_height - 14, "middle", labels.x_axis);
+    text(-(top + bottom) / 2.0, 22, "middle", labels.y_axis, R"svg( transform="rotate(-90)")svg");
+    draw_ticks();
+  }
+
+  std::string point(char verb, Wide x, Wide y) const {
+    return fmt::format("{}{:.1f} {:.1f}", verb, across(x), down(y));
+  }
+
+  void path(std::string_view outline, std::string_view fill, std::string_view stroke, double width = 1) {
+    svg_ += fmt::format(R"(<path fill="{}" stroke="{}" stroke-width="{}" )"
+                        R"(stroke-linejoin="round" stroke-linecap="round" d="{}"/>)"
+                        "\n",
+                        fill, stroke, width, outline);
+  }
+
+  /// The legend is one line between the title and the data, so that it hides neither.
+  void add_to_legend(const std::string& name, std::string_view colour) {
+    const int x = left_ + legend_width_;
+    path(fmt::format("M{} {}h20", x, top - 16), "none", colour, 3);
+    text(x + 27, top - 12, "start", name);
+    legend_width_ += 46 + static_cast<int>(name.size()) * digit_width;
+  }
+
+  std::string finish() {
+    path(fmt::format("M{} {}V{}H{}", left_, top, bottom, right_), "none", "#222");
+    return svg_ + "</svg>\n";
+  }
+
+ private:
+  double across(Wide x) const { return left_ + x_.share(x) * (right_ - left_); }
+  double down(Wide y) const { return bottom - y_.share(y) * (bottom - top); }
+
+  void text(double x, double y, std::string_view anchor, const std::string& words, std::string_view style = "") {
+    svg_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}"{}>{}</text>)"
+                        "\n",
+                        x, y, anchor, style, escaped(words));
+  }
+
+  void draw_ticks() {
+    std::string grid;
+    std::string marks;
+    for (const Wide tick : x_.ticks()) {
+      marks += fmt::format("M{:.1f} {}v5", across(tick), bottom);
+      text(across(tick), bottom + 21, "middle", x_.label(tick));
+    }
+    for (const Wide tick : y_.ticks()) {
+      grid += fmt::format("M{} {:.1f}H{}", left_, down(tick), right_);
+      marks += fmt::format("M{} {:.1f}h-5", left_, down(tick));
+      text(left_ - 9, down(tick) + 4.5, "end", y_.label(tick));
+    }
+    path(grid, "none", "#e4e7ea");
+    path(marks, "none", "#222");
+  }
+
+  Axis x_;
+  Axis y_;
+  int left_;
+  int right_;
+  int legend_width_ = 0;
+  std::string svg_;
+};
+
+std::size_t items_per_column(std::size_t items) {
+  return std::max<std::size_t>(1, (items + most_columns - 1) / most_columns);
+}
+
+/// Joins the least and the greatest value of each column, in the order in which they occur.
+std::string trace(const Chart& chart, std::span<const double> values, double x_step) {
+  std::string outline;
+  bool drawing = false;
+  const auto draw_to = [&](std::size_t i) {
+    outline += chart.point(drawing ? 'L' : 'M', static_cast<Wide>(i) * x_step, values[i]);
+    if (!drawing) outline += "h0";  // a lone sample still shows, as a dot
+    drawing = true;
+  };
+  const std::size_t stride = items_per_column(values.size());
+  for (std::size_t first = 0; first < values.size(); first += stride) {
+    const std::size_t end = std::min(first + stride, values.size());
+    std::size_t least = end;
+    std::size_t greatest = end;
+    for (std::size_t i = first; i < end; ++i) {
+      if (!std::isfinite(values[i])) continue;
+      if (least == end || values[i] < values[least]) least = i;
+      if (greatest == end || values[i] > values[greatest]) greatest = i;
+    }
+    if (least == end) {
+      drawing = false;
+      continue;
+    }
+    draw_to(std::min(least, greatest));
+    if (least != greatest) draw_to(std::max(least, greatest));
+  }
+  return outline;
+}
+
+}  // namespace
+
+std::string histogram_svg(const PlotLabels& labels, std::span<const double> edges,
+                          std::span<const std::int64_t> counts) {
+  std::int64_t tallest = 1;
+  for (const std::int64_t count : counts) tallest = std::max(tallest, count);
+  Chart chart(labels, horizontal_axis(edges.front(), edges.back()),
+              Axis(0, tallest, most_ticks - 1, 1).widen_to_ticks());
+
+  std::string bars;
+  const std::size_t stride = items_per_column(counts.size());
+  for (std::size_t first = 0; first < counts.size(); first += stride) {
+    const std::size_t end = std::min(first + stride, counts.size());
+    const std::int64_t count = std::ranges::max(counts.subspan(first, end - first));
+    if (count == 0) continue;
+    bars += chart.point('M', edges[first], 0) + chart.point('L', edges[first], count) +
+            chart.point('L', edges[end], count) + chart.point('L', edges[end], 0);
+  }
+  // An outline parts wide bars, and keeps narrow or low ones from vanishing.
+  chart.path(bars, colours[0], counts.size() <= most_outlined_bars ? "#063a62" : colours[0]);
+  return chart.finish();
+}
+
+std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, double x_step) {
+  double low = std::numeric_limits<double>::infinity();
+  double high = -low;
+  std::size_t longest = 2;
+  for (const Series& line : series) {
+    longest = std::max(longest, line.values.size());
+    for (const double value : line.values) {
+      if (!std::isfinite(value)) continue;
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+  }
+  if (low > high) low = high = 0;
+  Chart chart(labels, horizontal_axis(0, static_cast<Wide>(longest - 1) * x_step, x_step),
+              Axis(low, high, most_ticks - 1).widen_to_ticks());
+
+  const std::size_t backdrops = series.size() > 1 ? 1 : 0;
+  for (std::size_t i = 0; i < series.size(); ++i) {
+    const char* colour = i < backdrops ? backdrop_colour : colours[(i - backdrops) % colours.size()];
+    chart.path(trace(chart, series[i].values, x_step), "none", colour, 1.2);
+    chart.add_to_legend(series[i].name, colour);
+  }
+  return chart.finish();
+}
+
+}  // namespace rankfold::io
