@@ -1,6 +1,5 @@
 #include "io/plot.hpp"
 
-#include <boost/locale/encoding_utf.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <limits>
 #include <string_view>
 #include <vector>
+
+#include "io/cells.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -34,12 +35,8 @@ using Wide = long double;
 
 std::string escaped(const std::string& text) {
   std::string safe;
-  for (const char c : boost::locale::conv::utf_to_utf<char>(text)) {
-    if (c == '&' || c == '<' || c == '>') {
-      safe += fmt::format("&#{};", static_cast<int>(c));
-    } else {
-      safe += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
-    }
+  for (const char c : printable(text)) {
+    safe += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
   }
   return safe;
 }

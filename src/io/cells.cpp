@@ -1,0 +1,172 @@
+#include "io/cells.hpp"
+
+#include <boost/locale/encoding_utf.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+
+#include "core/floats.hpp"
+
+namespace rankfold::io {
+namespace {
+
+constexpr std::size_t npos = std::string_view::npos;
+constexpr std::string_view no_break_space = "\u00a0";
+constexpr std::string_view typeset_minus = "\u2212";
+
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+bool take_prefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+/// Takes a sign off `text`, and says whether it was a minus.
+bool take_sign(std::string_view& text) {
+  return !take_prefix(text, "+") && (take_prefix(text, "-") || take_prefix(text, typeset_minus));
+}
+
+std::size_t take_digits(std::string_view& text) {
+  const std::size_t count = std::ranges::find_if_not(text, is_digit) - text.begin();
+  text.remove_prefix(count);
+  return count;
+}
+
+template <class T>
+std::errc parse_all(std::string_view text, T& value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+}
+
+/// Respells what std::from_chars does not take: a plus, a typeset minus, a decimal comma, and Fortran's 1D3.
+std::errc parse_respelled(std::string_view cell, double& value) {
+  const bool negative = take_sign(cell);
+  if (cell.starts_with('-') || cell.starts_with(',') || cell.ends_with(',')) return std::errc::invalid_argument;
+  std::string plain(cell);
+  for (char& c : plain) c = c == ',' ? '.' : c == 'D' || c == 'd' ? 'e' : c;
+  const std::errc error = parse_all(plain, value);
+  if (negative) value = -value;
+  return error;
+}
+
+/// The position of the quote that closes the one at `open`. Two quotes together stand for one in the text.
+std::size_t closing_quote(std::string_view line, std::size_t open) {
+  std::size_t quote = line.find('"', open + 1);
+  while (quote != npos && line.substr(quote).starts_with("\"\"")) quote = line.find('"', quote + 2);
+  return quote;
+}
+
+}  // namespace
+
+std::string_view take_line(std::string_view& text) {
+  // A window at a time, so that a file with only one of the two characters is not searched to its end for the other.
+  constexpr std::size_t window = 256;
+  std::size_t end = text.size();
+  for (std::size_t from = 0; from < end; from += window) {
+    const std::string_view part = text.substr(from, window);
+    const std::size_t feed = part.find('\n');
+    const std::size_t found = std::min(feed, part.substr(0, feed).find('\r'));
+    if (found != npos) end = from + found;
+  }
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(end);
+  take_prefix(text, "\r");
+  take_prefix(text, "\n");
+  return line;
+}
+
+std::string_view trimmed(std::string_view text) {
+  for (;;) {
+    while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+    while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+    if (text.ends_with(no_break_space)) {
+      text.remove_suffix(no_break_space.size());
+    } else if (!take_prefix(text, no_break_space)) {
+      return text;
+    }
+  }
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::string printable(std::string_view text) {
+  std::string valid = boost::locale::conv::utf_to_utf<char>(text.data(), text.data() + text.size());
+  for (char& c : valid) c = static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+  return valid;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 40;
+  return fmt::format("'{}{}'", printable(text.substr(0, longest)), text.size() > longest ? "..." : "");
+}
+
+void split(std::string_view line, char separator, Cells& cells) {
+  cells.clear();
+  const bool by_blanks = separator == blanks;
+  const char other_separator = by_blanks ? '\t' : separator;
+  for (std::size_t begin = 0; begin <= line.size();) {
+    while (begin < line.size() && is_blank(line[begin]) && (by_blanks || line[begin] != separator)) ++begin;
+    if (by_blanks && begin == line.size()) return;
+    const bool quoted = begin < line.size() && line[begin] == '"';
+    std::size_t end = quoted ? closing_quote(line, begin) : begin;
+    if (end == npos) throw CellError{std::ssize(cells), "a quote is not closed; keep each cell on one line"};
+    while (end < line.size() && line[end] != separator && line[end] != other_separator) ++end;
+    const std::string_view cell = trimmed(line.substr(begin, end - begin));
+    cells.push_back(quoted && cell.ends_with('"') ? trimmed(cell.substr(1, cell.size() - 2)) : cell);
+    begin = end + 1;
+  }
+}
+
+std::optional<double> parse_real(std::string_view cell) {
+  double value = 0;
+  if (parse_all(cell, value) != std::errc{} && parse_respelled(cell, value) != std::errc{}) return std::nullopt;
+  return with_quiet_nan(value);
+}
+
+std::optional<Whole> parse_whole(std::string_view cell) {
+  const bool negative = take_sign(cell);
+  std::uint64_t magnitude = 0;
+  if (parse_all(cell, magnitude) != std::errc{}) return std::nullopt;
+  return negative ? -Whole{magnitude} : Whole{magnitude};
+}
+
+std::optional<Index> parse_count(std::string_view cell) {
+  Index count = 0;
+  if (parse_all(cell, count) != std::errc{} || count < 0) return std::nullopt;
+  return count;
+}
+
+bool could_be_grouped(std::string_view cell) {
+  take_sign(cell);
+  if (cell.starts_with('0')) return false;
+  if (const std::size_t leading = take_digits(cell); leading < 1 || leading > 3) return false;
+  for (const std::string_view mark : {",", ".", " ", "'", "_", "\u00a0", "\u202f", "\u2019"}) {
+    if (!cell.starts_with(mark)) continue;
+    while (take_prefix(cell, mark)) {
+      if (take_digits(cell) != 3) return false;
+    }
+    if (take_prefix(cell, ".") || take_prefix(cell, ",")) take_digits(cell);
+    return cell.empty();
+  }
+  return false;
+}
+
+std::string why_not_a_number(std::string_view cell) {
+  if (cell.empty()) return "the cell is empty; write nan for a missing value";
+  if (could_be_grouped(cell)) return excerpt(cell) + " has thousands separators; save the numbers without them";
+  if (double value = 0; parse_respelled(cell, value) == std::errc::result_out_of_range) {
+    return excerpt(cell) + " is beyond the range of float64";
+  }
+  return excerpt(cell) +
+         " is not a number; write nan for a missing value, start remarks with #, and remove columns of text";
+}
+
+}  // namespace rankfold::io

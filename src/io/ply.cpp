@@ -1,0 +1,110 @@
+#include "io/ply.hpp"
+
+#include "core/error.hpp"
+#include "io/lines.hpp"
+#include "io/point_fields.hpp"
+
+namespace rankfold::io {
+namespace {
+
+struct Element {
+  std::string name;
+  Index count = 0;
+  Fields fields;
+};
+
+struct PlyHeader {
+  std::optional<std::endian> binary_order;
+  std::vector<Element> elements;
+  Index size = 0;
+};
+
+/// The original names, in the order of DType. Files may use NumPy's names too.
+constexpr std::array<std::string_view, all_dtypes.size()> type_names{
+    "char", "uchar", "short", "ushort", "int", "uint", "", "", "", "float", "double"};
+
+std::string_view type_name(DType dtype) { return type_names[static_cast<std::size_t>(dtype)]; }
+
+DType parse_type(const HeaderLines& lines, std::string_view word) {
+  for (const DType dtype : all_dtypes) {
+    if (word == name_of(dtype) || (word == type_name(dtype) && !word.empty())) return dtype;
+  }
+  lines.reject(excerpt(word) + " is not a type");
+}
+
+Field parse_property(const HeaderLines& lines, const Cells& words) {
+  if (words.size() >= 5 && words[1] == "list") {
+    const DType length_dtype = parse_type(lines, words[2]);
+    if (is_float(length_dtype)) lines.reject("the length of a list must be an integer");
+    return {.name = std::string(words[4]), .dtype = parse_type(lines, words[3]), .length_dtype = length_dtype};
+  }
+  if (words.size() < 3) lines.reject("a property needs a type and a name");
+  // Some writers leave spaces in a name; "x error" must not pass for "x".
+  return {.name = std::string(words[2].begin(), words.back().end()), .dtype = parse_type(lines, words[1])};
+}
+
+std::optional<std::endian> parse_format(const HeaderLines& lines, std::string_view word) {
+  if (word == "binary_little_endian") return std::endian::little;
+  if (word == "binary_big_endian") return std::endian::big;
+  if (word != "ascii") lines.reject(excerpt(word) + " is not ascii, binary_little_endian or binary_big_endian");
+  return std::nullopt;
+}
+
+PlyHeader read_header(const File& file) {
+  if (lower_case(file.read_up_to(0, 3)) != "ply") {
+    throw InputError("{}: is not a PLY file: it does not start with 'ply'", file.name());
+  }
+  HeaderLines lines(file, "PLY", "end_header");
+  lines.next();
+  PlyHeader header;
+  bool has_format = false;
+  for (Cells words = lines.next(); words[0] != "end_header"; words = lines.next()) {
+    if (words[0] == "format" && words.size() > 1) {
+      header.binary_order = parse_format(lines, words[1]);
+      has_format = true;
+    } else if (words[0] == "element" && words.size() == 3) {
+      header.elements.push_back({lower_case(words[1]), lines.count(words[2])});
+    } else if (words[0] == "property" && !header.elements.empty()) {
+      header.elements.back().fields.push_back(parse_property(lines, words));
+    } else if (words[0] != "comment" && words[0] != "obj_info") {
+      lines.reject(excerpt({words[0].begin(), words.back().end()}) + " is not understood");
+    }
+  }
+  if (!has_format) lines.reject("there was no format line");
+  header.size = lines.offset();
+  return header;
+}
+
+}  // namespace
+
+std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& options) {
+  File file = File::open_input(path);
+  const auto [order, elements, header_size] = read_header(file);
+  Index offset = header_size;
+  for (const auto& [name, count, fields] : elements) {
+    if (name == "vertex") {
+      return order ? binary_points(std::move(file), offset, count, fields, *order)
+                   : text_points(std::move(file), offset, count, fields, options.threads);
+    }
+    if (fields.empty()) continue;
+    const std::string what = excerpt(name) + " elements";
+    offset = order ? skip_records(file, offset, count, fields, *order, what) : skip_lines(file, offset, count, what);
+  }
+  throw InputError("{}: the PLY header has no 'vertex' element", path);
+}
+
+OutputFormat ply_output(const OutputSpec& spec) {
+  if (spec.shape.size() != 2 || spec.shape[1] != std::ssize(spec.column_names) || type_name(spec.dtype).empty()) {
+    throw InputError("{}: PLY is for points with their distances, which this output is not; use .npy or .csv",
+                     spec.path);
+  }
+  std::string header = fmt::format("ply\nformat binary_little_endian 1.0\nelement vertex {}\n", spec.shape[0]);
+  for (const std::string& name : spec.column_names) {
+    // CloudCompare loads a property as a scalar field, unasked, only if it has this prefix, which it then drops.
+    const bool is_axis = name == "x" || name == "y" || name == "z";
+    header += fmt::format("property {} {}{}\n", type_name(spec.dtype), is_axis ? "" : "scalar_", name);
+  }
+  return {.header = header + "end_header\n"};
+}
+
+}  // namespace rankfold::io

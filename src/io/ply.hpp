@@ -1,0 +1,14 @@
+#pragma once
+
+// The Stanford polygon format, for its vertices.
+
+#include "io/formats.hpp"
+
+namespace rankfold::io {
+
+std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& options);
+
+/// One vertex for each row. Columns other than x, y and z become scalar fields.
+OutputFormat ply_output(const OutputSpec& spec);
+
+}  // namespace rankfold::io

@@ -1,0 +1,126 @@
+#include "io/rows.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "core/error.hpp"
+#include "io/raw.hpp"
+
+namespace rankfold::io {
+namespace {
+
+constexpr Index record_bytes_per_read = 256 * kibibyte;
+constexpr Index longest_row_decoded_again = 256 * kibibyte;
+
+/// Two handles on a file that has no name, so that it goes when the process does.
+std::pair<File, File> temporary_file(const std::string& owner) {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = fmt::format("{}/rankfold-XXXXXX", folder ? folder : "/tmp");
+  const std::string name = fmt::format("the temporary copy of {} in TMPDIR", owner);
+  const int descriptor = mkstemp(path.data());
+  if (descriptor < 0) throw RunError("{}: cannot create: {}; set TMPDIR to another folder", name, std::strerror(errno));
+  close(descriptor);
+  std::pair handles{File::open_existing(path, name), File::open_existing(path, name)};
+  unlink(path.c_str());
+  return handles;
+}
+
+}  // namespace
+
+void RowSource::read(Range elements, std::byte* destination) const {
+  if (elements.empty()) return;
+  const Range rows{elements.begin / columns(), ceil_div(elements.end, columns())};
+  if (rows.size() * columns() == elements.size()) return read_rows(rows, destination);
+  std::vector<std::byte> whole_rows(rows.size() * row_bytes());
+  read_rows(rows, whole_rows.data());
+  const Index element = size_of(dtype());
+  std::memcpy(destination, whole_rows.data() + elements.begin % columns() * element, elements.size() * element);
+}
+
+void reject_missing_rows(const File& file, Index promised, std::string_view what, Index held) {
+  throw InputError("{}: the file is cut short: its header promises {} {}, and it holds {}", file.name(), promised, what,
+                   held);
+}
+
+Index Records::end_in(const File& file, std::string_view what) const {
+  const Index left = file.size() - offset;
+  if (left >= 0 && (size == 0 || left / size >= count)) return offset + count * size;
+  reject_missing_rows(file, count, what, left > 0 ? left / size : 0);
+}
+
+RecordSource::RecordSource(File file, const Records& records, DType dtype, Index columns)
+    : RowSource(file.name(), dtype, {records.count, columns}), file_(std::move(file)), records_(records) {}
+
+void RecordSource::read_rows(Range rows, std::byte* destination) const {
+  const Index step = std::min(rows.size(), ceil_div(record_bytes_per_read, records_.size));
+  std::vector<char> bytes(step * records_.size);
+  for (Index row = rows.begin; row < rows.end; row += step) {
+    const Range part{row, std::min(row + step, rows.end)};
+    file_.read(records_.offset + row * records_.size, bytes.data(), part.size() * records_.size);
+    decode(bytes.data(), part, destination + (row - rows.begin) * row_bytes());
+  }
+}
+
+BlockSource::BlockSource(File file, std::vector<BlockStart> blocks, DType dtype, Shape shape)
+    : RowSource(file.name(), dtype, std::move(shape)), file_(std::move(file)), blocks_(std::move(blocks)) {}
+
+void BlockSource::read(Range elements, std::byte* destination) const {
+  if (elements.empty()) return;
+  const bool whole_rows = elements.begin % columns() == 0 && elements.end % columns() == 0;
+  if (whole_rows || row_bytes() <= longest_row_decoded_again) return RowSource::read(elements, destination);
+  decoded(elements).read(elements, destination);
+}
+
+void BlockSource::read_rectangle(const Rectangle& part, std::byte* destination) const {
+  if (part.size() == 0) return;
+  const Range span{part.first, part.run(part.rows - 1).end};
+  if (part.contiguous()) return read(span, destination);
+  decoded(span).read_rectangle(part, destination);
+}
+
+void BlockSource::reject_changed_file() const {
+  throw RunError("{}: the file changed while it was being read; run again once it is complete", name());
+}
+
+std::size_t BlockSource::block_of(Index row) const {
+  return std::ranges::upper_bound(blocks_, row, {}, &BlockStart::row) - blocks_.begin() - 1;
+}
+
+void BlockSource::read_rows(Range rows, std::byte* destination) const {
+  std::string bytes;
+  for (Index row = rows.begin, end = 0; row < rows.end; row = end) {
+    const std::size_t block = block_of(row);
+    const BlockStart start = blocks_[block];
+    end = std::min(rows.end, blocks_[block + 1].row);
+    bytes.resize(blocks_[block + 1].offset - start.offset);
+    file_.read(start.offset, bytes.data(), std::ssize(bytes));
+    decode(bytes, {row - start.row, end - start.row}, destination + (row - rows.begin) * row_bytes());
+  }
+}
+
+const Source& BlockSource::decoded(Range elements) const {
+  if (const std::lock_guard lock(spool_mutex_); !spooled_array_) {
+    auto [writer, reader] = temporary_file(name());
+    writer.reserve(size() * size_of(dtype()));
+    spool_ = std::make_unique<File>(std::move(writer));
+    block_mutexes_ = std::vector<std::mutex>(blocks_.size());
+    block_is_spooled_.resize(blocks_.size());
+    spooled_array_ = packed_source(std::move(reader), 0, dtype(), shape());
+  }
+  std::vector<std::byte> values;
+  const std::size_t last = block_of((elements.end - 1) / columns());
+  for (std::size_t block = block_of(elements.begin / columns()); block <= last; ++block) {
+    const std::lock_guard lock(block_mutexes_[block]);
+    if (block_is_spooled_[block]) continue;
+    const Range rows{blocks_[block].row, blocks_[block + 1].row};
+    values.resize(rows.size() * row_bytes());
+    read_rows(rows, values.data());
+    spool_->write(rows.begin * row_bytes(), values.data(), std::ssize(values));
+    block_is_spooled_[block] = 1;
+  }
+  return *spooled_array_;
+}
+
+}  // namespace rankfold::io

@@ -1,0 +1,162 @@
+#include "io/text_rows.hpp"
+
+#include <cmath>
+
+#include "core/error.hpp"
+#include "core/parallel.hpp"
+
+namespace rankfold::io {
+namespace {
+
+/// Below this, float64 holds every whole number.
+constexpr double exact_whole_limit = 0x1p53;
+
+/// Gathers a Survey of the blocks that one thread is given, which come in rising order.
+class alignas(64) Surveyor {
+ public:
+  Survey found;
+
+  /// Returns the number of rows.
+  Index take(const File& file, const TextRows& rows, const Lines& lines) {
+    Index count = 0;
+    for (std::string_view rest = lines.text; !rest.empty();) {
+      const std::string_view line = take_line(rest);
+      try {
+        count += take(rows, line, lines.offset_of(line));
+      } catch (const CellError& error) {
+        reject_line(file, lines.offset_of(line), error);
+      }
+    }
+    return count;
+  }
+
+ private:
+  bool take(const TextRows& rows, std::string_view line, Index offset) {
+    const LineKind kind = rows.pick(line, cells_);
+    if (kind == LineKind::count) found.counted_rows = found.counted_rows.value_or(0) + *parse_count(cells_[0]);
+    if (kind == LineKind::empty_cells) found.first_empty_cells = std::min(found.first_empty_cells, offset);
+    if (kind != LineKind::row) return false;
+    found.last_row = offset;
+    for (const std::string_view cell : cells_) {
+      if (const std::optional<double> value = parse_real(cell)) {
+        note(cell, *value, offset);
+        continue;
+      }
+      Cells all;
+      split(line, rows.separator, all);
+      const auto place = std::ranges::find(all, cell.data(), &std::string_view::data);
+      throw CellError{place - all.begin(), why_not_a_number(cell)};
+    }
+    return true;
+  }
+
+  void note(std::string_view cell, double value, Index offset) {
+    if (std::isfinite(value)) {
+      found.float32_error = std::max(found.float32_error, std::abs(value - static_cast<float>(value)));
+    }
+    const auto* mark = std::ranges::find_if(cell, [](char c) { return c == '.' || c == ','; });
+    if (mark != cell.end()) {
+      Index& first = *mark == '.' ? found.first_point : found.first_comma;
+      first = std::min(first, offset);
+      found.decimal_mark_shown = found.decimal_mark_shown || !could_be_grouped(cell);
+      found.all_whole = false;
+    } else if (const std::optional<Whole> whole = parse_whole(cell)) {
+      found.least = std::min(found.least, *whole);
+      found.greatest = std::max(found.greatest, *whole);
+      if (std::abs(value) >= exact_whole_limit && static_cast<Whole>(value) != *whole) {
+        found.first_rounded_whole = std::min(found.first_rounded_whole, offset);
+      }
+    } else {
+      found.all_whole = false;
+    }
+  }
+
+  Cells cells_;
+};
+
+void merge(Survey& into, const Survey& part) {
+  if (part.counted_rows) into.counted_rows = into.counted_rows.value_or(0) + *part.counted_rows;
+  into.all_whole = into.all_whole && part.all_whole;
+  into.decimal_mark_shown = into.decimal_mark_shown || part.decimal_mark_shown;
+  into.last_row = std::max(into.last_row, part.last_row);
+  into.least = std::min(into.least, part.least);
+  into.greatest = std::max(into.greatest, part.greatest);
+  into.float32_error = std::max(into.float32_error, part.float32_error);
+  for (Index Survey::*first :
+       {&Survey::first_point, &Survey::first_comma, &Survey::first_rounded_whole, &Survey::first_empty_cells}) {
+    into.*first = std::min(into.*first, part.*first);
+  }
+}
+
+class TextSource final : public BlockSource {
+ public:
+  TextSource(File file, TextRows rows, Survey survey, DType dtype, Shape shape, std::vector<std::string> notices)
+      : BlockSource(std::move(file), std::move(survey.blocks), dtype, std::move(shape)),
+        rows_(std::move(rows)),
+        notices_(std::move(notices)) {}
+
+  std::vector<std::string> notices() const override { return notices_; }
+
+ private:
+  void decode(std::string_view text, Range rows, std::byte* destination) const override {
+    Cells cells;
+    try {
+      for (Index row = 0; row < rows.end;) {
+        if (text.empty()) reject_changed_file();
+        if (rows_.pick(take_line(text), cells) != LineKind::row) continue;
+        if (row++ < rows.begin) continue;
+        for (const std::string_view cell : cells) destination = convert(cell, destination);
+      }
+    } catch (const CellError&) {
+      reject_changed_file();
+    }
+  }
+
+  std::byte* convert(std::string_view cell, std::byte* destination) const {
+    if (!is_float(dtype())) {
+      if (const auto whole = parse_whole(cell)) return store(destination, static_cast<std::uint64_t>(*whole));
+    } else if (const auto value = parse_real(cell)) {
+      return dtype() == DType::float32 ? store(destination, static_cast<float>(*value)) : store(destination, *value);
+    }
+    reject_changed_file();
+  }
+
+  TextRows rows_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace
+
+Survey survey_rows(const File& file, const TextRows& rows, int threads) {
+  const Index origin = rows.bytes.begin;
+  std::vector<BlockStart> pieces(ceil_div(rows.bytes.size(), bytes_per_block));  // each with its own row count
+  std::vector<Surveyor> surveyors(threads);
+  parallel_for(threads, rows.bytes.size(), bytes_per_block, [&](Range part, int thread) {
+    const Lines lines = read_lines(file, {origin + part.begin, origin + part.end}, origin);
+    pieces[part.begin / bytes_per_block] = {surveyors[thread].take(file, rows, lines), lines.offset};
+  });
+
+  Survey survey;
+  for (const Surveyor& surveyor : surveyors) merge(survey, surveyor.found);
+  Index row = 0;
+  for (const BlockStart& piece : pieces) {
+    if (piece.row > 0) survey.blocks.push_back({row, piece.offset});
+    row += piece.row;
+  }
+  survey.blocks.push_back({row, rows.bytes.end});
+  return survey;
+}
+
+std::unique_ptr<Source> text_source(File file, TextRows rows, Survey survey, DType dtype, Shape shape,
+                                    std::vector<std::string> notices) {
+  return std::make_unique<TextSource>(std::move(file), std::move(rows), std::move(survey), dtype, std::move(shape),
+                                      std::move(notices));
+}
+
+CellError wrong_length(Index found, Index expected) {
+  return {std::min(found, expected),
+          fmt::format("the row is too {}: it has {} {} where there should be {}", found < expected ? "short" : "long",
+                      found, found == 1 ? "cell" : "cells", expected)};
+}
+
+}  // namespace rankfold::io
