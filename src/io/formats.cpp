@@ -2,11 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "core/error.hpp"
+#include "io/cells.hpp"
+#include "io/hdf5.hpp"
+#include "io/las.hpp"
 #include "io/npy.hpp"
+#include "io/pcd.hpp"
+#include "io/ply.hpp"
 #include "io/raw.hpp"
+#include "io/text.hpp"
+#include "io/vectors.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -19,16 +25,45 @@ struct Format {
 
 OutputFormat raw_output(const OutputSpec& /*spec*/) { return {}; }
 
+template <char separator>
+OutputFormat separated_output(const OutputSpec& spec) {
+  return text_output(spec, separator);
+}
+
+template <auto open, DType dtype>
+std::unique_ptr<Source> open_as(const std::string& path, const ReadOptions& /*options*/) {
+  return open(path, dtype);
+}
+
 constexpr std::array formats{
     Format{".npy", open_npy, npy_output},
     Format{".bin", nullptr, raw_output},
     Format{".raw", nullptr, raw_output},
+    Format{".csv", open_text, separated_output<','>},
+    Format{".tsv", open_text, separated_output<'\t'>},
+    Format{".txt", open_text, separated_output<' '>},
+    Format{".xyz", open_text},
+    Format{".pts", open_text},
+    Format{".h5", open_hdf5},
+    Format{".hdf5", open_hdf5},
+    Format{".fvecs", open_as<open_vecs, DType::float32>},
+    Format{".ivecs", open_as<open_vecs, DType::int32>},
+    Format{".bvecs", open_as<open_vecs, DType::uint8>},
+    Format{".fbin", open_as<open_bin, DType::float32>},
+    Format{".ibin", open_as<open_bin, DType::int32>},
+    Format{".i8bin", open_as<open_bin, DType::int8>},
+    Format{".u8bin", open_as<open_bin, DType::uint8>},
+    Format{".ply", open_ply, ply_output},
+    Format{".las", open_las},
+    Format{".laz", open_las},
+    Format{".pcd", open_pcd},
 };
 
 /// A format that can do nothing, if the extension is not known.
-Format format_of(std::string path) {
-  for (char& letter : path) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const auto* found = std::ranges::find_if(formats, [&](const Format& each) { return path.ends_with(each.extension); });
+Format format_of(const std::string& path) {
+  const std::string lower = lower_case(path);
+  const auto* found =
+      std::ranges::find_if(formats, [&](const Format& each) { return lower.ends_with(each.extension); });
   return found == formats.end() ? Format{} : *found;
 }
 
@@ -45,7 +80,12 @@ std::string extensions_with(Ability Format::*ability) {
 
 bool describes_itself(const std::string& name) { return format_of(file_of(name)).open != nullptr; }
 
-std::string file_of(const std::string& name) { return name; }
+std::string file_of(const std::string& name) {
+  for (std::size_t colon = name.find(':'); colon != std::string::npos; colon = name.find(':', colon + 1)) {
+    if (format_of(name.substr(0, colon)).open == open_hdf5) return name.substr(0, colon);
+  }
+  return name;
+}
 
 std::unique_ptr<Source> open_source(const std::string& name, const ReadOptions& options) {
   if (options.raw_dtype) return open_raw(name, *options.raw_dtype, options.raw_shape);

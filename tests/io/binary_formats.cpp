@@ -85,6 +85,33 @@ TEST_F(Npy, WritesTheHeaderThatNumPyWrites) {
   }
 }
 
+TEST_F(Files, ReadsVectorsThatEachGiveTheirLength) {
+  const auto source = open_source(save("a.bvecs", bytes_of(2) + "\1\2" + bytes_of(2) + "\3\xff"), {});
+  EXPECT_EQ(source->shape(), (Shape{2, 2}));
+  EXPECT_EQ(values_of<std::uint8_t>(*source), (std::vector<std::uint8_t>{1, 2, 3, 255}));
+  expect_parts_to_match_whole(*source);
+  EXPECT_EQ(values_of<float>(*open_source(save("a.fvecs", bytes_of(1) + bytes_of(0.5F)), {})), std::vector{0.5F});
+  EXPECT_EQ(values_of<int>(*open_source(save("a.ivecs", bytes_of(1) + bytes_of(-7)), {})), std::vector{-7});
+  expect_refusal("a.bvecs", bytes_of(2) + "ab" + bytes_of(1) + "cd", "vector 1 has 1 values");
+  expect_refusal("a.fvecs", bytes_of(-1) + "abcd", "cut short");
+}
+
+TEST_F(Files, ReadsVectorsAfterTheirShape) {
+  const std::string shape = bytes_of(1) + bytes_of(2);
+  EXPECT_EQ(values_of<std::int8_t>(*open_source(save("a.i8bin", shape + "\1\xff"), {})),
+            (std::vector<std::int8_t>{1, -1}));
+  const std::string neighbours = shape + bytes_of(5) + bytes_of(6) + bytes_of(0.5F) + bytes_of(1.5F);
+  EXPECT_EQ(values_of<int>(*open_source(save("a.ibin", neighbours), {})), (std::vector{5, 6}));
+  expect_refusal("a.u8bin", neighbours, "check the extension");
+  expect_refusal("a.fbin", shape + "abcd", "cut short");
+}
+
+TEST_F(Files, OnlyAnHdf5NameHasAPartAfterItsFile) {
+  EXPECT_EQ(file_of("run:1/a.H5:/scan/b.h5:c.csv"), "run:1/a.H5");
+  EXPECT_EQ(file_of("12:30.csv"), "12:30.csv");
+  EXPECT_TRUE(describes_itself("a.hdf5:/data") && !describes_itself("a.bin"));
+}
+
 TEST_F(Files, RawOutputHasNoHeaderAndOtherExtensionsAreRefused) {
   EXPECT_EQ(output_format({"a.bin"}).header, "");
   EXPECT_THROW(output_format({"a.las"}), InputError);

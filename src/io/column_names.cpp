@@ -1,0 +1,75 @@
+#include "io/column_names.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace rankfold::io {
+namespace {
+
+/// The names of each axis, its own letter first.
+constexpr std::array<std::array<std::string_view, 7>, 3> axis_names{{
+    {"x", "easting", "east"},
+    {"y", "northing", "north"},
+    {"z", "elevation", "elev", "height", "altitude", "alt", "depth"},
+}};
+
+/// The runs of letters and digits in a name, in lower case, without a unit in brackets. "posX" is two of them.
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words(1);
+  unsigned char previous = 0;
+  for (const unsigned char c : name.substr(0, name.find_first_of("([", 1))) {
+    const bool in_word = std::isalnum(c) != 0;
+    if ((!in_word || (std::isupper(c) && std::islower(previous))) && !words.back().empty()) words.emplace_back();
+    if (in_word) words.back() += static_cast<char>(std::tolower(c));
+    previous = c;
+  }
+  if (words.back().empty()) words.pop_back();
+  return words;
+}
+
+/// How well a column's name fits an axis: best its letter, then another of its names, then either among further words.
+int fit(std::string_view name, std::size_t axis) {
+  const std::vector<std::string> words = words_of(name);
+  const auto has = [&](std::string_view word) { return std::ranges::find(words, word) != words.end(); };
+  if (std::ranges::none_of(axis_names[axis], has)) return 0;
+  if (has("normal") || has("norm") || has("error") || has("sigma") || has("std")) return 0;
+  return words.size() > 1 ? 1 : has(axis_names[axis][0]) ? 3 : 2;
+}
+
+/// The columns whose names fit an axis best.
+std::vector<Index> best_columns(const Cells& names, std::size_t axis) {
+  std::vector<Index> columns;
+  int best = 1;
+  for (Index column = 0; column < std::ssize(names); ++column) {
+    const int quality = fit(names[column], axis);
+    if (quality > best) columns.clear();
+    if (quality >= best) columns.push_back(column);
+    best = std::max(best, quality);
+  }
+  return columns;
+}
+
+}  // namespace
+
+std::vector<Index> named_axes(const Cells& names) {
+  const std::array candidates{best_columns(names, 0), best_columns(names, 1), best_columns(names, 2)};
+  // One cell that mentions both is a title.
+  if (candidates[0].empty() || candidates[1].empty() || candidates[0] == candidates[1]) return {};
+  std::vector<Index> columns;
+  for (std::size_t axis = 0; axis < candidates.size() && !candidates[axis].empty(); ++axis) {
+    const std::vector<Index>& found = candidates[axis];
+    if (found.size() > 1 || std::ranges::count(columns, found[0]) > 0) {
+      throw CellError{found.back(), fmt::format("the header leaves in doubt which column is {0}; name just one {0}",
+                                                axis_names[axis][0])};
+    }
+    columns.push_back(found[0]);
+  }
+  const Index after = std::max(columns[0], columns[1]) + 1;
+  if (columns.size() == 2 && after < std::ssize(names)) columns.push_back(after);
+  return columns;
+}
+
+}  // namespace rankfold::io

@@ -1,0 +1,290 @@
+#include "io/hdf5.hpp"
+
+#include "core/error.hpp"
+
+#if RANKFOLD_WITH_HDF5
+
+#include <hdf5.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/suggest.hpp"
+#include "io/cells.hpp"
+#include "io/lzf.hpp"
+#include "io/raw.hpp"
+
+namespace rankfold::io {
+namespace {
+
+constexpr std::size_t most_names_listed = 30;
+constexpr Index most_chunk_cache = 256 * mebibyte;
+constexpr std::size_t chunk_cache_slots = 10007;
+constexpr H5Z_filter_t lzf_filter = 32000;
+
+using Extents = std::vector<hsize_t>;
+
+/// Holds the library for one thread, since most builds of it are not thread-safe, and keeps it from printing.
+class Turn {
+ public:
+  Turn() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+
+ private:
+  static inline std::recursive_mutex mutex_;
+  std::lock_guard<std::recursive_mutex> lock_{mutex_};
+};
+
+/// Returns `result`, unless it is the library's sign of failure: then throws with the innermost cause.
+template <class Result>
+Result checked(Result result, const std::string& name) {
+  if (result >= 0) return result;
+  std::string cause;
+  const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &cause);
+  throw InputError("{}: cannot be read as HDF5: {}", name, printable(cause));
+}
+
+/// Owns an identifier of any kind.
+class Handle {
+ public:
+  explicit Handle(hid_t id) : id_(id) {}
+  Handle(Handle&& other) noexcept : id_(std::exchange(other.id_, H5I_INVALID_HID)) {}
+  ~Handle() {
+    const Turn turn;
+    if (id_ >= 0) H5Idec_ref(id_);
+  }
+  operator hid_t() const { return id_; }
+
+ private:
+  hid_t id_;
+};
+
+/// The filter behind h5py's compression="lzf", which the library lacks. Its third setting is the size of a chunk.
+std::size_t unpack_lzf_chunk(unsigned /*flags*/, std::size_t count, const unsigned* settings, std::size_t bytes,
+                             std::size_t* room, void** buffer) {
+  void* chunk = count > 2 ? H5allocate_memory(settings[2], false) : nullptr;
+  if (!chunk) return 0;
+  const std::size_t size =
+      unpack_lzf({static_cast<const char*>(*buffer), bytes}, {static_cast<char*>(chunk), settings[2]});
+  H5free_memory(std::exchange(*buffer, chunk));
+  *room = settings[2];
+  return size;
+}
+
+void check_filters(hid_t creation, const std::string& name) {
+  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
+    std::array<char, 64> title{};
+    const H5Z_filter_t filter =
+        H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, title.size(), title.data(), nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    if (filter != lzf_filter || !built_with_lzf) {
+      throw InputError("{}: needs the HDF5 filter {} ({}); install its plugin, and name the folder in HDF5_PLUGIN_PATH",
+                       name, excerpt(title.data()), filter);
+    }
+    static const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, lzf_filter, 0, 1, "lzf", nullptr, nullptr, unpack_lzf_chunk};
+    checked(H5Zregister(&lzf), name);
+  }
+}
+
+/// The element type in a given byte order.
+Handle type_of(DType dtype, H5T_order_t order) {
+  const std::array bases{H5T_STD_I8LE,  H5T_STD_U8LE,  H5T_STD_I16LE,  H5T_STD_U16LE,  H5T_STD_I32LE, H5T_STD_U32LE,
+                         H5T_STD_I64LE, H5T_STD_U64LE, H5T_IEEE_F32LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE};
+  Handle type(H5Tcopy(bases[static_cast<std::size_t>(dtype)]));
+  if (dtype == DType::float16) {
+    H5Tset_fields(type, 15, 10, 5, 0, 10);
+    H5Tset_size(type, 2);
+    H5Tset_ebias(type, 15);
+  }
+  H5Tset_order(type, order);
+  return type;
+}
+
+DType dtype_for(hid_t stored, const std::string& name) {
+  const H5T_class_t kind = H5Tget_class(stored);
+  for (const DType dtype : all_dtypes) {
+    if (kind != (is_float(dtype) ? H5T_FLOAT : H5T_INTEGER) || std::cmp_not_equal(H5Tget_size(stored), size_of(dtype)))
+      continue;
+    if (!is_float(dtype) && is_unsigned(dtype) != (H5Tget_sign(stored) == H5T_SGN_NONE)) continue;
+    // Two-byte floats come in other layouts too, such as bfloat16, all of which float32 holds.
+    const bool other_layout = dtype == DType::float16 && H5Tequal(stored, type_of(dtype, H5Tget_order(stored))) <= 0;
+    return other_layout ? DType::float32 : dtype;
+  }
+  throw InputError("{}: holds strings, records or the like; name a data set of integers or floats of up to 64 bits",
+                   name);
+}
+
+Shape shape_of(hid_t data_set, const std::string& name) {
+  const Handle space(checked(H5Dget_space(data_set), name));
+  if (H5Sget_simple_extent_type(space) == H5S_NULL) return {0};
+  Extents extents(checked(H5Sget_simple_extent_ndims(space), name));
+  H5Sget_simple_extent_dims(space, extents.data(), nullptr);
+  Shape shape(extents.begin(), extents.end());
+  element_count(shape, name);
+  return shape;
+}
+
+/// The data set that `wanted` names or, if it is empty, the only one. Otherwise an InputError that lists them.
+std::string find_data_set(hid_t file, const std::string& path, const std::string& wanted) {
+  const auto exists = [&](const std::string& name) { return Handle(H5Dopen2(file, name.c_str(), H5P_DEFAULT)) >= 0; };
+  if (exists(wanted)) return wanted;
+  std::vector<std::string> names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<std::vector<std::string>*>(list)->push_back(std::string("/") + name);
+    return 0;
+  };
+  checked(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, collect, &names), path);
+  std::erase_if(names, [&](const std::string& name) { return !exists(name); });
+  if (names.empty()) throw InputError("{}: holds no data sets", path);
+  if (wanted.empty() && names.size() == 1) return names[0];
+
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), most_names_listed); ++i) {
+    const Handle data_set(H5Dopen2(file, names[i].c_str(), H5P_DEFAULT));
+    list += fmt::format("\n  {}  {}", printable(names[i]), to_string(shape_of(data_set, path)));
+  }
+  if (names.size() > most_names_listed) list += fmt::format("\n  and {} more", names.size() - most_names_listed);
+  if (wanted.empty()) throw InputError("{0}: holds several data sets; name one as {0}:/NAME{1}", path, list);
+  throw InputError("{}: has no data set {}{} It holds:{}", path, wanted,
+                   suggestion(wanted, names).empty() ? "." : suggestion(wanted, names), list);
+}
+
+/// Room for two layers of chunks along the first axis, so that reading row by row unpacks each chunk once.
+Index chunk_cache_bytes(hid_t creation, DType dtype, const Shape& shape) {
+  Extents chunk(shape.size());
+  if (H5Pget_layout(creation) != H5D_CHUNKED ||
+      H5Pget_chunk(creation, static_cast<int>(chunk.size()), chunk.data()) < 1) {
+    return mebibyte;
+  }
+  auto one = static_cast<double>(size_of(dtype));
+  double layers = 2 * one;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto extent = static_cast<Index>(std::max<hsize_t>(chunk[axis], 1));
+    one *= static_cast<double>(extent);
+    layers *= static_cast<double>(axis == 0 ? extent : round_up(shape[axis], extent));
+  }
+  return static_cast<Index>(std::max(one, std::min<double>(layers, most_chunk_cache)));
+}
+
+class Hdf5Source final : public Source {
+ public:
+  Hdf5Source(const std::string& name, Handle data_set, DType dtype, const Shape& shape)
+      : Source(name, dtype, shape), data_set_(std::move(data_set)), type_(type_of(dtype, H5T_ORDER_LE)) {}
+
+  /// Cuts the range into boxes, each as large as its start allows.
+  void read(Range elements, std::byte* destination) const override {
+    for (Index next = elements.begin; next < elements.end;) {
+      Extents start(shape().size());
+      Extents count(shape().size(), 1);
+      Index box = 1;
+      Index rest = next;
+      bool growing = true;
+      for (std::size_t axis = shape().size(); axis-- > 0; rest /= shape()[axis]) {
+        start[axis] = rest % shape()[axis];
+        if (!growing) continue;
+        const Index length = std::min(shape()[axis] - rest % shape()[axis], (elements.end - next) / box);
+        count[axis] = length;
+        box *= length;
+        growing = length == shape()[axis];
+      }
+      read_box(start, count, destination + (next - elements.begin) * size_of(dtype()));
+      next += box;
+    }
+  }
+
+  /// Some columns of a table need only the chunks that hold them.
+  void read_rectangle(const Rectangle& part, std::byte* destination) const override {
+    if (part.size() == 0 || shape().size() != 2 || part.pitch != shape()[1] ||
+        part.first % part.pitch + part.columns > part.pitch) {
+      return Source::read_rectangle(part, destination);
+    }
+    const Shape start{part.first / part.pitch, part.first % part.pitch};
+    const Shape count{part.rows, part.columns};
+    read_box({start.begin(), start.end()}, {count.begin(), count.end()}, destination);
+  }
+
+ private:
+  void read_box(const Extents& start, const Extents& count, std::byte* destination) const {
+    const Turn turn;
+    const Handle in_file(checked(H5Dget_space(data_set_), name()));
+    const Handle in_memory(checked(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr), name()));
+    if (!count.empty()) {
+      checked(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr), name());
+    }
+    checked(H5Dread(data_set_, type_, in_memory, in_file, H5P_DEFAULT, destination), name());
+  }
+
+  Handle data_set_;
+  Handle type_;
+};
+
+/// Values that lie packed in one place are read without the library, and so by all threads at once.
+class PackedDataSet final : public Source {
+ public:
+  PackedDataSet(const std::string& name, std::unique_ptr<Source> values)
+      : Source(name, values->dtype(), values->shape()), values_(std::move(values)) {}
+
+  void read(Range elements, std::byte* destination) const override { values_->read(elements, destination); }
+
+ private:
+  std::unique_ptr<Source> values_;
+};
+
+/// Null unless the values lie packed.
+std::unique_ptr<Source> as_packed(const std::string& name, hid_t data_set, hid_t stored, DType dtype,
+                                  const Shape& shape) {
+  const haddr_t offset = H5Dget_offset(data_set);
+  const H5T_order_t order = H5Tget_order(stored);
+  if (offset == HADDR_UNDEF || H5Dget_storage_size(data_set) == 0 || H5Tequal(stored, type_of(dtype, order)) <= 0) {
+    return nullptr;
+  }
+  // A link may have led to another file.
+  std::string path(checked(H5Fget_name(data_set, nullptr, 0), name), '\0');
+  H5Fget_name(data_set, path.data(), path.size() + 1);
+  const std::endian endian = order == H5T_ORDER_BE ? std::endian::big : std::endian::little;
+  return std::make_unique<PackedDataSet>(
+      name, packed_source(File::open_input(path), static_cast<Index>(offset), dtype, shape, endian));
+}
+
+}  // namespace
+
+std::unique_ptr<Source> open_hdf5(const std::string& name, const ReadOptions& /*options*/) {
+  const std::string path = file_of(name);
+  File::open_input(path);  // for its messages
+  const Turn turn;
+  const Handle file(checked(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT), path));
+  const std::string inner = find_data_set(file, path, name.substr(std::min(path.size() + 1, name.size())));
+
+  const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+  DType dtype{};
+  Shape shape;
+  {
+    // The cache is set as a data set is first opened, and its size depends on what is found there.
+    const Handle data_set(checked(H5Dopen2(file, inner.c_str(), H5P_DEFAULT), name));
+    const Handle stored(checked(H5Dget_type(data_set), name));
+    const Handle creation(checked(H5Dget_create_plist(data_set), name));
+    dtype = dtype_for(stored, name);
+    shape = shape_of(data_set, name);
+    if (auto packed = as_packed(name, data_set, stored, dtype, shape)) return packed;
+    check_filters(creation, name);
+    H5Pset_chunk_cache(access, chunk_cache_slots, chunk_cache_bytes(creation, dtype, shape), 1.0);
+  }
+  return std::make_unique<Hdf5Source>(name, Handle(checked(H5Dopen2(file, inner.c_str(), access), name)), dtype, shape);
+}
+
+}  // namespace rankfold::io
+
+#else
+
+namespace rankfold::io {
+
+std::unique_ptr<Source> open_hdf5(const std::string& name, const ReadOptions& /*options*/) {
+  throw InputError("{}: HDF5 needs its library, which this build lacks; install libhdf5-dev and build again", name);
+}
+
+}  // namespace rankfold::io
+
+#endif

@@ -1,0 +1,25 @@
+#pragma once
+
+// Works out from the start of a text file how its table is laid out. Where two readings fit, it stops and says so.
+
+#include "io/lines.hpp"
+
+namespace rankfold::io {
+
+struct TableLayout {
+  Index data_offset = 0;
+  char separator = blanks;
+  /// How many cells each row has, the first `margin` of which are empty.
+  Index width = 0;
+  Index margin = 0;
+  /// The cells to read, in order.
+  std::vector<Index> columns;
+  /// What a count line above the table says.
+  std::optional<Index> counted_rows;
+  std::vector<std::string> notices;
+};
+
+/// With `points`, the columns are x, y and z alone.
+TableLayout find_layout(const File& file, bool points);
+
+}  // namespace rankfold::io

@@ -1,0 +1,147 @@
+#include "io/table_sample.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/shape.hpp"
+
+namespace rankfold::io {
+namespace {
+
+/// In order of preference: a line of tabs splits as well at blanks, but would then hide its empty cells.
+constexpr std::array separators{'\t', ';', '|', ',', blanks};
+constexpr std::string_view byte_order_mark = "\ufeff";
+constexpr std::string_view digits = "0123456789";
+
+/// How many of the sample's last rows show what the table is like. The last, since titles and headers come first.
+constexpr Index rows_consulted = 32;
+
+/// #N/A, #DIV/0! and their like, which must not pass for comments.
+bool starts_with_spreadsheet_error(std::string_view text) {
+  if (!text.starts_with('#')) return false;
+  const std::string_view word = text.substr(1, text.find_first_of("\t;|, ") - 1);
+  const bool capitals = std::ranges::none_of(word, [](char c) { return c >= 'a' && c <= 'z'; });
+  return word == "N/A" || word == "NV" || word == "N/D" ||
+         (capitals && word.size() > 3 && (word.ends_with('!') || word.ends_with('?')));
+}
+
+bool may_be_meant_as_number(std::string_view cell) {
+  constexpr std::array<std::string_view, 4> missing{"na", "n/a", "null", "none"};
+  const std::size_t first = cell.find_first_not_of("+-.,($<>");
+  return (first < cell.size() && digits.find(cell[first]) != std::string_view::npos) ||
+         starts_with_spreadsheet_error(cell) || std::ranges::count(missing, lower_case(cell)) > 0;
+}
+
+/// How much of `line` is numbers when it is split at `separator`. Nothing, if that does not split it.
+std::size_t numeric_length(std::string_view line, char separator) {
+  Cells cells;
+  try {
+    split(line, separator, cells);
+  } catch (const CellError&) {
+    return 0;
+  }
+  std::size_t length = 0;
+  for (const std::string_view cell : cells) length += parse_real(cell) || could_be_grouped(cell) ? cell.size() : 0;
+  return cells.size() > 1 ? length : 0;
+}
+
+/// The lines that start within the limit on headers, and one more, in case a header line alone passes it.
+Lines read_head(const File& file) {
+  const std::string start = file.read_up_to(0, kibibyte);
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") || start.find('\0') != std::string::npos) {
+    throw InputError("{}: is UTF-16 or binary; save it as UTF-8 text, or for raw values give --dtype", file.name());
+  }
+  const Index origin = start.starts_with(byte_order_mark) ? std::ssize(byte_order_mark) : 0;
+  Lines head = read_lines(file, {origin, origin + longest_text_header}, origin);
+  head.text += read_lines(file, {head.end(), head.end() + 1}, head.end()).text;
+  return head;
+}
+
+}  // namespace
+
+bool is_remark(std::string_view line) {
+  line = trimmed(line);
+  return line.empty() || line.starts_with('%') || line.starts_with("//") ||
+         (line.starts_with('#') && !starts_with_spreadsheet_error(line));
+}
+
+Index filled_length(const Cells& cells) {
+  Index length = std::ssize(cells);
+  while (length > 0 && cells[length - 1].empty()) --length;
+  return length;
+}
+
+TableSample::TableSample(const File& file) : file_(file), head_(read_head(file)) {
+  for (std::string_view rest = head_.text; !rest.empty();) lines_.push_back(take_line(rest));
+  separator_is_stated = !lines_.empty() && lines_[0].size() == 5 && lower_case(lines_[0]).starts_with("sep=");
+  separator = separator_is_stated ? lines_[0].back() : vote_on_separator();
+  if (separator_is_stated) lines_.erase(lines_.begin());
+  if (head_.end() < file.size() && !typical_row()) {
+    throw InputError("{}: has no numbers within the limit on what may come before them, {}", file.name(),
+                     format_bytes(longest_text_header));
+  }
+}
+
+char TableSample::vote_on_separator() const {
+  std::array<int, separators.size()> votes{};
+  for (Index line = size() - 1, voters = 0; line >= 0 && voters < rows_consulted; --line) {
+    if (is_remark(text(line))) continue;
+    std::array<std::size_t, separators.size()> lengths{};
+    for (std::size_t i = 0; i < separators.size(); ++i) lengths[i] = numeric_length(text(line), separators[i]);
+    const auto* best = std::ranges::max_element(lengths);
+    if (*best > 0) ++votes[best - lengths.begin()];
+    // A line without numbers is the header, or the like, and what stands above it may be laid out differently.
+    const bool has_numbers = *best > 0 || parse_real(trimmed(text(line)));
+    if (!has_numbers && voters > 0) break;
+    voters += has_numbers;
+  }
+  if (const auto* best = std::ranges::max_element(votes); *best > 0) return separators[best - votes.begin()];
+  // One column, or no numbers. Any separator that the last line has is the best guess.
+  const auto last = std::find_if_not(lines_.rbegin(), lines_.rend(), is_remark);
+  for (const char candidate : separators) {
+    if (last != lines_.rend() && last->find(candidate) != std::string_view::npos) return candidate;
+  }
+  return blanks;
+}
+
+SampleLine TableSample::split_line(Index line, bool names) const {
+  std::string_view words = text(line);
+  if (names && is_remark(words)) words.remove_prefix(std::min(words.find_first_not_of("#%/ \t"), words.size()));
+  SampleLine result;
+  try {
+    split(words, separator, result.cells);
+  } catch (const CellError& error) {
+    if (!is_remark(text(line))) reject(line, error);
+  }
+  if (names && separator == blanks) {
+    std::erase_if(result.cells, [](std::string_view cell) { return cell.find_first_of("([") == 0; });
+  }
+  result.width = filled_length(result.cells);
+  for (const std::string_view cell : result.cells) {
+    const bool is_number = parse_real(cell).has_value();
+    result.filled += !cell.empty();
+    result.numbers += is_number;
+    result.numeric += is_number || may_be_meant_as_number(cell);
+  }
+  return result;
+}
+
+std::optional<SampleLine> TableSample::typical_row() const {
+  std::map<Index, std::pair<Index, SampleLine>> by_width;  // how many numbers such lines hold, and the best of them
+  for (Index line = size() - 1, rows = 0; line >= 0 && rows < rows_consulted; --line) {
+    if (is_remark(text(line))) continue;
+    SampleLine row = split_line(line);
+    if (row.numeric == 0 && row.filled > 0 && rows > 0) break;
+    if (row.numeric == 0) continue;
+    ++rows;
+    auto& [weight, best] = by_width[row.width];
+    weight += row.numeric + row.numbers;
+    if (row.numeric > best.numeric) best = std::move(row);
+  }
+  if (by_width.empty()) return std::nullopt;
+  return std::ranges::max_element(by_width, {}, [](const auto& entry) { return entry.second.first; })->second.second;
+}
+
+}  // namespace rankfold::io
