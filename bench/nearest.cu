@@ -1,0 +1,169 @@
+// Times building the tree, ordering the queries and searching, together. Both sets come in random order.
+//
+//     bench_nearest [--points N] [--phases 1]
+
+#include <string>
+#include <vector>
+
+#include "bench/harness.hpp"
+#include "kernels/nearest/nearest.hpp"
+
+namespace rankfold::bench {
+namespace {
+
+using namespace nearest;
+
+constexpr Index checked_queries = 256;
+constexpr int check_threads = 512;
+
+enum class Set { cube, sphere, near_sphere, sheet, clusters, terrain, identical, plane, line, outlier, distant };
+
+__device__ Vector<double> point_of(Set set, std::uint64_t seed, Index i) {
+  using V = Vector<double>;
+  const V u{random_uniform(seed, 3 * i), random_uniform(seed, 3 * i + 1), random_uniform(seed, 3 * i + 2)};
+  const auto normal = [&](int stream) {
+    return V{random_normal(seed + stream, 3 * i), random_normal(seed + stream, 3 * i + 1),
+             random_normal(seed + stream, 3 * i + 2)};
+  };
+  const auto wave = [](double x, double y) { return V{x, y, 0.5 + 0.05 * sin(12 * x) * cos(9 * y)}; };
+  const auto cluster = static_cast<Index>(1000 * u.x);
+  const V centre{random_uniform(7, cluster), random_uniform(8, cluster), random_uniform(9, cluster)};
+  // clang-format off
+  switch (set) {
+    case Set::sphere: return normalised(normal(10));
+    case Set::near_sphere: return normalised(normal(10)) + normal(20) * 0.001;
+    case Set::sheet: return wave(u.x, u.y);
+    case Set::clusters: return centre + normal(10) * exp2(-5 - 10 * random_uniform(10, cluster));
+    // As a scanner on a tripod sees it: noisy, and far denser close by.
+    case Set::terrain: return wave(u.x * u.x * cospi(2 * u.y), u.x * u.x * sinpi(2 * u.y)) + normal(10) * 1e-4;
+    case Set::identical: return {0.5, 0.5, 0.5};
+    case Set::plane: return {u.x, u.y, 0.3 * u.x + 0.6 * u.y};
+    case Set::line: return V{1, 0.7, 0.4} * u.x;
+    case Set::outlier: return i == 12345 ? V{1e9, 1e9, 1e9} : u;
+    case Set::distant: return normalised(normal(10)) * 1732.0;
+    default: return u;
+  }
+  // clang-format on
+}
+
+template <class T>
+Buffer<Vector<T>> make_points(const Gpu& gpu, Set set, std::uint64_t seed, Index count) {
+  return tabulate<Vector<T>>(gpu, count, [=] __device__(Index i) {
+    const Vector<double> point = point_of(set, seed, i);
+    return Vector<T>{static_cast<T>(point.x), static_cast<T>(point.y), static_cast<T>(point.z)};
+  });
+}
+
+/// Each block holds one query's match to brute force.
+template <class T>
+__global__ void count_faults(const Vector<T>* queries, const Match<T>* matches, Index stride,
+                             const Vector<T>* reference, Index count, int* faults) {
+  const Vector<T> query = queries[blockIdx.x * stride];
+  const Match<T> match = matches[blockIdx.x * stride];
+  bool wrong = !match.found();
+  for (Index i = threadIdx.x; i < count; i += check_threads) {
+    const Match<T> other{squared_length(query - reference[i]), {}, i};
+    wrong |= i == match.index ? other.squared != match.squared : other.beats(match);
+  }
+  if (wrong) atomicAdd(faults, 1);
+}
+
+struct Case {
+  std::string name;
+  Set queries, reference;
+  Index query_count, reference_count;
+};
+
+/// A case's points and memory on the GPU.
+template <class T>
+class Problem {
+ public:
+  Problem(const Gpu& gpu, const Case& c)
+      : gpu_(gpu),
+        queries_(make_points<T>(gpu, c.queries, 100, c.query_count)),
+        reference_(make_points<T>(gpu, c.reference, 200, c.reference_count)),
+        matches_(gpu, c.query_count) {
+    const Footprint for_tree = tree_footprint<T>(gpu, c.reference_count);
+    const Footprint for_queries = queries_footprint<T>(gpu, c.query_count);
+    tree_memory_ = {gpu, for_tree.kept};
+    query_memory_ = {gpu, for_queries.kept};
+    work_ = {gpu, std::max(for_tree.work, for_queries.work)};
+  }
+
+  void build() { tree_ = build_tree(gpu_, rows_of(reference_), Scratch(tree_memory_), Scratch(work_)); }
+  void order() { ordered_ = order_queries(gpu_, rows_of(queries_), Scratch(query_memory_), Scratch(work_)); }
+  void find() { search(gpu_, tree_, ordered_, Matching<T>{matches_.data()}); }
+
+  void solve() {
+    build();
+    order();
+    find();
+  }
+
+  bool solved() const {
+    auto faults = Buffer<int>::zeros(gpu_, 1);
+    count_faults<<<checked_queries, check_threads, 0, gpu_.stream()>>>(
+        queries_.data(), matches_.data(), queries_.size() / checked_queries, reference_.data(), reference_.size(),
+        faults.data());
+    check_launch("checking");
+    return faults.download().front() == 0;
+  }
+
+ private:
+  static Rows<T> rows_of(const Buffer<Vector<T>>& points) { return {points.data(), dtype_of<T>, points.size()}; }
+
+  const Gpu& gpu_;
+  Buffer<Vector<T>> queries_, reference_;
+  Buffer<Match<T>> matches_;
+  Buffer<std::byte> tree_memory_, query_memory_, work_;
+  Tree<T> tree_{};
+  Queries<T> ordered_;
+};
+
+template <class T>
+void time_case(const Bench& bench, const Case& c) {
+  const std::string name = "nearest " + c.name + " " + std::to_string(c.query_count) + " x " +
+                           std::to_string(c.reference_count) + " " + std::string(name_of(dtype_of<T>));
+  if (!bench.wants(name)) return;
+  Problem<T> problem(bench.gpu(), c);
+  problem.solve();
+  verify(problem.solved(), name);
+  bench.time(name, "rankfold", {static_cast<double>(c.query_count), "G queries/s"}, [&] { problem.solve(); });
+  if (bench.setting("phases", 0) == 0) return;
+  bench.time(name + ": build", "rankfold", {}, [&] { problem.build(); });
+  bench.time(name + ": order", "rankfold", {}, [&] { problem.order(); });
+  bench.time(name + ": search", "rankfold", {}, [&] { problem.find(); });
+}
+
+}  // namespace
+
+void run(const Bench& bench) {
+  const auto n = static_cast<Index>(bench.setting("points", 1e7));
+  const Index small = n / 10;
+  for (const Case& c : {Case{"cube", Set::cube, Set::cube, n, n}, Case{"sphere", Set::near_sphere, Set::sphere, n, n},
+                        Case{"cube to sheet", Set::cube, Set::sheet, n, n}}) {
+    time_case<float>(bench, c);
+    time_case<double>(bench, c);
+  }
+  for (const Case& c : std::vector<Case>{
+           {"cube", Set::cube, Set::cube, small, small},
+           {"cube", Set::cube, Set::cube, 10 * n, 10 * n},
+           {"cube", Set::cube, Set::cube, small, n},
+           {"cube", Set::cube, Set::cube, n, 1000},
+           {"clusters", Set::clusters, Set::clusters, n, n},
+           {"terrain", Set::terrain, Set::terrain, n, n},
+           {"cube to terrain", Set::cube, Set::terrain, n, n},
+           {"identical", Set::identical, Set::identical, small, small},
+           {"plane", Set::plane, Set::plane, small, small},
+           {"line", Set::line, Set::line, small, small},
+           {"outlier", Set::outlier, Set::outlier, small, small},
+           {"cube to identical", Set::cube, Set::identical, small, small},
+           {"cube to plane", Set::cube, Set::plane, small, small},
+           {"cube to line", Set::cube, Set::line, small, small},
+           {"1000 diameters away", Set::distant, Set::cube, small, small},
+       }) {
+    time_case<float>(bench, c);
+  }
+}
+
+}  // namespace rankfold::bench

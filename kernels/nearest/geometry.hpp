@@ -1,0 +1,107 @@
+#pragma once
+
+// Points, boxes and the one distance formula, for host and device.
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "core/index.hpp"
+
+namespace rankfold::nearest {
+
+/// A position within one set of points. Sets are limited to 2^30 points, which halves a tree's traffic.
+using Place = std::uint32_t;
+
+template <class T>
+inline constexpr T infinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T largest_finite = std::numeric_limits<T>::max();
+template <class T>
+inline constexpr T least_normal = std::numeric_limits<T>::min();
+template <class T>
+inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
+
+/// One instruction on either side. `a` must not be NaN for the two sides to agree; a NaN `b` is ignored.
+template <class T>
+RANKFOLD_HD T greater_of(T a, T b) {
+#ifdef __CUDA_ARCH__
+  return fmax(a, b);
+#else
+  return b > a ? b : a;
+#endif
+}
+
+template <class T>
+RANKFOLD_HD T lesser_of(T a, T b) {
+#ifdef __CUDA_ARCH__
+  return fmin(a, b);
+#else
+  return b < a ? b : a;
+#endif
+}
+
+template <class T>
+struct Vector {
+  T x, y, z;
+
+  RANKFOLD_HD Vector operator+(const Vector& other) const { return {x + other.x, y + other.y, z + other.z}; }
+  RANKFOLD_HD Vector operator-(const Vector& other) const { return {x - other.x, y - other.y, z - other.z}; }
+  RANKFOLD_HD Vector operator*(T factor) const { return {x * factor, y * factor, z * factor}; }
+  RANKFOLD_HD T largest() const { return greater_of(greater_of(x, y), z); }
+  RANKFOLD_HD bool finite() const { return std::isfinite(x) && std::isfinite(y) && std::isfinite(z); }
+};
+
+template <class T>
+RANKFOLD_HD T dot(const Vector<T>& a, const Vector<T>& b) {
+  return std::fma(a.z, b.z, std::fma(a.y, b.y, a.x * b.x));
+}
+
+/// The formula that decides the winner.
+template <class T>
+RANKFOLD_HD T squared_length(const Vector<T>& v) {
+  return dot(v, v);
+}
+
+/// A point that remembers its row, so that a set can be reordered.
+template <class T>
+struct alignas(16) Point {
+  Vector<T> at;
+  Place row;
+};
+
+template <class T>
+struct Box {
+  Vector<T> low, high;
+
+  static RANKFOLD_HD Box empty() {
+    return {{infinity<T>, infinity<T>, infinity<T>}, {-infinity<T>, -infinity<T>, -infinity<T>}};
+  }
+
+  RANKFOLD_HD void include(const Box& other) {
+    low = {lesser_of(low.x, other.low.x), lesser_of(low.y, other.low.y), lesser_of(low.z, other.low.z)};
+    high = {greater_of(high.x, other.high.x), greater_of(high.y, other.high.y), greater_of(high.z, other.high.z)};
+  }
+
+  RANKFOLD_HD void include(const Vector<T>& point) { include(Box{point, point}); }
+
+  /// Halving first keeps both finite, however wide the box.
+  RANKFOLD_HD Vector<T> centre() const { return low * T{0.5} + high * T{0.5}; }
+  RANKFOLD_HD Vector<T> half_sides() const { return high * T{0.5} - low * T{0.5}; }
+};
+
+/// The step from `value` to the nearest place in [low, high].
+template <class T>
+RANKFOLD_HD T gap(T value, T low, T high) {
+  return lesser_of(greater_of(value, low), high) - value;
+}
+
+/// No point in the box has a smaller *computed* squared distance: this is the same formula applied to differences that
+/// are no larger, and rounding is monotonic. It needs no margin, so it can settle ties too.
+template <class T>
+RANKFOLD_HD T least_squared(const Box<T>& box, const Vector<T>& query) {
+  return squared_length(Vector<T>{gap(query.x, box.low.x, box.high.x), gap(query.y, box.low.y, box.high.y),
+                                  gap(query.z, box.low.z, box.high.z)});
+}
+
+}  // namespace rankfold::nearest
