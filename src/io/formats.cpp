@@ -61,9 +61,7 @@ constexpr std::array formats{
 
 /// A format that can do nothing, if the extension is not known.
 Format format_of(const std::string& path) {
-  const std::string lower = lower_case(path);
-  const auto* found =
-      std::ranges::find_if(formats, [&](const Format& each) { return lower.ends_with(each.extension); });
+  const auto* found = std::ranges::find(formats, extension_of(path), &Format::extension);
   return found == formats.end() ? Format{} : *found;
 }
 
@@ -77,6 +75,11 @@ std::string extensions_with(Ability Format::*ability) {
 }
 
 }  // namespace
+
+std::string extension_of(const std::string& path) {
+  const std::size_t dot = path.find_last_of("./");
+  return dot == std::string::npos || path[dot] == '/' ? "" : lower_case(path.substr(dot));
+}
 
 bool describes_itself(const std::string& name) { return format_of(file_of(name)).open != nullptr; }
 

@@ -28,6 +28,9 @@ struct ReadOptions {
 /// Whether `name` has the extension of a format that describes its own contents, as raw files do not.
 bool describes_itself(const std::string& name);
 
+/// Such as ".ply": in lower case, and empty if there is none.
+std::string extension_of(const std::string& path);
+
 /// The file that holds the input `name`: "a.h5" for "a.h5:/data", and otherwise the name itself.
 std::string file_of(const std::string& name);
 

@@ -80,10 +80,11 @@ void check_filters(hid_t creation, const std::string& name) {
     const H5Z_filter_t filter =
         H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, title.size(), title.data(), nullptr);
     if (H5Zfilter_avail(filter) > 0) continue;
-    if (filter != lzf_filter || !built_with_lzf) {
+    if (filter != lzf_filter) {
       throw InputError("{}: needs the HDF5 filter {} ({}); install its plugin, and name the folder in HDF5_PLUGIN_PATH",
                        name, excerpt(title.data()), filter);
     }
+    require_lzf(name);
     static const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, lzf_filter, 0, 1, "lzf", nullptr, nullptr, unpack_lzf_chunk};
     checked(H5Zregister(&lzf), name);
   }

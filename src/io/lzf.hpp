@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "core/error.hpp"
+
 #if RANKFOLD_WITH_LZF
 extern "C" {
 #include <lzf.h>
@@ -12,7 +14,12 @@ extern "C" {
 
 namespace rankfold::io {
 
-inline constexpr bool built_with_lzf = RANKFOLD_WITH_LZF;
+/// Without the library, throws the InputError for the input `name`.
+inline void require_lzf(std::string_view name) {
+  if (RANKFOLD_WITH_LZF) return;
+  throw InputError("{}: its compression needs liblzf, which this build lacks; install liblzf-dev and build again",
+                   name);
+}
 
 /// Returns how much of `room` was filled, or 0 if `packed` is damaged or needs more. Both are below 4 GiB.
 inline std::size_t unpack_lzf([[maybe_unused]] std::span<const char> packed, [[maybe_unused]] std::span<char> room) {

@@ -106,10 +106,7 @@ class CompressedPoints final : public RowSource {
     if (Whole{header.points} * record_bytes(header.fields) != size || size > packed_size * best_ratio) {
       throw InputError("{}: the sizes of its compressed data do not fit {} points", file.name(), header.points);
     }
-    if (!built_with_lzf) {
-      throw InputError("{}: compressed PCD needs liblzf, which this build lacks; install liblzf-dev and build again",
-                       file.name());
-    }
+    require_lzf(file.name());
     std::string unpacked(size, '\0');
     if (unpack_lzf(file.read_up_to(header.size + sizes_bytes, packed_size), unpacked) != unpacked.size()) {
       throw InputError("{}: its compressed data is damaged", file.name());

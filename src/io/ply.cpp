@@ -7,6 +7,9 @@
 namespace rankfold::io {
 namespace {
 
+constexpr Index first_scalar = 3;
+constexpr Index vertices_per_write = 32 * kibibyte;
+
 struct Element {
   std::string name;
   Index count = 0;
@@ -75,6 +78,26 @@ PlyHeader read_header(const File& file) {
   return header;
 }
 
+/// Writes each row, and then its first scalar again.
+void write_vertices(const Source& array, const File& file, Index offset) {
+  const Index element = size_of(array.dtype());
+  const Index columns = array.shape()[1];
+  std::vector<std::byte> rows(vertices_per_write * columns * element);
+  std::vector<std::byte> vertices(vertices_per_write * (columns + 1) * element);
+  for (Index first = 0; first < array.shape()[0]; first += vertices_per_write) {
+    const Index count = std::min(vertices_per_write, array.shape()[0] - first);
+    array.read({first * columns, (first + count) * columns}, rows.data());
+    std::byte* next = vertices.data();
+    for (Index row = 0; row < count; ++row) {
+      const std::byte* values = &rows[row * columns * element];
+      next = std::copy_n(values, columns * element, next);
+      next = std::copy_n(values + first_scalar * element, element, next);
+    }
+    file.write(offset, vertices.data(), next - vertices.data());
+    offset += next - vertices.data();
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& options) {
@@ -94,17 +117,23 @@ std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& opt
 }
 
 OutputFormat ply_output(const OutputSpec& spec) {
-  if (spec.shape.size() != 2 || spec.shape[1] != std::ssize(spec.column_names) || type_name(spec.dtype).empty()) {
+  if (spec.shape.size() != 2 || spec.shape[1] != std::ssize(spec.column_names) || spec.shape[1] <= first_scalar ||
+      type_name(spec.dtype).empty()) {
     throw InputError("{}: PLY is for points with their distances, which this output is not; use .npy or .csv",
                      spec.path);
   }
   std::string header = fmt::format("ply\nformat binary_little_endian 1.0\nelement vertex {}\n", spec.shape[0]);
-  for (const std::string& name : spec.column_names) {
+  for (Index column = 0; column < spec.shape[1]; ++column) {
     // CloudCompare loads a property as a scalar field, unasked, only if it has this prefix, which it then drops.
-    const bool is_axis = name == "x" || name == "y" || name == "z";
-    header += fmt::format("property {} {}{}\n", type_name(spec.dtype), is_axis ? "" : "scalar_", name);
+    header += fmt::format("property {} {}{}\n", type_name(spec.dtype), column < first_scalar ? "" : "scalar_",
+                          spec.column_names[column]);
   }
-  return {.header = header + "end_header\n"};
+  // MeshLab loads just one scalar, which must have this name.
+  header += fmt::format("property {} quality\nend_header\n", type_name(spec.dtype));
+  return {.convert = [header](const Source& array, const File& file, int /*threads*/) {
+    file.write(0, header);
+    write_vertices(array, file, std::ssize(header));
+  }};
 }
 
 }  // namespace rankfold::io

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "io/column_names.hpp"
+#include "io/formats.hpp"
 #include "io/table_sample.hpp"
 
 namespace rankfold::io {
@@ -111,7 +112,7 @@ class LayoutFinder {
     const Index line = above(first_row_);
     if (line >= 0) layout_.counted_rows = as_count_line(sample_.split_line(line), layout_.width);
     header_line_ = layout_.counted_rows ? above(line) : line;
-    if (!layout_.counted_rows && line >= 0 && above(line) >= 0 && lower_case(file_.name()).ends_with(".pts")) {
+    if (!layout_.counted_rows && line >= 0 && above(line) >= 0 && extension_of(file_.name()) == ".pts") {
       layout_.counted_rows = as_count_line(sample_.split_line(above(line)), layout_.width);
     }
   }

@@ -129,7 +129,7 @@ void write_rows(const Source& array, const File& file, Index offset, char separa
 std::unique_ptr<Source> open_text(const std::string& path, const ReadOptions& options) {
   File file = File::open_input(path);
   const TableLayout layout = find_layout(file, options.points);
-  const bool has_counts = lower_case(path).ends_with(".pts");
+  const bool has_counts = extension_of(path) == ".pts";
   TextRows rows{
       .bytes = {layout.data_offset, file.size()},
       .separator = layout.separator,
