@@ -1,0 +1,211 @@
+// The GPU scorer: lays out memory, and picks the kernels for each tile.
+
+#include <algorithm>
+#include <optional>
+
+#include "core/error.hpp"
+#include "kernels/score/cuda_product.hpp"
+#include "kernels/score/cuda_steps.hpp"
+
+namespace rankfold::score {
+namespace {
+
+/// Up to here it is faster to go pair by pair than to fill the tensor-core kernel's 128 probes with padding.
+constexpr Index most_few_probes = 12;
+constexpr Index row_granule = 256;
+/// A tile should keep the GPU busy for milliseconds, and its scores within a gibibyte.
+constexpr Index tile_pairs = Index{1} << 26;
+constexpr Index most_tile_rows = Index{1} << 20;
+constexpr Index tile_bytes = 256 * mebibyte;
+/// With few probes reading the file is the whole cost, and small tiles start the overlap sooner.
+constexpr Index few_probes_tile_bytes = 64 * mebibyte;
+
+bool has_few_probes(const Plan& plan) { return plan.probes.size() <= most_few_probes; }
+
+bool prunes(const Plan& plan) {
+  return plan.pruning.enabled && plan.top > 0 && !has_few_probes(plan) &&
+         plan.layout.item_chunks() <= most_bounded_chunks;
+}
+
+/// Room for items in every form that the plan needs.
+struct Forms {
+  Forms(const Plan& plan, Index count, Scratch& memory)
+      : values(memory.take<std::int8_t>(count * plan.layout.item_bytes())),
+        weights(memory.take<double>(count * plan.layout.item_chunks())) {
+    if (prunes(plan)) rescaled = {memory.take<Half>(count * plan.layout.item_bytes()), memory.take<RowBound>(count)};
+  }
+
+  std::int8_t* values;
+  double* weights;
+  Rescaled rescaled;
+};
+
+struct Resident {
+  Resident(const Plan& plan, Scratch& memory)
+      : probes(plan, plan.probes.size(), memory),
+        directions(memory.take<Direction>(prunes(plan) ? plan.layout.item_chunks() : 0)),
+        fault(memory.take<Index>(1)) {}
+
+  Forms probes;
+  Direction* directions;
+  Index* fault;
+};
+
+struct TileMemory {
+  TileMemory(const Plan& plan, Index rows, Scratch& memory) : gallery(plan, rows, memory), pitch(round_up(rows, 4)) {
+    const Index probes = plan.probes.size();
+    if (plan.top > 0) scores = memory.take<double>(probes * pitch);
+    if (!prunes(plan)) return;
+    const Index capacity = probes * rows / plan.pruning.survivor_cost;
+    survivors = {pitch,    memory.take<Index>(probes * pitch), memory.take<int>(probes), memory.take<Index>(capacity),
+                 capacity, memory.take<unsigned long long>(1)};
+  }
+
+  Forms gallery;
+  Index pitch;
+  double* scores = nullptr;
+  Survivors survivors{};
+};
+
+Index resident_bytes(const Plan& plan) {
+  Scratch measure;
+  const Resident unused(plan, measure);
+  return measure.used();
+}
+
+class GpuScorer final : public Scorer {
+ public:
+  GpuScorer(const Gpu& gpu, const Plan& plan)
+      : gpu_(gpu),
+        plan_(plan),
+        block_(gpu, resident_bytes(plan)),
+        memory_(block_),
+        resident_(plan, memory_),
+        pruning_(prunes(plan)) {}
+
+  void add_probes(const Items& items) override {
+    const Index first_chunk = (items.rows.begin - plan_.probes.begin) * plan_.layout.item_chunks();
+    std::int8_t* values = resident_.probes.values + first_chunk * chunk_dims;
+    pack_values(gpu_, plan_.layout, items, values, resident_.fault);
+    pack_weights(gpu_, plan_.layout, items, values, probe_weight_scale, resident_.probes.weights + first_chunk,
+                 resident_.fault);
+  }
+
+  void score_all(const Items& items, double* scores, Scratch scratch) override {
+    const TileMemory tile(plan_, items.rows.size(), scratch);
+    score_exactly(pack(items, tile), scores, items.rows.size());
+  }
+
+  void keep_top(const Items& items, Lists lists, Scratch scratch) override {
+    const TileMemory tile(plan_, items.rows.size(), scratch);
+    const Packed gallery = pack(items, tile);
+    Offers offers{.scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
+    if (bound_is_due() && score_what_survives(items, gallery, tile, lists)) {
+      offers.counts = tile.survivors.counts;
+      offers.rows = tile.survivors.rows;
+    } else {
+      score_exactly(gallery, tile.scores, tile.pitch);
+    }
+    select_top(gpu_, plan_.selection(), offers, lists);
+    rows_seen_ += gallery.count;
+  }
+
+  PruningCounts pruning_counts() const override { return counts_; }
+
+ private:
+  Packed probes() const { return {resident_.probes.values, resident_.probes.weights, plan_.probes.size()}; }
+
+  Packed pack(const Items& items, const TileMemory& tile) const {
+    Packed packed{static_cast<const std::int8_t*>(items.values), nullptr, items.rows.size()};
+    if (items.dtype != DType::int8 || !plan_.layout.matches_storage()) {
+      pack_values(gpu_, plan_.layout, items, tile.gallery.values, resident_.fault);
+      packed.values = tile.gallery.values;
+    }
+    if (items.weights.values || !has_few_probes(plan_)) {
+      pack_weights(gpu_, plan_.layout, items, packed.values, gallery_weight_scale, tile.gallery.weights,
+                   resident_.fault);
+      packed.weights = tile.gallery.weights;
+    }
+    return packed;
+  }
+
+  void score_exactly(Packed gallery, double* scores, Index pitch) const {
+    (has_few_probes(plan_) ? score_few : score_tiles)(gpu_, plan_.layout, probes(), gallery, scores, pitch);
+  }
+
+  /// Whether to try the bound on the next tile.
+  bool bound_is_due() {
+    if (!pruning_ || rows_seen_ / plan_.top < plan_.pruning.rows_per_place) return false;
+    if (tiles_to_skip_ > 0) {
+      --tiles_to_skip_;
+      return false;
+    }
+    if (!product_) start_pruning();
+    return pruning_;
+  }
+
+  void start_pruning() {
+    try {
+      product_.emplace(gpu_);
+    } catch (const RunError&) {
+      pruning_ = false;  // cuBLASLt is optional: the exact kernel gives the same lists.
+      return;
+    }
+    find_directions(gpu_, plan_.layout, probes(), resident_.directions);
+    rescale(gpu_, plan_.layout, probes(), probe_weight_scale, resident_.directions, resident_.probes.rescaled);
+  }
+
+  /// Returns false, having scored nothing, if too many pairs survive.
+  bool score_what_survives(const Items& items, Packed gallery, const TileMemory& tile, Lists lists) {
+    const Rescaled rows = tile.gallery.rescaled;
+    const Rescaled probe_rows = resident_.probes.rescaled;
+    // The products are spent before the first score is written, so they borrow its table.
+    auto* products = reinterpret_cast<float*>(tile.scores);
+    rescale(gpu_, plan_.layout, gallery, gallery_weight_scale, resident_.directions, rows);
+    product_->multiply({probe_rows.values, lists.probes}, {rows.values, gallery.count}, plan_.layout.item_bytes(),
+                       products, tile.pitch);
+    Survivors survivors = tile.survivors;
+    survivors.count = find_survivors(gpu_, {products, tile.pitch, gallery.count, rows.bounds, probe_rows.bounds},
+                                     plan_.selection(), lists, items.rows.begin, survivors);
+    if (survivors.count > tile.survivors.count) {
+      counts_.rows_given_up += gallery.count;
+      tiles_to_skip_ = next_pause_;
+      next_pause_ *= 2;
+      return false;
+    }
+    next_pause_ = 1;
+    counts_.rows += gallery.count;
+    counts_.survivors += survivors.count;
+    // Default weights are cheaper to work out again than to read.
+    if (!items.weights.values) gallery.weights = nullptr;
+    if (survivors.count > 0) score_survivors(gpu_, plan_.layout, probes(), gallery, survivors, tile.scores);
+    return true;
+  }
+
+  const Gpu& gpu_;
+  Plan plan_;
+  Buffer<std::byte> block_;
+  Scratch memory_;
+  Resident resident_;
+
+  bool pruning_;
+  std::optional<HalfProduct> product_;
+  Index rows_seen_ = 0;
+  Index tiles_to_skip_ = 0;
+  Index next_pause_ = 1;
+  PruningCounts counts_;
+};
+
+}  // namespace
+
+Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
+  Scratch measure;
+  const TileMemory unused(plan, tile_rows, measure);
+  const Index bytes = has_few_probes(plan) ? few_probes_tile_bytes : tile_bytes;
+  const Index rows = std::min({bytes / plan.layout.item_bytes(), tile_pairs / plan.probes.size(), most_tile_rows});
+  return {resident_bytes(plan), measure.used(), std::max(rows / row_granule, Index{1}) * row_granule, row_granule};
+}
+
+std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan) { return std::make_unique<GpuScorer>(gpu, plan); }
+
+}  // namespace rankfold::score

@@ -1,0 +1,96 @@
+#pragma once
+
+// The steps that the GPU scorer is made of. All pointers are to device memory, and no count is zero.
+
+#include "core/cuda.hpp"
+#include "kernels/score/bound.hpp"
+#include "kernels/score/score.hpp"
+
+namespace rankfold::score {
+
+/// Packed weights are multiplied by these, whose product is 2^1074: see cuda_tiles.cu. Valid weights stay normal.
+inline constexpr double gallery_weight_scale = 0x1p690;
+inline constexpr double probe_weight_scale = 0x1p384;
+
+/// Items in the layout, with a scaled weight for each chunk.
+struct Packed {
+  const std::int8_t* values = nullptr;
+  /// The kernels that go pair by pair take null for the gallery's default weights.
+  const double* weights = nullptr;
+  Index count = 0;
+};
+
+// cuda_pack.cu. These wait for the GPU if the items could be bad, using one word at `fault`.
+
+void pack_values(const Gpu& gpu, const Layout& layout, const Items& items, std::int8_t* values, Index* fault);
+void pack_weights(const Gpu& gpu, const Layout& layout, const Items& items, const std::int8_t* values, double scale,
+                  double* weights, Index* fault);
+
+// cuda_tiles.cu and cuda_pairs.cu. Scores go to a table with a row of `pitch` for each probe.
+
+void score_tiles(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, double* scores, Index pitch);
+void score_few(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, double* scores, Index pitch);
+
+/// The pairs that the bound could not rule out. Each probe's take the first places of its row in a table.
+struct Survivors {
+  Index pitch;
+  /// The table: gallery rows, counted within the tile.
+  Index* rows;
+  /// For each probe.
+  int* counts;
+  /// Every survivor's place in the table.
+  Index* places;
+  /// The length of `places`.
+  Index count;
+  unsigned long long* found;
+};
+
+/// Writes each survivor's score at its place.
+void score_survivors(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, const Survivors& survivors,
+                     double* scores);
+
+// cuda_select.cu
+
+/// A table of scores for the lists: `count` for each probe, or `counts[probe]`. They belong to the gallery rows from
+/// `first_row` on: consecutive ones, or those that the table `rows` gives.
+struct Offers {
+  const double* scores = nullptr;
+  Index pitch = 0;
+  Index count = 0;
+  const int* counts = nullptr;
+  Index first_row = 0;
+  const Index* rows = nullptr;
+};
+
+void select_top(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists);
+
+// cuda_bound.cu
+
+/// A chunk's part in the vectors `u`: its own component, and the inverse length of the components from it on.
+struct alignas(16) Direction {
+  double component;
+  double inverse_norm;
+};
+
+struct Rescaled {
+  Half* values = nullptr;
+  RowBound* bounds = nullptr;
+};
+
+/// The products of rescaled rows, with a row of `pitch`, a multiple of 4, for each probe.
+struct Estimates {
+  const float* products;
+  Index pitch;
+  Index rows;
+  const RowBound* row_bounds;
+  const RowBound* probe_bounds;
+};
+
+void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions);
+void rescale(const Gpu& gpu, const Layout& layout, Packed items, double weight_scale, const Direction* directions,
+             Rescaled into);
+/// Waits for the GPU, and returns how many pairs survive, or some number above `survivors.count` if they do not fit.
+Index find_survivors(const Gpu& gpu, const Estimates& estimates, const Selection& selection, Lists lists,
+                     Index first_row, const Survivors& survivors);
+
+}  // namespace rankfold::score
