@@ -5,6 +5,9 @@
 
 #include <laszip/laszip_api.h>
 
+#include <csetjmp>
+#include <csignal>
+
 #include "core/shared_library.hpp"
 
 namespace rankfold::io {
@@ -37,6 +40,38 @@ void close_handle(laszip_POINTER handle) {
   laszip().destroy(handle);
 }
 
+thread_local sigjmp_buf* escape = nullptr;
+
+/// Sends `signal` to the thread's `escape` if it has one, and otherwise where it went before.
+template <int signal>
+bool divert() {
+  static struct sigaction earlier;
+  struct sigaction action {};
+  action.sa_flags = SA_NODEFER;
+  action.sa_handler = [](int /*signal*/) {
+    if (escape) siglongjmp(*escape, 1);
+    sigaction(signal, &earlier, nullptr);
+    raise(signal);
+  };
+  return sigaction(signal, &action, &earlier) == 0;
+}
+
+/// LASzip trusts its data: damage makes it divide by zero or read out of bounds. Returns false if such a fault ended
+/// `decode`, which must hold nothing that needs destroying.
+template <class Decode>
+bool survives(const Decode& decode) {
+  [[maybe_unused]] static const bool diverted = divert<SIGFPE>() && divert<SIGSEGV>();
+  sigjmp_buf here;
+  if (sigsetjmp(here, 0) != 0) {
+    escape = nullptr;
+    return false;
+  }
+  escape = &here;
+  decode();
+  escape = nullptr;
+  return true;
+}
+
 /// One thread's place in the compressed stream.
 class Reader {
  public:
@@ -55,8 +90,13 @@ class Reader {
   Index position() const { return position_; }
 
   const laszip_point& read(Index row) {
-    if (row != position_) check(laszip().seek_point(handle_.get(), row));
-    check(laszip().read_point(handle_.get()));
+    laszip_I32 status = 0;
+    const bool survived = survives([&] {
+      if (row != position_) status = laszip().seek_point(handle_.get(), row);
+      if (status == 0) status = laszip().read_point(handle_.get());
+    });
+    if (!survived) throw InputError("{}: the LAZ data is damaged, at or before point {}", path_, row);
+    check(status);
     position_ = row + 1;
     return *point_;
   }

@@ -89,7 +89,7 @@ class LayoutFinder {
   }
 
   /// Lines such as 12,5 are one number or two. A header of one name, and a form such as 12,05, each speak for one.
-  bool is_one_column_of_decimal_commas(const SampleLine& typical) const {
+  bool is_one_column_of_decimal_commas(const SampleLine& typical) {
     if (sample_.separator != ',' || sample_.separator_is_stated || typical.width != 2 || points_) return false;
     bool has_decimal_form = false;
     for (Index line = first_row_; line < sample_.size(); ++line) {
@@ -101,7 +101,11 @@ class LayoutFinder {
                           (text[comma + 1] == '0' && comma + 2 < text.size());
     }
     const Index names = above(first_row_) >= 0 ? sample_.split_line(above(first_row_)).width : 0;
-    if (names > 1 || (names == 0 && !has_decimal_form)) return false;
+    if (names > 1 || (names == 0 && !has_decimal_form)) {
+      if (names != 2 || has_decimal_form)
+        notice(first_row_, "is read as two cells; for decimal commas, start the file with the line sep=;");
+      return false;
+    }
     if (names == 1 && has_decimal_form) return true;
     sample_.reject(first_row_, {0, excerpt(sample_.text(first_row_)) +
                                        " could be two cells or a decimal comma; start the file with the line sep=, for "

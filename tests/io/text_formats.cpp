@@ -142,7 +142,8 @@ TEST_F(Text, WholeNumbersAreKeptExactly) {
 TEST_F(Text, DoubtfulReadingsGetANotice) {
   EXPECT_TRUE(open("# note\nx,y\n1,2.5\n\n3,4\n,\n")->notices().empty());
   expect_notice("9007199254740993,0.5\n", "line 1 has a whole number too long");
-  expect_notice("1,2\n,\n3,4\n", "line 2 has no values");
+  expect_notice("1,2.5\n,\n3,4\n", "line 2 has no values");
+  expect_notice("21,5\n22,0\n", "line 1 is read as two cells");
   expect_notice("1.5\n\n2.5\n", "line 2 has no values");
   expect_notice("value\nabout 1.5\n2.5\n", "line 3 is the first row");
   expect_notice(",a\n0,1.5\n", "row labels");
