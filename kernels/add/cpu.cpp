@@ -10,6 +10,11 @@ constexpr Index block_bytes = 8 * kibibyte;
 constexpr Index chunk_bytes = 256 * kibibyte;
 
 template <class T>
+void add_block(const T* a, const T* b, Index count, T* __restrict sums) {
+  for (Index i = 0; i < count; ++i) sums[i] = sum_of(a[i], b[i]);
+}
+
+template <class T>
 void add_chunk(Operand a, Operand b, Range elements, T* sums) {
   constexpr Index block_size = block_bytes / sizeof(T);
   alignas(64) T a_room[block_size];
@@ -18,10 +23,7 @@ void add_chunk(Operand a, Operand b, Range elements, T* sums) {
     const Range block{first, std::min(first + block_size, elements.end)};
     const T* x = exact::elements_as(a, block, a_room);
     const T* y = exact::elements_as(b, block, b_room);
-    vectorised([x, y, z = sums + first, count = block.size()](auto) {
-#pragma omp simd
-      for (Index i = 0; i < count; ++i) z[i] = sum_of(x[i], y[i]);
-    });
+    vectorised([&](auto) { add_block(x, y, block.size(), sums + first); });
   }
 }
 

@@ -66,9 +66,39 @@ void drain(double* values, Index count, std::int32_t peak, exact::Accumulator& t
   });
 }
 
+// The finite values are below 2 to this power.
+int limit_exponent_of(const float* values, Index count) {
+  std::int32_t peak = 0;
+  for (Index i = 0; i < count; ++i) peak = std::max(peak, bits_as<std::int32_t>(values[i]) & 0x7fffffff);
+  return (peak >> 23) - 126;
+}
+
+// Adds the block without storing its products, or adds nothing if two cuts leave anything over, as they do of a
+// product that is not finite.
+bool add_in_one_sweep(const float* a, const float* b, Index count, exact::Accumulator& total) {
+  bool whole = false;
+  vectorised([&](auto) {
+    const int limit_exponent = limit_exponent_of(a, count) + limit_exponent_of(b, count);
+    Cut upper(limit_exponent - piece_bits + 1);
+    Cut lower(limit_exponent - 2 * piece_bits + 1);
+    std::uint64_t left = 0;
+    for (Index i = 0; i < count; ++i) {
+      left |= bits_as<std::uint64_t>(lower.take(upper.take(static_cast<double>(a[i]) * b[i])));
+    }
+    whole = left << 1 == 0;
+    if (!whole) return;
+    upper.flush(count, total);
+    lower.flush(count, total);
+  });
+  return whole;
+}
+
 template <class A, class B>
 void add_float_block(const A* a, const B* b, Index count, exact::Accumulator& total) {
   using Product = FloatProduct<A, B>;
+  if constexpr (!Product::has_error) {
+    if (add_in_one_sweep(a, b, count, total)) return;
+  }
   alignas(64) double rounded[block_size];
   alignas(64) double errors[block_size];
   std::int32_t peak = 0;
@@ -124,13 +154,18 @@ exact::Accumulator sum_of_products(Operand a, Operand b, Range elements) {
   return total;
 }
 
+// Float16 is widened once, rather than in each sweep.
+template <class T>
+using Native = std::conditional_t<std::is_same_v<T, Half>, float, T>;
+
 }  // namespace
 
 void accumulate(const Cpu& cpu, Operand a, Operand b, Index count, std::int64_t* limbs) {
   std::vector<exact::Accumulator> parts(cpu.threads());
   with_working_types(a, b, [&]<class A, class B>(A, B, Operand x, Operand y) {
-    parallel_for(cpu.threads(), count, chunk_size,
-                 [&](Range chunk, int thread) { exact::merge(parts[thread], sum_of_products<A, B>(x, y, chunk)); });
+    parallel_for(cpu.threads(), count, chunk_size, [&](Range chunk, int thread) {
+      exact::merge(parts[thread], sum_of_products<Native<A>, Native<B>>(x, y, chunk));
+    });
   });
   exact::Accumulator total = exact::from_limbs({limbs, exact::limb_count});
   for (const exact::Accumulator& part : parts) exact::merge(total, part);

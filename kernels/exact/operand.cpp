@@ -6,12 +6,8 @@ namespace rankfold::exact {
 namespace {
 
 template <class To, class From>
-void widen(const From* values, Index count, To* wide) {
-  vectorised([&](auto) {
-    const Index n = count;
-#pragma omp simd
-    for (Index i = 0; i < n; ++i) wide[i] = widened<To>(values[i]);
-  });
+void widen(const From* values, Index count, To* __restrict wide) {
+  for (Index i = 0; i < count; ++i) wide[i] = widened<To>(values[i]);
 }
 
 }  // namespace
@@ -26,7 +22,7 @@ const void* elements_as(DType dtype, Operand operand, Range elements, void* room
   visit(dtype, [&]<class To>(To) {
     visit(operand.dtype, [&]<class From>(From) {
       if constexpr (promotes_to<From, To> && !std::is_same_v<From, To>) {
-        widen(static_cast<const From*>(first), elements.size(), static_cast<To*>(room));
+        vectorised([&](auto) { widen(static_cast<const From*>(first), elements.size(), static_cast<To*>(room)); });
       }
     });
   });

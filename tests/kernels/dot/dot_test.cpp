@@ -141,6 +141,19 @@ TEST_P(Dot, AnyMagnitudeAndSpread) {
   }
 }
 
+TEST_P(Dot, OneStrangerAmongOrdinaryValues) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  for (const float stranger : {1e-45F, -1e-20F, 3e38F, infinity, -infinity, quiet_nan<float>()}) {
+    for (const float partner : {0.0F, 1e-45F, 1.1F}) {
+      std::vector a(3000, 0.7F);
+      std::vector b(3000, -1.3F);
+      a[1234] = stranger;
+      b[1234] = partner;
+      EXPECT_EQ(computed(array_of(a), array_of(b)), reference(array_of(a), array_of(b))) << stranger << " " << partner;
+    }
+  }
+}
+
 TEST_P(Dot, WideIntegersOfEverySizeWithFloats) {
   std::mt19937_64 random(4);
   std::vector<std::int64_t> integers{(Index{1} << 53) - 1, Index{1} << 53, (Index{1} << 53) + 1, -(Index{1} << 53) - 1};
