@@ -43,6 +43,11 @@ target_link_libraries(rankfold_pipeline PRIVATE nlohmann_json::nlohmann_json Boo
 rankfold_layer(commands src/commands pipeline kernels)
 target_link_libraries(rankfold_commands PRIVATE Boost::program_options)
 
+# These layers run once a tile at most, and take much longer to compile at -O3.
+foreach(layer comm pipeline commands)
+  target_compile_options(rankfold_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 add_executable(rankfold src/main.cpp)
 target_link_libraries(rankfold PRIVATE rankfold_commands)
 target_compile_definitions(rankfold PRIVATE RANKFOLD_VERSION="${PROJECT_VERSION}")

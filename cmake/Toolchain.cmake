@@ -30,8 +30,8 @@ if(RANKFOLD_WITH_CUDA)
   # CMake before 3.25.2 does not know nvcc's flag for C++20.
   set(cuda_flags -std=c++20 --fmad=false --expt-relaxed-constexpr --extended-lambda)
   set(CMAKE_CUDA_STANDARD_DEFAULT "")
-  # nvcc cannot evaluate fmt's compile-time checks of format strings.
-  list(APPEND cuda_flags -DFMT_CONSTEVAL=)
+  # fmt 9 turns constexpr off for nvcc, and then its checks of format strings do not compile.
+  list(APPEND cuda_flags -DFMT_USE_CONSTEXPR=1)
   list(TRANSFORM host_flags PREPEND -Xcompiler= OUTPUT_VARIABLE forwarded_flags)
   if(RANKFOLD_WERROR)
     list(APPEND cuda_flags --Werror=all-warnings)

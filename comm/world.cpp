@@ -1,1 +1,169 @@
-#include "comm/reduction.hpp"
+#include "comm/world.hpp"
+
+#include <bit>
+#include <limits>
+#include <numeric>
+
+#include "comm/launch.hpp"
+#include "comm/mpi.hpp"
+#include "core/stopwatch.hpp"
+
+namespace rankfold::comm {
+namespace {
+
+constexpr int alarm_tag = 1;
+constexpr Index all_is_well = std::numeric_limits<Index>::max();
+
+/// The least of these wins a meeting: any failure before a stop, and then the lowest rank.
+Index precedence(const Error& error, int rank) { return Index{error.status() == Status::stopped} << 32 | rank; }
+
+SharedError broadcast_error(const Error* own, int sender, MPI_Comm communicator) {
+  std::string message = own ? own->what() : "";
+  int header[2] = {own ? static_cast<int>(own->status()) : 0, static_cast<int>(message.size())};
+  MPI_Bcast(header, 2, MPI_INT, sender, communicator);
+  message.resize(header[1]);
+  MPI_Bcast(message.data(), header[1], MPI_CHAR, sender, communicator);
+  return {static_cast<Status>(header[0]), message};
+}
+
+std::string host_name() {
+  char name[MPI_MAX_PROCESSOR_NAME];
+  int length = 0;
+  MPI_Get_processor_name(name, &length);
+  return {name, static_cast<std::size_t>(length)};
+}
+
+}  // namespace
+
+World::World() {
+  if (may_have_peers()) {
+    mpi_ = std::make_unique<Mpi>();
+    MPI_Comm_rank(mpi_->control, &rank_);
+    MPI_Comm_size(mpi_->control, &size_);
+    MPI_Comm host = MPI_COMM_NULL;
+    MPI_Comm_split_type(mpi_->control, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &rank_on_host_);
+    MPI_Comm_size(host, &ranks_on_host_);
+    host_ = rank_;
+    MPI_Bcast(&host_, 1, MPI_INT, 0, host);
+    MPI_Comm_free(&host);
+  }
+  if (size_ == 1) refuse_separate_worlds();
+}
+
+World::~World() = default;
+
+void World::together(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const SharedError&) {
+    throw;
+  } catch (const std::exception&) {
+    Error own = current_error();
+    if (size_ == 1) throw SharedError(own.status(), own.what());
+    // Rank 0 did not fail, so the cause may be particular to this host.
+    if (!leads() && spans_hosts() && own.status() != Status::stopped) {
+      own = Error(own.status(), fmt::format("{} (rank {} on {})", own.what(), rank_, host_name()));
+    }
+    hold_meeting(&own);
+  }
+  meet();
+}
+
+bool World::alarmed() {
+  if (size_ == 1 || alarm_raised_) return alarm_raised_;
+  const std::unique_lock lock(mpi_->turn, std::try_to_lock);
+  int waiting = 0;
+  if (lock) MPI_Iprobe(MPI_ANY_SOURCE, alarm_tag, mpi_->control, &waiting, MPI_STATUS_IGNORE);
+  if (waiting) raise_alarm();
+  return alarm_raised_;
+}
+
+// Each rank passes the alarm once to the ranks 1, 2, 4... after it. So it reaches all in log2(size) steps, and each
+// knows just which messages to collect afterwards.
+void World::raise_alarm() {
+  if (std::exchange(alarm_raised_, true)) return;
+  for (int distance = 1; distance < size_; distance *= 2) {
+    MPI_Isend(nullptr, 0, MPI_BYTE, (rank_ + distance) % size_, alarm_tag, mpi_->control,
+              &mpi_->alarms_sent.emplace_back());
+  }
+}
+
+void World::clear_alarm() {
+  raise_alarm();
+  for (int distance = 1; distance < size_; distance *= 2) {
+    MPI_Recv(nullptr, 0, MPI_BYTE, (rank_ - distance + size_) % size_, alarm_tag, mpi_->control, MPI_STATUS_IGNORE);
+  }
+  MPI_Waitall(static_cast<int>(mpi_->alarms_sent.size()), mpi_->alarms_sent.data(), MPI_STATUSES_IGNORE);
+  mpi_->alarms_sent.clear();
+  alarm_raised_ = false;
+}
+
+void World::hold_meeting(const Error* own) {
+  if (own) raise_alarm();
+  Index winner = own ? precedence(*own, rank_) : all_is_well;
+  MPI_Request meeting = MPI_REQUEST_NULL;
+  MPI_Iallreduce(MPI_IN_PLACE, &winner, 1, MPI_INT64_T, MPI_MIN, mpi_->control, &meeting);
+
+  // Higher ranks wait longer, so that when many have failed only one speaks.
+  const bool failed = own && own->status() != Status::stopped;
+  const double patience = patience_seconds() + 2 * std::bit_width(static_cast<unsigned>(rank_));
+  const Stopwatch waiting;
+  for (int complete = 0; MPI_Test(&meeting, &complete, MPI_STATUS_IGNORE), !complete;) {
+    if (failed && waiting.seconds() > patience) {
+      report(*own);
+      MPI_Abort(MPI_COMM_WORLD, static_cast<int>(own->status()));
+    }
+    alarmed();  // to pass it on
+    pause_after(waiting.seconds());
+  }
+  if (winner == all_is_well) return;
+  clear_alarm();
+  throw broadcast_error(own, static_cast<int>(winner & 0xffffffff), mpi_->control);
+}
+
+void World::meet() {
+  if (size_ > 1) hold_meeting(nullptr);
+}
+
+Index World::least(Index value) {
+  meet();
+  if (size_ > 1) MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, mpi_->data);
+  return value;
+}
+
+std::vector<Index> World::broadcast(std::vector<Index> values) {
+  if (size_ == 1) return values;
+  meet();
+  int count = static_cast<int>(values.size());
+  MPI_Bcast(&count, 1, MPI_INT, 0, mpi_->data);
+  values.resize(count);
+  MPI_Bcast(values.data(), count, MPI_INT64_T, 0, mpi_->data);
+  return values;
+}
+
+std::vector<std::string> World::gather(const std::string& text) {
+  if (size_ == 1) return {text};
+  meet();
+  const int length = static_cast<int>(text.size());
+  std::vector<int> lengths(size_);
+  MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, mpi_->data);
+  std::vector<int> starts(size_ + 1);
+  std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
+  std::string joined(starts.back(), '\0');
+  MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR, mpi_->data);
+  std::vector<std::string> texts(size_);
+  for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(starts[rank], lengths[rank]);
+  return texts;
+}
+
+std::vector<std::string> World::gather_on_host(const std::string& text) {
+  const std::string host = fmt::format("{}:", host_);
+  std::vector<std::string> texts;
+  for (const std::string& tagged : gather(host + text)) {
+    if (tagged.starts_with(host)) texts.push_back(tagged.substr(host.size()));
+  }
+  return texts;
+}
+
+}  // namespace rankfold::comm

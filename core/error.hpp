@@ -36,4 +36,10 @@ class RunError : public Error {
       : Error(Status::failed, fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
+/// The exception being handled, as an Error.
+Error current_error();
+
+/// Prints to standard error.
+void report(const Error& error);
+
 }  // namespace rankfold

@@ -9,6 +9,8 @@
 
 namespace rankfold::commands {
 
+class Session;
+
 struct Option {
   /// Without the dashes. The option "output" is also -o.
   std::string name;
@@ -36,10 +38,14 @@ struct Command {
   std::string example;
   /// Checks the options and opens no file, so that a batch can check every line before it runs the first.
   std::function<Task(const Arguments&)> prepare;
+  /// Instead of `prepare`, for a command that is not one job.
+  std::function<void(Session&, const Arguments&)> drive;
 };
 
 Command add_command();
+Command batch_command();
 Command denoise_command();
+Command doctor_command();
 Command dot_command();
 Command generate_command();
 Command histogram_command();

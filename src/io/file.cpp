@@ -92,8 +92,12 @@ void File::write(Index offset, const void* source, Index bytes) const {
   }
 }
 
-void File::reserve(Index bytes) const {
+void File::truncate(Index bytes) const {
   if (ftruncate(descriptor_, bytes) != 0) fail_writing(name_);
+}
+
+void File::reserve(Index bytes) const {
+  truncate(bytes);
   if (bytes > 0 && fallocate(descriptor_, 0, 0, bytes) != 0 && (errno == ENOSPC || errno == EDQUOT)) {
     fail_writing(name_);
   }

@@ -32,6 +32,7 @@ class File {
 
   void write(Index offset, const void* source, Index bytes) const;
   void write(Index offset, std::string_view text) const { write(offset, text.data(), std::ssize(text)); }
+  void truncate(Index bytes) const;
   /// Sets the size, and claims the disk space now where the file system can.
   void reserve(Index bytes) const;
   /// Returns once what was written would survive a power cut.

@@ -28,6 +28,8 @@ Json encode(const std::vector<double>& values) {
 
 }  // namespace
 
+void Summary::set(std::string key, const Value& value) { fields_.emplace_back(std::move(key), value); }
+
 std::string Summary::json() const {
   Json object = Json::object();
   for (const auto& [key, value] : fields_) {

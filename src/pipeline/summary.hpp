@@ -18,7 +18,7 @@ class Summary {
 
   /// Sets a JSON key. A slash nests: "reverse/mean" is `mean` in the object `reverse`, and "bands/0/name" is `name` in
   /// the first object of the list `bands`.
-  void set(std::string key, Value value) { fields_.emplace_back(std::move(key), std::move(value)); }
+  void set(std::string key, const Value& value);
 
   /// Adds a line to the text.
   template <class... Args>

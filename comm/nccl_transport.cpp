@@ -1,0 +1,118 @@
+#include <nccl.h>
+
+#include <cstring>
+
+#include "comm/launch.hpp"
+#include "comm/mpi.hpp"
+#include "comm/transport.hpp"
+#include "core/cuda.hpp"
+#include "core/shared_library.hpp"
+#include "core/stopwatch.hpp"
+
+namespace rankfold::comm {
+namespace {
+
+// Connecting a large world takes far longer than any one transfer.
+constexpr double deadline_in_patiences = 4;
+
+#define RANKFOLD_NCCL_FUNCTION(name) decltype(::name)* name = library.function<decltype(::name)>(#name)
+
+struct Nccl {
+  SharedLibrary library{"libnccl.so.2"};
+  RANKFOLD_NCCL_FUNCTION(ncclAllReduce);
+  RANKFOLD_NCCL_FUNCTION(ncclBroadcast);
+  RANKFOLD_NCCL_FUNCTION(ncclCommAbort);
+  RANKFOLD_NCCL_FUNCTION(ncclCommGetAsyncError);
+  RANKFOLD_NCCL_FUNCTION(ncclCommInitRankConfig);
+  RANKFOLD_NCCL_FUNCTION(ncclGetErrorString);
+  RANKFOLD_NCCL_FUNCTION(ncclGetUniqueId);
+  RANKFOLD_NCCL_FUNCTION(ncclRecv);
+  RANKFOLD_NCCL_FUNCTION(ncclSend);
+};
+
+const Nccl& nccl() {
+  static const Nccl functions;
+  return functions;
+}
+
+/// NCCL has no time-out, and may never notice a lost peer. So the communicator does not block, and is polled.
+class NcclTransport final : public Transport {
+ public:
+  NcclTransport(World& world, const Gpu& gpu) : Transport(world, gpu), stream_(gpu.stream()) {}
+
+  // Unlike destroying, aborting never waits for a peer. Every operation is complete by now, or has failed.
+  ~NcclTransport() override { disconnect(); }
+
+ private:
+  void disconnect() {
+    if (communicator_) nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
+  }
+
+  [[noreturn]] void fail(const std::string& cause) {
+    disconnect();  // ends its kernels, for which freeing GPU memory would wait
+    throw RunError("NCCL failed: {}; NCCL_DEBUG=WARN says more, and --comm mpi does without it", cause);
+  }
+
+  /// Waits for the call that returned `result`, and for the work that it put on the stream.
+  void finish(ncclResult_t result) {
+    const double deadline = deadline_in_patiences * patience_seconds();
+    const Stopwatch waiting;
+    while (true) {
+      if (result != ncclSuccess && result != ncclInProgress) fail(nccl().ncclGetErrorString(result));
+      if (result == ncclSuccess && cudaStreamQuery(stream_) != cudaErrorNotReady) return device_.synchronize();
+      if (waiting.seconds() > deadline) fail(fmt::format("no answer from another rank in {} s", deadline));
+      pause_after(waiting.seconds());
+      nccl().ncclCommGetAsyncError(communicator_, &result);
+    }
+  }
+
+  void connect() override {
+    if (communicator_) return;
+    ncclUniqueId id{};
+    if (world_.leads()) finish(nccl().ncclGetUniqueId(&id));
+    world_.meet();
+    MPI_Bcast(&id, sizeof(id), MPI_BYTE, 0, world_.mpi().data);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    finish(nccl().ncclCommInitRankConfig(&communicator_, world_.size(), id, world_.rank(), &config));
+  }
+
+  void all_reduce(std::int64_t* values, Index count, Reduction reduction) override {
+    const ncclRedOp_t operation = reduction == Reduction::sum   ? ncclSum
+                                  : reduction == Reduction::min ? ncclMin
+                                                                : ncclMax;
+    finish(nccl().ncclAllReduce(values, values, count, ncclInt64, operation, communicator_, stream_));
+  }
+
+  void send(const std::byte* data, Index bytes, int receiver) override {
+    finish(nccl().ncclSend(data, bytes, ncclUint8, receiver, communicator_, stream_));
+  }
+
+  void receive(std::byte* data, Index bytes, int sender) override {
+    finish(nccl().ncclRecv(data, bytes, ncclUint8, sender, communicator_, stream_));
+  }
+
+  void broadcast_from_leader(std::byte* data, Index bytes) override {
+    finish(nccl().ncclBroadcast(data, data, bytes, ncclUint8, 0, communicator_, stream_));
+  }
+
+  cudaStream_t stream_;
+  ncclComm_t communicator_ = nullptr;
+};
+
+}  // namespace
+
+std::string why_no_nccl() {
+  try {
+    nccl();
+    return {};
+  } catch (const RunError& error) {
+    return error.what();
+  }
+}
+
+std::unique_ptr<Transport> nccl_transport(World& world, const Gpu& gpu) {
+  return std::make_unique<NcclTransport>(world, gpu);
+}
+
+}  // namespace rankfold::comm

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/index.hpp"
+
+namespace rankfold::comm {
+
+struct Mpi;
+
+/// An error that every rank has learned of, and is throwing.
+class SharedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The ranks of one launch, or a lone process, which never starts MPI.
+///
+/// A failure on any rank ends them all with one message. Every collective begins with a meeting, and a rank that fails
+/// goes to the next meeting with its error, which all then throw. It also raises an alarm, which brings busy ranks to
+/// that meeting early.
+class World {
+ public:
+  World();
+  ~World();
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  bool leads() const { return rank_ == 0; }
+  int rank_on_host() const { return rank_on_host_; }
+  int ranks_on_host() const { return ranks_on_host_; }
+  bool spans_hosts() const { return ranks_on_host_ < size_; }
+
+  /// Collective. Runs `work`; if it throws on any rank, every rank throws the same SharedError.
+  void together(const std::function<void()>& work);
+  /// Whether another rank has failed or stopped, so that this one should `meet`. It does not wait.
+  bool alarmed();
+
+  /// Collective. Waits for every rank, however slow.
+  void meet();
+  /// Collective.
+  Index least(Index value);
+  /// Collective. Rank 0's values.
+  std::vector<Index> broadcast(std::vector<Index> values);
+  /// Collective. Each rank's text, in rank order.
+  std::vector<std::string> gather(const std::string& text);
+  /// Collective. The texts of the ranks on this host.
+  std::vector<std::string> gather_on_host(const std::string& text);
+
+  /// For the rest of comm/. A lone process has none.
+  Mpi& mpi() const { return *mpi_; }
+
+ private:
+  /// Meets the other ranks, bringing `own` error if there is one, and throws if any rank brought one.
+  void hold_meeting(const Error* own);
+  void raise_alarm();
+  void clear_alarm();
+
+  std::unique_ptr<Mpi> mpi_;
+  int rank_ = 0;
+  int size_ = 1;
+  int host_ = 0;  ///< the lowest rank on this host
+  int rank_on_host_ = 0;
+  int ranks_on_host_ = 1;
+  bool alarm_raised_ = false;
+};
+
+}  // namespace rankfold::comm

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/device.hpp"
+#include "core/shape.hpp"
+
+namespace rankfold {
+
+/// Reads or writes under way. Destroying it waits for them, since they use their owner's buffers.
+class Transfer {
+ public:
+  Transfer() = default;
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer();
+
+  /// Waits for all of them, and throws the failure of the earliest that failed.
+  void wait();
+
+ private:
+  friend class Workers;
+  std::deque<std::future<void>> pieces_;
+};
+
+/// Threads that move rectangles between files and a device, in pieces. Each has one lane, so that little memory is
+/// pinned, and one's file access overlaps another's copy.
+class Workers {
+ public:
+  using Reader = std::function<void(const Rectangle& piece, std::byte* host_destination)>;
+  using Writer = std::function<void(const Rectangle& piece, const std::byte* host_source)>;
+
+  Workers(const Device& device, int threads, Index piece_bytes);
+  ~Workers();
+
+  /// Starts reading `part`, whose elements are `width` bytes each, as part of `transfer`.
+  void read(Transfer& transfer, const Rectangle& part, Index width, std::byte* destination, const Reader& reader);
+  void write(Transfer& transfer, const Rectangle& part, Index width, const std::byte* source, const Writer& writer);
+
+ private:
+  using Move = std::function<void(Lane& lane, const Rectangle& piece, Index offset, Index bytes)>;
+
+  void submit(Transfer& transfer, const Rectangle& part, Index width, const Move& move);
+  void serve();
+
+  const Device& device_;
+  std::size_t most_threads_;
+  Index piece_bytes_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::packaged_task<void(std::unique_ptr<Lane>&)>> queue_;
+  bool closing_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace rankfold
