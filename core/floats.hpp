@@ -62,7 +62,8 @@ struct Half {
     const std::uint32_t is_subnormal = magnitude < 113U << 23 ? ~0U : 0U;
     const std::uint32_t rounded = (subnormal & is_subnormal) | (normal & ~is_subnormal);
     const std::uint32_t result = (rounded < 0x7c00U ? rounded : 0x7c00U) | (word >> 16 & 0x8000U);
-    return {static_cast<std::uint16_t>(magnitude > 0x7f800000U ? 0x7e00U : result)};
+    const std::uint32_t is_nan = magnitude > 0x7f800000U ? ~0U : 0U;
+    return {static_cast<std::uint16_t>((0x7e00U & is_nan) | (result & ~is_nan))};
   }
 };
 
