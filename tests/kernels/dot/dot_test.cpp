@@ -175,6 +175,16 @@ TEST_P(Dot, PartialSumsOfExtremeValuesDoNotOverflow) {
   EXPECT_EQ(value(under_two, array_of(std::vector(count, -1.0))), (0x1p-52 - 2) * count);
 }
 
+TEST_P(Dot, CountsTwoToThe29Ones) {
+  const Buffer values(device(), std::vector(1 << 24, 1.0F));
+  const Operand tile{values.data(), DType::float32};
+  auto limbs = Buffer<std::int64_t>::zeros(device(), exact::limb_count);
+  for (Index done = 0; done < 1 << 29; done += values.size()) {
+    dispatch(device(), [&](const auto& on) { accumulate(on, tile, tile, values.size(), limbs.data()); });
+  }
+  EXPECT_EQ(exact::to_double(exact::from_limbs(limbs.download())), 536870912);
+}
+
 TEST_P(Dot, WithOnesIsASum) {
   std::mt19937_64 random(5);
   for (const DType dtype : all_dtypes) {
