@@ -1,0 +1,79 @@
+#include <cub/device/device_histogram.cuh>
+
+#include "bench/harness.hpp"
+#include "kernels/histogram/histogram.hpp"
+
+namespace rankfold::bench {
+namespace {
+
+/// Checks the GPU's counts against the CPU's on the first values, and their total on all, and then times it.
+template <class T>
+void measure(const Bench& bench, const std::string& name, const Buffer<T>& values, const histogram::Binning& binning) {
+  const Gpu& gpu = bench.gpu();
+  const auto count = [&](Index size, Buffer<Index>& counts) {
+    histogram::count(gpu, values.data(), dtype_of<T>, size, binning, counts.data());
+  };
+  std::vector<T> sample(4 * mebibyte);
+  gpu.download(sample.data(), values.data(), std::ssize(sample) * Index{sizeof(T)});
+  std::vector<Index> expected(binning.slots());
+  histogram::count(Cpu(gpu.threads()), sample.data(), dtype_of<T>, std::ssize(sample), binning, expected.data());
+  auto counts = Buffer<Index>::zeros(gpu, binning.slots());
+  count(std::ssize(sample), counts);
+  verify(counts.download() == expected, name);
+  count(values.size(), counts);
+  Index total = 0;
+  for (const Index in_slot : counts.download()) total += in_slot;
+  verify(total == values.size() + std::ssize(sample), name);
+
+  bench.time(name, "rankfold", {static_cast<double>(values.bytes()), "GB/s"}, [&] { count(values.size(), counts); });
+}
+
+template <class T, class Level>
+void measure_cub(const Bench& bench, const std::string& name, const Buffer<T>& values, int bins, Level lo, Level hi) {
+  Buffer<int> counts(bench.gpu(), bins);
+  std::size_t bytes = 0;
+  const auto launch = [&](void* scratch) {
+    check_cuda(cub::DeviceHistogram::HistogramEven(scratch, bytes, values.data(), counts.data(), bins + 1, lo, hi,
+                                                   static_cast<int>(values.size()), bench.gpu().stream()),
+               "CUB");
+  };
+  launch(nullptr);
+  Buffer<std::byte> scratch(bench.gpu(), static_cast<Index>(bytes));
+  bench.time(name, "CUB", {static_cast<double>(values.bytes()), "GB/s"}, [&] { launch(scratch.data()); });
+}
+
+void measure_bytes(const Bench& bench, bool equal) {
+  const std::string name = equal ? "histogram: 1 GiB of bytes, all equal" : "histogram: 1 GiB of bytes, uniform";
+  if (!bench.wants(name)) return;
+  const auto values = tabulate<std::uint8_t>(bench.gpu(), gibibyte,
+                                             [equal] __device__(Index i) { return equal ? 7 : random_bits(1, i); });
+  measure(bench, name, values, {0, 256, 256});
+  measure_cub(bench, name, values, 256, 0, 256);
+}
+
+/// Nine tenths of skewed values are equal.
+template <class T>
+void measure_floats(const Bench& bench, int bins, bool skewed) {
+  const std::string name = "histogram: 1 GiB of " + std::string(name_of(dtype_of<T>)) + ", " + std::to_string(bins) +
+                           " bins, " + (skewed ? "skewed" : "uniform");
+  if (!bench.wants(name)) return;
+  const auto values = tabulate<T>(bench.gpu(), gibibyte / sizeof(T), [skewed] __device__(Index i) {
+    return skewed && random_uniform(2, i) < 0.9 ? 0.5 : random_uniform(1, i);
+  });
+  measure(bench, name, values, {0, 1, bins});
+  if constexpr (sizeof(T) == 4) {
+    if (bins <= 4096) measure_cub(bench, name, values, bins, 0.0F, 1.0F);
+  }
+}
+
+}  // namespace
+
+void run(const Bench& bench) {
+  for (const bool equal : {false, true}) measure_bytes(bench, equal);
+  for (const int bins : {256, 4096, 50000, 1 << 20, 1 << 24}) {
+    for (const bool skewed : {false, true}) measure_floats<float>(bench, bins, skewed);
+  }
+  measure_floats<double>(bench, 1000, false);
+}
+
+}  // namespace rankfold::bench

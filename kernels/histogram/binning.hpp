@@ -1,0 +1,91 @@
+#pragma once
+
+// The arithmetic of `histogram`, for the host and the device.
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "core/floats.hpp"
+
+namespace rankfold::histogram {
+
+inline constexpr Index most_bins = Index{1} << 24;
+
+/// NumPy's equal bins. Each holds its lower edge, and the last its upper edge too. Values are counted in slots: one
+/// for each bin, and then `below`, `above` and `nan`.
+struct Binning {
+  double lo;
+  double hi;
+  int bins;
+  double width;
+  double inverse_width;
+
+  Binning(double low, double high, Index bin_count)
+      : lo(low), hi(high), bins(static_cast<int>(bin_count)), width((hi - lo) / bins), inverse_width(1 / width) {}
+
+  RANKFOLD_HD int below() const { return bins; }
+  RANKFOLD_HD int above() const { return bins + 1; }
+  RANKFOLD_HD int nan() const { return bins + 2; }
+  RANKFOLD_HD int slots() const { return bins + 3; }
+
+  /// Adding zero turns -0 into +0.
+  double edge(Index i) const { return (i == bins ? hi : static_cast<double>(i) * width + lo) + 0.0; }
+
+  /// Whether the width is a normal number and the edges increase, as `slot` needs.
+  bool usable() const;
+
+  /// Has no branch, so skewed data costs no more than uniform.
+  ///
+  /// Let j be x's position in bins, plus 0.4, rounded. Before rounding, edge j - 1 lies below x, and edge j + 1 at
+  /// least 0.9 bins above it. It could round down to x only if doubles were 1.8 bins apart there, and then edge j
+  /// would round to x too, which `usable` rules out. So one comparison, with edge j, decides.
+  RANKFOLD_HD int slot(double x) const {
+    constexpr double rounder = 0x1.8p52;  // the sum with it is a whole number, held in its low bits
+    const double rounded = ((x - lo) * inverse_width + 0.4) + rounder;
+    const auto j = static_cast<std::uint32_t>(bits_as<std::uint64_t>(rounded));
+    const auto bin = static_cast<int>(j - (x < (rounded - rounder) * width + lo ? 1 : 0));
+    const int inside = bin < bins ? bin : bins - 1;
+    const int not_below = x <= hi ? inside : above();
+    const int not_nan = x < lo ? below() : not_below;
+    return x != x ? nan() : not_nan;  // NOLINT(misc-redundant-expression): the test for NaN
+  }
+};
+
+/// The least and the greatest finite value of type T among those added.
+template <class T>
+struct Extent {
+  using Value = std::conditional_t<std::is_same_v<T, Half>, float, T>;
+  static constexpr Value largest = std::numeric_limits<Value>::max();
+  static constexpr Value lowest = std::numeric_limits<Value>::lowest();
+
+  Value least = largest;
+  Value greatest = lowest;
+
+  RANKFOLD_HD static bool at_least(Value a, Value b) { return a >= b; }
+
+  // Comparisons with NaN are false, and each infinity could win only one of the two.
+  RANKFOLD_HD static Value lower(Value so_far, T element) {
+    const auto value = static_cast<Value>(element);
+    const Value finite = at_least(value, lowest) ? value : largest;
+    return finite < so_far ? finite : so_far;
+  }
+
+  RANKFOLD_HD static Value higher(Value so_far, T element) {
+    const auto value = static_cast<Value>(element);
+    const Value finite = at_least(largest, value) ? value : lowest;
+    return finite > so_far ? finite : so_far;
+  }
+
+  RANKFOLD_HD void add(T element) {
+    least = lower(least, element);
+    greatest = higher(greatest, element);
+  }
+
+  RANKFOLD_HD bool empty() const { return least > greatest; }
+  RANKFOLD_HD std::int64_t least_key() const { return ordered_key(static_cast<double>(least)); }
+  /// Of the negated value, so that both keys merge by a minimum.
+  RANKFOLD_HD std::int64_t greatest_key() const { return ordered_key(-static_cast<double>(greatest)); }
+};
+
+}  // namespace rankfold::histogram
