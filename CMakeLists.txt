@@ -35,7 +35,7 @@ include(cmake/Nccl.cmake)
 rankfold_kernel_layers()
 
 rankfold_layer(io src/io core)
-include(cmake/OptionalFormats.cmake OPTIONAL)
+include(cmake/OptionalFormats.cmake)
 
 rankfold_layer(pipeline src/pipeline io comm)
 target_link_libraries(rankfold_pipeline PRIVATE nlohmann_json::nlohmann_json Boost::headers)
@@ -51,6 +51,8 @@ endforeach()
 add_executable(rankfold src/main.cpp)
 target_link_libraries(rankfold PRIVATE rankfold_commands)
 target_compile_definitions(rankfold PRIVATE RANKFOLD_VERSION="${PROJECT_VERSION}")
+
+include(cmake/Install.cmake)
 
 if(RANKFOLD_TESTS)
   enable_testing()

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# One command that survives pre-emption and the time limit, by saving its progress and queueing itself again:
+#   sbatch jobs/preemptible.sbatch denoise signals.npy -o clean.npy
+# A requeued job keeps its number and starts again from the top, so it finds its checkpoint.
+#SBATCH --job-name=rankfold
+#SBATCH --nodes=2
+#SBATCH --gpus-per-node=4
+#SBATCH --ntasks-per-node=4
+#SBATCH --cpus-per-task=12
+#SBATCH --time=04:00:00
+#SBATCH --signal=USR1@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -euo pipefail
+
+launch=${RANKFOLD_LAUNCH:-$(command -v rankfold-launch || echo jobs/launch)}
+checkpoint=${RANKFOLD_CHECKPOINT:-rankfold-$SLURM_JOB_ID.checkpoint}
+
+status=0
+"$launch" "$@" --checkpoint "$checkpoint" || status=$?
+case $status in
+  0) rmdir --ignore-fail-on-non-empty "$checkpoint" ;;
+  75) exec scontrol requeue "$SLURM_JOB_ID" ;; # Slurm requeues a pre-empted job itself, but not one out of time
+esac
+exit "$status"
