@@ -58,6 +58,13 @@ Tally report(const Cpu& cpu, const Report<T>& job, Scratch) {
   return total;
 }
 
+template <class T>
+void count_bins(const Cpu&, const T* distances, Index count, double bins_per_unit, Index* counts) {
+  for (Index i = 0; i < count; ++i) {
+    if (std::isfinite(distances[i])) ++counts[static_cast<int>(distances[i] * bins_per_unit)];
+  }
+}
+
 template void search(const Cpu&, const Tree<float>&, const Queries<float>&, const Matching<float>&);
 template void search(const Cpu&, const Tree<double>&, const Queries<double>&, const Matching<double>&);
 template void clear(const Cpu&, Match<float>*, Index);
@@ -66,5 +73,7 @@ template void merge(const Cpu&, Match<float>*, const Match<float>*, Index);
 template void merge(const Cpu&, Match<double>*, const Match<double>*, Index);
 template Tally report(const Cpu&, const Report<float>&, Scratch);
 template Tally report(const Cpu&, const Report<double>&, Scratch);
+template void count_bins(const Cpu&, const float*, Index, double, Index*);
+template void count_bins(const Cpu&, const double*, Index, double, Index*);
 
 }  // namespace rankfold::nearest

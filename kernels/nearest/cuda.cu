@@ -48,6 +48,18 @@ __global__ void write_report(Report<T> job, Tally* total) {
   atomicMax(reinterpret_cast<long long*>(&total->greatest), bits_as<long long>(tally.greatest));
 }
 
+template <class T>
+__global__ void add_to_bins(const T* distances, Index count, double bins_per_unit, Index* counts) {
+  __shared__ unsigned block_counts[bin_count];
+  for (int bin = threadIdx.x; bin < bin_count; bin += block_threads) block_counts[bin] = 0;
+  __syncthreads();
+  for (Index i = thread_number(); i < count; i += gridDim.x * block_threads) {
+    if (std::isfinite(distances[i])) atomicAdd(&block_counts[static_cast<int>(distances[i] * bins_per_unit)], 1);
+  }
+  __syncthreads();
+  for (int bin = threadIdx.x; bin < bin_count; bin += block_threads) atomic_add(counts[bin], block_counts[bin]);
+}
+
 }  // namespace
 
 template <class T>
@@ -73,6 +85,12 @@ Tally report(const Gpu& gpu, const Report<T>& job, Scratch work) {
   return fetch(gpu, total);
 }
 
+template <class T>
+void count_bins(const Gpu& gpu, const T* distances, Index count, double bins_per_unit, Index* counts) {
+  launch(gpu, "counting distances", add_to_bins<T>, ceil_div(count, rows_per_reporting_thread), distances, count,
+         bins_per_unit, counts);
+}
+
 template void search(const Gpu&, const Tree<float>&, const Queries<float>&, const Matching<float>&);
 template void search(const Gpu&, const Tree<double>&, const Queries<double>&, const Matching<double>&);
 template void clear(const Gpu&, Match<float>*, Index);
@@ -81,5 +99,7 @@ template void merge(const Gpu&, Match<float>*, const Match<float>*, Index);
 template void merge(const Gpu&, Match<double>*, const Match<double>*, Index);
 template Tally report(const Gpu&, const Report<float>&, Scratch);
 template Tally report(const Gpu&, const Report<double>&, Scratch);
+template void count_bins(const Gpu&, const float*, Index, double, Index*);
+template void count_bins(const Gpu&, const double*, Index, double, Index*);
 
 }  // namespace rankfold::nearest

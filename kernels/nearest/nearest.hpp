@@ -73,4 +73,12 @@ Tally report(const Gpu& gpu, const Report<T>& job, Scratch work);
 
 inline constexpr Index report_work_bytes = device_alignment;
 
+inline constexpr int bin_count = 256;
+
+/// Adds each finite distance to `counts[floor(distance * bins_per_unit)]`, which must be among the first bin_count.
+template <class T>
+void count_bins(const Cpu& cpu, const T* distances, Index count, double bins_per_unit, Index* counts);
+template <class T>
+void count_bins(const Gpu& gpu, const T* distances, Index count, double bins_per_unit, Index* counts);
+
 }  // namespace rankfold::nearest

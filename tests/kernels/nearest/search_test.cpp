@@ -162,6 +162,19 @@ TEST_P(Nearest, GivesTheSameMatchesFromPiecesInAnyOrder) {
   }
 }
 
+TEST_P(Nearest, CountsFiniteDistancesInBins) {
+  std::vector<float> distances{infinity<float>, quiet_nan<float>()};
+  std::vector<Index> expected(bin_count);
+  for (int i = 0; i < 5000; ++i) {
+    distances.push_back(static_cast<float>(i % 512) / 8);
+    ++expected[i % 512 / 2];
+  }
+  const Buffer<float> on_device(device(), distances);
+  auto counts = Buffer<Index>::zeros(device(), bin_count);
+  dispatch(device(), [&](const auto& on) { count_bins(on, on_device.data(), on_device.size(), 4, counts.data()); });
+  EXPECT_EQ(counts.download(), expected);
+}
+
 /// Patches and strips of every size, place and tilt, seen from every distance, along and across the axis, where the
 /// bound is tightest. Returns how many got a cylinder.
 template <class T>
