@@ -1,0 +1,99 @@
+// Times `denoise` beside a device copy of the same signals. Some rows of each result are first held to the CPU's.
+
+#include <cstdio>
+#include <cstring>
+
+#include "bench/harness.hpp"
+#include "kernels/denoise/denoise.hpp"
+
+namespace rankfold::bench {
+namespace {
+
+using namespace denoise;
+
+/// About this many samples at each end of a result are checked.
+constexpr Index checked_samples = 1 << 18;
+
+struct Case {
+  std::string options;
+  Index rows;
+  Recipe recipe;
+};
+
+Case filtering(Index rows, Index samples, const std::string& wavelet = "db3") {
+  return {wavelet + " --drop d1,a",
+          rows,
+          {find_wavelet(wavelet), samples, 6, Boundary::circular, {}, LevelSet::up_to(1), true}};
+}
+
+Case thresholding(Index rows, Index samples, const std::string& wavelet = "db3", Rule rule = Rule::bayes) {
+  Recipe recipe{find_wavelet(wavelet), samples, 0, Boundary::symmetric, {rule}};
+  recipe.levels = default_levels(recipe);
+  return {wavelet + (rule == Rule::bayes ? " bayes" : " sure"), rows, recipe};
+}
+
+template <class Real>
+bool matches_cpu(const Gpu& gpu, const Recipe& recipe, const Real* input, const Real* output, Index rows) {
+  const Cpu cpu(gpu.threads());
+  std::vector<Real> signals(rows * recipe.samples);
+  std::vector<Real> found(signals.size());
+  std::vector<Real> expected(signals.size());
+  const Index bytes = signals.size() * sizeof(Real);
+  gpu.download(signals.data(), input, bytes);
+  gpu.download(found.data(), output, bytes);
+  Buffer<std::byte> scratch(cpu, scratch_bytes(cpu, recipe, dtype_of<Real>, rows));
+  std::int64_t invalid = 0;
+  apply(cpu, recipe, {signals.data(), dtype_of<Real>, rows, expected.data()}, &invalid, Scratch(scratch));
+  return std::memcmp(found.data(), expected.data(), bytes) == 0;
+}
+
+/// Slow waves with steps, and noise.
+template <class Real>
+struct Signal {
+  __device__ Real operator()(Index i) const {
+    return 5 * sinpi(static_cast<double>(i) / 300) + (i % 1009 < 400 ? 4 : 0) + random_normal(1, i);
+  }
+};
+
+template <class Real>
+void measure(const Bench& bench, const Case& job) {
+  const Recipe& recipe = job.recipe;
+  const std::string name = std::to_string(job.rows) + " x " + std::to_string(recipe.samples) + " " +
+                           std::string(name_of(dtype_of<Real>)) + " " + job.options;
+  if (!bench.wants(name)) return;
+  const Gpu& gpu = bench.gpu();
+  const auto input = tabulate<Real>(gpu, job.rows * recipe.samples, Signal<Real>{});
+  auto output = Buffer<Real>::zeros(gpu, input.size());
+  auto invalid = Buffer<std::int64_t>::zeros(gpu, 1);
+  Buffer<std::byte> scratch(gpu, scratch_bytes(gpu, recipe, dtype_of<Real>, job.rows));
+  const auto launch = [&] {
+    apply(gpu, recipe, {input.data(), dtype_of<Real>, job.rows, output.data()}, invalid.data(), Scratch(scratch));
+  };
+
+  launch();
+  const Index checked_rows = ceil_div(checked_samples, recipe.samples);
+  for (const Index first : {Index{0}, (job.rows - checked_rows) * recipe.samples}) {
+    verify(matches_cpu(gpu, recipe, input.data() + first, output.data() + first, checked_rows), name);
+  }
+  const Work work{2.0 * input.bytes(), "GB/s"};
+  const double seconds = bench.time(name, "rankfold", work, launch);
+  const double copy = bench.time(name, "copy", work, [&] { gpu.copy(output.data(), input.data(), input.bytes()); });
+  std::fprintf(stderr, "%s: %.2f times a copy\n", name.c_str(), seconds / copy);
+}
+
+}  // namespace
+
+void run(const Bench& bench) {
+  for (const Case& job : {filtering(160'000, 128), thresholding(16'384, 4096), thresholding(32, 1'000'000),
+                          filtering(40'000, 512, "sym8"), filtering(200'000, 100, "sym4"), filtering(40'000, 1000),
+                          filtering(32, 1'000'000), thresholding(160'000, 128), thresholding(40'000, 1000, "sym4"),
+                          thresholding(8192, 5000, "sym8"), thresholding(2000, 20'000), thresholding(1, 30'000'000),
+                          thresholding(8192, 4096, "db3", Rule::sure)}) {
+    measure<float>(bench, job);
+  }
+  for (const Case& job : {filtering(160'000, 128), thresholding(8192, 4096), thresholding(16, 1'000'000)}) {
+    measure<double>(bench, job);
+  }
+}
+
+}  // namespace rankfold::bench

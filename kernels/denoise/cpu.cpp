@@ -1,0 +1,238 @@
+// Each thread takes one long signal at a time, or a cache line's width of short ones side by side.
+
+#include <algorithm>
+#include <atomic>
+#include <functional>
+
+#include "core/parallel.hpp"
+#include "core/simd.hpp"
+#include "kernels/denoise/cpu_filters.hpp"
+#include "kernels/denoise/cpu_statistics.hpp"
+
+namespace rankfold::denoise {
+namespace {
+
+constexpr Index longest_side_by_side = 256;
+constexpr int side_by_side_bytes = 64;
+/// Threads take about this many samples at a time.
+constexpr Index samples_per_task = 1 << 17;
+
+/// Where a worker's arrays are in its part of the scratch memory, in values.
+struct Workspace {
+  std::array<Index, max_levels + 1> length{};
+  std::array<Index, max_levels + 1> detail{};
+  /// For the even levels and the odd ones.
+  std::array<Index, 2> approximation{};
+  /// One signal's band on its own, and room to rearrange it.
+  Index band = 0;
+  Index spare = 0;
+  Index size = 0;
+
+  Workspace(const Recipe& recipe, Index value_bytes, Index lanes) {
+    const Index slack = sum_block_bytes / value_bytes;
+    const auto take = [&](Index count) {
+      return std::exchange(size, size + round_up(count + 2 * slack, slack)) + slack;
+    };
+    const LevelSet needed = needed_details(recipe);
+    std::array<Index, 2> longest{};
+    for (int j = 0; j <= recipe.levels; ++j) {
+      length[j] = band_length(recipe, recipe.samples, j);
+      longest[j % 2] = std::max(longest[j % 2], length[j]);
+      if (needed.has(j)) detail[j] = take(length[j] * lanes);
+    }
+    approximation = {take(longest[0] * lanes), take(longest[1] * lanes)};
+    if (recipe.thresholding.rule == Rule::none) return;
+    const Index longest_band = std::max(length[1], length[recipe.levels]);
+    band = take(lanes == 1 ? 0 : longest_band);
+    spare = take(longest_band);
+  }
+};
+
+template <class Real, int Lanes>
+class Worker {
+ public:
+  Worker(const Recipe& recipe, const Workspace& space, Real* memory)
+      : recipe_(recipe), rule_(CutoffRule::of(recipe)), space_(space), memory_(memory), filter_(recipe) {}
+
+  /// Denoises up to Lanes rows, and returns how many were invalid. `output` may be `input`.
+  Index denoise(const Real* input, Real* output, int rows) {
+    vectorised([&](auto tag) {
+      load(input, rows);
+      analyse<tag.vector_bytes>();
+    });
+    for (int lane = 0; lane < rows; ++lane) {
+      if (valid(lane) && rule_.shrunk.bits != 0) choose_cutoffs(lane);
+    }
+    vectorised([&](auto tag) {
+      synthesise<tag.vector_bytes>();
+      for (int lane = 0; lane < rows; ++lane) store(output + lane * recipe_.samples, lane);
+    });
+    return std::count_if(peaks_.begin(), peaks_.begin() + rows, std::not_fn(Centring<Real>::fits));
+  }
+
+ private:
+  Real* approximation(int level) const { return memory_ + space_.approximation[level % 2]; }
+  Real* detail(int level) const { return memory_ + space_.detail[level]; }
+  bool valid(int lane) const { return Centring<Real>::fits(peaks_[lane]); }
+
+  /// Lanes without a row of their own repeat the last.
+  void load(const Real* input, int rows) {
+    const Index samples = recipe_.samples;
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const Real* row = input + std::min(lane, rows - 1) * samples;
+      Real* signal = approximation(0) + lane;
+      for (const bool damped : {false, true}) {
+        const Centring<Real> centring = centrings_[lane] = {row[0], damped};
+        Key<Real> peak = 0;
+#pragma omp simd reduction(max : peak)
+        for (Index t = 0; t < samples; ++t) {
+          const Real value = centring.centre(row[t]);
+          signal[t * Lanes] = value;
+          peak = peak < key_of(value) ? key_of(value) : peak;
+        }
+        peaks_[lane] = peak;
+        if (valid(lane)) break;
+      }
+    }
+  }
+
+  void store(Real* row, int lane) const {
+    const Index samples = recipe_.samples;
+    if (!valid(lane)) return std::fill(row, row + samples, quiet_nan<Real>());
+    const Centring<Real> centring = centrings_[lane];
+    const bool with_offset = !recipe_.drops_approximation;
+    const Real* signal = approximation(0) + lane;
+#pragma omp simd
+    for (Index t = 0; t < samples; ++t) row[t] = centring.restore(signal[t * Lanes], with_offset);
+  }
+
+  template <int VectorBytes>
+  void analyse() {
+    for (int j = 1; j <= recipe_.levels; ++j) {
+      filter_.template analyse<VectorBytes>(approximation(j - 1), space_.length[j - 1], approximation(j),
+                                            needed_.has(j) ? detail(j) : nullptr, space_.length[j]);
+    }
+  }
+
+  template <int VectorBytes>
+  void synthesise() {
+    for (int j = recipe_.levels; j > 0; --j) {
+      const bool dropped = j == recipe_.levels && recipe_.drops_approximation;
+      filter_.template synthesise<VectorBytes>(
+          dropped ? nullptr : approximation(j), recipe_.dropped_details.has(j) ? nullptr : detail(j),
+          rule_.shrunk.has(j) ? &cutoffs_[j] : nullptr, space_.length[j], approximation(j - 1), space_.length[j - 1]);
+    }
+  }
+
+  std::span<const Real> band_of(int lane, int level) const {
+    const auto length = static_cast<std::size_t>(space_.length[level]);
+    if constexpr (Lanes == 1) return {detail(level), length};
+    Real* band = memory_ + space_.band;
+    for (std::size_t i = 0; i < length; ++i) band[i] = detail(level)[i * Lanes + lane];
+    return {band, length};
+  }
+
+  void choose_cutoffs(int lane) {
+    const auto peak = bits_as<Real>(peaks_[lane]);
+    const Real gain = centrings_[lane].gain();
+    Real* spare = memory_ + space_.spare;
+    std::array<double, max_levels> sigmas;
+    for (int j = 1; j <= recipe_.levels; ++j) {
+      if (!needed_.has(j)) continue;
+      const std::span<const Real> band = band_of(lane, j);
+      if (rule_.estimated.has(j)) {
+        sigmas[j - 1] = Statistics<Real>::sigma(band, KeyRange<Real>::above_rounding(peak, j), spare);
+      }
+      if (!rule_.shrunk.has(j)) continue;
+      const double sigma = rule_.sigma_for(j, sigmas.data(), gain);
+      const double energy = rule_.rule == Rule::bayes ? Statistics<Real>::energy(band, energy_unit(peak)) : 0;
+      cutoffs_[j][lane] = rule_.rule == Rule::sure
+                              ? Statistics<Real>::sure_cutoff(band, sigma, spare)
+                              : rule_.cutoff_for(BandFacts<Real>{space_.length[j], gain, peak, sigma, energy});
+    }
+  }
+
+  const Recipe& recipe_;
+  CutoffRule rule_;
+  LevelSet needed_ = needed_details(recipe_);
+  const Workspace& space_;
+  Real* memory_;
+  LevelFilter<Real, Lanes> filter_;
+  std::array<Centring<Real>, Lanes> centrings_;
+  std::array<Key<Real>, Lanes> peaks_;
+  std::array<std::array<Real, Lanes>, max_levels + 1> cutoffs_{};
+};
+
+/// How rows are shared out.
+struct Schedule {
+  Index lanes;
+  Workspace space;
+  Index rows_per_task;
+  int threads;
+
+  Schedule(const Cpu& cpu, const Recipe& recipe, Index value_bytes, Index rows)
+      : lanes(recipe.samples <= longest_side_by_side ? side_by_side_bytes / value_bytes : 1),
+        space(recipe, value_bytes, lanes),
+        rows_per_task(round_up(ceil_div(samples_per_task, recipe.samples), lanes)),
+        threads(static_cast<int>(std::clamp<Index>(ceil_div(rows, rows_per_task), 1, cpu.threads()))) {}
+};
+
+template <class Real>
+void convert_range(const Signals& signals, Range values) {
+  visit(signals.dtype, [&]<class Stored>(Stored) {
+    if constexpr (std::is_same_v<WorkingType<Stored>, Real>) {
+      const auto* input = static_cast<const Stored*>(signals.input);
+      std::transform(input + values.begin, input + values.end, static_cast<Real*>(signals.output) + values.begin,
+                     [](Stored value) { return converted<Real>(value); });
+    }
+  });
+}
+
+template <class Real, int Lanes>
+Index denoise_rows(const Recipe& recipe, const Signals& signals, Range rows, const Workspace& space, Real* memory) {
+  const bool as_stored = signals.dtype == dtype_of<Real>;
+  auto* output = static_cast<Real*>(signals.output);
+  const Real* input = as_stored ? static_cast<const Real*>(signals.input) : output;
+  Worker<Real, Lanes> worker(recipe, space, memory);
+  Index invalid = 0;
+  for (Index row = rows.begin; row < rows.end; row += Lanes) {
+    const auto count = static_cast<int>(std::min<Index>(Lanes, rows.end - row));
+    const Index first = row * recipe.samples;
+    if (!as_stored) convert_range<Real>(signals, {first, first + count * recipe.samples});
+    invalid += worker.denoise(input + first, output + first, count);
+  }
+  return invalid;
+}
+
+template <class Real>
+Index denoise_all(const Cpu& cpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  const Schedule schedule(cpu, recipe, sizeof(Real), signals.rows);
+  Real* memory = scratch.take<Real>(schedule.threads * schedule.space.size);
+  const auto run = schedule.lanes == 1 ? denoise_rows<Real, 1> : denoise_rows<Real, side_by_side_bytes / sizeof(Real)>;
+  std::atomic<Index> invalid = 0;
+  parallel_for(schedule.threads, signals.rows, schedule.rows_per_task, [&](Range rows, int thread) {
+    invalid += run(recipe, signals, rows, schedule.space, memory + thread * schedule.space.size);
+  });
+  return invalid;
+}
+
+}  // namespace
+
+Index scratch_bytes(const Cpu& cpu, const Recipe& recipe, DType dtype, Index rows) {
+  const Index value_bytes = size_of(working_type(dtype));
+  const Schedule schedule(cpu, recipe, value_bytes, rows);
+  return round_up(schedule.threads * schedule.space.size * value_bytes, device_alignment);
+}
+
+void apply(const Cpu& cpu, const Recipe& recipe, const Signals& signals, std::int64_t* invalid, Scratch scratch) {
+  const auto run = working_type(signals.dtype) == DType::float32 ? denoise_all<float> : denoise_all<double>;
+  *invalid += run(cpu, recipe, signals, scratch);
+}
+
+void convert(const Cpu& cpu, const Signals& signals, Index samples) {
+  const auto run = working_type(signals.dtype) == DType::float32 ? convert_range<float> : convert_range<double>;
+  parallel_for(cpu.threads(), signals.rows * samples, samples_per_task,
+               [&](Range values, int) { run(signals, values); });
+}
+
+}  // namespace rankfold::denoise

@@ -1,0 +1,89 @@
+#pragma once
+
+// Wavelet-transforms signals, edits the coefficients and transforms back. A signal's result depends on that signal and
+// the recipe alone, and is the same to the bit on every device: arithmetic.hpp fixes each rounding.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "core/buffer.hpp"
+#include "core/dtype.hpp"
+#include "kernels/denoise/wavelets.hpp"
+
+namespace rankfold::denoise {
+
+inline constexpr int max_levels = 32;
+inline constexpr Index max_samples = Index{1} << max_levels;
+
+enum class Boundary { circular, periodization, symmetric, reflect };
+enum class Rule { bayes, universal, minimax, sure, fixed, none };
+enum class Shrink { soft, hard };
+enum class Noise { finest, level, given };
+
+/// Some of the detail bands. Level 1 is the finest.
+struct LevelSet {
+  std::uint64_t bits = 0;
+
+  static constexpr LevelSet up_to(int level) { return {(std::uint64_t{2} << level) - 2}; }
+  RANKFOLD_HD bool has(int level) const { return (bits >> level & 1) != 0; }
+  void add(int level) { bits |= std::uint64_t{1} << level; }
+};
+
+/// How the details that are kept are shrunk.
+struct Thresholding {
+  Rule rule = Rule::none;
+  Shrink shrink = Shrink::soft;
+  Noise noise = Noise::finest;
+  double cutoff = 0;  ///< for Rule::fixed
+  double sigma = 0;   ///< for Noise::given
+};
+
+struct Recipe {
+  Wavelet wavelet;
+  /// From 2 to max_samples.
+  Index samples = 0;
+  /// From 1 to floor_log2(samples).
+  int levels = 0;
+  Boundary boundary = Boundary::symmetric;
+  Thresholding thresholding;
+  LevelSet dropped_details;
+  bool drops_approximation = false;
+};
+
+constexpr int floor_log2(Index count) { return static_cast<int>(std::bit_width<std::uint64_t>(count)) - 1; }
+
+/// For thresholding, scikit-image's choice: three short of the level at which the filter outgrows the band.
+inline int default_levels(const Recipe& recipe) {
+  constexpr int for_filtering = 6;
+  if (recipe.thresholding.rule == Rule::none) return std::min(for_filtering, floor_log2(recipe.samples));
+  return std::max(floor_log2(recipe.samples / (recipe.wavelet.taps() - 1)) - 3, 1);
+}
+
+/// Packed rows in device memory. `output` has the working type, and may not overlap `input`.
+struct Signals {
+  const void* input = nullptr;
+  DType dtype = DType::float32;
+  Index rows = 0;
+  void* output = nullptr;
+};
+
+/// The type of the arithmetic and of the output.
+constexpr DType working_type(DType input) {
+  return input == DType::float32 || size_of(input) <= 2 ? DType::float32 : DType::float64;
+}
+
+/// The scratch memory that `apply` needs for up to `rows` signals.
+Index scratch_bytes(const Cpu& cpu, const Recipe& recipe, DType dtype, Index rows);
+Index scratch_bytes(const Gpu& gpu, const Recipe& recipe, DType dtype, Index rows);
+
+/// Denoises each row. One with a sample that is not finite comes out all NaN, and adds one to `*invalid`, which is in
+/// device memory.
+void apply(const Cpu& cpu, const Recipe& recipe, const Signals& signals, std::int64_t* invalid, Scratch scratch);
+void apply(const Gpu& gpu, const Recipe& recipe, const Signals& signals, std::int64_t* invalid, Scratch scratch);
+
+/// Copies rows of `samples` values unchanged, but for their type.
+void convert(const Cpu& cpu, const Signals& signals, Index samples);
+void convert(const Gpu& gpu, const Signals& signals, Index samples);
+
+}  // namespace rankfold::denoise
