@@ -1,0 +1,192 @@
+"""The denoise command: known answers, options, errors, and the same bytes however it is run."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+RULES = ["bayes", "universal", "minimax", "sure", "0.5"]
+
+
+def clean_signals(rows, samples):
+    t = np.linspace(0, 1, samples)
+    return 5 * np.sin(2 * np.pi * np.outer(1 + np.arange(rows) % 3, t)) + 4 * (t > 0.6)
+
+
+def noisy_signals(rows, samples, dtype=np.float64):
+    noise = np.random.default_rng(samples).normal(size=(rows, samples))
+    return (clean_signals(rows, samples) + noise).astype(dtype)
+
+
+@pytest.fixture
+def denoise(rankfold, backend):
+    def run(signals, *options):
+        name = rankfold.save("in.npy", signals)
+        run.summary = rankfold.json("denoise", name, "-o", "out.npy", *options, backend=backend)
+        return rankfold.load("out.npy")
+
+    return run
+
+
+def test_a_large_offset_costs_no_accuracy(denoise):
+    ramps = np.arange(160_000, dtype=np.float32)[:, None] + np.arange(128, dtype=np.float32) / 2
+    result = denoise(ramps, "--drop", "d1,a")
+    assert result.dtype == np.float32
+    assert np.abs(result[:, :4] - [-6.140812, -37.719872, -36.908023, -27.610335]).max() < 1e-3
+    assert [denoise.summary[key] for key in ("signals", "samples", "invalid", "levels")] == [160_000, 128, 0, 6]
+
+
+def test_a_real_ecg(denoise, public_data):
+    ecg = np.load(public_data / "signals" / "ecg_ptb_s0010_i16.npy")
+    assert denoise(ecg, "--wavelet", "sym4")[0, :3] == pytest.approx([-481.316, -482.136, -483.066], abs=1e-2)
+    result = denoise(ecg, "--rate", 1000, "--highpass", 0.5)
+    assert result[0, :3] == pytest.approx([-99.892, -96.044, -94.195], abs=1e-2)
+
+
+@pytest.mark.parametrize(("samples", "wavelet", "levels"), [(151, "db4", 2), (13, "db4", None), (8, "haar", 3)])
+def test_lengths_and_levels_are_as_asked(denoise, samples, wavelet, levels):
+    result = denoise(noisy_signals(1, samples)[0], "--wavelet", wavelet, *(["--levels", levels] if levels else []))
+    assert result.shape == (samples,)
+    assert np.isfinite(result).all()
+    assert denoise.summary["levels"] == (levels or 1)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_constant_signals_are_unchanged(denoise, rule):
+    signals = np.outer([0, 7.25, -1e30], np.ones(200)).astype(np.float32)
+    np.testing.assert_array_equal(denoise(signals, "--threshold", rule), signals)
+
+
+@pytest.mark.parametrize("options", [("--threshold", 0), ("--drop", "none"), ("--noise", 0)])
+def test_removing_nothing_returns_the_input(denoise, options):
+    signals = noisy_signals(3, 301)
+    np.testing.assert_allclose(denoise(signals, *options), signals, rtol=0, atol=1e-12)
+
+
+def test_a_dropout_does_not_hide_the_noise(denoise):
+    signal = noisy_signals(1, 4000)[0]
+    signal[:2200] = 0
+    error = (denoise(signal) - clean_signals(1, 4000)[0])[2300:]
+    assert error.std() < 0.4
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e-300, 1e307])
+def test_the_result_scales_with_the_input(denoise, scale):
+    signals = noisy_signals(2, 1000)
+    np.testing.assert_allclose(denoise(signals * scale) / scale, denoise(signals), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("stored", "written"), [("i1", "f4"), ("u2", "f4"), ("f2", "f4"), ("i4", "f8"), ("u8", "f8"), (">f8", "f8")]
+)
+def test_the_output_keeps_the_shape_and_units(denoise, stored, written):
+    signals = (50 + 5 * noisy_signals(6, 100)).astype(stored).reshape(2, 3, 100)
+    result = denoise(signals)
+    assert (result.dtype, result.shape, denoise.summary["signals"]) == (written, signals.shape, 6)
+    np.testing.assert_array_equal(result, denoise(signals.astype(written)))
+
+
+def test_a_signal_that_is_not_finite_becomes_nan_and_spoils_no_other(rankfold, denoise):
+    signals = noisy_signals(4, 100, np.float32)
+    expected = denoise(signals)
+    signals[1, 99], signals[2, 0] = np.inf, -np.nan
+    expected[1:3] = np.nan
+    assert denoise(signals).tobytes() == expected.tobytes()
+    assert denoise.summary["invalid"] == 2
+    assert "2 of 4 signals" in rankfold.run("denoise", "in.npy", "-o", "out.npy").stderr
+
+
+@pytest.mark.parametrize(("shape", "options"), [((0, 64), []), ((0,), []), ((0, 3), ["--columns"])])
+def test_no_rows_give_an_empty_result(denoise, shape, options):
+    assert denoise(np.zeros(shape), *options).shape == shape
+    assert denoise.summary["signals"] == 0
+
+
+def test_columns_of_a_text_table(rankfold, denoise, backend):
+    table = noisy_signals(5, 300).T.copy()
+    table[:, 0], table[7, 3] = 1.7e9 + np.arange(300) / 250, np.nan
+    expected = table.copy()
+    expected[:, [1, 2, 4]] = denoise(table[:, [1, 2, 4]].T).T
+    np.savetxt(rankfold.folder / "table.csv", table, delimiter=",", header="time,a,b,mark,c", comments="")
+    options = ["--columns", "--keep-columns", "3,0"]
+    summary = rankfold.json("denoise", "table.csv", "-o", "clean.csv", *options, backend=backend)
+    assert (summary["signals"], summary["samples"], summary["invalid"]) == (3, 300, 0)
+    np.testing.assert_array_equal(np.loadtxt(rankfold.folder / "clean.csv", delimiter=","), expected)
+    assert "add --columns" in rankfold.run("denoise", "table.csv", "-o", "clean.csv").stderr
+
+
+def test_highpass_drops_the_baseline_and_reports_hertz(denoise):
+    signals = noisy_signals(2, 2000)
+    expected = denoise(signals, "--drop", "d1,a", "--boundary", "symmetric", "--levels", 7)
+    np.testing.assert_array_equal(denoise(signals, "--rate", 256, "--highpass", 1, "--drop", "d1"), expected)
+    assert denoise.summary["dropped"] == [
+        {"band": "d1", "low_hz": 64, "high_hz": 128},
+        {"band": "a", "low_hz": 0, "high_hz": 1},
+    ]
+
+
+def test_the_plot_shows_one_signal_before_and_after(rankfold):
+    name = rankfold.save("a<b&c.npy", noisy_signals(4, 500))
+    options = ["-o", "out.npy", "--plot", "plot.svg", "--plot-signal", 3, "--rate", 100]
+    rankfold.run("denoise", name, *options)
+    plot = (rankfold.folder / "plot.svg").read_text()
+    assert {"a<b&c.npy, signal 3", "before", "after", "seconds"} <= set(ElementTree.fromstring(plot).itertext())
+    rankfold.run("denoise", name, *options, ranks=2)
+    assert (rankfold.folder / "plot.svg").read_text() == plot
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "words"),
+    [
+        ((2, 64), "--wavelet sim4", "did you mean sym4"),
+        ((2, 64), "--threshold bays", "did you mean bayes"),
+        ((2, 64), "--threshold=-1", "not negative"),
+        ((2, 64), "--boundary zero", "--boundary"),
+        ((2, 64), "--levels 7", "at most 6"),
+        ((2, 64), "--levels 0", "--levels"),
+        ((2, 64), "--drop d0", "'d0' is not a band"),
+        ((2, 64), "--drop a,none", "'none' is not a band"),
+        ((2, 64), "--drop d4 --levels 3", "the last band is d3"),
+        ((2, 64), "--highpass 1", "--rate"),
+        ((2, 64), "--rate 0", "above 0"),
+        ((2, 64), "--rate 128 --highpass 0.5", "no lower than 1 Hz"),
+        ((2, 64), "--rate 128 --highpass 64", "below 64 Hz"),
+        ((2, 64), "--rate 128 --highpass 8 --levels 2", "--levels"),
+        ((2, 64), "--keep-columns 0", "--columns"),
+        ((64, 2), "--columns --keep-columns 2", "has 2 columns"),
+        ((2, 2, 64), "--columns", "needs a table"),
+        ((2, 64), "--plot p.svg --plot-signal 2", "no signal 2"),
+        ((64, 1), "", "add --columns"),
+        ((), "", "single value"),
+    ],
+)
+def test_bad_input_is_explained(rankfold, shape, options, words):
+    name = rankfold.save("in.npy", np.zeros(shape))
+    assert words in rankfold.error("denoise", name, "-o", "out.npy", *options.split())
+
+
+def test_a_signal_too_long_for_the_memory_is_explained(rankfold):
+    with (rankfold.folder / "in.bin").open("wb") as file:
+        file.truncate(10**9)
+    assert "--memory" in rankfold.error("denoise", "in.bin", "--dtype", "float32", "-o", "out.npy", "--memory", "1M")
+
+
+def test_short_signals_give_the_same_bytes_in_any_layout(rankfold, layout):
+    signals = noisy_signals(2001, 129, np.float32)
+    signals[1500, 3] = np.nan
+    arguments = ["denoise", rankfold.save("in.npy", signals), "-o", "out.npy", "--levels", 4]
+    rankfold.assert_same_bytes(layout, arguments, ["out.npy"])
+
+
+def test_long_columns_give_the_same_bytes_in_any_layout(rankfold, layout):
+    name = rankfold.save("in.npy", (100 * noisy_signals(4, 40_001)).astype(np.int16).T.copy())
+    arguments = ["denoise", name, "-o", "out.npy", "--columns", "--keep-columns", 1, "--wavelet", "sym4"]
+    rankfold.assert_same_bytes(layout, arguments, ["out.npy"], small_memory="1500K")
+
+
+@pytest.mark.parametrize("samples", [100, 3001])
+def test_every_instruction_set_gives_the_same_bytes(rankfold, samples):
+    arguments = ["denoise", rankfold.save("in.npy", noisy_signals(20, samples, np.float32)), "-o", "out.npy"]
+    best = rankfold.outcome(arguments, ["out.npy"])
+    for isa in ("baseline", "avx2"):
+        assert rankfold.outcome(arguments, ["out.npy"], env={"RANKFOLD_ISA": isa}) == best
