@@ -3,9 +3,9 @@
 //     --fraction F    of each case's gallery: 0.125 by default, and 1 for the full job, which takes 28 GB
 
 #include <cublas_v2.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <vector>
 
 #include "../tests/kernels/score/reference.hpp"
@@ -79,7 +79,7 @@ class Workload {
     const auto exact = fetch(result_.data(), Lists::bytes(job_.probes, job_.top));
     const PruningCounts counts = launch(true);
     verify(fetch(result_.data(), std::ssize(exact)) == exact, job_.name);
-    std::fprintf(stderr, "  bounded %ld of %ld rows, and gave up on %ld; %.1f survivors a probe\n", counts.rows,
+    fmt::print(stderr, "  bounded {} of {} rows, and gave up on {}; {:.1f} survivors a probe\n", counts.rows,
                  job_.rows, counts.rows_given_up, static_cast<double>(counts.survivors) / job_.probes);
   }
 
@@ -151,8 +151,6 @@ void time_cublas(const Bench& bench, const Case& job, const std::string& name, c
   cublasDestroy(handle);
 }
 
-std::string by(Index first, Index second) { return std::to_string(first) + " x " + std::to_string(second); }
-
 }  // namespace
 
 void run(const Bench& bench) {
@@ -171,7 +169,7 @@ void run(const Bench& bench) {
   for (Case job : cases) {
     job.rows = std::max<Index>(job.rows * bench.setting("fraction", 0.125), job.top + 1);
     const std::string name =
-        "score " + by(job.rows, job.probes) + ", " + by(job.geometry.members, job.geometry.dims) + ": " + job.name;
+        fmt::format("score {} x {}, {} x {}: {}", job.rows, job.probes, job.geometry.members, job.geometry.dims, job.name);
     if (!bench.wants(name)) continue;
     const double values = static_cast<double>(job.rows) * job.geometry.members * job.geometry.dims;
     const Work work = job.probes == 1 ? Work{values, "GB/s"} : Work{values * job.probes, "G/s"};

@@ -2,13 +2,21 @@
 
 // How both back ends read supplied weights, and report bad rows.
 
+#include "core/error.hpp"
 #include "kernels/score/score.hpp"
 
 namespace rankfold::score {
 
 /// `row` counts within the items.
-[[noreturn]] void reject_values(const Items& items, Index row);
-[[noreturn]] void reject_weights(const Items& items, Index row);
+[[noreturn]] inline void reject_values(const Items& items, Index row) {
+  throw InputError("{}: row {} holds NaN or infinity, which cannot be quantised; remove the row or replace the value",
+                   items.name, items.rows.begin + row);
+}
+
+[[noreturn]] inline void reject_weights(const Items& items, Index row) {
+  throw InputError("{}: row {} holds a weight that is out of range; each must be 0, or between {} and {} in magnitude",
+                   items.weights.name, items.rows.begin + row, least_weight, greatest_weight);
+}
 
 /// The weights that a member has in storage.
 RANKFOLD_HD int stored_weights(const Weights& weights, const Layout& layout) {

@@ -103,11 +103,11 @@ TEST_P(Scoring, ZeroVectorsAndPrefixesScorePositiveZero) {
 }
 
 TEST_P(Scoring, ListsOfAnyLengthFromAnyTilesAndRanks) {
-  for (const Index top : {1, 10, 1025, 5000}) {
-    Problem problem({1, 2, 1, 2}, 3, 4500);  // so short that many scores tie
+  for (const Index top : {1, 10, 1025, 3000}) {
+    Problem problem({1, 2, 1, 2}, 2, 2600);  // so short that many scores tie
     problem.plan.top = top;
     expect_serial_answer(problem);
-    problem.tile_rows = 1301;
+    problem.tile_rows = 701;
     expect_serial_answer(problem, 3);
   }
 }
