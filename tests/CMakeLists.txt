@@ -21,7 +21,7 @@ function(rankfold_tests folder layer)
                        PROPERTIES TIMEOUT 300)
 endfunction()
 
-foreach(layer core io pipeline commands)
+foreach(layer core comm io)
   rankfold_tests(${layer} ${layer})
 endforeach()
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kernels" kernels/*)

@@ -1,0 +1,109 @@
+"""A real two-node Slurm on this machine's loopback interface. Its GPUs are placeholders that only Slurm counts."""
+
+import os
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+from harness import PROGRAM, ROOT
+
+PROGRAMS = ["mungekey", "munged", "slurmctld", "slurmd", "sbatch"]
+
+CONFIGURATION = """
+ClusterName=local
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmUser=root
+AuthType=auth/munge
+AuthInfo=socket={folder}/munge.sock
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/%n
+SlurmctldPidFile={folder}/controller.pid
+SlurmdPidFile={folder}/%n.pid
+TmpFS={folder}/%n
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+GresTypes=gpu
+NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=48 Gres=gpu:4
+NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=48 Gres=gpu:4
+PartitionName=main Nodes=ALL Default=YES State=UP
+"""
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.environment = {
+            "SLURM_CONF": str(folder / "slurm.conf"),
+            "RANKFOLD": str(PROGRAM),
+            "RANKFOLD_LAUNCH": str(ROOT / "jobs/launch"),
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "self,tcp",
+            "OMPI_MCA_btl_tcp_if_include": "lo",
+        }
+
+    def ask(self, *line, cwd=None):
+        line = list(map(str, line))
+        return subprocess.check_output(line, cwd=cwd, env=os.environ | self.environment, text=True, timeout=120).strip()
+
+    def submit(self, folder, script, *arguments, options=()):
+        line = ["sbatch", "--parsable", "--output=log-%a.txt", "--error=errors.txt", *options]
+        return self.ask(*line, ROOT / "jobs" / script, *arguments, cwd=folder)
+
+    def field(self, job, name):
+        """One value for each task of the job."""
+        return self.ask("squeue", "--noheader", "--states=all", "--jobs", job, f"--Format={name}").split()
+
+    def wait(self, job):
+        eventually(lambda: set(self.field(job, "State")) <= {"COMPLETED", "FAILED"})
+        return set(self.field(job, "State"))
+
+
+@contextmanager
+def running_cluster(folder):
+    cluster = Cluster(folder)
+    host = socket.gethostname().split(".")[0]
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, host=host, ports=free_ports(3)))
+    (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-3]\n")
+    for name in ("state", "n1", "n2"):
+        (folder / name).mkdir()
+    for gpu in range(4):
+        (folder / f"gpu{gpu}").symlink_to("/dev/null")
+    subprocess.run(["mungekey", "--create", f"--keyfile={folder}/munge.key"], check=True)
+
+    with ExitStack() as stack:
+
+        def start(*line):
+            log = stack.enter_context(open(folder / "daemons.log", "a"))
+            daemon = subprocess.Popen(line, env=os.environ | cluster.environment, stdout=log, stderr=log)
+            stack.callback(daemon.wait)
+            stack.callback(daemon.terminate)
+
+        files = [f"--{option}-file={folder}/munge.{option}" for option in ("key", "pid", "seed")]
+        start("munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files)
+        eventually((folder / "munge.sock").exists)
+        start("slurmctld", "-D")
+        start("slurmd", "-D", "-N", "n1")
+        start("slurmd", "-D", "-N", "n2")
+        eventually(lambda: cluster.ask("sinfo", "--noheader", "--Node", "--format=%t").split() == ["idle", "idle"])
+        try:
+            yield cluster
+        finally:
+            cluster.ask("scancel", "--partition=main")
+            eventually(lambda: not cluster.ask("squeue", "--noheader"))

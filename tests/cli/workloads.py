@@ -1,0 +1,74 @@
+"""A job of each shape, for tests that hold for every command. With `--memory 64K` each takes many tiles."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Workload:
+    line: str
+    inputs: dict
+
+    @property
+    def arguments(self):
+        return self.line.split()
+
+    @property
+    def outputs(self):
+        return [word for word in self.arguments if word.startswith("out")]
+
+    def save_inputs(self, rankfold):
+        generator = np.random.default_rng(0)
+        for name, (shape, dtype) in self.inputs.items():
+            rankfold.save(name, (generator.normal(size=shape) * 30).astype(dtype))
+
+
+VECTORS = {"a.npy": (300_001, "float32"), "b.npy": (300_001, "float32")}
+GALLERY = {"gallery.npy": ((3001, 2, 40), "int8"), "probes.npy": ((20, 2, 40), "int8")}
+CLOUDS = {"a.npy": ((20_001, 3), "float32"), "b.npy": ((1501, 3), "float32")}
+
+WORKLOADS = {
+    "generate": Workload("generate normal --shape 300001 -o out.npy", {}),
+    "histogram": Workload("histogram a.npy -o out.npy --edges out-edges.txt", VECTORS),
+    "dot": Workload("dot a.npy b.npy", VECTORS),
+    "add": Workload("add a.npy b.npy -o out.npy", VECTORS),
+    "recur chains": Workload("recur --chains 3001 --steps 50 -o out.npy", {}),
+    "recur history": Workload("recur --steps 20001 -o out.npy --history out-history.npy --every 3", {}),
+    "score": Workload("score gallery.npy probes.npy -o out.npy", GALLERY),
+    "score top": Workload("score gallery.npy probes.npy --top 70 -o out.npy --indices out-indices.npy", GALLERY),
+    "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),
+    "nearest split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
+    "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((2001, 128), "float32")}),
+    "denoise columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((200, 901), "int16")}),
+}
+
+
+def wait_until(condition, process):
+    """Returns False if the process ends first."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        if process.poll() is not None:
+            return False
+        time.sleep(0.001)
+    return True
+
+
+def ranks_of(process):
+    """The process ids of a launch's ranks, in the order in which they were started."""
+    if process.args[0] != "mpirun":
+        return [process.pid]
+    tasks = Path(f"/proc/{process.pid}/task")
+    return sorted(int(pid) for children in tasks.glob("*/children") for pid in children.read_text().split())
+
+
+def send(pids, number=signal.SIGKILL):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
