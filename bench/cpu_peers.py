@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+"""Times the CPU back end beside NumPy, PyWavelets and SciPy, from files in the page cache to a file.
+
+Both sides run on the same cores: one, unless the case says otherwise. rankfold's time includes starting the process,
+and the peer's leaves out starting Python.
+"""
+
+import os
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from common import Workspace, measure_each, median_seconds, report, verify
+
+ALL_CORES = os.sched_getaffinity(0)
+
+
+def compare(
+    space: Workspace,
+    case: str,
+    line: str,
+    who: str,
+    peer: Callable[..., np.ndarray],
+    tolerance: float = 0,
+    cores: int = 1,
+) -> None:
+    """`peer` takes the arrays that `line` names. `tolerance` is a share of the largest value."""
+    case = f"CPU, {cores} core{'s' * (cores > 1)}: {case}"
+    inputs = [space.folder / word for word in line.split() if word.endswith(".npy")]
+    os.sched_setaffinity(0, sorted(ALL_CORES)[-cores:])
+    summary = space.median_run(f"{line} --backend cpu" + ("" if line.startswith("dot") else " -o out.npy"))
+    seconds = median_seconds(lambda: np.save(space.folder / "peer.npy", peer(*map(np.load, inputs))), 1)
+    os.sched_setaffinity(0, ALL_CORES)
+
+    ours = summary["value"] if line.startswith("dot") else space.load("out.npy")
+    verify(np.abs(ours - np.load(space.folder / "peer.npy")).max() <= tolerance * np.abs(ours).max(), case)
+    (space.folder / "peer.npy").unlink()
+    report(case, "rankfold", summary["wall"])
+    report(case, who, seconds)
+
+
+def generate_pair(space: Workspace, recipe: str) -> None:
+    for seed, name in enumerate("ab"):
+        space.run(f"generate {recipe} --seed {seed} -o {name}.npy --backend cpu")
+
+
+def streaming(space: Workspace) -> None:
+    generate_pair(space, f"uniform --shape {2**26}")
+    compare(space, "add, 2^26 float32", "add a.npy b.npy", "NumPy", np.add)
+    compare(space, "dot, 2^26 float32", "dot a.npy b.npy", "NumPy, inexact", np.dot, 1e-2)
+    compare(
+        space, "histogram, 2^26 float32", "histogram a.npy", "NumPy", lambda a: np.histogram(a.astype(float), 256)[0]
+    )
+
+
+def score(space: Workspace) -> None:
+    def peer(gallery: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        g, p = gallery.astype(np.float32), probes.astype(np.float32)  # exact for dot products below 2^24
+        gallery_weights, probe_weights = (np.cumsum(x * x, axis=1)[:, 15::16].astype(float) ** -0.5 for x in (g, p))
+        dots, total = np.zeros((len(p), len(g)), np.float32), np.zeros((len(p), len(g)))
+        for segment, first in enumerate(range(0, g.shape[1], 16)):
+            dots += p[:, first : first + 16] @ g[:, first : first + 16].T
+            total += dots * gallery_weights[:, segment] * probe_weights[:, segment, None]
+        return total
+
+    generate_pair(space, "uniform --dtype int8 --shape 2048,1024")
+    compare(space, "score, 2048 x 2048 x 1024, every score", "score a.npy b.npy", "NumPy", peer, 1e-12)
+
+
+def denoise(space: Workspace) -> None:
+    import pywt
+
+    def band_filter(signals: np.ndarray) -> np.ndarray:
+        bands = pywt.wavedec(signals, "db3", "periodization", 6)
+        bands[0][:], bands[-1][:] = 0, 0
+        return pywt.waverec(bands, "db3", "periodization")
+
+    def bayes_shrink(signals: np.ndarray) -> np.ndarray:
+        approximation, *details = pywt.wavedec(signals, "db3", "symmetric", 6)
+        variance = (np.median(np.abs(details[-1]), axis=1, keepdims=True) / 0.6744897501960817) ** 2
+        excess = [np.maximum((detail**2).mean(axis=1, keepdims=True) - variance, 1e-30) for detail in details]
+        shrunk = [d - np.clip(d, -variance / e**0.5, variance / e**0.5) for d, e in zip(details, excess, strict=True)]
+        return pywt.waverec([approximation, *shrunk], "db3", "symmetric")
+
+    warnings.filterwarnings("ignore", "Level value")
+    space.run("generate signals --shape 160000,128 -o a.npy --backend cpu")
+    line = "denoise a.npy --drop d1,a --boundary periodization"
+    compare(space, "denoise, 160000 x 128, --drop d1,a", line, "PyWavelets", band_filter, 1e-5)
+    space.run("generate signals --shape 4096,4096 -o a.npy --backend cpu")
+    compare(space, "denoise, 4096 x 4096, bayes", "denoise a.npy", "PyWavelets", bayes_shrink, 1e-3)
+
+
+def nearest(space: Workspace) -> None:
+    from scipy.spatial import cKDTree
+
+    def peer(queries: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return cKDTree(reference, balanced_tree=False).query(queries, workers=len(os.sched_getaffinity(0)))[0]
+
+    for name, recipe in {"cube": "uniform", "sphere": "sphere --noise 0.001"}.items():
+        generate_pair(space, f"{recipe} --dtype float64 --shape 1000000,3")
+        for cores in sorted({1, len(ALL_CORES)}):
+            compare(space, f"nearest, 10^6 x 10^6, {name}", "nearest a.npy b.npy", "SciPy", peer, 1e-12, cores)
+
+
+if __name__ == "__main__":
+    measure_each(__doc__, [streaming, score, denoise, nearest])
