@@ -109,18 +109,26 @@ const Source& BlockSource::decoded(Range elements) const {
     block_is_spooled_.resize(blocks_.size());
     spooled_array_ = packed_source(std::move(reader), 0, dtype(), shape());
   }
-  std::vector<std::byte> values;
+  const std::size_t first = block_of(elements.begin / columns());
   const std::size_t last = block_of((elements.end - 1) / columns());
-  for (std::size_t block = block_of(elements.begin / columns()); block <= last; ++block) {
+  // Threads that want the same blocks share the work: each takes those that are free, then waits for the rest.
+  for (std::size_t block = first; block <= last; ++block) {
+    if (const std::unique_lock lock(block_mutexes_[block], std::try_to_lock); lock) spool(block);
+  }
+  for (std::size_t block = first; block <= last; ++block) {
     const std::lock_guard lock(block_mutexes_[block]);
-    if (block_is_spooled_[block]) continue;
-    const Range rows{blocks_[block].row, blocks_[block + 1].row};
-    values.resize(rows.size() * row_bytes());
-    read_rows(rows, values.data());
-    spool_->write(rows.begin * row_bytes(), values.data(), std::ssize(values));
-    block_is_spooled_[block] = 1;
+    spool(block);
   }
   return *spooled_array_;
+}
+
+void BlockSource::spool(std::size_t block) const {
+  if (block_is_spooled_[block]) return;
+  const Range rows{blocks_[block].row, blocks_[block + 1].row};
+  std::vector<std::byte> values(rows.size() * row_bytes());
+  read_rows(rows, values.data());
+  spool_->write(rows.begin * row_bytes(), values.data(), std::ssize(values));
+  block_is_spooled_[block] = 1;
 }
 
 }  // namespace rankfold::io

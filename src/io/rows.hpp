@@ -97,6 +97,8 @@ class BlockSource : public RowSource {
   std::size_t block_of(Index row) const;
   /// The temporary file as an array, with at least `elements` in place.
   const Source& decoded(Range elements) const;
+  /// Call with the block's mutex held.
+  void spool(std::size_t block) const;
 
   File file_;
   std::vector<BlockStart> blocks_;
