@@ -16,6 +16,7 @@ namespace {
 /// Opened at run time and not linked, or the other libraries of a conda environment would hide the system's.
 struct Laszip {
   SharedLibrary library{RANKFOLD_LASZIP_LIBRARY};
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared
 #define RANKFOLD_FUNCTION(name) \
   decltype(&laszip_##name) name = library.function<decltype(laszip_##name)>("laszip_" #name)
   RANKFOLD_FUNCTION(create);
@@ -28,6 +29,7 @@ struct Laszip {
   RANKFOLD_FUNCTION(seek_point);
   RANKFOLD_FUNCTION(read_point);
 #undef RANKFOLD_FUNCTION
+  // NOLINTEND(bugprone-macro-parentheses)
 };
 
 const Laszip& laszip() {

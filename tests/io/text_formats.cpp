@@ -32,7 +32,7 @@ class Text : public Files {
   }
 
   std::string printed(const Source& array, const std::string& name) const {
-    const std::string path = folder_ / name;
+    std::string path = folder_ / name;
     const File file = File::create(path, path);
     output_format({path, array.dtype(), array.shape()}).convert(array, file, 3);
     return path;
