@@ -176,7 +176,9 @@ TEST_P(Dot, PartialSumsOfExtremeValuesDoNotOverflow) {
 }
 
 TEST_P(Dot, CountsTwoToThe29Ones) {
-  const Buffer values(device(), std::vector(1 << 24, 1.0F));
+  Buffer<float> values(device(), 1 << 26);
+  const std::vector some(1 << 20, 1.0F);
+  for (Index i = 0; i < values.size(); i += 1 << 20) device().upload(values.data() + i, some.data(), 4 << 20);
   const Operand tile{values.data(), DType::float32};
   auto limbs = Buffer<std::int64_t>::zeros(device(), exact::limb_count);
   for (Index done = 0; done < 1 << 29; done += values.size()) {
