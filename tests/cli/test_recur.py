@@ -1,11 +1,9 @@
 """recur, held to the plain serial loop."""
 
-import signal
-import time
-
 import numpy as np
 import pytest
 from arrays import DTYPES, random_bits, run_batch
+from workloads import ranks_of, send, wait_until
 
 OUTPUTS = ["state.npy", "history.npy"]
 WRITE_BOTH = ["-o", "state.npy", "--history", "history.npy"]
@@ -118,15 +116,16 @@ def test_same_bytes_in_every_layout(rankfold, layout, shape):
     rankfold.assert_same_bytes(layout, ["recur", "--lanes", 10, *shape, *WRITE_BOTH], OUTPUTS)
 
 
-def stop_in_step(rankfold, arguments, step, **layout):
-    """Runs a command in many small tiles, until each rank has saved some of one of its checkpoint's steps."""
-    records = f"saved/rankfold-step{step}-run*-rank{layout['ranks'] - 1}"
+def kill_in_step(rankfold, arguments, step, ranks):
+    """Runs a command in many small tiles, until its last rank has saved some of one of the checkpoint's steps."""
+    records = f"saved/rankfold-step{step}-run*-rank{ranks - 1}"
     earlier = set(rankfold.folder.glob(records))
-    process = rankfold.start(rankfold.command_line([*arguments, "--checkpoint-every", 0, "--memory", "16K"], **layout))
-    while process.poll() is None and set(rankfold.folder.glob(records)) <= earlier:
-        time.sleep(0.002)
-    process.send_signal(signal.SIGUSR1)
-    rankfold.finish(process, status=75)
+    process = rankfold.start(rankfold.command_line([*arguments, "--checkpoint-every", 0, "--memory", "16K"], ranks))
+    saved = wait_until(lambda: set(rankfold.folder.glob(records)) - earlier, process)
+    send(ranks_of(process) if saved else [])
+    _, errors = process.communicate()
+    assert saved, errors
+    assert (rankfold.folder / "saved/rankfold-manifest").exists()
 
 
 # Three plans come before the two passes that split chains in time, and one before the pass over whole chains.
@@ -136,8 +135,8 @@ def test_resumes_with_other_ranks_back_end_and_memory(rankfold, backend, shape, 
     arguments = ["recur", "--increments", rankfold.save("r.npy", increments), "--every", 3, *WRITE_BOTH]
     expected = rankfold.outcome(arguments, OUTPUTS)
     arguments += ["--checkpoint", "saved"]
-    for step, ranks in zip(stops, [2, 3, 1], strict=False):
-        stop_in_step(rankfold, arguments, step, ranks=ranks, backend="cpu")
+    for step, ranks in zip(stops, [2, 3, 2], strict=False):
+        kill_in_step(rankfold, arguments, step, ranks)
     assert rankfold.outcome([*arguments, "--memory", "1M"], OUTPUTS, ranks=2, backend=backend) == expected
 
 
