@@ -32,7 +32,12 @@ bool may_have_peers() {
 }
 
 void refuse_separate_worlds() {
-  if (started_by_mpirun() || tasks_in_step() <= 1) return;
+  if (started_by_mpirun()) return;
+  if (tasks_in_step() == 0 && number_in("PMI_SIZE") > 1) {
+    throw InputError("this process is one of {}, but MPI sees it alone; use the mpirun of the MPI that built rankfold",
+                     number_in("PMI_SIZE"));
+  }
+  if (tasks_in_step() <= 1) return;
   throw InputError(
       "srun started {} tasks, but MPI sees this one alone, so all would write the same files; use `srun --mpi=pmix` "
       "(`srun --mpi=list` shows the choices) or mpirun, or unset SLURM_STEP_NUM_TASKS if each task has its own files",

@@ -17,7 +17,7 @@ using Limits = std::pair<double, double>;
 constexpr Index most_bars = 32;
 constexpr int longest_bar = 50;
 /// Edges and counts pass through the host this many at a time.
-constexpr Index piece_size = 32 * kibibyte;
+constexpr Index piece_size = 256 * kibibyte;
 
 struct Options {
   std::string data;

@@ -137,6 +137,10 @@ def test_separate_worlds_from_srun_are_refused(rankfold, data):
     assert rankfold.json("histogram", data, ranks=2, env={"SLURM_STEP_NUM_TASKS": "4"})["ranks"] == 2
 
 
+def test_separate_worlds_from_another_mpis_launcher_are_refused(rankfold, data):
+    assert "one of 4" in rankfold.error("histogram", data, env={"PMI_SIZE": "4"})
+
+
 def test_a_rank_bound_to_one_core_warns(rankfold, data):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("there is only one core")

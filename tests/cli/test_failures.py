@@ -135,8 +135,8 @@ def test_a_job_too_large_for_the_gpu(rankfold):
     need_gpu()
     with open(rankfold.folder / "vast.bin", "wb") as sparse:
         sparse.truncate(2**42)
-    job = ["nearest", "vast.bin", "vast.bin", "--dtype", "float32", "--shape", "-1,2", "--split", "queries"]
-    assert "memory" in rankfold.error(*job, ranks=2, backend="cuda")
+    job = ["score", "vast.bin", "vast.bin", "--dtype", "int8", "--shape", "2,-1,65536", "-o", "out.npy"]
+    assert "all of the GPU's free memory" in rankfold.error(*job, ranks=2, backend="cuda")
 
 
 # Preloaded into one rank, which then falls silent where it would start a reduction.
