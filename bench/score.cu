@@ -79,8 +79,8 @@ class Workload {
     const auto exact = fetch(result_.data(), Lists::bytes(job_.probes, job_.top));
     const PruningCounts counts = launch(true);
     verify(fetch(result_.data(), std::ssize(exact)) == exact, job_.name);
-    fmt::print(stderr, "  bounded {} of {} rows, and gave up on {}; {:.1f} survivors a probe\n", counts.rows,
-                 job_.rows, counts.rows_given_up, static_cast<double>(counts.survivors) / job_.probes);
+    fmt::print(stderr, "  bounded {} of {} rows, and gave up on {}; {:.1f} survivors a probe\n", counts.rows, job_.rows,
+               counts.rows_given_up, static_cast<double>(counts.survivors) / job_.probes);
   }
 
  private:
@@ -157,7 +157,7 @@ void run(const Bench& bench) {
   constexpr reference::Geometry full{12, 2048, 16, 2048};
   constexpr Index million = Index{1} << 20;
   const Case cases[] = {
-      {"top 10", full, million, 8192, 10, true},
+      {"top 10, bound on", full, million, 8192, 10, true},
       {"top 10, bound off", full, million, 8192, 10},
       {"every score", full, million, 8192, 0},
       {"one probe", full, million, 1, 10},
@@ -168,15 +168,15 @@ void run(const Bench& bench) {
   };
   for (Case job : cases) {
     job.rows = std::max<Index>(job.rows * bench.setting("fraction", 0.125), job.top + 1);
-    const std::string name =
-        fmt::format("score {} x {}, {} x {}: {}", job.rows, job.probes, job.geometry.members, job.geometry.dims, job.name);
+    const std::string name = fmt::format("score {} x {}, {} x {}: {}", job.rows, job.probes, job.geometry.members,
+                                         job.geometry.dims, job.name);
     if (!bench.wants(name)) continue;
     const double values = static_cast<double>(job.rows) * job.geometry.members * job.geometry.dims;
     const Work work = job.probes == 1 ? Work{values, "GB/s"} : Work{values * job.probes, "G/s"};
     Workload workload(bench.gpu(), job);
     workload.check();
     bench.time(name, "rankfold", work, [&] { workload.launch(job.pruned); });
-    if (job.name == "top 10") time_cublas(bench, job, name, work);
+    if (job.name.ends_with("bound on")) time_cublas(bench, job, name, work);
   }
 }
 

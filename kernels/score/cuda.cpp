@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "core/error.hpp"
 #include "kernels/score/cuda_product.hpp"
@@ -12,8 +13,9 @@ namespace {
 
 /// Up to here it is faster to go pair by pair than to fill the tensor-core kernel's 128 probes with padding.
 constexpr Index most_few_probes = 12;
-constexpr Index row_granule = 256;
-/// A tile should keep the GPU busy for milliseconds, and its scores within a gibibyte.
+/// A multiple of the panels' rows and of the matrix product's blocks.
+constexpr Index row_granule = 768;
+/// A tile should keep the GPU busy for milliseconds, and its scores near a gibibyte.
 constexpr Index tile_pairs = Index{1} << 26;
 constexpr Index most_tile_rows = Index{1} << 20;
 constexpr Index tile_bytes = 256 * mebibyte;
@@ -28,15 +30,18 @@ bool prunes(const Plan& plan) {
 }
 
 /// Room for items in every form that the plan needs.
+template <class SidePanel>
 struct Forms {
   Forms(const Plan& plan, Index count, Scratch& memory)
       : values(memory.take<std::int8_t>(count * plan.layout.item_bytes())),
         weights(memory.take<double>(count * plan.layout.item_chunks())) {
+    if (!has_few_probes(plan)) panels = memory.take<SidePanel>(SidePanel::count_for(plan.layout, count));
     if (prunes(plan)) rescaled = {memory.take<Half>(count * plan.layout.item_bytes()), memory.take<RowBound>(count)};
   }
 
   std::int8_t* values;
   double* weights;
+  SidePanel* panels = nullptr;
   Rescaled rescaled;
 };
 
@@ -46,7 +51,7 @@ struct Resident {
         directions(memory.take<Direction>(prunes(plan) ? plan.layout.item_chunks() : 0)),
         fault(memory.take<Index>(1)) {}
 
-  Forms probes;
+  Forms<ProbePanel> probes;
   Direction* directions;
   Index* fault;
 };
@@ -61,7 +66,7 @@ struct TileMemory {
                  capacity, memory.take<unsigned long long>(1)};
   }
 
-  Forms gallery;
+  Forms<GalleryPanel> gallery;
   Index pitch;
   double* scores = nullptr;
   Survivors survivors{};
@@ -87,13 +92,12 @@ class GpuScorer final : public Scorer {
     const Index first_chunk = (items.rows.begin - plan_.probes.begin) * plan_.layout.item_chunks();
     std::int8_t* values = resident_.probes.values + first_chunk * chunk_dims;
     pack_values(gpu_, plan_.layout, items, values, resident_.fault);
-    pack_weights(gpu_, plan_.layout, items, values, probe_weight_scale, resident_.probes.weights + first_chunk,
-                 resident_.fault);
+    pack_weights(gpu_, plan_.layout, items, values, resident_.probes.weights + first_chunk, resident_.fault);
   }
 
   void score_all(const Items& items, double* scores, Scratch scratch) override {
     const TileMemory tile(plan_, items.rows.size(), scratch);
-    score_exactly(pack(items, tile), scores, items.rows.size());
+    score_exactly(pack(items, tile), tile, scores, items.rows.size());
   }
 
   void keep_top(const Items& items, Lists lists, Scratch scratch) override {
@@ -104,7 +108,7 @@ class GpuScorer final : public Scorer {
       offers.counts = tile.survivors.counts;
       offers.rows = tile.survivors.rows;
     } else {
-      score_exactly(gallery, tile.scores, tile.pitch);
+      score_exactly(gallery, tile, tile.scores, tile.pitch);
     }
     select_top(gpu_, plan_.selection(), offers, lists);
     rows_seen_ += gallery.count;
@@ -122,15 +126,18 @@ class GpuScorer final : public Scorer {
       packed.values = tile.gallery.values;
     }
     if (items.weights.values || !has_few_probes(plan_)) {
-      pack_weights(gpu_, plan_.layout, items, packed.values, gallery_weight_scale, tile.gallery.weights,
-                   resident_.fault);
+      pack_weights(gpu_, plan_.layout, items, packed.values, tile.gallery.weights, resident_.fault);
       packed.weights = tile.gallery.weights;
     }
     return packed;
   }
 
-  void score_exactly(Packed gallery, double* scores, Index pitch) const {
-    (has_few_probes(plan_) ? score_few : score_tiles)(gpu_, plan_.layout, probes(), gallery, scores, pitch);
+  void score_exactly(Packed gallery, const TileMemory& tile, double* scores, Index pitch) {
+    if (has_few_probes(plan_)) return score_few(gpu_, plan_.layout, probes(), gallery, scores, pitch);
+    if (!std::exchange(probes_arranged_, true)) arrange(gpu_, plan_.layout, probes(), resident_.probes.panels);
+    arrange(gpu_, plan_.layout, gallery, tile.gallery.panels);
+    score_panels(gpu_, plan_.layout, {resident_.probes.panels, probes().count, tile.gallery.panels, gallery.count},
+                 scores, pitch);
   }
 
   /// Whether to try the bound on the next tile.
@@ -152,7 +159,7 @@ class GpuScorer final : public Scorer {
       return;
     }
     find_directions(gpu_, plan_.layout, probes(), resident_.directions);
-    rescale(gpu_, plan_.layout, probes(), probe_weight_scale, resident_.directions, resident_.probes.rescaled);
+    rescale(gpu_, plan_.layout, probes(), resident_.directions, resident_.probes.rescaled);
   }
 
   /// Returns false, having scored nothing, if too many pairs survive.
@@ -161,7 +168,7 @@ class GpuScorer final : public Scorer {
     const Rescaled probe_rows = resident_.probes.rescaled;
     // The products are spent before the first score is written, so they borrow its table.
     auto* products = reinterpret_cast<float*>(tile.scores);
-    rescale(gpu_, plan_.layout, gallery, gallery_weight_scale, resident_.directions, rows);
+    rescale(gpu_, plan_.layout, gallery, resident_.directions, rows);
     product_->multiply({probe_rows.values, lists.probes}, {rows.values, gallery.count}, plan_.layout.item_bytes(),
                        products, tile.pitch);
     Survivors survivors = tile.survivors;
@@ -187,6 +194,7 @@ class GpuScorer final : public Scorer {
   Buffer<std::byte> block_;
   Scratch memory_;
   Resident resident_;
+  bool probes_arranged_ = false;
 
   bool pruning_;
   std::optional<HalfProduct> product_;
@@ -203,7 +211,7 @@ Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
   const TileMemory unused(plan, tile_rows, measure);
   const Index bytes = has_few_probes(plan) ? few_probes_tile_bytes : tile_bytes;
   const Index rows = std::min({bytes / plan.layout.item_bytes(), tile_pairs / plan.probes.size(), most_tile_rows});
-  return {resident_bytes(plan), measure.used(), std::max(rows / row_granule, Index{1}) * row_granule, row_granule};
+  return {resident_bytes(plan), measure.used(), round_up(std::max(rows, Index{1}), row_granule), panel_gallery_rows};
 }
 
 std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan) { return std::make_unique<GpuScorer>(gpu, plan); }

@@ -27,7 +27,7 @@ __global__ void direction_kernel(Layout layout, Packed probes, Direction* direct
     const int chunk = chunk_of_lane(end);
     double sum = 0;
     for (Index probe = 0; chunk >= 0 && probe < probes.count; probe += stride) {
-      sum += probes.weights[probe * layout.item_chunks() + member_start + chunk] * (1 / probe_weight_scale);
+      sum += probes.weights[probe * layout.item_chunks() + member_start + chunk];
     }
     const double squares = sum_through<32>(sum * sum, later_squares);
     if (chunk >= 0) directions[member_start + chunk] = {sum, squares > 0 ? 1 / sqrt(squares) : 0};
@@ -53,17 +53,16 @@ __device__ float write_rescaled(int4 chunk, float factor, int4* out) {
   return lost;
 }
 
-// One warp a row. `unscale` takes the stored weights back to the true ones.
+// One warp a row.
 __global__ void __launch_bounds__(block_threads)
-    rescale_kernel(Layout layout, Packed items, double unscale, const Direction* directions, int4* halves,
-                   RowBound* bounds) {
+    rescale_kernel(Layout layout, Packed items, const Direction* directions, int4* halves, RowBound* bounds) {
   const Index row = Index{blockIdx.x} * block_warps + threadIdx.x / 32;
   if (row >= items.count) return;
   const Index row_start = row * layout.item_chunks();
 
   double weight_squares = 0;
   for (Index chunk = threadIdx.x % 32; chunk < layout.item_chunks(); chunk += 32) {
-    const double weight = items.weights[row_start + chunk] * unscale;
+    const double weight = items.weights[row_start + chunk];
     weight_squares = fma(weight, weight, weight_squares);
   }
   const double scale = row_scale(warp_sum(weight_squares));
@@ -78,7 +77,7 @@ __global__ void __launch_bounds__(block_threads)
       const Index chunk = member_start + max(chunk_of_lane(end), 0);
       const int4 values = load_chunk(items.values, row_start + chunk);
       const Direction direction = directions[chunk];
-      const double weight = live ? items.weights[row_start + chunk] * unscale : 0;
+      const double weight = live ? items.weights[row_start + chunk] : 0;
       const double squares = sum_through<32>(weight * weight, later_squares);
       const double along = sum_through<32>(weight * direction.component, later_products) * direction.inverse_norm;
       if (!live) continue;
@@ -143,10 +142,9 @@ void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direct
   check_launch("bounding scores");
 }
 
-void rescale(const Gpu& gpu, const Layout& layout, Packed items, double weight_scale, const Direction* directions,
-             Rescaled into) {
+void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions, Rescaled into) {
   rescale_kernel<<<ceil_div(items.count, block_warps), block_threads, 0, gpu.stream()>>>(
-      layout, items, 1 / weight_scale, directions, reinterpret_cast<int4*>(into.values), into.bounds);
+      layout, items, directions, reinterpret_cast<int4*>(into.values), into.bounds);
   check_launch("bounding scores");
 }
 

@@ -53,8 +53,7 @@ __global__ void values_kernel(Layout layout, const T* stored, Index members, std
   }
 }
 
-__global__ void default_weights_kernel(Layout layout, const std::int8_t* values, Index members, double scale,
-                                       double* weights) {
+__global__ void default_weights_kernel(Layout layout, const std::int8_t* values, Index members, double* weights) {
   const Index member = member_of_thread<group_chunks>();
   const Index member_start = min(member, members - 1) * layout.chunks;
   int total = 0;
@@ -62,13 +61,12 @@ __global__ void default_weights_kernel(Layout layout, const std::int8_t* values,
   for (int chunk = threadIdx.x % group_chunks; chunk < layout.chunks; chunk += group_chunks) {
     const int4 own = load_chunk(values, member_start + chunk);
     const int squares = sum_through<group_chunks>(dot_chunks(own, own, 0), total);
-    const double weight = layout.segment_ending_at(chunk) >= 0 ? default_weight(squares) * scale : 0;
+    const double weight = layout.segment_ending_at(chunk) >= 0 ? default_weight(squares) : 0;
     if (member < members) weights[member_start + chunk] = weight;
   }
 }
 
-__global__ void supplied_weights_kernel(Layout layout, Weights stored, Index members, double scale, double* weights,
-                                        Index* fault) {
+__global__ void supplied_weights_kernel(Layout layout, Weights stored, Index members, double* weights, Index* fault) {
   const Index member = member_of_thread<group_chunks>();
   if (member >= members) return;
   const int lane = threadIdx.x % group_chunks;
@@ -77,8 +75,7 @@ __global__ void supplied_weights_kernel(Layout layout, Weights stored, Index mem
   }
   for (int chunk = lane; chunk < layout.chunks; chunk += group_chunks) {
     const int segment = layout.segment_ending_at(chunk);
-    weights[member * layout.chunks + chunk] =
-        segment >= 0 ? supplied_weight(stored, layout, member, segment) * scale : 0;
+    weights[member * layout.chunks + chunk] = segment >= 0 ? supplied_weight(stored, layout, member, segment) : 0;
   }
 }
 
@@ -102,18 +99,17 @@ void pack_values(const Gpu& gpu, const Layout& layout, const Items& items, std::
   if (const Index row = faulty_row(gpu, fault); row >= 0) reject_values(items, row);
 }
 
-void pack_weights(const Gpu& gpu, const Layout& layout, const Items& items, const std::int8_t* values, double scale,
-                  double* weights, Index* fault) {
+void pack_weights(const Gpu& gpu, const Layout& layout, const Items& items, const std::int8_t* values, double* weights,
+                  Index* fault) {
   const Index members = items.rows.size() * layout.members;
   const Index blocks = ceil_div(members * group_chunks, block_threads);
   if (!items.weights.values) {
-    default_weights_kernel<<<blocks, block_threads, 0, gpu.stream()>>>(layout, values, members, scale, weights);
+    default_weights_kernel<<<blocks, block_threads, 0, gpu.stream()>>>(layout, values, members, weights);
     check_launch("weighing");
     return;
   }
   gpu.set_bytes(fault, -1, sizeof(*fault));
-  supplied_weights_kernel<<<blocks, block_threads, 0, gpu.stream()>>>(layout, items.weights, members, scale, weights,
-                                                                      fault);
+  supplied_weights_kernel<<<blocks, block_threads, 0, gpu.stream()>>>(layout, items.weights, members, weights, fault);
   check_launch("weighing");
   if (const Index row = faulty_row(gpu, fault); row >= 0) reject_weights(items, row);
 }

@@ -29,7 +29,7 @@ __device__ __forceinline__ RowPiece load_piece(const Packed& gallery, Index chun
   if (gallery.weights) {
 #pragma unroll
     for (int i = 0; i < group_chunks; ++i) {
-      if (live) piece.weights[i] = __ldg(gallery.weights + chunk + i) * (1 / gallery_weight_scale);
+      if (live) piece.weights[i] = __ldg(gallery.weights + chunk + i);
     }
     return piece;
   }
@@ -57,8 +57,8 @@ __device__ __forceinline__ void add_piece(const RowPiece& piece, const Packed& p
 #pragma unroll
   for (int i = 0; i < group_chunks; i += 2) {
     const double2 two = __ldg(reinterpret_cast<const double2*>(probes.weights + chunk + i));
-    probe_weights[i] = two.x * (1 / probe_weight_scale);
-    probe_weights[i + 1] = two.y * (1 / probe_weight_scale);
+    probe_weights[i] = two.x;
+    probe_weights[i + 1] = two.y;
   }
   const int before = sum_before<row_lanes>(running[group_chunks - 1], dot);
 #pragma unroll

@@ -8,11 +8,7 @@
 
 namespace rankfold::score {
 
-/// Packed weights are multiplied by these, whose product is 2^1074: see cuda_tiles.cu. Valid weights stay normal.
-inline constexpr double gallery_weight_scale = 0x1p690;
-inline constexpr double probe_weight_scale = 0x1p384;
-
-/// Items in the layout, with a scaled weight for each chunk.
+/// Items in the layout, with a weight for each chunk.
 struct Packed {
   const std::int8_t* values = nullptr;
   /// The kernels that go pair by pair take null for the gallery's default weights.
@@ -23,12 +19,42 @@ struct Packed {
 // cuda_pack.cu. These wait for the GPU if the items could be bad, using one word at `fault`.
 
 void pack_values(const Gpu& gpu, const Layout& layout, const Items& items, std::int8_t* values, Index* fault);
-void pack_weights(const Gpu& gpu, const Layout& layout, const Items& items, const std::int8_t* values, double scale,
-                  double* weights, Index* fault);
+void pack_weights(const Gpu& gpu, const Layout& layout, const Items& items, const std::int8_t* values, double* weights,
+                  Index* fault);
 
-// cuda_tiles.cu and cuda_pairs.cu. Scores go to a table with a row of `pitch` for each probe.
+// cuda_tiles.cu. Here and below, scores go to a table with a row of `pitch` for each probe.
 
-void score_tiles(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, double* scores, Index pitch);
+/// The pairs that one thread block scores.
+inline constexpr int panel_probes = 128;
+inline constexpr int panel_gallery_rows = 96;
+
+/// One chunk group of consecutive items, as it will lie in shared memory, so that one bulk copy takes it there.
+template <int rows>
+struct alignas(16) Panel {
+  std::int8_t values[group_chunks][rows][chunk_dims];
+  double weights[group_chunks][rows];
+
+  static Index count_for(const Layout& layout, Index items) {
+    return ceil_div(items, rows) * (layout.item_chunks() / group_chunks);
+  }
+};
+
+using ProbePanel = Panel<panel_probes>;
+using GalleryPanel = Panel<panel_gallery_rows>;
+
+struct Panels {
+  const ProbePanel* probes;
+  Index probe_count;
+  const GalleryPanel* gallery;
+  Index rows;
+};
+
+void arrange(const Gpu& gpu, const Layout& layout, Packed probes, ProbePanel* panels);
+void arrange(const Gpu& gpu, const Layout& layout, Packed gallery, GalleryPanel* panels);
+void score_panels(const Gpu& gpu, const Layout& layout, const Panels& panels, double* scores, Index pitch);
+
+// cuda_pairs.cu
+
 void score_few(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, double* scores, Index pitch);
 
 /// The pairs that the bound could not rule out. Each probe's take the first places of its row in a table.
@@ -87,8 +113,7 @@ struct Estimates {
 };
 
 void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions);
-void rescale(const Gpu& gpu, const Layout& layout, Packed items, double weight_scale, const Direction* directions,
-             Rescaled into);
+void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions, Rescaled into);
 /// Waits for the GPU, and returns how many pairs survive, or some number above `survivors.count` if they do not fit.
 Index find_survivors(const Gpu& gpu, const Estimates& estimates, const Selection& selection, Lists lists,
                      Index first_row, const Survivors& survivors);

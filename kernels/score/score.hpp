@@ -59,9 +59,9 @@ struct Plan {
   Selection selection() const { return {min_score, exclude_self, probes.begin}; }
 };
 
-/// Whether a rank's work is enough to repay loading cuBLASLt: about a third of a second in the exact kernel.
+/// Whether a rank's work is enough to repay loading cuBLASLt: about a quarter of a second in the exact kernel.
 inline bool worth_pruning(const Layout& layout, Index probes, Index gallery_rows) {
-  constexpr double least_chunk_pairs = 2e12;
+  constexpr double least_chunk_pairs = 1e12;
   constexpr Index selection_as_chunks = 24;
   return static_cast<double>(probes) * gallery_rows * (layout.item_chunks() + selection_as_chunks) >= least_chunk_pairs;
 }

@@ -77,17 +77,17 @@ const std::vector<Attack>& attacks() {
 class Bounding : public test::OnGpu {
  protected:
   struct RescaledSide {
-    RescaledSide(const Layout& layout, const Side& side, double scale, Direction* directions, bool sets_directions)
+    RescaledSide(const Layout& layout, const Side& side, Direction* directions, bool sets_directions)
         : halves(gpu(), side.count * layout.item_bytes()), bounds(gpu(), side.count) {
       const Uploaded stored(gpu(), side, {0, side.count});
       Buffer<std::int8_t> values(gpu(), halves.size());
       Buffer<double> weights(gpu(), side.count * layout.item_chunks());
       Buffer<Index> fault(gpu(), 1);
       pack_values(gpu(), layout, stored.items, values.data(), fault.data());
-      pack_weights(gpu(), layout, stored.items, values.data(), scale, weights.data(), fault.data());
+      pack_weights(gpu(), layout, stored.items, values.data(), weights.data(), fault.data());
       const Packed packed{values.data(), weights.data(), side.count};
       if (sets_directions) find_directions(gpu(), layout, packed, directions);
-      rescale(gpu(), layout, packed, scale, directions, {halves.data(), bounds.data()});
+      rescale(gpu(), layout, packed, directions, {halves.data(), bounds.data()});
       gpu().synchronize();
     }
 
@@ -107,8 +107,8 @@ class Bounding : public test::OnGpu {
   static Index count_scores_above_bound(const Problem& problem) {
     const Layout& layout = problem.plan.layout;
     Buffer<Direction> directions(gpu(), layout.item_chunks());
-    const RescaledSide probes(layout, problem.probes, probe_weight_scale, directions.data(), true);
-    const RescaledSide gallery(layout, problem.gallery, gallery_weight_scale, directions.data(), false);
+    const RescaledSide probes(layout, problem.probes, directions.data(), true);
+    const RescaledSide gallery(layout, problem.gallery, directions.data(), false);
     const std::vector<float> products = multiply(probes.halves, gallery.halves, layout.item_bytes());
     const std::vector<RowBound> probe_bounds = probes.bounds.download();
     const std::vector<RowBound> row_bounds = gallery.bounds.download();
