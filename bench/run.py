@@ -17,7 +17,7 @@ from common import DEFAULT_PROGRAM
 SCRIPTS = {
     "gpu-peers": ["gpu_peers.py"],
     "runs": ["whole_runs.py"],
-    "score-files": ["score_files.py"],
+    "score-files": ["score_files.py", "--json"],
     "cpu": ["cpu_peers.py"],
 }
 GROUPS = ["kernels", *SCRIPTS]
@@ -54,12 +54,15 @@ def main() -> None:
     rows, failed = [], []
     for group in options.groups:
         for line in command_lines(group, options.program, options.folder):
-            result = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=False)
-            measured = [json.loads(text) for text in result.stdout.splitlines()]
-            print(*map(format_row, measured), sep="\n", flush=True)
-            rows += measured
-            failed += [" ".join(line)] if result.returncode else []
-            options.output.write_text(json.dumps({"machine": machine, "results": rows}, indent=1) + "\n")
+            with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as benchmark:
+                for text in benchmark.stdout or []:
+                    if not text.startswith("{"):  # a remark
+                        print(text, end="", file=sys.stderr)
+                        continue
+                    rows.append(json.loads(text))
+                    print(format_row(rows[-1]), flush=True)
+                    options.output.write_text(json.dumps({"machine": machine, "results": rows}, indent=1) + "\n")
+            failed += [" ".join(line)] if benchmark.returncode else []
     if failed:
         sys.exit("These failed:\n" + "\n".join(failed))
 

@@ -25,7 +25,7 @@ def report_run(case: str, summary: dict[str, Any], moved_bytes: int) -> None:
 
 
 def histogram(space: Workspace) -> None:
-    for size in (16, 4):
+    for size in (12, 4):
         case = f"whole run: histogram of {size} GiB of bytes"
         (space.folder / "data.npy").unlink(missing_ok=True)
         space.run(f"generate uniform --dtype uint8 --shape {size * GIB} -o data.npy")
@@ -41,24 +41,24 @@ def histogram(space: Workspace) -> None:
 
 
 def writing(space: Workspace) -> None:
-    size = 4 * GIB
+    size = 2 * GIB  # all the files together stay under the amount at which Linux slows writers to the disk's pace
     piece = np.random.default_rng(0).bytes(4 * 2**20)
     with open(space.folder / "plain.bin", "wb") as plain:
         seconds = median_seconds(lambda: [os.pwrite(plain.fileno(), piece, at) for at in range(0, size, len(piece))], 1)
     (space.folder / "plain.bin").unlink()
-    report("whole run: writing 4 GiB", "pwrite", seconds, size)
+    report("whole run: writing 2 GiB", "pwrite", seconds, size)
 
     for seed, name in enumerate("ab"):
         space.run(f"generate normal --shape {size // 512},128 --seed {seed} -o {name}.npy")
     sample = slice(None, None, 1009)
-    case = "whole run: add, writing 4 GiB"
+    case = "whole run: add, writing 2 GiB"
     summary = space.median_run("add a.npy b.npy -o out.npy --backend cuda")
     verify(
         np.array_equal(space.load("out.npy")[sample], space.load("a.npy")[sample] + space.load("b.npy")[sample]), case
     )
     report_run(case, summary, size)
 
-    case = "whole run: denoise --drop d1,a, writing 4 GiB"
+    case = "whole run: denoise --drop d1,a, writing 2 GiB"
     np.save(space.folder / "sample.npy", space.load("a.npy")[sample])
     space.run("denoise sample.npy --drop d1,a -o expected.npy --backend cpu")
     summary = space.median_run("denoise a.npy --drop d1,a -o out.npy --backend cuda")
