@@ -38,6 +38,15 @@ def stop_part_way(rankfold, arguments=LONG_JOB, ranks=1, number=signal.SIGUSR1, 
     return rankfold.finish(process, status=75)
 
 
+def mpirun_forwards_sigusr1(rankfold):
+    process = rankfold.start(
+        ["mpirun", "-n", "1", "sh", "-c", "trap 'echo signalled; exit' USR1; echo; sleep 3 & wait"]
+    )
+    process.stdout.readline()
+    process.send_signal(signal.SIGUSR1)
+    return "signalled" in process.communicate()[0]
+
+
 @pytest.fixture
 def values(rankfold):
     array = np.arange(1_000_000, dtype=np.float64)
@@ -92,7 +101,9 @@ def test_killed_runs_resume_to_the_same_bytes(rankfold, backend, name):
     ],
     ids=["SIGTERM", "SIGUSR1 to mpirun", "SIGUSR1 to one rank"],
 )
-def test_a_signal_stops_every_rank_with_its_progress_saved(rankfold, values, ranks, number, target):
+def test_a_signal_stops_every_rank_with_its_progress_saved(rankfold, values, ranks, number, target, request):
+    if "to mpirun" in request.node.name and not mpirun_forwards_sigusr1(rankfold):
+        pytest.skip("this mpirun does not pass SIGUSR1 on to any program")
     (rankfold.folder / "out.npy").write_text("earlier")
     result = stop_part_way(rankfold, ranks=ranks, number=number, target=target)
     assert result.stdout == "" and result.stderr.count("run the same command to resume") == 1
