@@ -78,12 +78,12 @@ PlyHeader read_header(const File& file) {
   return header;
 }
 
-/// Writes each row, and then its first scalar again.
+/// Writes each row, and then for the viewers its scalars again, and the first of them once more.
 void write_vertices(const Source& array, const File& file, Index offset) {
   const Index element = size_of(array.dtype());
   const Index columns = array.shape()[1];
   std::vector<std::byte> rows(vertices_per_write * columns * element);
-  std::vector<std::byte> vertices(vertices_per_write * (columns + 1) * element);
+  std::vector<std::byte> vertices(vertices_per_write * (2 * columns - first_scalar + 1) * element);
   for (Index first = 0; first < array.shape()[0]; first += vertices_per_write) {
     const Index count = std::min(vertices_per_write, array.shape()[0] - first);
     array.read({first * columns, (first + count) * columns}, rows.data());
@@ -91,6 +91,7 @@ void write_vertices(const Source& array, const File& file, Index offset) {
     for (Index row = 0; row < count; ++row) {
       const std::byte* values = &rows[row * columns * element];
       next = std::copy_n(values, columns * element, next);
+      next = std::copy_n(values + first_scalar * element, (columns - first_scalar) * element, next);
       next = std::copy_n(values + first_scalar * element, element, next);
     }
     file.write(offset, vertices.data(), next - vertices.data());
@@ -123,13 +124,16 @@ OutputFormat ply_output(const OutputSpec& spec) {
                      spec.path);
   }
   std::string header = fmt::format("ply\nformat binary_little_endian 1.0\nelement vertex {}\n", spec.shape[0]);
-  for (Index column = 0; column < spec.shape[1]; ++column) {
-    // CloudCompare loads a property as a scalar field, unasked, only if it has this prefix, which it then drops.
-    header += fmt::format("property {} {}{}\n", type_name(spec.dtype), column < first_scalar ? "" : "scalar_",
-                          spec.column_names[column]);
-  }
+  const auto add_property = [&](const std::string& name) {
+    header += fmt::format("property {} {}\n", type_name(spec.dtype), name);
+  };
+  for (const std::string& name : spec.column_names) add_property(name);
+  // CloudCompare loads a property as a scalar field, unasked, only if it has this prefix, which it then drops.
+  for (Index column = first_scalar; column < spec.shape[1]; ++column)
+    add_property("scalar_" + spec.column_names[column]);
   // MeshLab loads just one scalar, which must have this name.
-  header += fmt::format("property {} quality\nend_header\n", type_name(spec.dtype));
+  add_property("quality");
+  header += "end_header\n";
   return {.convert = [header](const Source& array, const File& file, int /*threads*/) {
     file.write(0, header);
     write_vertices(array, file, std::ssize(header));

@@ -113,8 +113,9 @@ def test_ply_output_holds_the_queries_and_their_scalar_fields(rankfold):
     queries = rankfold.save("queries.npy", np.array([[3, 0, 4], [0, 0, -2]], np.float32))
     rankfold.run("nearest", queries, rankfold.save("origin.npy", np.zeros((1, 3), np.float32)), "-o", "out.ply")
     header, data = (rankfold.folder / "out.ply").read_bytes().split(b"end_header\n")
-    assert header.endswith(b"property float scalar_distance\nproperty float scalar_dz\nproperty float quality\n")
-    assert np.frombuffer(data, "<f4").tolist() == [3, 0, 4, 5, 4, 5, 0, 0, -2, 2, -2, 2]
+    names = [line.removeprefix("property float ") for line in header.decode().splitlines()[3:]]
+    assert names == ["x", "y", "z", "distance", "dz", "scalar_distance", "scalar_dz", "quality"]
+    assert np.frombuffer(data, "<f4").tolist() == [3, 0, 4, 5, 4, 5, 4, 5, 0, 0, -2, 2, -2, 2, -2, 2]
     assert points_of(rankfold, "out.ply").tolist() == [[3, 0, 4], [0, 0, -2]]
 
 

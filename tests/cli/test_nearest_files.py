@@ -63,7 +63,7 @@ def test_ply_holds_the_stored_queries_with_their_distances(rankfold, backend, dt
     rankfold.save("r.npy", np.array([[0, 0, 1]], dtype))
     rankfold.run("nearest", "q.npy", "r.npy", "-o", "D.PLY", "--z-scale", 2, "--max-distance", 6, backend=backend)
     table = read_ply(rankfold.folder / "D.PLY")
-    names = ["x", "y", "z", "scalar_distance", "scalar_dz"]
+    names = ["x", "y", "z", "distance", "dz"]
     assert [table.dtype[name] for name in names] == [dtype] * 5
     expected = [[3, 0, -1, 5, -4], [9, 9, 9, np.inf, np.nan], [np.nan, 1, 2, np.nan, np.nan]]
     np.testing.assert_array_equal(table[names].tolist(), expected)
