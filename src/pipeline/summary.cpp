@@ -9,21 +9,23 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-template <class T>
-Json encode(const T& value) {
-  return value;
+std::string dump_float(double value) {
+  if (std::isnan(value)) return R"("nan")";
+  if (std::isinf(value)) return value > 0 ? R"("inf")" : R"("-inf")";
+  const std::string digits = fmt::format("{}", value);
+  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
 }
 
-Json encode(double value) {
-  if (std::isnan(value)) return "nan";
-  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
-  return value;
-}
-
-Json encode(const std::vector<double>& values) {
-  Json list = Json::array();
-  for (const double value : values) list.push_back(encode(value));
-  return list;
+/// As Json::dump, whose floats are not always the shortest that read back, and are null when not finite.
+std::string dump(const Json& value) {
+  if (value.is_number_float()) return dump_float(value.get<double>());
+  if (value.is_primitive()) return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string members;
+  for (const auto& member : value.items()) {
+    members +=
+        (members.empty() ? "" : ",") + (value.is_object() ? dump(member.key()) + ":" : "") + dump(member.value());
+  }
+  return value.is_object() ? "{" + members + "}" : "[" + members + "]";
 }
 
 }  // namespace
@@ -33,9 +35,9 @@ void Summary::set(std::string key, const Value& value) { fields_.emplace_back(st
 std::string Summary::json() const {
   Json object = Json::object();
   for (const auto& [key, value] : fields_) {
-    object[Json::json_pointer("/" + key)] = std::visit([](const auto& held) { return encode(held); }, value);
+    object[Json::json_pointer("/" + key)] = std::visit([](const auto& held) { return Json(held); }, value);
   }
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return dump(object);
 }
 
 }  // namespace rankfold

@@ -103,6 +103,12 @@ def test_summary_keys(rankfold, data, backend, ranks, comm):
     assert 0 < sum(summary["seconds"].values()) <= total
 
 
+@pytest.mark.parametrize("value, text", [(1e23, "1e+23"), (3.0, "3.0"), (5e-324, "5e-324"), (-np.inf, '"-inf"')])
+def test_json_floats_are_the_shortest_that_read_back(rankfold, value, text):
+    result = rankfold.run("dot", rankfold.save("a.npy", [value]), rankfold.save("one.npy", [1.0]), "--json")
+    assert f'"value":{text},' in result.stdout
+
+
 def test_a_summary_that_cannot_be_written_is_a_failure(rankfold, data):
     with open("/dev/full", "w") as full:
         process = rankfold.start(rankfold.command_line(["histogram", data]), stdout=full)
