@@ -50,6 +50,7 @@ struct Running<Isa::avx2> {
   [[RANKFOLD_AVX2]] void add_pair(const std::int16_t* gallery, const std::int16_t* probe) {
     const __m256i pairs = _mm256_load_si256(reinterpret_cast<const __m256i*>(gallery));
     dots = _mm256_add_epi32(dots, _mm256_madd_epi16(pairs, _mm256_set1_epi32(pair_at(probe))));
+    asm("" : "+v"(dots));  // or GCC adds the products as a tree, and runs out of registers
   }
   [[RANKFOLD_AVX2]] void end_segment(const double* gallery_weights, double probe_weight) {
     const __m256d weight = _mm256_set1_pd(probe_weight);
@@ -74,6 +75,7 @@ struct Running<Isa::avx512> {
   [[RANKFOLD_AVX512]] void start_member() { dots = _mm512_setzero_si512(); }
   [[RANKFOLD_AVX512]] void add_pair(const std::int16_t* gallery, const std::int16_t* probe) {
     dots = _mm512_add_epi32(dots, _mm512_madd_epi16(_mm512_load_si512(gallery), _mm512_set1_epi32(pair_at(probe))));
+    asm("" : "+v"(dots));
   }
   [[RANKFOLD_AVX512]] void end_segment(const double* gallery_weights, double probe_weight) {
     const __m512d weight = _mm512_set1_pd(probe_weight);

@@ -15,7 +15,7 @@ namespace {
 // A warp's share of a block's pairs. Any more, and the compiler has no registers left to overlap their steps.
 constexpr int warp_probes = 64;
 constexpr int warp_rows = 24;
-constexpr int stage_count = 3;
+constexpr int stage_count = 4;
 constexpr int block_threads = 32 * (panel_probes / warp_probes) * (panel_gallery_rows / warp_rows);
 constexpr int probe_fragments = warp_probes / 16;
 constexpr int row_fragments = warp_rows / 8;
@@ -122,7 +122,8 @@ __device__ __forceinline__ void add_terms(Pairs<double>& sums, const Pairs<unsig
   });
 }
 
-// A ring of stages in shared memory, filled ahead of the block by the copy engine.
+// A ring of stages in shared memory, filled ahead of the block by the copy engine. A thread arrives at a stage's
+// barrier a whole stage before it waits there, so warps drift apart and fill each other's stalls.
 class StageRing {
  public:
   using Barrier = cuda::barrier<cuda::thread_scope_block>;
@@ -131,15 +132,17 @@ class StageRing {
       : stages_(stages), probes_(probes), gallery_(gallery), unfetched_(groups) {
     if (threadIdx.x < stage_count) init(&barrier(threadIdx.x), block_threads);
     __syncthreads();
-    for (int slot = 0; slot < stage_count - 1; ++slot) fetch(slot);
+    for (int slot = 0; slot < stage_count - 2; ++slot) fetch(slot);
+    arrival_ = barrier(0).arrive();
   }
 
   /// Gives up the last stage, and waits for the next.
   __device__ const Stage& next() {
-    const int spent = current_;
-    current_ = current_ == stage_count - 1 ? 0 : current_ + 1;
-    barrier(current_).arrive_and_wait();
-    fetch(spent);
+    current_ = (current_ + 1) % stage_count;
+    barrier(current_).wait(std::move(arrival_));
+    // Every thread has now started the last stage, and so is done with the one before it.
+    fetch((current_ + stage_count - 2) % stage_count);
+    arrival_ = barrier((current_ + 1) % stage_count).arrive();
     return stages_[current_];
   }
 
@@ -161,11 +164,10 @@ class StageRing {
   const ProbePanel* probes_;
   const GalleryPanel* gallery_;
   Index unfetched_;
-  int current_ = stage_count - 1;
+  unsigned current_ = stage_count - 1;
+  Barrier::arrival_token arrival_;
 };
 
-// With short_steps every chunk ends a segment, and the inner loop has no branch.
-template <bool short_steps>
 __global__ void __launch_bounds__(block_threads, 1)
     tile_kernel(Layout layout, Panels panels, double* scores, Index pitch) {
   extern __shared__ Stage stages[];
@@ -185,7 +187,7 @@ __global__ void __launch_bounds__(block_threads, 1)
 #pragma unroll
       for (int chunk = 0; chunk < group_chunks; ++chunk) {
         add_chunk(dots, stage, chunk, place);
-        if (short_steps || group + chunk + 1 == min(segment_end, layout.chunks)) {
+        if (group + chunk + 1 == min(segment_end, layout.chunks)) {
           add_terms(sums, dots, stage, chunk, place);
           segment_end += layout.segment_chunks;
         }
@@ -211,11 +213,10 @@ void arrange(const Gpu& gpu, const Layout& layout, Packed gallery, GalleryPanel*
 }
 
 void score_panels(const Gpu& gpu, const Layout& layout, const Panels& panels, double* scores, Index pitch) {
-  const auto kernel = layout.segment_chunks == 1 ? tile_kernel<true> : tile_kernel<false>;
-  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, StageRing::shared_bytes),
+  check_cuda(cudaFuncSetAttribute(tile_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, StageRing::shared_bytes),
              "scoring");
   const Index blocks = ceil_div(panels.probe_count, panel_probes) * ceil_div(panels.rows, panel_gallery_rows);
-  kernel<<<blocks, block_threads, StageRing::shared_bytes, gpu.stream()>>>(layout, panels, scores, pitch);
+  tile_kernel<<<blocks, block_threads, StageRing::shared_bytes, gpu.stream()>>>(layout, panels, scores, pitch);
   check_launch("scoring");
 }
 
