@@ -1,6 +1,6 @@
 // Times `score` with the gallery on the GPU, counting everything from the stored int8 rows to the lists or scores.
 //
-//     --fraction F    of each case's gallery: 0.125 by default, and 1 for the full job, which takes 28 GB
+//     --fraction F    of each case's gallery: 1 by default, which takes 30 GB
 
 #include <cublas_v2.h>
 #include <fmt/core.h>
@@ -158,16 +158,16 @@ void run(const Bench& bench) {
   constexpr Index million = Index{1} << 20;
   const Case cases[] = {
       {"top 10, bound on", full, million, 8192, 10, true},
-      {"top 10, bound off", full, million, 8192, 10},
+      {"top 10, bound off", full, million / 8, 8192, 10},
       {"every score", full, million, 8192, 0},
       {"one probe", full, million, 1, 10},
-      {"eight probes", full, million, 8, 10},
-      {"top 10, 7% not zero", full, million, 8192, 10, true, 0.07},
-      {"top 100, plain cosine", {1, 768, 768, 768}, 8 * million, 5000, 100, true},
-      {"top 5, step 20", {3, 100, 20, 100}, 4 * million, 3000, 5, true},
+      {"eight probes", full, million / 8, 8, 10},
+      {"top 10, 7% not zero", full, million / 8, 8192, 10, true, 0.07},
+      {"top 100, plain cosine", {1, 768, 768, 768}, million, 5000, 100, true},
+      {"top 5, step 20", {3, 100, 20, 100}, million / 2, 3000, 5, true},
   };
   for (Case job : cases) {
-    job.rows = std::max<Index>(job.rows * bench.setting("fraction", 0.125), job.top + 1);
+    job.rows = std::max<Index>(job.rows * bench.setting("fraction", 1), job.top + 1);
     const std::string name = fmt::format("score {} x {}, {} x {}: {}", job.rows, job.probes, job.geometry.members,
                                          job.geometry.dims, job.name);
     if (!bench.wants(name)) continue;

@@ -5,15 +5,13 @@ The full job needs 26 GB in --folder. The gallery was just written, so it is in 
 """
 
 import argparse
-import json
 import math
-import subprocess
 import tempfile
-import time
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from common import DEFAULT_PROGRAM, Workspace, report, verify
 
 STEP = 16
 CHECKED_PROBES = 4
@@ -41,26 +39,21 @@ def serial_score(item: np.ndarray, probe: np.ndarray) -> float:
     return total
 
 
-def check(folder: Path) -> int:
-    """Holds some lists to the reference, and returns the number of scores compared to the bit."""
-    gallery, probes, scores, indices = (
-        np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("gallery", "probes", "scores", "indices")
-    )
+def check(space: Workspace) -> None:
+    """Holds some probes' lists to the reference: their scores to the bit, and a sample of other rows below them."""
+    gallery, probes, scores, indices = (space.load(f"{name}.npy") for name in ("gallery", "probes", "out", "indices"))
     random = np.random.default_rng(0)
-    compared = 0
     for probe in np.linspace(0, len(probes) - 1, CHECKED_PROBES, dtype=int):
-        if scores[probe].tolist() != [serial_score(gallery[row], probes[probe]) for row in indices[probe]]:
-            raise SystemExit(f"probe {probe}: a score differs from the serial reference")
-        compared += scores.shape[1]
+        serial = [serial_score(gallery[row], probes[probe]) for row in indices[probe]]
+        verify(scores[probe].tolist() == serial, f"probe {probe} against the serial reference")
         for row in np.setdiff1d(random.integers(len(gallery), size=CHECKED_RIVALS), indices[probe]):
-            if math.fsum(np.multiply(*factors(gallery[row], probes[probe]))) > scores[probe, -1] + 1e-9:
-                raise SystemExit(f"probe {probe}: gallery row {row} is missing from its list")
-    return compared
+            rival = math.fsum(np.multiply(*factors(gallery[row], probes[probe])))
+            verify(rival <= scores[probe, -1] + 1e-9, f"probe {probe}'s list against gallery row {row}")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build" / "rankfold")
+    parser.add_argument("--program", type=Path, default=DEFAULT_PROGRAM)
     parser.add_argument("--folder", type=Path, help="where the files go for the length of the run")
     parser.add_argument("--backend", default="cuda")
     for name, value in {"rows": 2**20, "probes": 8192, "members": 12, "dims": 2048, "top": 10}.items():
@@ -69,34 +62,33 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def measure(space: Workspace, options: argparse.Namespace) -> None:
+    for seed, (side, rows) in enumerate({"gallery": options.rows, "probes": options.probes}.items()):
+        shape = f"{rows},{options.members},{options.dims}"
+        space.run(f"generate uniform --dtype int8 --shape {shape} --seed {seed} -o {side}.npy")
+
+    job = (
+        f"score gallery.npy probes.npy --top {options.top} -o out.npy --indices indices.npy --backend {options.backend}"
+    )
+    runs, outputs = {}, set()
+    for bound, run in {"off": space.run, "auto": space.median_run}.items():
+        runs[bound] = run(f"{job} --bound {bound}")
+        outputs.add(space.load("out.npy").tobytes() + space.load("indices.npy").tobytes())
+    verify(len(outputs) == 1, "score with and without the bound")
+    check(space)
+
+    for bound, summary in runs.items():
+        case = f"score {options.rows} x {options.probes} from files, --bound {bound}"
+        if options.json:
+            report(case, "rankfold", summary["wall"], phases=summary["seconds"])
+        else:
+            print(f"{case}: {summary['wall']:.2f} s, of which {summary['seconds']}")
+
+
 def main() -> None:
     options = parse_arguments()
-    with tempfile.TemporaryDirectory(dir=options.folder) as name:
-        folder = Path(name)
-
-        def run(line: str) -> tuple[float, dict]:
-            start = time.perf_counter()
-            command = [options.program.resolve(), *line.split(), "--backend", options.backend, "--json", "--quiet"]
-            summary = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
-            return time.perf_counter() - start, json.loads(summary)
-
-        for seed, (side, rows) in enumerate({"gallery": options.rows, "probes": options.probes}.items()):
-            shape = f"{rows},{options.members},{options.dims}"
-            run(f"generate uniform --dtype int8 --shape {shape} --seed {seed} -o {side}.npy")
-
-        job = f"score gallery.npy probes.npy --top {options.top} -o scores.npy --indices indices.npy"
-        outputs = set()
-        for bound in ("off", "auto", "auto"):
-            seconds, summary = run(f"{job} --bound {bound}")
-            outputs.add((folder / "scores.npy").read_bytes() + (folder / "indices.npy").read_bytes())
-            case = f"score {options.rows} x {options.probes} from files, --bound {bound}"
-            record = {"case": case, "who": "rankfold", "seconds": seconds, "phases": summary["seconds"]}
-            print(json.dumps(record) if options.json else f"{case}: {seconds:.2f} s, of which {summary['seconds']}")
-        if len(outputs) != 1:
-            raise SystemExit("the runs' outputs differ")
-        compared = check(folder)
-        if not options.json:
-            print(f"all runs wrote the same bytes, and {compared} scores equal the serial reference")
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        measure(Workspace(options.program.resolve(), Path(folder)), options)
 
 
 if __name__ == "__main__":
