@@ -1,9 +1,11 @@
-"""Times whole CPU runs of `rankfold denoise` beside PyWavelets, with the same threads, and checks that they agree.
+"""Times CPU runs of `rankfold denoise` beside PyWavelets, with the same threads, and checks that they agree.
 
-Each side reads a .npy file and writes one. PyWavelets takes blocks of rows that fit in the cache, in a pool of threads.
+Each side reads a .npy file and writes one, and is timed with and without that. PyWavelets takes blocks of rows that fit
+in the cache, in a pool of threads.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import tempfile
@@ -38,31 +40,34 @@ def bayes_shrink(rows: np.ndarray) -> np.ndarray:
     return pywt.waverec(bands, WAVELET, "symmetric")
 
 
-def run_pywavelets(folder: Path, threads: int, edit: Filter) -> None:
+def run_pywavelets(folder: Path, threads: int, edit: Filter) -> float:
     signals = np.load(folder / "signals.npy")
     step = max(BLOCK_SAMPLES // signals.shape[1], 1)
 
     def edit_block(first: int) -> None:
         signals[first : first + step] = edit(signals[first : first + step])
 
+    start = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(edit_block, range(0, len(signals), step)))
+    computing = time.perf_counter() - start
     np.save(folder / "peer.npy", signals)
+    return computing
 
 
-def run_rankfold(folder: Path, threads: int, program: Path, options: str) -> None:
-    line = f"denoise signals.npy -o rankfold.npy --backend cpu --quiet --threads {threads} {options}".split()
-    subprocess.run([program, *line], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+def run_rankfold(folder: Path, threads: int, program: Path, options: str) -> float:
+    line = f"denoise signals.npy -o rankfold.npy --backend cpu --json --threads {threads} {options}".split()
+    return float(json.loads(subprocess.check_output([program, *line], cwd=folder))["seconds"]["compute"])
 
 
-def least_seconds(work: Callable[[], None], output: Path) -> float:
+def least_seconds(work: Callable[[], float], output: Path) -> np.ndarray:
+    """For the computing, which `work` returns, and for the whole of it."""
     times = []
     for _ in range(REPEATS):
         output.unlink(missing_ok=True)
         start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        times.append((work(), time.perf_counter() - start))
+    return np.array(times).min(axis=0)
 
 
 def main() -> None:
@@ -88,11 +93,12 @@ def main() -> None:
             # On average, since rankfold alone leaves a detail that is zero to rounding out of its signal's median.
             error = np.abs(np.load(results[0]) - np.load(results[1])).mean()
             assert error < 1e-4, f"{options}: the results differ by {error}"
-            print(
-                f"denoise {rows} x {length} float32 {options}, {settings.threads} threads: "
-                f"rankfold {ours:.3f} s, PyWavelets {theirs:.3f} s, {theirs / ours:.1f} times as fast",
-                flush=True,
-            )
+            for part, our, their in zip(("computing", "whole run"), ours, theirs, strict=True):
+                print(
+                    f"denoise {rows} x {length} float32 {options}, {settings.threads} threads, {part}: "
+                    f"rankfold {our:.3f} s, PyWavelets {their:.3f} s, {their / our:.1f} times as fast",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -135,7 +135,9 @@ struct Centring {
 template <class Real>
 RANKFOLD_HD Real shrunk(Real detail, Real cutoff, Shrink how) {
   const Real loss = how == Shrink::soft ? cutoff : Real{0};
-  return std::fabs(detail) >= cutoff ? detail - std::copysign(loss, detail) : Real{0};
+  // A mask, since compilers do not vectorise a loop that does arithmetic on one side of a choice.
+  const Key<Real> mask = std::fabs(detail) >= cutoff ? ~Key<Real>{0} : 0;
+  return bits_as<Real>(bits_as<Key<Real>>(detail - std::copysign(loss, detail)) & mask);
 }
 
 /// A stored value in the working type.

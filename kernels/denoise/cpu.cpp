@@ -8,6 +8,7 @@
 #include "core/simd.hpp"
 #include "kernels/denoise/cpu_filters.hpp"
 #include "kernels/denoise/cpu_statistics.hpp"
+#include "kernels/denoise/cpu_transposer.hpp"
 
 namespace rankfold::denoise {
 namespace {
@@ -23,13 +24,14 @@ struct Workspace {
   std::array<Index, max_levels + 1> detail{};
   /// For the even levels and the odd ones.
   std::array<Index, 2> approximation{};
-  /// One signal's band on its own, and room to rearrange it.
-  Index band = 0;
+  /// For several signals, or one band of each, as separate rows.
+  Index apart = 0;
+  /// Room to rearrange one band.
   Index spare = 0;
   Index size = 0;
 
   Workspace(const Recipe& recipe, Index value_bytes, Index lanes) {
-    const Index slack = sum_block_bytes / value_bytes;
+    const Index slack = std::max(sum_block_bytes / value_bytes, Transposer<float>::side * lanes);
     const auto take = [&](Index count) {
       return std::exchange(size, size + round_up(count + 2 * slack, slack)) + slack;
     };
@@ -41,10 +43,8 @@ struct Workspace {
       if (needed.has(j)) detail[j] = take(length[j] * lanes);
     }
     approximation = {take(longest[0] * lanes), take(longest[1] * lanes)};
-    if (recipe.thresholding.rule == Rule::none) return;
-    const Index longest_band = std::max(length[1], length[recipe.levels]);
-    band = take(lanes == 1 ? 0 : longest_band);
-    spare = take(longest_band);
+    if (lanes > 1) apart = take(std::max(longest[0], longest[1]) * lanes);
+    if (recipe.thresholding.rule != Rule::none) spare = take(std::max(length[1], length[recipe.levels]));
   }
 };
 
@@ -56,16 +56,17 @@ class Worker {
 
   /// Denoises up to Lanes rows, and returns how many were invalid. `output` may be `input`.
   Index denoise(const Real* input, Real* output, int rows) {
-    vectorised([&](auto tag) {
+    vectorised([&](auto) {
       load(input, rows);
-      analyse<tag.vector_bytes>();
+      analyse();
     });
-    for (int lane = 0; lane < rows; ++lane) {
-      if (valid(lane) && rule_.shrunk.bits != 0) choose_cutoffs(lane);
-    }
-    vectorised([&](auto tag) {
-      synthesise<tag.vector_bytes>();
-      for (int lane = 0; lane < rows; ++lane) store(output + lane * recipe_.samples, lane);
+    if (rule_.shrunk.bits != 0) choose_cutoffs(rows);
+    vectorised([&](auto) {
+      synthesise();
+      const Real* signals = take_apart(approximation(0), recipe_.samples);
+      for (int lane = 0; lane < rows; ++lane) {
+        store(signals + lane * pitch(recipe_.samples), output + lane * recipe_.samples, lane);
+      }
     });
     return std::count_if(peaks_.begin(), peaks_.begin() + rows, std::not_fn(Centring<Real>::fits));
   }
@@ -75,81 +76,87 @@ class Worker {
   Real* detail(int level) const { return memory_ + space_.detail[level]; }
   bool valid(int lane) const { return Centring<Real>::fits(peaks_[lane]); }
 
+  static Index pitch(Index length) { return round_up(length, Transposer<Real>::side); }
+
+  /// Interleaved values as rows, `pitch(length)` apart.
+  const Real* take_apart(const Real* values, Index length) const {
+    if constexpr (Lanes == 1) return values;
+    Transposer<Real>::copy(values, pitch(length), Lanes, memory_ + space_.apart);
+    return memory_ + space_.apart;
+  }
+
   /// Lanes without a row of their own repeat the last.
   void load(const Real* input, int rows) {
     const Index samples = recipe_.samples;
+    Real* centred = Lanes == 1 ? approximation(0) : memory_ + space_.apart;
     for (int lane = 0; lane < Lanes; ++lane) {
       const Real* row = input + std::min(lane, rows - 1) * samples;
-      Real* signal = approximation(0) + lane;
+      Real* signal = centred + lane * pitch(samples);
       for (const bool damped : {false, true}) {
         const Centring<Real> centring = centrings_[lane] = {row[0], damped};
         Key<Real> peak = 0;
 #pragma omp simd reduction(max : peak)
         for (Index t = 0; t < samples; ++t) {
           const Real value = centring.centre(row[t]);
-          signal[t * Lanes] = value;
+          signal[t] = value;
           peak = peak < key_of(value) ? key_of(value) : peak;
         }
         peaks_[lane] = peak;
         if (valid(lane)) break;
       }
     }
+    if constexpr (Lanes > 1) Transposer<Real>::copy(centred, Lanes, pitch(samples), approximation(0));
   }
 
-  void store(Real* row, int lane) const {
+  void store(const Real* signal, Real* row, int lane) const {
     const Index samples = recipe_.samples;
     if (!valid(lane)) return std::fill(row, row + samples, quiet_nan<Real>());
     const Centring<Real> centring = centrings_[lane];
     const bool with_offset = !recipe_.drops_approximation;
-    const Real* signal = approximation(0) + lane;
 #pragma omp simd
-    for (Index t = 0; t < samples; ++t) row[t] = centring.restore(signal[t * Lanes], with_offset);
+    for (Index t = 0; t < samples; ++t) row[t] = centring.restore(signal[t], with_offset);
   }
 
-  template <int VectorBytes>
   void analyse() {
     for (int j = 1; j <= recipe_.levels; ++j) {
-      filter_.template analyse<VectorBytes>(approximation(j - 1), space_.length[j - 1], approximation(j),
-                                            needed_.has(j) ? detail(j) : nullptr, space_.length[j]);
+      filter_.analyse(approximation(j - 1), space_.length[j - 1], approximation(j),
+                      needed_.has(j) ? detail(j) : nullptr, space_.length[j]);
     }
   }
 
-  template <int VectorBytes>
   void synthesise() {
     for (int j = recipe_.levels; j > 0; --j) {
       const bool dropped = j == recipe_.levels && recipe_.drops_approximation;
-      filter_.template synthesise<VectorBytes>(
-          dropped ? nullptr : approximation(j), recipe_.dropped_details.has(j) ? nullptr : detail(j),
-          rule_.shrunk.has(j) ? &cutoffs_[j] : nullptr, space_.length[j], approximation(j - 1), space_.length[j - 1]);
+      filter_.synthesise(dropped ? nullptr : approximation(j), recipe_.dropped_details.has(j) ? nullptr : detail(j),
+                         rule_.shrunk.has(j) ? &cutoffs_[j] : nullptr, space_.length[j], approximation(j - 1),
+                         space_.length[j - 1]);
     }
   }
 
-  std::span<const Real> band_of(int lane, int level) const {
-    const auto length = static_cast<std::size_t>(space_.length[level]);
-    if constexpr (Lanes == 1) return {detail(level), length};
-    Real* band = memory_ + space_.band;
-    for (std::size_t i = 0; i < length; ++i) band[i] = detail(level)[i * Lanes + lane];
-    return {band, length};
+  void choose_cutoffs(int rows) {
+    for (int j = 1; j <= recipe_.levels; ++j) {
+      if (!needed_.has(j)) continue;
+      const Index length = space_.length[j];
+      const Real* bands = take_apart(detail(j), length);
+      for (int lane = 0; lane < rows; ++lane) {
+        if (valid(lane)) choose_cutoff(std::span(bands + lane * pitch(length), length), j, lane);
+      }
+    }
   }
 
-  void choose_cutoffs(int lane) {
+  void choose_cutoff(std::span<const Real> band, int j, int lane) {
     const auto peak = bits_as<Real>(peaks_[lane]);
     const Real gain = centrings_[lane].gain();
     Real* spare = memory_ + space_.spare;
-    std::array<double, max_levels> sigmas;
-    for (int j = 1; j <= recipe_.levels; ++j) {
-      if (!needed_.has(j)) continue;
-      const std::span<const Real> band = band_of(lane, j);
-      if (rule_.estimated.has(j)) {
-        sigmas[j - 1] = Statistics<Real>::sigma(band, KeyRange<Real>::above_rounding(peak, j), spare);
-      }
-      if (!rule_.shrunk.has(j)) continue;
-      const double sigma = rule_.sigma_for(j, sigmas.data(), gain);
-      const double energy = rule_.rule == Rule::bayes ? Statistics<Real>::energy(band, energy_unit(peak)) : 0;
-      cutoffs_[j][lane] = rule_.rule == Rule::sure
-                              ? Statistics<Real>::sure_cutoff(band, sigma, spare)
-                              : rule_.cutoff_for(BandFacts<Real>{space_.length[j], gain, peak, sigma, energy});
+    if (rule_.estimated.has(j)) {
+      sigmas_[lane][j - 1] = Statistics<Real>::sigma(band, KeyRange<Real>::above_rounding(peak, j), spare);
     }
+    if (!rule_.shrunk.has(j)) return;
+    const double sigma = rule_.sigma_for(j, sigmas_[lane].data(), gain);
+    const double energy = rule_.rule == Rule::bayes ? Statistics<Real>::energy(band, energy_unit(peak)) : 0;
+    cutoffs_[j][lane] = rule_.rule == Rule::sure
+                            ? Statistics<Real>::sure_cutoff(band, sigma, spare)
+                            : rule_.cutoff_for(BandFacts<Real>{space_.length[j], gain, peak, sigma, energy});
   }
 
   const Recipe& recipe_;
@@ -160,6 +167,7 @@ class Worker {
   LevelFilter<Real, Lanes> filter_;
   std::array<Centring<Real>, Lanes> centrings_;
   std::array<Key<Real>, Lanes> peaks_;
+  std::array<std::array<double, max_levels>, Lanes> sigmas_;
   std::array<std::array<Real, Lanes>, max_levels + 1> cutoffs_{};
 };
 

@@ -11,8 +11,8 @@
 
 namespace rankfold::denoise {
 
-/// Sums are formed this many bytes at a time, to have several vectors in flight. Arrays need as much slack at the end.
-inline constexpr int sum_block_bytes = 256;
+/// Sums are formed this many bytes at a time, so arrays need as much slack at the end.
+inline constexpr int sum_block_bytes = 64;
 /// A level is done in strips of this many bytes of each band, which stay in the nearest cache.
 inline constexpr int strip_bytes = 4096;
 
@@ -26,29 +26,32 @@ class Terms {
   }
 
   /// Writes whole blocks.
-  template <int VectorBytes>
   void sum_into(Real* output, int length) const {
-    constexpr int width = VectorBytes / sizeof(Real);
-    constexpr int vectors = std::min(8, sum_block_bytes / VectorBytes);
-    for (int first = 0; first < length; first += vectors * width) {
-      Real sums[vectors][width] = {};
-      for (int k = 0; k < count_; ++k) {
-        const Real* values = values_[k] + first;
-#pragma GCC unroll 8
-        for (int v = 0; v < vectors; ++v) {
-#pragma omp simd
-          for (int i = 0; i < width; ++i) sums[v][i] = std::fma(weights_[k], values[v * width + i], sums[v][i]);
-        }
-      }
-#pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) {
-#pragma omp simd
-        for (int i = 0; i < width; ++i) output[first + v * width + i] = sums[v][i];
-      }
-    }
+    constexpr int block = sum_block_bytes / sizeof(Real);
+    const int padded = (length + block - 1) / block * block;
+    int k = count_ >= 6 ? add_terms<6, true>(output, padded, 0) : add_terms<0, true>(output, padded, 0);
+    while (count_ - k >= 6) k = add_terms<6>(output, padded, k);
+    while (count_ - k >= 2) k = add_terms<2>(output, padded, k);
+    if (k < count_) add_terms<1>(output, padded, k);
   }
 
  private:
+  /// Adds some terms in one sweep, and returns the number of the next.
+  template <int Count, bool FromZero = false>
+  int add_terms(Real* output, Index length, int first) const {
+    std::array<Real, Count> weights;
+    std::array<const Real*, Count> values;
+    std::copy_n(weights_ + first, Count, weights.begin());
+    std::copy_n(values_ + first, Count, values.begin());
+#pragma omp simd
+    for (Index i = 0; i < length; ++i) {
+      Real sum = FromZero ? 0 : output[i];
+      for (int k = 0; k < Count; ++k) sum = std::fma(weights[k], values[k][i], sum);
+      output[i] = sum;
+    }
+    return first + Count;
+  }
+
   int count_ = 0;
   Real weights_[max_taps];
   const Real* values_[max_taps];
@@ -75,18 +78,16 @@ class LevelFilter {
   LevelFilter& operator=(const LevelFilter&) = delete;
 
   /// `detail` may be null.
-  template <int VectorBytes>
   void analyse(const Real* signal, Index length, Real* approximation, Real* detail, Index band_length) {
     for (Index first = 0; first < band_length; first += strip) {
       const auto count = static_cast<int>(std::min<Index>(strip, band_length - first));
       split_phases(signal, length, 2 * first - shift_, count + pairs_ - 1);
-      low_.template sum_into<VectorBytes>(approximation + first * Lanes, count * Lanes);
-      if (detail) high_.template sum_into<VectorBytes>(detail + first * Lanes, count * Lanes);
+      low_.sum_into(approximation + first * Lanes, count * Lanes);
+      if (detail) high_.sum_into(detail + first * Lanes, count * Lanes);
     }
   }
 
   /// Either band may be null, and so may `cutoffs`. One sample before the signal and one after it may be written too.
-  template <int VectorBytes>
   void synthesise(const Real* approximation, const Real* detail, const Cutoffs* cutoffs, Index band_length,
                   Real* signal, Index length) {
     Terms<Real> phases[2];
@@ -99,7 +100,7 @@ class LevelFilter {
       if (approximation) copy_wrapping(inputs_[0], approximation, band_length, start, count + pairs_ - 1);
       if (detail) copy_wrapping(inputs_[1], detail, band_length, start, count + pairs_ - 1);
       if (detail && cutoffs) shrink(inputs_[1], count + pairs_ - 1, *cutoffs);
-      for (int odd = 0; odd < 2; ++odd) phases[odd].template sum_into<VectorBytes>(outputs_[odd], count * Lanes);
+      for (int odd = 0; odd < 2; ++odd) phases[odd].sum_into(outputs_[odd], count * Lanes);
       join_phases(signal + t * Lanes, count);
     }
   }

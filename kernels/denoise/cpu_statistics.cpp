@@ -28,14 +28,13 @@ Index count_below(Sizes<Real> values, Key<Real> edge) {
 /// The greatest key below `edge`, and the least from it on.
 template <class Real>
 Middle<Real> around(Sizes<Real> values, Key<Real> edge) {
-  // Measured from the edge, the keys below it wrap around to the top.
   Key<Real> least = ~Key<Real>{0};
   Key<Real> greatest = 0;
   for (const Real value : values) {
     least = std::min<Key<Real>>(least, key_of(value) - edge);
     greatest = std::max<Key<Real>>(greatest, key_of(value) - edge);
   }
-  return {greatest + edge < edge ? greatest + edge : 0, least + edge};
+  return Middle<Real>::around(edge, least, greatest);
 }
 
 /// The key that has `rank` of the values before it, which is in `range`, and the one before it, if there is one.
@@ -54,10 +53,8 @@ Middle<Real> bisect(Sizes<Real> values, KeyRange<Real> range, Index rank) {
 /// Narrows `range` to the bin of the key with `rank`, and moves that bin's values to `kept`, which may be `values`.
 template <class Real>
 Sizes<Real> keep_bin(Sizes<Real> values, KeyRange<Real>& range, Index& rank, Real* kept) {
-  constexpr Key<Real> bins = 1 << bin_bits;
-  std::array<unsigned, bins + 1> counts{};
-  const int shift = range.bits_per_bin(bin_bits);
-  for (const Real value : values) ++counts[std::min<Key<Real>>((key_of(value) - range.first) >> shift, bins)];
+  std::array<unsigned, (1 << bin_bits) + 1> counts{};
+  for (const Real value : values) ++counts[range.bin_of(key_of(value), bin_bits)];
   unsigned bin = 0;
   for (; rank >= counts[bin]; ++bin) rank -= counts[bin];
   range = range.bin(bin, bin_bits);

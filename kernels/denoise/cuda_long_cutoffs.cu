@@ -14,6 +14,8 @@ constexpr int bins = 1 << bin_bits;
 constexpr int sweep_threads = 256;
 constexpr Index segment_length = sweep_threads / warp_size * leaf_length;
 constexpr int values_per_lane = leaf_length / warp_size;
+/// Gathering mostly waits, so it needs many blocks at once.
+constexpr int gathering_blocks_per_multiprocessor = 6;
 /// A band no longer than this needs no sweeps for its median.
 constexpr Index longest_direct_band = 8192;
 constexpr Index sizes_per_finishing_thread = 64;
@@ -74,14 +76,14 @@ struct Sweep {
   }
 };
 
-/// A warp's leaf of a sweep, in registers. Past the band's end it holds zeros, which count for nothing.
+/// A warp's leaf of a sweep.
 template <class Real>
 struct Leaf {
   Index row;
   int level = 1;
   Index number;
   const Real* first_value;
-  Real values[values_per_lane];
+  int left;
 
   __device__ __forceinline__ Leaf(const Bands<Real>& bands, const Sweep& sweep, unsigned block)
       : row(block / sweep.per_row) {
@@ -90,9 +92,18 @@ struct Leaf {
     number = Index{segment - sweep.first_segment[level]} * (sweep_threads / warp_size) + warp_number();
     const Index first = number * leaf_length + lane_number();
     first_value = bands.band(row, level) + first;
-    const auto left = static_cast<int>(min(bands.length[level] - first, Index{leaf_length}));
-#pragma unroll
-    for (int i = 0; i < values_per_lane; ++i) values[i] = i * warp_size < left ? first_value[i * warp_size] : Real{0};
+    left = static_cast<int>(min(bands.length[level] - first, Index{leaf_length}));
+  }
+
+  /// This lane's `i`-th value. Past the band's end they are zeros, which count for nothing.
+  __device__ __forceinline__ Real operator[](int i) const {
+    return i * warp_size < left ? first_value[i * warp_size] : 0;
+  }
+
+  /// Starts the whole leaf on its way to the cache: each lane asks for the line of its own number.
+  __device__ __forceinline__ void prefetch() const {
+    if (lane_number() * warp_size >= left) return;
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(first_value + lane_number() * warp_size));
   }
 };
 
@@ -103,24 +114,25 @@ __global__ void __launch_bounds__(sweep_threads)
   follow_previous_kernel();
   // Backwards, to start with what is still in the cache.
   const Leaf<Real> leaf(bands, sweep, gridDim.x - 1 - blockIdx.x);
+  Real values[values_per_lane];
+#pragma unroll
+  for (int i = 0; i < values_per_lane; ++i) values[i] = leaf[i];
   const Real peak = bands.states[leaf.row].peak();
   if (rule.rule == Rule::bayes && leaf.number * leaf_length < bands.length[leaf.level]) {
     Real sum = 0;
 #pragma unroll
-    for (const Real value : leaf.values) sum = add_square(sum, value, energy_unit(peak));
+    for (const Real value : values) sum = add_square(sum, value, energy_unit(peak));
     sum = warp_sum(sum);
     if (lane_number() == 0) work.leaves(bands, leaf.row, leaf.level)[leaf.number] = sum;
   }
   if (!work.has_census(rule, leaf.level)) return;
 
-  __shared__ unsigned counts[bins];
+  __shared__ unsigned counts[bins + 1];
   for (int bin = threadIdx.x; bin < bins; bin += sweep_threads) counts[bin] = 0;
   __syncthreads();
   const auto range = KeyRange<Real>::above_rounding(peak, leaf.level);
 #pragma unroll
-  for (const Real value : leaf.values) {
-    if (range.holds(key_of(value))) atomicAdd(&counts[range.bin_of(key_of(value), bin_bits)], 1U);
-  }
+  for (const Real value : values) atomicAdd(&counts[range.bin_of(key_of(value), bin_bits)], 1U);
   __syncthreads();
   for (int bin = threadIdx.x; bin < bins; bin += sweep_threads) {
     if (counts[bin] != 0) atomicAdd(&work.census(leaf.row, leaf.level).counts[bin], counts[bin]);
@@ -128,11 +140,12 @@ __global__ void __launch_bounds__(sweep_threads)
 }
 
 template <class Real>
-__global__ void __launch_bounds__(sweep_threads)
+__global__ void __launch_bounds__(sweep_threads, gathering_blocks_per_multiprocessor)
     gather_candidates(const __grid_constant__ Bands<Real> bands, const __grid_constant__ Workspace<Real> work,
                       const __grid_constant__ Sweep sweep) {
   follow_previous_kernel();
   const Leaf<Real> leaf(bands, sweep, blockIdx.x);
+  leaf.prefetch();
   Census<Real>& census = work.census(leaf.row, leaf.level);
   __shared__ struct {
     KeyRange<Real> range;
@@ -151,21 +164,20 @@ __global__ void __launch_bounds__(sweep_threads)
   const KeyRange<Real> range = block.range;
   if (block.rank == 0) {
     Key<Real> before = 0;
-#pragma unroll
-    for (const Real value : leaf.values) before = key_of(value) < range.first ? max(before, key_of(value)) : before;
+#pragma unroll 8
+    for (int i = 0; i < values_per_lane; ++i) before = max(before, key_of(leaf[i]) < range.first ? key_of(leaf[i]) : 0);
     before = warp_max(before);
     if (lane_number() == 0) atomicMax(&census.before, before);
   }
   unsigned found = 0;
-#pragma unroll
-  for (int i = 0; i < values_per_lane; ++i) found |= range.holds(key_of(leaf.values[i])) ? 1U << i : 0;
+#pragma unroll 16
+  for (int i = 0; i < values_per_lane; ++i) found |= range.holds(key_of(leaf[i])) ? 1U << i : 0;
   const unsigned earlier = atomicAdd(&block.found, __popc(found));
   __syncthreads();
   if (threadIdx.x == 0) block.start = atomicAdd(&census.gathered, block.found);
   __syncthreads();
-  // The few values are read again, since registers cannot be picked by number.
   Real* place = work.spare.band(bands, leaf.row, leaf.level) + block.start + earlier;
-  for (; found != 0; found &= found - 1) *place++ = leaf.first_value[(__ffs(found) - 1) * warp_size];
+  for (; found != 0; found &= found - 1) *place++ = leaf[__ffs(found) - 1];
 }
 
 template <class Real>

@@ -16,7 +16,6 @@ namespace {
 constexpr Index window_bytes = 16 * kibibyte;
 /// A stage takes as many levels as keep each margin within this part of the window.
 constexpr int window_per_margin = 32;
-constexpr int bytes_per_thread = 128;
 /// Bands start at multiples of this many values.
 constexpr Index band_alignment = 32;
 constexpr int retry_blocks_per_multiprocessor = 4;
@@ -45,17 +44,26 @@ struct Stage {
     return tile == 0 ? ends : min(seam - 2 * margin + Index{tile - 1} * step, cut);
   }
 
-  /// By a block: transfers a window's `length` values at level `j` from or to their places in the `whole` band. All are
+  /// Has `move` transfer a window's `length` values at level `j` from or to their places in the `whole` band. All are
   /// loaded, but only those that the window keeps are stored.
-  template <class Real, class Global>
-  __device__ __forceinline__ void transfer_window(Index start, int j, int length, Place<Real> shared,
-                                                  Global* whole) const {
+  template <class Real, class Global, class Move>
+  __device__ __forceinline__ void transfer_window(Index start, int j, int length, Place<Real> shared, Global* whole,
+                                                  Move move) const {
     constexpr bool loads = std::is_const_v<Global>;
     const int trim = loads ? 0 : margin >> j;
-    if (start != ends) return transfer_run(shared + trim, whole + (start >> j) + trim, loads ? length : step >> j);
-    transfer_run(shared, whole, (seam >> j) - trim);
-    const int resume = (seam >> j) + trim;
-    transfer_run(shared + resume, whole + (cut >> j) + resume, length - resume);
+    int begin = start == ends ? 0 : trim;
+    int end = start == ends ? (seam >> j) - trim : loads ? length : trim + (step >> j);
+#pragma unroll 1
+    for (;; start = cut, begin = (seam >> j) + trim, end = length) {
+      move(shared + begin, whole + (max(start, Index{0}) >> j) + begin, end - begin);
+      if (start != ends) return;
+    }
+  }
+
+  /// By a block.
+  template <class Real, class Global>
+  __device__ __forceinline__ void transfer_samples(Index start, Place<Real> shared, Global* signal) const {
+    transfer_window(start, 0, window, shared, signal, [](auto... run) { transfer_signal(run...); });
   }
 };
 
@@ -119,24 +127,22 @@ struct Arrays {
 
 template <class Real>
 __device__ __forceinline__ Share<Real> share_of_window() {
-  return {Place<Real>::of(shared_at<Real>(0)).pinned(), static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x),
-          true};
+  return {Place<Real>::of(shared_at<Real>(0)), static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x), true};
 }
 
-/// Transfers the stage's coarsest approximation, if it is kept, and the `details`.
+/// By a block, with a warp for each band: transfers the `details`, and the last approximation if it is kept.
 template <class Real, class Global>
 __device__ __forceinline__ void transfer_bands(const Transform<Real>& transform, const Stage& stage, Index start,
                                                LevelSet details, Place<Real> shared, Global* row) {
 #pragma unroll 1
-  for (int j = 1; j <= stage.levels; ++j) {
+  for (int band = stage.levels + 1 - warp_number(); band > 0; band -= warp_count()) {
+    const int j = min(band, stage.levels);
+    if (band == j ? !details.has(j) : !transform.keeps_approximation) continue;
     const Level& level = transform.level[j];
-    if (details.has(j))
-      stage.transfer_window(start, j, level.length, shared + level.detail, row + stage.detail_offset[j]);
+    stage.transfer_window(start, j, level.length, shared + (band == j ? level.detail : level.approximation),
+                          row + (band == j ? stage.detail_offset[j] : stage.approximation_offset),
+                          [](auto... run) { transfer_run(run...); });
   }
-  if (!transform.keeps_approximation) return;
-  const Level& last = transform.level[stage.levels];
-  stage.transfer_window(start, stage.levels, last.length, shared + last.approximation,
-                        row + stage.approximation_offset);
 }
 
 /// With `retry`, does only the rows that the first attempt found out of range, damped.
@@ -155,7 +161,7 @@ __global__ void __launch_bounds__(max_block_threads, 1)
 #pragma unroll 1
   for (unsigned tile = blockIdx.x % blocks_per_row; tile < stage.tiles; tile += blocks_per_row) {
     const Index start = stage.start_of(tile);
-    stage.transfer_window(start, 0, stage.window, share.row + transform.level[0].approximation, signal);
+    stage.transfer_samples(start, share.row + transform.level[0].approximation, signal);
     // Most warps find the row's peak already higher than theirs, and need not queue up to say so.
     Key<Real>* row_peak = retry ? &state.damped_peak : &state.plain_peak;
     const Key<Real> known_peak = __ldcg(row_peak);
@@ -201,8 +207,8 @@ __global__ void __launch_bounds__(max_block_threads, 1)
 
   if (!state.valid() && tile == 0 && threadIdx.x == 0) atomicAdd(finishing.invalid, 1ULL);
   synthesise_signal<Taps>(transform, share, cutoffs, state.centring(), finishing.with_offset, state.valid());
-  stage.transfer_window(start, 0, stage.window, share.row + transform.level[0].approximation,
-                        arrays.signals + row * arrays.signal_pitch);
+  stage.transfer_samples(start, share.row + transform.level[0].approximation,
+                         arrays.signals + row * arrays.signal_pitch);
 }
 
 /// The first stage's signals are the rows themselves.
@@ -216,7 +222,7 @@ template <class Real, class Kernel, class... Arguments>
 void launch_stage(const Gpu& gpu, const Recipe& recipe, const Stage& stage, Kernel kernel, Index blocks,
                   const Arguments&... arguments) {
   const auto transform = Transform<Real>::of(recipe, stage.window, stage.done, stage.levels);
-  const Index threads = round_up(ceil_div(stage.window * sizeof(Real), bytes_per_thread), warp_size);
+  const Index threads = ceil_div(stage.window * sizeof(Real), signal_bytes_per_warp) * warp_size;
   launch_in_chain(gpu, kernel, blocks, threads, (transform.size + stage.levels) * sizeof(Real), transform, stage,
                   arguments...);
 }

@@ -41,8 +41,6 @@ struct Place {
   __device__ __forceinline__ static Place of(const Real* pointer) {
     return {static_cast<unsigned>(__cvta_generic_to_shared(pointer))};
   }
-  /// By a warp: the same place, which the compiler must now keep in a register rather than work out at each use.
-  __device__ __forceinline__ Place pinned() const { return {__shfl_sync(whole_warp, address, lane_number())}; }
   __device__ __forceinline__ Place operator+(int values) const { return {address + values * unsigned{sizeof(Real)}}; }
 
   __device__ __forceinline__ Real load() const {
@@ -114,49 +112,52 @@ __device__ __forceinline__ void finish_loading() {
 /// A warp copies this many neighbouring values from one pair of addresses. Single values need no alignment.
 inline constexpr int piece_length = 4 * warp_size;
 
-/// By a block: transfers the first `width` values of some evenly spaced pieces.
-template <class Real, class Global>
-__device__ __forceinline__ void transfer_pieces(Place<Real> shared, int shared_step, Global* global, int global_step,
-                                                int pieces, int width) {
-  shared = shared + (warp_number() * shared_step + lane_number());
-  global += warp_number() * global_step + lane_number();
-#pragma unroll 1
-  for (int piece = warp_number(); piece < pieces; piece += warp_count()) {
-#pragma unroll
-    for (int i = 0; i < piece_length; i += warp_size) {
-      if (i + lane_number() < width) transfer(shared + i, global + i);
-    }
-    shared = shared + warp_count() * shared_step;
-    global += warp_count() * global_step;
-  }
-}
-
-/// By a block: transfers consecutive values, or vectors of them.
+/// By a warp: transfers the first `width` values, or vectors, of some evenly spaced pieces.
 template <class T, class Global>
-__device__ __forceinline__ void transfer_units(Place<T> shared, Global* global, int count) {
-  const int first = warp_number() * piece_length + lane_number();
-  const int step = warp_count() * piece_length;
-  shared = shared + first;
-  global += first;
+__device__ __forceinline__ void transfer_pieces(Place<T> shared, int shared_step, Global* global, int global_step,
+                                                int pieces, int width) {
+  shared = shared + lane_number();
+  global += lane_number();
 #pragma unroll 1
-  for (int left = count - first; left > 0; left -= step, shared = shared + step, global += step) {
+  for (; pieces > 0; --pieces, shared = shared + shared_step, global += global_step) {
+    // Hides where the addresses came from, or the compiler works each one out from the start.
+    asm("" : "+r"(shared.address), "+l"(global));
+    __builtin_assume(__isGlobal(global));
 #pragma unroll
     for (int i = 0; i < piece_length; i += warp_size) {
-      if (i < left) transfer(shared + i, global + i);
+      if (width >= piece_length || i + lane_number() < width) transfer(shared + i, global + i);
     }
   }
 }
 
-/// By a block: transfers consecutive values, as vectors if both sides are aligned.
+/// By a warp: transfers consecutive values, as vectors if both sides are aligned.
 template <class Real, class Global>
-__device__ __forceinline__ void transfer_run(Place<Real> shared, Global* global, int count) {
-  using Vectors = std::conditional_t<std::is_const_v<Global>, const Vector<Real>, Vector<Real>>;
+__device__ __forceinline__ void transfer_run(Place<Real> shared, Global* global, unsigned count) {
+  const auto in_pieces = [](auto from, auto* to, unsigned units) {
+    const int whole = units / piece_length;
+    transfer_pieces(from, piece_length, to, piece_length, whole, piece_length);
+    transfer_pieces(from + whole * piece_length, 0, to + whole * piece_length, 0, 1, units % piece_length);
+  };
   if ((shared.address | reinterpret_cast<std::uintptr_t>(global)) % vector_bytes != 0) {
-    return transfer_units(shared, global, count);
+    return in_pieces(shared, global, count);
   }
-  const int vectors = static_cast<unsigned>(count) / Vector<Real>::width;
-  transfer_units(Place<Vector<Real>>{shared.address}, reinterpret_cast<Vectors*>(global), vectors);
-  if (const int i = vectors * Vector<Real>::width + threadIdx.x; i < count) transfer(shared + i, global + i);
+  using Vectors = std::conditional_t<std::is_const_v<Global>, const Vector<Real>, Vector<Real>>;
+  in_pieces(Place<Vector<Real>>{shared.address}, reinterpret_cast<Vectors*>(global), count / Vector<Real>::width);
+  const unsigned last = count - count % Vector<Real>::width + lane_number();
+  if (last < count) transfer(shared + last, global + last);
+}
+
+/// Each warp of a block has this much of a signal to transfer, and then each of its threads has enough to compute.
+inline constexpr int signal_bytes_per_warp = 4096;
+
+/// By a block: transfers consecutive values.
+template <class Real, class Global>
+__device__ __forceinline__ void transfer_signal(Place<Real> shared, Global* global, int count) {
+  constexpr int part = signal_bytes_per_warp / sizeof(Real);
+#pragma unroll 1
+  for (int first = warp_number() * part; first < count; first += warp_count() * part) {
+    transfer_run(shared + first, global + first, min(count - first, part));
+  }
 }
 
 }  // namespace rankfold::denoise

@@ -14,7 +14,6 @@ namespace {
 constexpr Index block_input_bytes = 16 * kibibyte;
 /// Fewer rows than this would leave warps idle while each row's median is found, so a block then takes just one.
 constexpr int fewest_rows_together = 4;
-constexpr int bytes_per_thread = 128;
 /// A warp finds the medians of its rows one after another, so it should have few.
 constexpr int most_medians_per_warp = 4;
 
@@ -22,6 +21,7 @@ constexpr int most_medians_per_warp = 4;
 struct Block {
   int row_bits;
   int threads;
+  int rows_per_warp;
   int pitch;
   int peaks;
   int damped;
@@ -41,8 +41,9 @@ Block plan_block(const Layout& layout, const CutoffRule& rule) {
   Block block{.row_bits = fitting < fewest_rows_together ? 0 : static_cast<int>(std::bit_width(fitting)) - 1};
   const int rows = block.rows();
   const Index median_warps = rule.estimated.bits == 0 ? 0 : rows / most_medians_per_warp;
-  const Index warps = std::max(ceil_div(rows * samples * sizeof(Real), bytes_per_thread * warp_size), median_warps);
+  const Index warps = std::max(ceil_div(rows * samples * sizeof(Real), signal_bytes_per_warp), median_warps);
   block.threads = static_cast<int>(std::min<Index>(warps * warp_size, max_block_threads));
+  block.rows_per_warp = static_cast<int>(ceil_div(rows, block.threads / warp_size));
   // A warp covers warp_size / rows chunks of each row. An odd multiple of that as the pitch gives each its own bank.
   const int spread = warp_size / rows;
   block.pitch = static_cast<int>(round_up(layout.size + spread, 2 * spread)) - spread;
@@ -62,10 +63,12 @@ Block plan_block(const Layout& layout, const CutoffRule& rule) {
 template <class Real, class Global>
 __device__ __forceinline__ void transfer_rows(const Block& block, const Level& signal, int rows, Global* global) {
   const auto shared = Place<Real>::of(shared_at<Real>(0)) + signal.approximation;
-  if (rows == 1) return transfer_run(shared, global, signal.length);
+  if (rows == 1) return transfer_signal(shared, global, signal.length);
+  const int first = warp_number() * block.rows_per_warp;
 #pragma unroll 1
   for (int t = 0; t < signal.length; t += piece_length) {
-    transfer_pieces(shared + t, block.pitch, global + t, signal.length, rows, signal.length - t);
+    transfer_pieces(shared + (first * block.pitch + t), block.pitch, global + (first * signal.length + t),
+                    signal.length, min(rows - first, block.rows_per_warp), signal.length - t);
   }
 }
 
@@ -167,7 +170,7 @@ __global__ void __launch_bounds__(max_block_threads, 1)
 
   // The threads of rows past the last get a chunk past the end.
   const int worker = row < rows ? static_cast<int>(threadIdx.x) >> block.row_bits : signal.length + max_taps;
-  const Share<Real> share{(Place<Real>::of(shared_at<Real>(0)) + row * block.pitch).pinned(), worker,
+  const Share<Real> share{Place<Real>::of(shared_at<Real>(0)) + row * block.pitch, worker,
                           block.threads >> block.row_bits, block.rows() < warp_size};
   Centring<Real> centring{(share.row + signal.approximation).load()};
   analyse_in_range<Taps>(transform, block, row, share, centring);

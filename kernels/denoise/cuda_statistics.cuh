@@ -37,7 +37,7 @@ __device__ __forceinline__ unsigned warp_running_sum(unsigned value) {
 /// By a warp.
 __device__ __forceinline__ double sum_of_leaves(const double* leaf_sums, Index leaves) {
   double sum = 0;
-#pragma unroll 8
+#pragma unroll 16
   for (Index leaf = lane_number(); leaf < leaves; leaf += warp_size) sum += leaf_sums[leaf];
   return warp_sum(sum);
 }
@@ -102,10 +102,10 @@ struct MedianTeam {
   static constexpr int bin_bits = 8;
 
   struct alignas(16) Memory {
-    unsigned counts[1 << bin_bits];
-    Key<Real> greatest_below;
+    unsigned counts[(1 << bin_bits) + 1];
+    Key<Real> greatest;
     /// Complemented, so that it too is a maximum.
-    Key<Real> least_above;
+    Key<Real> least;
   };
 
   Memory& memory;
@@ -124,46 +124,57 @@ struct MedianTeam {
       sync();
     } while (search.rank > 0 && search.range.bits > 0);
     const Key<Real> edge = search.range.first;
-    const Middle<Real> middle = search.rank > 0 ? Middle<Real>{edge, edge} : around(values, length, edge, before);
-    return middle.sigma(search.count);
+    const Middle<Real> middle = search.rank > 0 ? Middle<Real>{edge, edge} : around(values, length, edge);
+    return Middle<Real>{max(middle.before, before), middle.at}.sigma(search.count);
   }
 
  private:
   __device__ __forceinline__ void sync() const { size == warp_size ? __syncwarp() : __syncthreads(); }
+
+  /// A warp loads a whole batch of keys before it uses any.
+  template <class Count, class Use>
+  __device__ __forceinline__ void for_each_key(const Real* values, Count length, Use use) const {
+    constexpr int batch = 8;
+    const Count batched = length & -(batch * warp_size);
+#pragma unroll 1
+    for (Count first = (member - lane_number()) * batch + lane_number(); first < batched; first += batch * size) {
+      Key<Real> keys[batch];
+#pragma unroll
+      for (int i = 0; i < batch; ++i) keys[i] = key_of((values + first)[i * warp_size]);
+#pragma unroll
+      for (const Key<Real> key : keys) use(key);
+    }
+#pragma unroll 1
+    for (Count i = batched + member; i < length; i += size) use(key_of(values[i]));
+  }
 
   template <class Count>
   __device__ __forceinline__ void count_keys(const Real* values, Count length, KeyRange<Real> range) const {
 #pragma unroll 1
     for (int i = 4 * member; i < 1 << bin_bits; i += 4 * size) *reinterpret_cast<uint4*>(memory.counts + i) = {};
     sync();
-    if (member == 0) memory.greatest_below = memory.least_above = 0;
-#pragma unroll 4
-    for (Count i = member; i < length; i += size) {
-      const Key<Real> key = key_of(values[i]);
-      if (range.holds(key)) atomicAdd(&memory.counts[range.bin_of(key, bin_bits)], 1U);
-    }
+    if (member == 0) memory.greatest = memory.least = 0;
+    for_each_key(values, length, [&](Key<Real> key) { atomicAdd(&memory.counts[range.bin_of(key, bin_bits)], 1U); });
     sync();
   }
 
   template <class Count>
-  __device__ __forceinline__ Middle<Real> around(const Real* values, Count length, Key<Real> edge,
-                                                 Key<Real> below) const {
-    Key<Real> above = 0;
-#pragma unroll 4
-    for (Count i = member; i < length; i += size) {
-      const Key<Real> key = key_of(values[i]);
-      below = key < edge ? max(below, key) : below;
-      above = key < edge ? above : max(above, ~key);
-    }
-    below = warp_max(below);
-    above = warp_max(above);
-    if (size == warp_size) return {below, ~above};
+  __device__ __forceinline__ Middle<Real> around(const Real* values, Count length, Key<Real> edge) const {
+    Key<Real> least = ~Key<Real>{0};
+    Key<Real> greatest = 0;
+    for_each_key(values, length, [&](Key<Real> key) {
+      least = min(least, key - edge);
+      greatest = max(greatest, key - edge);
+    });
+    least = ~warp_max(~least);
+    greatest = warp_max(greatest);
+    if (size == warp_size) return Middle<Real>::around(edge, least, greatest);
     if (lane_number() == 0) {
-      atomicMax(&memory.greatest_below, below);
-      atomicMax(&memory.least_above, above);
+      atomicMax(&memory.least, ~least);
+      atomicMax(&memory.greatest, greatest);
     }
     sync();
-    return {memory.greatest_below, ~memory.least_above};
+    return Middle<Real>::around(edge, ~memory.least, memory.greatest);
   }
 };
 

@@ -25,7 +25,7 @@ struct Lists {
   Index length;
 };
 
-/// Exchange number `pair` of a step in merging runs into ones of `size`. The first step compares mirror images.
+/// Exchange number `pair` of a step in merging sorted runs. The first step compares mirror images.
 template <class Real, class Int>
 __device__ __forceinline__ void exchange(Real* values, Int length, Int pair, Int distance, bool first_step) {
   const Int low = 2 * pair - (pair & (distance - 1));
@@ -49,7 +49,8 @@ __global__ void sort_tiles(Lists<Real> from, Lists<Real> to, unsigned tiles, int
   __syncthreads();
   for (int size = only_merge ? span : 2; size <= span; size *= 2) {
     for (int distance = size / 2; distance > 0; distance /= 2) {
-      for (int pair = threadIdx.x; pair < span / 2; pair += blockDim.x) {
+      const int pairs = ((length + 2 * distance - 1) & -(2 * distance)) / 2;
+      for (int pair = threadIdx.x; pair < pairs; pair += blockDim.x) {
         exchange(tile, length, pair, distance, !only_merge && 2 * distance == size);
       }
       __syncthreads();

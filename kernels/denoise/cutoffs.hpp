@@ -31,8 +31,12 @@ struct KeyRange {
 
   RANKFOLD_HD int bits_per_bin(int bin_bits) const { return bits > bin_bits ? bits - bin_bits : 0; }
   RANKFOLD_HD bool holds(Key<Real> key) const { return key - first < Key<Real>{1} << bits; }
-  /// Which of 2^bin_bits bins a key of the range is in.
-  RANKFOLD_HD unsigned bin_of(Key<Real> key, int bin_bits) const { return (key - first) >> bits_per_bin(bin_bits); }
+  /// Which of 2^bin_bits bins a key is in. One that is out of range is put after all that are in it, in bin 2^bin_bits
+  /// at the most, so that counting needs no branch.
+  RANKFOLD_HD unsigned bin_of(Key<Real> key, int bin_bits) const {
+    const Key<Real> bin = (key - first) >> bits_per_bin(bin_bits);
+    return bin < Key<Real>{1} << bin_bits ? bin : 1U << bin_bits;
+  }
   RANKFOLD_HD KeyRange bin(unsigned which, int bin_bits) const {
     return {first + (Key<Real>{which} << bits_per_bin(bin_bits)), bits_per_bin(bin_bits)};
   }
@@ -43,6 +47,12 @@ template <class Real>
 struct Middle {
   Key<Real> before;
   Key<Real> at;
+
+  /// From the least and the greatest of `key - edge` over some keys, in which those below the edge wrap around to the
+  /// top.
+  RANKFOLD_HD static Middle around(Key<Real> edge, Key<Real> least, Key<Real> greatest) {
+    return {greatest + edge < edge ? greatest + edge : 0, least + edge};
+  }
 
   RANKFOLD_HD double sigma(Index count) const {
     constexpr double normal_quartile = 0.6744897501960817;
