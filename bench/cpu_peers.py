@@ -88,6 +88,8 @@ def denoise(space: Workspace) -> None:
     compare(space, "denoise, 160000 x 128, --drop d1,a", line, "PyWavelets", band_filter, 1e-5)
     space.run("generate signals --shape 4096,4096 -o a.npy --backend cpu")
     compare(space, "denoise, 4096 x 4096, bayes", "denoise a.npy", "PyWavelets", bayes_shrink, 1e-3)
+    space.run("generate signals --shape 16,1000000 -o a.npy --backend cpu")
+    compare(space, "denoise, 16 x 10^6, bayes", "denoise a.npy --levels 6", "PyWavelets", bayes_shrink, 1e-3)
 
 
 def nearest(space: Workspace) -> None:

@@ -20,8 +20,10 @@ struct Case {
   Recipe recipe;
 };
 
+std::string wavelet_option(const std::string& wavelet) { return wavelet == "db3" ? "" : wavelet + ", "; }
+
 Case filtering(Index rows, Index samples, const std::string& wavelet = "db3") {
-  return {wavelet + " --drop d1,a",
+  return {wavelet_option(wavelet) + "--drop d1,a",
           rows,
           {find_wavelet(wavelet), samples, 6, Boundary::circular, {}, LevelSet::up_to(1), true}};
 }
@@ -29,7 +31,7 @@ Case filtering(Index rows, Index samples, const std::string& wavelet = "db3") {
 Case thresholding(Index rows, Index samples, const std::string& wavelet = "db3", Rule rule = Rule::bayes) {
   Recipe recipe{find_wavelet(wavelet), samples, 0, Boundary::symmetric, {rule}};
   recipe.levels = default_levels(recipe);
-  return {wavelet + (rule == Rule::bayes ? " bayes" : " sure"), rows, recipe};
+  return {wavelet_option(wavelet) + (rule == Rule::bayes ? "bayes" : "sure"), rows, recipe};
 }
 
 template <class Real>
@@ -58,8 +60,8 @@ struct Signal {
 template <class Real>
 void measure(const Bench& bench, const Case& job) {
   const Recipe& recipe = job.recipe;
-  const std::string name = std::to_string(job.rows) + " x " + std::to_string(recipe.samples) + " " +
-                           std::string(name_of(dtype_of<Real>)) + " " + job.options;
+  const std::string name = "denoise: " + std::to_string(job.rows) + " x " + std::to_string(recipe.samples) + " " +
+                           std::string(name_of(dtype_of<Real>)) + ", " + job.options;
   if (!bench.wants(name)) return;
   const Gpu& gpu = bench.gpu();
   const auto input = tabulate<Real>(gpu, job.rows * recipe.samples, Signal<Real>{});

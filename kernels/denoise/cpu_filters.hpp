@@ -127,7 +127,6 @@ class LevelFilter {
     const auto begin = static_cast<int>(std::clamp<Index>((1 - start) / 2, 0, count));
     const auto end = static_cast<int>(std::clamp<Index>((length - start) / 2, begin, count));
     copy_extended(0, begin);
-#pragma GCC ivdep
     for (Index i = begin; i < end; ++i) {
       copy_sample(inputs_[0] + i * Lanes, signal + (start + 2 * i) * Lanes);
       copy_sample(inputs_[1] + i * Lanes, signal + (start + 2 * i + 1) * Lanes);
@@ -136,7 +135,6 @@ class LevelFilter {
   }
 
   void join_phases(Real* signal, int count) const {
-#pragma GCC ivdep
     for (Index i = 0; i < count; ++i) {
       copy_sample(signal + 2 * i * Lanes, outputs_[0] + i * Lanes);
       copy_sample(signal + (2 * i + 1) * Lanes, outputs_[1] + i * Lanes);

@@ -34,7 +34,9 @@ Recipe random_recipe(Random& random, const std::string& wavelet, Index samples) 
                 boundaries[random() % 4]};
   recipe.thresholding = {static_cast<Rule>(random() % 6), static_cast<Shrink>(random() % 2),
                          static_cast<Noise>(random() % 3), 0.7, 0.9};
-  if (random() % 2 == 0) recipe.dropped_details = {random() & random() & LevelSet::up_to(recipe.levels).bits};
+  for (int level = 1; level <= recipe.levels; ++level) {
+    if (random() % 6 == 0) recipe.dropped_details.add(level);
+  }
   recipe.drops_approximation = random() % 4 == 0;
   return recipe;
 }
