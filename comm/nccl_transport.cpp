@@ -15,6 +15,7 @@ namespace {
 // Connecting a large world takes far longer than any one transfer.
 constexpr double deadline_in_patiences = 4;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared
 #define RANKFOLD_NCCL_FUNCTION(name) decltype(::name)* name = library.function<decltype(::name)>(#name)
 
 struct Nccl {
