@@ -86,10 +86,11 @@ def denoise(space: Workspace) -> None:
     space.run("generate signals --shape 160000,128 -o a.npy --backend cpu")
     line = "denoise a.npy --drop d1,a --boundary periodization"
     compare(space, "denoise, 160000 x 128, --drop d1,a", line, "PyWavelets", band_filter, 1e-5)
-    space.run("generate signals --shape 4096,4096 -o a.npy --backend cpu")
-    compare(space, "denoise, 4096 x 4096, bayes", "denoise a.npy", "PyWavelets", bayes_shrink, 1e-3)
-    space.run("generate signals --shape 16,1000000 -o a.npy --backend cpu")
-    compare(space, "denoise, 16 x 10^6, bayes", "denoise a.npy --levels 6", "PyWavelets", bayes_shrink, 1e-3)
+    # In float32 a few rows have a detail that is zero to rounding, which only rankfold leaves out of the median.
+    for rows, samples in (4096, 4096), (16, 10**6):
+        space.run(f"generate signals --dtype float64 --shape {rows},{samples} -o a.npy --backend cpu")
+        case = f"denoise, {rows} x {samples} float64, bayes"
+        compare(space, case, "denoise a.npy --levels 6", "PyWavelets", bayes_shrink, 1e-9)
 
 
 def nearest(space: Workspace) -> None:
