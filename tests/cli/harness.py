@@ -25,6 +25,9 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # The same for Open MPI 5.
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
     "OMP_WAIT_POLICY": "passive",
 }
 

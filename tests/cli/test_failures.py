@@ -88,10 +88,14 @@ def test_a_failed_rank_does_not_wait_for_ever_for_a_stuck_one(rankfold):
     assert "vast.bin: the file shrank" in only_message(rankfold.finish(process, status=1))
 
 
+def on_rank_1(shell_command, mpirun_line):
+    wrapper = ["sh", "-c", f'[ $OMPI_COMM_WORLD_RANK = 1 ] && {shell_command}; exec "$@"', "sh"]
+    return [*mpirun_line[:3], *wrapper, *mpirun_line[3:]]
+
+
 def run_in_two_folders(rankfold, arguments, status):
     """Two ranks that see different files under the same names, as on hosts with their own disks."""
-    line = rankfold.command_line(arguments)
-    process = rankfold.start(["mpirun", "-n", "1", *line, ":", "-n", "1", "-wdir", str(rankfold.folder / "b"), *line])
+    process = rankfold.start(on_rank_1("cd b", rankfold.command_line(arguments, ranks=2)))
     return only_message(rankfold.finish(process, status))
 
 
@@ -160,6 +164,5 @@ def test_a_peer_lost_inside_nccl(rankfold):
     line = rankfold.command_line(
         ["histogram", rankfold.save("a.npy", np.arange(9)), "-o", "out.npy"], 2, "cuda", "nccl"
     )
-    line[3:3] = ["sh", "-c", f'[ $OMPI_COMM_WORLD_RANK = 1 ] && export LD_PRELOAD={shim}; exec "$@"', "sh"]
-    process = rankfold.start(line, env={"RANKFOLD_TIMEOUT": "2"})
+    process = rankfold.start(on_rank_1(f"export LD_PRELOAD={shim}", line), env={"RANKFOLD_TIMEOUT": "2"})
     assert "NCCL failed: no answer from another rank" in only_message(rankfold.finish(process, status=1))
