@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from common import Workspace, measure_each, median_seconds, report, verify
+from common import REPEATS, Workspace, measure_each, median_seconds, report, verify
 
 ALL_CORES = os.sched_getaffinity(0)
 
@@ -29,12 +29,14 @@ def compare(
     inputs = [space.folder / word for word in line.split() if word.endswith(".npy")]
     os.sched_setaffinity(0, sorted(ALL_CORES)[-cores:])
     summary = space.median_run(f"{line} --backend cpu" + ("" if line.startswith("dot") else " -o out.npy"))
-    seconds = median_seconds(lambda: np.save(space.folder / "peer.npy", peer(*map(np.load, inputs))), 1)
+    names = (f"peer{repeat}.npy" for repeat in range(REPEATS))  # new files, as rankfold's are
+    seconds = median_seconds(lambda: np.save(space.folder / next(names), peer(*map(np.load, inputs))))
     os.sched_setaffinity(0, ALL_CORES)
 
     ours = summary["value"] if line.startswith("dot") else space.load("out.npy")
-    verify(np.abs(ours - np.load(space.folder / "peer.npy")).max() <= tolerance * np.abs(ours).max(), case)
-    (space.folder / "peer.npy").unlink()
+    verify(np.abs(ours - space.load("peer0.npy")).max() <= tolerance * np.abs(ours).max(), case)
+    for path in space.folder.glob("peer*.npy"):
+        path.unlink()
     report(case, "rankfold", summary["wall"])
     report(case, who, seconds)
 

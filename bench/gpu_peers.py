@@ -33,7 +33,7 @@ def score(space: Workspace) -> None:
             total.addcmul_(dots * gallery_weights[:, segment], probe_weights[:, segment, None])
         return total.topk(10).values
 
-    case = "score: 2^20 x 8192 x 12 x 2048, top 10"
+    case = "score 1048576 x 8192, 12 x 2048: top 10, bound on"
     verify(np.allclose(best().cpu().numpy(), space.load("out.npy"), 1e-12), case)
     report(case, "PyTorch, scaled", gpu_seconds(best, torch.cuda.synchronize) * members * 2**20 / rows)
 
@@ -64,7 +64,7 @@ def nearest(space: Workspace) -> None:
     def distances() -> "cupy.ndarray":
         return KDTree(reference).query(queries)[0]
 
-    case = "nearest: 10^7 x 10^7 float32 in a cube"
+    case = "nearest cube 10000000 x 10000000 float32"
     verify(np.allclose(distances().get(), space.load("out.npy"), atol=1e-6), case)
     report(case, "CuPy", gpu_seconds(distances, cupy.cuda.Device().synchronize))
 
