@@ -58,12 +58,12 @@ Request make_request(const Command& command, const Arguments& arguments) {
                   .task = command.prepare(arguments)};
   for (const auto& options : {command.options, common_options(command)}) {
     for (const Option& option : options) {
-      if (!option.shapes_result) continue;
-      if (!option.fallback.empty()) request.defining_options[option.name] = option.fallback;
-      if (!arguments.has(option.name)) continue;
+      if (!option.shapes_result || !arguments.has(option.name)) continue;
       std::string values;
       for (const std::string& value : arguments.options.at(option.name)) values += (values.empty() ? "" : " ") + value;
-      request.defining_options[option.name] = option.values.empty() ? "given" : values;
+      if (option.values.empty()) values = "given";
+      // Defaults are left out, so that a later release can add options and still resume this one's checkpoints.
+      if (values != option.fallback) request.defining_options[option.name] = values;
     }
   }
   return request;

@@ -105,6 +105,7 @@ Checkpoint::Stamp JobFiles::create_or_resume() {
   if (!checkpoint_) return stamp;
   checkpoint_->begin(stamp, identity);
   for (Output& output : outputs_) output.set_kept(true);
+  began_checkpoint_ = !resumed;
   if (resumed) console_.notice("resuming from " + *request_.settings.checkpoint);
   return stamp;
 }
@@ -126,6 +127,15 @@ void JobFiles::open() {
   }
 }
 
+void JobFiles::remove_checkpoint() {
+  checkpoint_->remove();
+  for (Output& output : outputs_) output.set_kept(false);
+}
+
+void JobFiles::abandon_new_checkpoint() {
+  if (began_checkpoint_) remove_checkpoint();
+}
+
 void JobFiles::publish() {
   open();
   comm::World& world = runtime_.world();
@@ -138,8 +148,7 @@ void JobFiles::publish() {
       document.staged->file().flush();
     }
     // The checkpoint goes first: a kill in between then costs the work, but leaves no record of a file that is gone.
-    if (checkpoint_) checkpoint_->remove();
-    for (Output& output : outputs_) output.set_kept(false);
+    if (checkpoint_) remove_checkpoint();
     for (Output& output : outputs_) output.publish();
     for (StagedDocument& document : documents_) document.staged->rename_to(destination_of(document.name));
   }

@@ -26,6 +26,8 @@ class JobFiles {
   Checkpoint* checkpoint() { return checkpoint_ ? &*checkpoint_ : nullptr; }
   /// Collective. Puts the outputs in place, and removes the checkpoint.
   void publish();
+  /// Removes a checkpoint that this run began, and lets the unfinished outputs go with it.
+  void abandon_new_checkpoint();
 
  private:
   struct StagedDocument {
@@ -37,11 +39,13 @@ class JobFiles {
   void refuse_clashes() const;
   void refuse_unequal_inputs() const;
   Checkpoint::Stamp create_or_resume();
+  void remove_checkpoint();
 
   Runtime& runtime_;
   const Request& request_;
   Console& console_;
   bool opened_ = false;
+  bool began_checkpoint_ = false;
   std::vector<std::shared_ptr<const io::Source>> inputs_;
   std::deque<Output> outputs_;
   std::deque<StagedDocument> documents_;

@@ -117,8 +117,16 @@ class RunningJob final : public Job {
   Summary& summary() override { return summary_; }
   void notice(const std::string& message) override { console_.notice(message); }
 
-  Summary finish() {
-    timed(seconds_.write, [&] { files_.publish(); });
+  Summary carry_out(const std::function<void(Job&)>& task) {
+    try {
+      task(*this);
+      timed(seconds_.write, [&] { files_.publish(); });
+    } catch (const Error& error) {
+      // The remedy is to change the input or an option, which the checkpoint would then refuse. It holds little.
+      const bool early = clock_.seconds() < settings_.checkpoint_seconds;
+      if (error.status() == Status::bad_input && early) files_.abandon_new_checkpoint();
+      throw;
+    }
     summary_.set("resumed_rows", resumed_rows_);
     summary_.set("seconds/total", clock_.seconds());
     summary_.set("seconds/start", seconds_.start);
@@ -227,9 +235,7 @@ Summary common_summary(const std::string& command, const comm::World& world, con
 }
 
 Summary run_job(Runtime& runtime, const Request& request, const Stopwatch& clock) {
-  RunningJob job(runtime, request, clock);
-  request.task(job);
-  return job.finish();
+  return RunningJob(runtime, request, clock).carry_out(request.task);
 }
 
 }  // namespace rankfold

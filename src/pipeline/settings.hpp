@@ -41,7 +41,7 @@ struct Settings {
 struct Request {
   std::string command;
   std::vector<std::string> operands;
-  /// The options that shape the result, with their values. A checkpoint belongs to these.
+  /// The options that shape the result and are not at their defaults. A checkpoint belongs to these.
   std::map<std::string, std::string> defining_options;
   Settings settings;
   std::function<void(Job&)> task;

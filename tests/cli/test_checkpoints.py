@@ -148,6 +148,19 @@ def test_changed_options_are_refused_and_cost_nothing(rankfold, values):
     assert rankfold.json(*job, 10, "--checkpoint", "saved")["resumed_rows"] > 0
 
 
+def test_early_bad_input_leaves_nothing_to_refuse_its_remedy(rankfold):
+    job = ["histogram", rankfold.save("a.npy", [1e17, 1e17]), "-o", "out.npy", "--checkpoint", "saved"]
+    assert "--range" in rankfold.run(*job, status=2, ranks=2).stderr
+    assert files(rankfold) == ["a.npy", "saved"]
+    assert rankfold.json(*job, "--range", 0, 1)["above"] == 2
+
+
+def test_spelling_out_a_default_is_no_change(rankfold):
+    job = ["generate", "ramp", "--shape", 2_000_000, "-o", "out.npy"]
+    stop_part_way(rankfold, job)
+    assert rankfold.json(*job, "--seed", 0, "--checkpoint", "saved")["resumed_rows"] > 0
+
+
 @pytest.mark.parametrize("keep_time", [False, True])
 def test_a_changed_input_is_refused(rankfold, values, stopped, keep_time):
     before = (rankfold.folder / "a.npy").stat()
