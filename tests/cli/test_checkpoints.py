@@ -8,6 +8,7 @@ import zlib
 
 import numpy as np
 import pytest
+from harness import TIME_LIMIT
 from workloads import WORKLOADS, ranks_of, send, wait_until
 
 SAVING = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", "64K"]
@@ -76,7 +77,7 @@ def test_killed_runs_resume_to_the_same_bytes(rankfold, backend, name):
         if wait_until(lambda earlier=earlier: records(rankfold).items() - earlier.items(), process):
             time.sleep(chance.uniform(0, 0.02) / (1 + attempt))
             send(ranks_of(process))
-        process.communicate()
+        process.communicate(timeout=TIME_LIMIT)
         assert process.returncode in (0, -signal.SIGKILL, 128 + signal.SIGKILL)
         for output in workload.outputs:
             if (rankfold.folder / output).exists():

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,7 +30,10 @@ def start_endless(rankfold, ranks, backend="cpu", **options):
 
     def all_have_the_output_open():
         pids = ranks_of(process)
-        opened = [any(".partial" in os.path.realpath(fd) for fd in os.scandir(f"/proc/{pid}/fd")) for pid in pids]
+        try:
+            opened = [any(".partial" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()) for pid in pids]
+        except FileNotFoundError:  # a file has just been closed
+            return False
         return opened == [True] * ranks
 
     assert wait_until(lambda: (rankfold.folder / ".out.npy.partial").exists() and all_have_the_output_open(), process)

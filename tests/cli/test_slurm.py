@@ -87,6 +87,13 @@ def test_a_signalled_job_requeues_itself_and_resumes(cluster, rankfold):
     assert not list(rankfold.folder.glob("*.checkpoint"))
 
 
+def test_status_75_outlives_the_killing_of_slower_ranks(cluster, rankfold):
+    """preemptible.sbatch relies on this of srun."""
+    task = '[ "$SLURM_PROCID" = 1 ] && exit 75; exec sleep 60'
+    line = ["srun", "--mpi=none", "--kill-on-bad-exit=1", "--nodes=2", "sh", "-c", task]
+    rankfold.finish(rankfold.start(line, cluster.environment), status=75)
+
+
 def test_srun_without_mpi_is_refused(cluster, rankfold):
     line = ["srun", "--mpi=none", "--nodes=2", PROGRAM, "generate", "ramp", "--shape", "3", "-o", "out.npy"]
     assert "--mpi=pmix" in rankfold.finish(rankfold.start(line, cluster.environment), status=2).stderr

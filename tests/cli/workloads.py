@@ -64,8 +64,11 @@ def ranks_of(process):
     """The process ids of a launch's ranks, in the order in which they were started."""
     if process.args[0] != "mpirun":
         return [process.pid]
-    tasks = Path(f"/proc/{process.pid}/task")
-    return sorted(int(pid) for children in tasks.glob("*/children") for pid in children.read_text().split())
+    pids = []
+    for children in Path(f"/proc/{process.pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # the thread has just ended
+            pids += map(int, children.read_text().split())
+    return sorted(pids)
 
 
 def send(pids, number=signal.SIGKILL):
