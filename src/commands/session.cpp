@@ -11,13 +11,16 @@ namespace rankfold::commands {
 Session::Session(std::vector<Command> commands) : commands_(std::move(commands)) {}
 
 Status Session::run(const std::vector<std::string>& words, const std::string& version) {
+  Status status = Status::done;
   try {
     world_.together([&] { run_command(words, version); });
-    return Status::done;
   } catch (const comm::SharedError& error) {
     if (world_.leads()) report(error);
-    return error.status();
+    status = error.status();
   }
+  // Once one rank exits with an error, srun sends SIGTERM to the rest, and would report that as the status.
+  stop_gently(true);
+  return status;
 }
 
 void Session::run_command(const std::vector<std::string>& words, const std::string& version) {

@@ -101,6 +101,12 @@ class Rankfold:
     def load(self, name):
         return np.load(self.folder / name)
 
+    def compile_library(self, source):
+        """From C, for a test to preload into a rank."""
+        path = self.folder / "preloaded.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=source, text=True, check=True)
+        return path
+
     @staticmethod
     def command_line(arguments, ranks=1, backend="cpu", comm=None):
         line = [str(PROGRAM), *map(str, arguments)]

@@ -163,8 +163,7 @@ void* dlsym(void* library, const char* name) {
 
 def test_a_peer_lost_inside_nccl(rankfold):
     need_gpu()
-    shim = rankfold.folder / "lost.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim], input=LOST_PEER, text=True, check=True)
+    shim = rankfold.compile_library(LOST_PEER)
     line = rankfold.command_line(
         ["histogram", rankfold.save("a.npy", np.arange(9)), "-o", "out.npy"], 2, "cuda", "nccl"
     )

@@ -87,11 +87,12 @@ def test_a_signalled_job_requeues_itself_and_resumes(cluster, rankfold):
     assert not list(rankfold.folder.glob("*.checkpoint"))
 
 
-def test_status_75_outlives_the_killing_of_slower_ranks(cluster, rankfold):
-    """preemptible.sbatch relies on this of srun."""
-    task = '[ "$SLURM_PROCID" = 1 ] && exit 75; exec sleep 60'
-    line = ["srun", "--mpi=none", "--kill-on-bad-exit=1", "--nodes=2", "sh", "-c", task]
-    rankfold.finish(rankfold.start(line, cluster.environment), status=75)
+def test_a_rank_that_is_slow_to_exit_does_not_change_the_status(cluster, rankfold):
+    """When the first rank exits with an error, srun sends the rest SIGTERM, and would report that instead."""
+    source = "#include <unistd.h>\n__attribute__((destructor)) static void linger(void) { sleep(1); }"
+    slow = f'[ $SLURM_PROCID = 1 ] && export LD_PRELOAD={rankfold.compile_library(source)}; exec "$@"'
+    srun = ["srun", "--mpi=pmix", "--kill-on-bad-exit=1", "--nodes=2", "sh", "-c", slow, "sh"]
+    rankfold.finish(rankfold.start([*srun, PROGRAM, "histogram", "absent.npy"], cluster.environment), status=2)
 
 
 def test_srun_without_mpi_is_refused(cluster, rankfold):
