@@ -21,8 +21,8 @@ BARS = [
 WIDTH, LEFT, TOP, ROW_HEIGHT, DECADE_WIDTH = 760, 190, 50, 30, 130
 
 
-def speed(row: dict[str, Any]) -> float:
-    return float(row["rate"].split()[0]) if row["rate"] else 1 / row["seconds"]
+def rate(row: dict[str, Any]) -> float:
+    return float(row["rate"].split()[0])
 
 
 def speed_up(rows: list[dict[str, Any]], case: str, peer: str) -> float:
@@ -30,7 +30,7 @@ def speed_up(rows: list[dict[str, Any]], case: str, peer: str) -> float:
     ours, theirs = (
         next(row for row in rows if (row["case"], row.get("who")) == (case, who)) for who in ("rankfold", peer)
     )
-    return speed(ours) / speed(theirs) if theirs["rate"] else theirs["seconds"] / ours["seconds"]
+    return rate(ours) / rate(theirs) if theirs["rate"] else theirs["seconds"] / ours["seconds"]
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:

@@ -56,9 +56,6 @@ def main() -> None:
         for line in command_lines(group, options.program, options.folder):
             with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as benchmark:
                 for text in benchmark.stdout or []:
-                    if not text.startswith("{"):  # a remark
-                        print(text, end="", file=sys.stderr)
-                        continue
                     rows.append(json.loads(text))
                     print(format_row(rows[-1]), flush=True)
                     options.output.write_text(json.dumps({"machine": machine, "results": rows}, indent=1) + "\n")

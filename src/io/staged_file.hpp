@@ -21,7 +21,6 @@ class StagedFile {
   ~StagedFile();
 
   const File& file() const { return file_; }
-  const std::filesystem::path& path() const { return path_; }
 
   /// Whether to leave the file behind, as a checkpoint that names it needs.
   void set_kept(bool kept);

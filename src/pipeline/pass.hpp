@@ -104,8 +104,6 @@ struct Pass {
 
   /// Runs the kernels on a tile. It need not wait for the device.
   std::function<void(const Tile&)> compute;
-  /// Called before the folds are read, for kernels that keep part of their state elsewhere between tiles.
-  std::function<void()> settle;
 };
 
 }  // namespace rankfold

@@ -92,7 +92,6 @@ class RunningJob final : public Job {
       console_.progress(pass.name, done, pass.rows, streaming.seconds());
     }
     tiles.finish_writing();
-    if (pass.settle) pass.settle();
   }
 
   void read(const io::Source& source, const Rectangle& part, void* destination) override {
@@ -158,15 +157,11 @@ class RunningJob final : public Job {
   void stream_share(const Pass& pass, Index step, const comm::RowSet& rows, comm::RowSet covered) {
     TileStream tiles(runtime_, pass, rows, seconds_);
     Checkpoint* checkpoint = files_.checkpoint();
-    const auto settle = [&] {
-      tiles.finish_writing();
-      if (pass.settle) timed(seconds_.compute, pass.settle);
-    };
     const auto sync_outputs = [&] {
       for (const PassOutput& output : pass.outputs) output.output->flush(true);
     };
     const auto save = [&] {
-      settle();
+      tiles.finish_writing();
       timed(seconds_.checkpoint, [&] {
         sync_outputs();
         checkpoint->save(step, world_.rank(), pass, covered);
@@ -189,7 +184,7 @@ class RunningJob final : public Job {
     }
     // With other ranks still at work, a stop may come while this one waits for them.
     if (checkpoint && ranks() > 1 && rows.size() > 0) return save();
-    settle();
+    tiles.finish_writing();
     if (checkpoint) timed(seconds_.checkpoint, sync_outputs);
   }
 
