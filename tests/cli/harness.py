@@ -98,6 +98,11 @@ class Rankfold:
         np.save(self.folder / name, array)
         return name
 
+    def save_zeros(self, name, size):
+        """A sparse file of `size` bytes."""
+        with open(self.folder / name, "wb") as sparse:
+            sparse.truncate(size)
+
     def load(self, name):
         return np.load(self.folder / name)
 

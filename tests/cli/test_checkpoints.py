@@ -114,8 +114,7 @@ def test_a_signal_stops_every_rank_with_its_progress_saved(rankfold, values, ran
 
 
 def test_a_signal_saves_even_before_the_timer_does(rankfold):
-    with open(rankfold.folder / "zeros.bin", "wb") as sparse:
-        sparse.truncate(2**30)
+    rankfold.save_zeros("zeros.bin", 2**30)
     arguments = ["histogram", "zeros.bin", "--dtype", "uint8", "-o", "out.npy", "--checkpoint", "saved"]
     process = rankfold.start(rankfold.command_line([*arguments, "--memory", "8K"]))
     assert wait_until((rankfold.folder / "saved/rankfold-manifest").exists, process)

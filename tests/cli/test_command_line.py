@@ -167,8 +167,7 @@ def test_doctor_says_why_there_is_no_gpu(rankfold):
 
 
 def test_a_terminal_gets_a_progress_bar(rankfold):
-    with open(rankfold.folder / "vast.bin", "wb") as sparse:
-        sparse.truncate(2**40)
+    rankfold.save_zeros("vast.bin", 2**40)
     screen, terminal = pty.openpty()
     process = rankfold.start(rankfold.command_line(["histogram", "vast.bin", "--dtype", "uint8"]), stderr=terminal)
     os.close(terminal)
@@ -180,8 +179,7 @@ def test_a_terminal_gets_a_progress_bar(rankfold):
 
 def test_peak_memory_does_not_grow_with_the_input(rankfold, backend):
     def peak(megabytes):
-        with open(rankfold.folder / "zeros.bin", "wb") as sparse:
-            sparse.truncate(megabytes << 20)
+        rankfold.save_zeros("zeros.bin", megabytes << 20)
         job = ["add", "zeros.bin", "zeros.bin", "--dtype", "float32", "-o", "sum.bin", "--memory", "8M"]
         return rankfold.peak_memory(*job, backend=backend)
 

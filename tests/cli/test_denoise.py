@@ -166,8 +166,7 @@ def test_bad_input_is_explained(rankfold, shape, options, words):
 
 
 def test_a_signal_too_long_for_the_memory_is_explained(rankfold):
-    with (rankfold.folder / "in.bin").open("wb") as file:
-        file.truncate(10**9)
+    rankfold.save_zeros("in.bin", 10**9)
     assert "--memory" in rankfold.error("denoise", "in.bin", "--dtype", "float32", "-o", "out.npy", "--memory", "1M")
 
 

@@ -24,8 +24,7 @@ def earlier_output(rankfold):
 
 
 def start_endless(rankfold, ranks, backend="cpu", **options):
-    with open(rankfold.folder / "vast.bin", "wb") as sparse:
-        sparse.truncate(2**40)
+    rankfold.save_zeros("vast.bin", 2**40)
     process = rankfold.start(rankfold.command_line(ENDLESS, ranks, backend), **options)
 
     def all_have_the_output_open():
@@ -141,8 +140,7 @@ def test_a_job_too_large_for_the_memory(rankfold, backend):
 
 def test_a_job_too_large_for_the_gpu(rankfold):
     need_gpu()
-    with open(rankfold.folder / "vast.bin", "wb") as sparse:
-        sparse.truncate(2**42)
+    rankfold.save_zeros("vast.bin", 2**42)
     job = ["score", "vast.bin", "vast.bin", "--dtype", "int8", "--shape", "2,-1,65536", "-o", "out.npy"]
     assert "all of the GPU's free memory" in rankfold.error(*job, ranks=2, backend="cuda")
 

@@ -6,9 +6,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from arrays import DTYPES
 from harness import ROOT
-
-DTYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 
 # Written by laspy: LAS 1.4, point format 6, three chunks, and class 2 up to point 70,000, then 40.
 RAMP = ROOT / "tests" / "io" / "ramp.laz"

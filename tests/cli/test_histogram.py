@@ -2,8 +2,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-
-DTYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
+from arrays import DTYPES
 
 
 def random_values(dtype, size, seed=0):
@@ -82,8 +81,7 @@ def test_bad_options_are_named(rankfold, options):
 
 def test_counts_pass_two_to_the_32(rankfold, backend):
     size = 2**32 + 5
-    with open(rankfold.folder / "zeros.dat", "wb") as sparse:
-        sparse.truncate(size)
+    rankfold.save_zeros("zeros.dat", size)
     assert rankfold.json("histogram", "zeros.dat", "--dtype", "uint8", "-o", "n.npy", backend=backend)["count"] == size
     assert rankfold.load("n.npy").tolist() == [size] + [0] * 255
 
