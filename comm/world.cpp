@@ -1,5 +1,8 @@
 #include "comm/world.hpp"
 
+#include <unistd.h>
+
+#include <array>
 #include <bit>
 #include <limits>
 #include <numeric>
@@ -26,14 +29,13 @@ SharedError broadcast_error(const Error* own, int sender, MPI_Comm communicator)
   return {static_cast<Status>(header[0]), message};
 }
 
-std::string host_name() {
-  char name[MPI_MAX_PROCESSOR_NAME];
-  int length = 0;
-  MPI_Get_processor_name(name, &length);
-  return {name, static_cast<std::size_t>(length)};
-}
-
 }  // namespace
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
 
 World::World() {
   if (may_have_peers()) {

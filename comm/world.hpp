@@ -12,6 +12,8 @@ namespace rankfold::comm {
 
 struct Mpi;
 
+std::string host_name();
+
 /// An error that every rank has learned of, and is throwing.
 class SharedError : public Error {
  public:

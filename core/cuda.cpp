@@ -144,12 +144,14 @@ void check_cuda(cudaError_t result, const char* doing) {
   throw RunError("CUDA failed in {}: {}{}", doing, cudaGetErrorString(result), remedy);
 }
 
+void allow_shared_bytes(const void* kernel, Index shared_bytes) {
+  if (shared_bytes <= default_shared_limit / 2) return;  // the limit counts the kernel's static shared memory too
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
+             "reserving shared memory");
+}
+
 int resident_blocks(const Gpu& gpu, const void* kernel, int block_threads, Index shared_bytes) {
-  if (shared_bytes > default_shared_limit / 2) {  // the limit counts the kernel's static shared memory too
-    check_cuda(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
-        "reserving shared memory");
-  }
+  allow_shared_bytes(kernel, shared_bytes);
   int blocks = 0;
   check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, block_threads, shared_bytes),
              "sizing a grid");

@@ -4,17 +4,12 @@
 
 #include <type_traits>
 
+#include "core/cuda_warp.cuh"
 #include "core/index.hpp"
 
 namespace rankfold::denoise {
 
-inline constexpr int warp_size = 32;
-inline constexpr unsigned whole_warp = 0xffffffff;
 inline constexpr int max_block_threads = 1024;
-
-__device__ __forceinline__ int lane_number() { return static_cast<int>(threadIdx.x % warp_size); }
-__device__ __forceinline__ int warp_number() { return static_cast<int>(threadIdx.x / warp_size); }
-__device__ __forceinline__ int warp_count() { return static_cast<int>(blockDim.x / warp_size); }
 
 /// The block's dynamic shared memory, from a byte offset on.
 template <class T>

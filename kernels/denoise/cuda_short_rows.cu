@@ -201,8 +201,7 @@ void ShortRows<Real>::apply(const Gpu& gpu, const Recipe& recipe, const Rows<Rea
   const Block block = plan_block<Real>(transform, rule);
   with_taps(transform.taps, [&](auto taps) {
     const auto kernel = denoise_short_rows<decltype(taps)::value, Real>;
-    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, block.bytes),
-               "reserving shared memory");
+    allow_shared_bytes(kernel, block.bytes);
     const auto blocks = static_cast<unsigned>(ceil_div(rows.count, block.rows()));
     kernel<<<blocks, block.threads, block.bytes, gpu.stream()>>>(transform, rule, block, rows);
   });

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include "core/cuda.hpp"
+#include "core/cuda_warp.cuh"
 #include "kernels/histogram/histogram.hpp"
 
 namespace rankfold::histogram {
 namespace {
 
 constexpr int block_threads = 1024;
-constexpr int warp_lanes = 32;
 /// 16-byte loads that a thread has in flight.
 constexpr int loads_in_flight = 2;
 /// A table no larger than this leaves room for two blocks on a multiprocessor.
@@ -157,9 +157,9 @@ __global__ void __launch_bounds__(block_threads) widen_extent(const T* values, I
   const std::int64_t own[] = {extent.least_key(), extent.greatest_key()};
   for (int which = 0; which < 2; ++which) {
     long long key = extent.empty() ? std::numeric_limits<long long>::max() : own[which];
-    for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
-      key = min(key, __shfl_xor_sync(~0U, key, distance));
-    if (threadIdx.x % warp_lanes == 0) atomicMin(keys + which, key);
+    for (int distance = warp_size / 2; distance > 0; distance /= 2)
+      key = min(key, __shfl_xor_sync(whole_warp, key, distance));
+    if (lane_number() == 0) atomicMin(keys + which, key);
   }
 }
 
@@ -180,7 +180,7 @@ void count(const Gpu& gpu, const void* values, DType dtype, Index size, const Bi
   auto* totals = reinterpret_cast<Count*>(counts);
   const Index bytes = size * size_of(dtype);
   const Index copy_bytes = binning.slots() * Index{sizeof(unsigned)};
-  int copies = warp_lanes;
+  int copies = warp_size;
   while (copies > 1 && copies * copy_bytes > preferred_table_bytes) copies /= 2;
 
   visit(dtype, [&]<class T>(T) {

@@ -40,7 +40,7 @@ __global__ void write_report(Report<T> job, Tally* total) {
     tally.include(job.write(row));
   }
   tally = include_warp(tally);
-  if (threadIdx.x % warp_lanes != 0) return;
+  if (lane_number() != 0) return;
   atomic_add(total->unmatched, tally.unmatched);
   atomic_add(total->invalid, tally.invalid);
   atomic_add(total->within, tally.within);

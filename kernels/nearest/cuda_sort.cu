@@ -109,7 +109,7 @@ __global__ void bound_crowds(Round<T> round) {
     }
   }
   box = include_warp(box);
-  if (one_crowd && threadIdx.x % warp_lanes == 0) atomic_include(round.crowds[first_crowd].box, box);
+  if (one_crowd && lane_number() == 0) atomic_include(round.crowds[first_crowd].box, box);
 }
 
 /// One axis of a cell as it is halved.

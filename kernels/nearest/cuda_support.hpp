@@ -3,14 +3,13 @@
 // What this folder's CUDA files share.
 
 #include "core/cuda.hpp"
+#include "core/cuda_warp.cuh"
 #include "core/floats.hpp"
 #include "kernels/nearest/geometry.hpp"
 
 namespace rankfold::nearest {
 
 inline constexpr int block_threads = 128;
-inline constexpr int warp_lanes = 32;
-inline constexpr unsigned all_lanes = 0xffffffff;
 
 __device__ inline Place thread_number() { return blockIdx.x * block_threads + threadIdx.x; }
 
@@ -28,9 +27,9 @@ __device__ Value include_warp(Value value) {
   struct Words {
     unsigned at[sizeof(Value) / sizeof(unsigned)];
   };
-  for (int distance = warp_lanes / 2; distance > 0; distance /= 2) {
+  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
     auto words = bits_as<Words>(value);
-    for (unsigned& word : words.at) word = __shfl_xor_sync(all_lanes, word, distance);
+    for (unsigned& word : words.at) word = __shfl_xor_sync(whole_warp, word, distance);
     value.include(bits_as<Value>(words));
   }
   return value;

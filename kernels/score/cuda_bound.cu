@@ -10,26 +10,26 @@ namespace rankfold::score {
 namespace {
 
 constexpr int block_threads = 128;
-constexpr int block_warps = block_threads / 32;
+constexpr int block_warps = block_threads / warp_size;
 constexpr Index direction_sample = 512;  // Any direction gives a true bound, so a sample of the probes will do.
 constexpr int filter_probes = 32;        // Probes that a block of the filter takes.
 constexpr int filter_rows = 4;           // Gallery rows that each of its threads takes.
 
 // The warp walks a member backwards, 32 chunks at a time, so that sums over earlier lanes are sums over later chunks.
-__device__ int chunk_of_lane(int end) { return end - 1 - static_cast<int>(threadIdx.x % 32); }
+__device__ int chunk_of_lane(int end) { return end - 1 - lane_number(); }
 
 // One warp a member.
 __global__ void direction_kernel(Layout layout, Packed probes, Direction* directions) {
   const Index member_start = Index{blockIdx.x} * layout.chunks;
   const Index stride = ceil_div(probes.count, direction_sample);
   double later_squares = 0;
-  for (int end = layout.chunks; end > 0; end -= 32) {
+  for (int end = layout.chunks; end > 0; end -= warp_size) {
     const int chunk = chunk_of_lane(end);
     double sum = 0;
     for (Index probe = 0; chunk >= 0 && probe < probes.count; probe += stride) {
       sum += probes.weights[probe * layout.item_chunks() + member_start + chunk];
     }
-    const double squares = sum_through<32>(sum * sum, later_squares);
+    const double squares = sum_through<warp_size>(sum * sum, later_squares);
     if (chunk >= 0) directions[member_start + chunk] = {sum, squares > 0 ? 1 / sqrt(squares) : 0};
   }
 }
@@ -56,12 +56,12 @@ __device__ float write_rescaled(int4 chunk, float factor, int4* out) {
 // One warp a row.
 __global__ void __launch_bounds__(block_threads)
     rescale_kernel(Layout layout, Packed items, const Direction* directions, int4* halves, RowBound* bounds) {
-  const Index row = Index{blockIdx.x} * block_warps + threadIdx.x / 32;
+  const Index row = Index{blockIdx.x} * block_warps + warp_number();
   if (row >= items.count) return;
   const Index row_start = row * layout.item_chunks();
 
   double weight_squares = 0;
-  for (Index chunk = threadIdx.x % 32; chunk < layout.item_chunks(); chunk += 32) {
+  for (Index chunk = lane_number(); chunk < layout.item_chunks(); chunk += warp_size) {
     const double weight = items.weights[row_start + chunk];
     weight_squares = fma(weight, weight, weight_squares);
   }
@@ -72,14 +72,14 @@ __global__ void __launch_bounds__(block_threads)
   for (Index member_start = 0; member_start < layout.item_chunks(); member_start += layout.chunks) {
     double later_squares = 0;
     double later_products = 0;
-    for (int end = layout.chunks; end > 0; end -= 32) {
+    for (int end = layout.chunks; end > 0; end -= warp_size) {
       const bool live = chunk_of_lane(end) >= 0;
       const Index chunk = member_start + max(chunk_of_lane(end), 0);
       const int4 values = load_chunk(items.values, row_start + chunk);
       const Direction direction = directions[chunk];
       const double weight = live ? items.weights[row_start + chunk] : 0;
-      const double squares = sum_through<32>(weight * weight, later_squares);
-      const double along = sum_through<32>(weight * direction.component, later_products) * direction.inverse_norm;
+      const double squares = sum_through<warp_size>(weight * weight, later_squares);
+      const double along = sum_through<warp_size>(weight * direction.component, later_products) * direction.inverse_norm;
       if (!live) continue;
       const double value_squares = dot_chunks(values, values, 0);
       own.whole += value_squares * squares;
@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(block_threads)
     }
   }
   const RowSquares all{warp_sum(own.whole), warp_sum(own.rest), warp_sum(own.lost)};
-  if (threadIdx.x % 32 == 0) bounds[row] = row_bound(all, scale, layout.item_bytes());
+  if (lane_number() == 0) bounds[row] = row_bound(all, scale, layout.item_bytes());
 }
 
 __device__ void keep(const Survivors& survivors, Index probe, Index row) {
@@ -138,7 +138,7 @@ __global__ void __launch_bounds__(block_threads)
 }  // namespace
 
 void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions) {
-  direction_kernel<<<layout.members, 32, 0, gpu.stream()>>>(layout, probes, directions);
+  direction_kernel<<<layout.members, warp_size, 0, gpu.stream()>>>(layout, probes, directions);
   check_launch("bounding scores");
 }
 

@@ -21,13 +21,13 @@ __device__ void note_fault(Index* fault, Index row) { atomicMin(reinterpret_cast
 template <class T>
 __global__ void values_kernel(Layout layout, const T* stored, Index members, std::int8_t* values, Index* fault) {
   constexpr bool quantised = !std::is_same_v<T, std::int8_t>;
-  const Index member = member_of_thread<32>();
+  const Index member = member_of_thread<warp_size>();
   if (member >= members) return;
-  const int lane = threadIdx.x % 32;
+  const int lane = lane_number();
   const T* vector = stored + member * layout.dims;
   double peak = 0;
   if constexpr (quantised) {
-    for (int dim = lane; dim < layout.dims; dim += 32) {
+    for (int dim = lane; dim < layout.dims; dim += warp_size) {
       const double value = static_cast<double>(vector[dim]);
       if (!isfinite(value)) note_fault(fault, member / layout.members);
       peak = fmax(peak, fabs(value));
@@ -36,7 +36,7 @@ __global__ void values_kernel(Layout layout, const T* stored, Index members, std
   }
   // Four bytes of a word lie in one chunk, so they hold consecutive dimensions and then padding.
   const int words = layout.chunks * chunk_dims / 4;
-  for (int word = lane; word < words; word += 32) {
+  for (int word = lane; word < words; word += warp_size) {
     const Range dims = layout.dims_from(4 * word);
     std::int8_t bytes[4] = {};
 #pragma unroll
@@ -91,7 +91,7 @@ void pack_values(const Gpu& gpu, const Layout& layout, const Items& items, std::
   const Index members = items.rows.size() * layout.members;
   gpu.set_bytes(fault, -1, sizeof(*fault));
   visit(items.dtype, [&]<class T>(T) {
-    values_kernel<<<ceil_div(members * 32, block_threads), block_threads, 0, gpu.stream()>>>(
+    values_kernel<<<ceil_div(members * warp_size, block_threads), block_threads, 0, gpu.stream()>>>(
         layout, static_cast<const T*>(items.values), members, values, fault);
   });
   check_launch("quantising");

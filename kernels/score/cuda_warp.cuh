@@ -2,11 +2,10 @@
 
 // Steps on chunks, and across the lanes of a warp, that several score kernels share.
 
+#include "core/cuda_warp.cuh"
 #include "kernels/score/layout.hpp"
 
 namespace rankfold::score {
-
-inline constexpr unsigned whole_warp = 0xffffffffU;
 
 __device__ __forceinline__ int4 load_chunk(const std::int8_t* values, Index chunk) {
   return __ldg(reinterpret_cast<const int4*>(values) + chunk);
@@ -39,7 +38,7 @@ __device__ __forceinline__ int sum_before(int value, int& total) {
 /// The sum of the warp's values, in every lane.
 __device__ __forceinline__ double warp_sum(double value) {
   double total = 0;
-  sum_through<32>(value, total);
+  sum_through<warp_size>(value, total);
   return total;
 }
 

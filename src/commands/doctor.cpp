@@ -1,6 +1,3 @@
-#include <unistd.h>
-
-#include <array>
 #include <cstdlib>
 
 #include "commands/common_options.hpp"
@@ -12,12 +9,6 @@ namespace rankfold::commands {
 namespace {
 
 constexpr Index checked_values = 1024;
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 /// Sums rank-dependent values, too large for a float64 to hold, through the transport that jobs would use.
 void check_collective(Runtime& runtime) {
@@ -43,7 +34,7 @@ void describe_ranks(const Runtime& runtime, Summary& summary) {
   comm::World& world = runtime.world();
   const Device& device = runtime.device();
   const GpuInfo* gpu = device.is_gpu() ? &static_cast<const Gpu&>(device).info() : nullptr;
-  const auto hosts = world.gather(host_name());
+  const auto hosts = world.gather(comm::host_name());
   const auto gpus =
       world.gather(gpu ? fmt::format("{}: {} ({})", gpu->ordinal, gpu->name, gpu->uuid.substr(0, 8)) : "none");
   const auto threads = world.gather(std::to_string(device.threads()));
