@@ -160,6 +160,8 @@ void run(const Bench& bench) {
       {"top 10, bound on", full, million, 8192, 10, true},
       {"top 10, bound off", full, million / 8, 8192, 10},
       {"every score", full, million, 8192, 0},
+      {"every score, step 64", {4, 512, 64, 512}, million / 4, 4000, 0},
+      {"every score, plain cosine", {1, 768, 768, 768}, million, 5000, 0},
       {"one probe", full, million, 1, 10},
       {"eight probes", full, million / 8, 8, 10},
       {"top 10, 7% not zero", full, million / 8, 8192, 10, true, 0.07},

@@ -13,8 +13,8 @@ namespace {
 
 /// Up to here it is faster to go pair by pair than to fill the tensor-core kernel's 128 probes with padding.
 constexpr Index most_few_probes = 12;
-/// A multiple of the panels' rows and of the matrix product's blocks.
-constexpr Index row_granule = 768;
+/// A multiple of the matrix product's blocks.
+constexpr Index product_rows = 768;
 /// A tile should keep the GPU busy for milliseconds, and its scores near a gibibyte.
 constexpr Index tile_pairs = Index{1} << 26;
 constexpr Index most_tile_rows = Index{1} << 20;
@@ -76,6 +76,13 @@ Index resident_bytes(const Plan& plan) {
   Scratch measure;
   const Resident unused(plan, measure);
   return measure.used();
+}
+
+/// About `rows`, so that the tensor-core kernel's blocks, one to a multiprocessor, leave few idle in the last round.
+Index in_whole_rounds(const Gpu& gpu, const Plan& plan, Index rows) {
+  const Index probe_panels = ceil_div(plan.probes.size(), panel_probes);
+  const Index blocks = round_up(probe_panels * ceil_div(rows, panel_gallery_rows), gpu.info().multiprocessors);
+  return blocks / probe_panels * panel_gallery_rows;
 }
 
 class GpuScorer final : public Scorer {
@@ -206,12 +213,17 @@ class GpuScorer final : public Scorer {
 
 }  // namespace
 
-Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
+Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows) {
   Scratch measure;
   const TileMemory unused(plan, tile_rows, measure);
   const Index bytes = has_few_probes(plan) ? few_probes_tile_bytes : tile_bytes;
-  const Index rows = std::min({bytes / plan.layout.item_bytes(), tile_pairs / plan.probes.size(), most_tile_rows});
-  return {resident_bytes(plan), measure.used(), round_up(std::max(rows, Index{1}), row_granule), panel_gallery_rows};
+  const Index rows =
+      std::clamp<Index>(std::min(bytes / plan.layout.item_bytes(), tile_pairs / plan.probes.size()), 1, most_tile_rows);
+  const bool panels_lead = !prunes(plan) && !has_few_probes(plan);
+  return {.resident_bytes = resident_bytes(plan),
+          .scratch_bytes = measure.used(),
+          .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, product_rows),
+          .granule = panels_lead ? panel_gallery_rows : product_rows / 8};
 }
 
 std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan) { return std::make_unique<GpuScorer>(gpu, plan); }

@@ -26,11 +26,13 @@ void pack_weights(const Gpu& gpu, const Layout& layout, const Items& items, cons
 
 /// The pairs that one thread block scores.
 inline constexpr int panel_probes = 128;
-inline constexpr int panel_gallery_rows = 96;
+inline constexpr int panel_gallery_rows = 72;
 
 /// One chunk group of consecutive items, as it will lie in shared memory, so that one bulk copy takes it there.
-template <int rows>
+template <int row_count>
 struct alignas(16) Panel {
+  static constexpr int rows = row_count;
+
   std::int8_t values[group_chunks][rows][chunk_dims];
   double weights[group_chunks][rows];
 
@@ -40,7 +42,11 @@ struct alignas(16) Panel {
 };
 
 using ProbePanel = Panel<panel_probes>;
-using GalleryPanel = Panel<panel_gallery_rows>;
+
+struct GalleryPanel : Panel<panel_gallery_rows> {
+  /// For each even row, what takes the bias off a weighted dot product.
+  double unbiasing[group_chunks][rows / 2];
+};
 
 struct Panels {
   const ProbePanel* probes;

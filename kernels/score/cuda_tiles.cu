@@ -1,24 +1,27 @@
 // Every score of many probes: int8 tensor cores for the dot products, the float64 pipe for the weights.
 //
 // One m16n8k16 instruction adds one chunk to 128 running dot products, which never leave their registers. What remains
-// for each pair and segment is a conversion and two float64 operations, and reading their operands binds the kernel.
+// for each pair and segment is a conversion and two float64 operations, and reading their operands binds the kernel: an
+// fma takes three cycles, or two if it shares an operand with the one before it. So the work goes in phases, each
+// ordered by the weight that it uses.
 
-#include <cooperative_groups.h>
-#include <cuda/barrier>
-
-#include "kernels/score/cuda_steps.hpp"
+#include "kernels/score/cuda_in_order.cuh"
+#include "kernels/score/cuda_ring.cuh"
 #include "kernels/score/cuda_warp.cuh"
 
 namespace rankfold::score {
 namespace {
 
-// A warp's share of a block's pairs. Any more, and the compiler has no registers left to overlap their steps.
-constexpr int warp_probes = 64;
+// A warp's share of a block's pairs. It leaves registers for three warps a scheduler, which fill each other's stalls.
+constexpr int warp_probes = 32;
 constexpr int warp_rows = 24;
-constexpr int stage_count = 4;
-constexpr int block_threads = 32 * (panel_probes / warp_probes) * (panel_gallery_rows / warp_rows);
-constexpr int probe_fragments = warp_probes / 16;
-constexpr int row_fragments = warp_rows / 8;
+constexpr int thread_probes = warp_probes / 8;
+constexpr int thread_rows = warp_rows / 4;
+constexpr int block_threads = warp_size * (panel_probes / warp_probes) * (panel_gallery_rows / warp_rows);
+static_assert(block_threads >= warp_size * PanelRing<1>::fetching_warps);
+
+// Blocks that run together cover this many panels of probes, so that few of their reads miss the second-level cache.
+constexpr unsigned band_panels = 8;
 
 // Converting a dot product to float64 takes as long as four multiplications, though in a unit of its own, so only odd
 // gallery rows do it. For even rows the dot product starts at 2^31; as the low word of a double it then reads
@@ -31,193 +34,195 @@ constexpr double probe_scale = 0x1p384;
 constexpr double odd_row_scale = 0x1p-384;
 constexpr double even_row_scale = 0x1p690;
 
-struct Stage {
-  ProbePanel probes;
-  GalleryPanel gallery;
-};
+__device__ void set_weight(ProbePanel& panel, int chunk, int row, double weight) {
+  // A thread's two probes are 8 apart; side by side, their weights take one load.
+  panel.weights[chunk][row / 16 * 16 + row % 8 * 2 + row / 8 % 2] = weight * probe_scale;
+}
+
+__device__ void set_weight(GalleryPanel& panel, int chunk, int row, double weight) {
+  const double scaled = weight * (row % 2 == 0 ? even_row_scale : odd_row_scale);
+  panel.weights[chunk][row] = scaled;
+  if (row % 2 == 0) panel.unbiasing[chunk][row / 2] = scaled * -dot_bias_as_double;
+}
 
 // Rows past the end repeat the last, and their scores are dropped.
-template <int rows>
-__global__ void arrange_kernel(Packed items, Index item_chunks, Panel<rows>* panels, bool of_probes) {
+template <class SidePanel>
+__global__ void arrange_kernel(Packed items, Index item_chunks, SidePanel* panels) {
   const Index groups = item_chunks / group_chunks;
   const int row = threadIdx.x / group_chunks;
   const int chunk = threadIdx.x % group_chunks;
-  const Index item = min(blockIdx.x / groups * rows + row, items.count - 1);
+  const Index item = min(blockIdx.x / groups * SidePanel::rows + row, items.count - 1);
   const Index at = item * item_chunks + blockIdx.x % groups * group_chunks + chunk;
-  Panel<rows>& panel = panels[blockIdx.x];
+  SidePanel& panel = panels[blockIdx.x];
   *reinterpret_cast<int4*>(panel.values[chunk][row]) = load_chunk(items.values, at);
-  if (of_probes) {
-    // A thread's two probes are 8 apart; side by side, their weights take one load.
-    panel.weights[chunk][row / 16 * 16 + row % 8 * 2 + row / 8 % 2] = items.weights[at] * probe_scale;
-  } else {
-    panel.weights[chunk][row] = items.weights[at] * (row % 2 == 0 ? even_row_scale : odd_row_scale);
-  }
+  set_weight(panel, chunk, row, items.weights[at]);
 }
 
-template <int rows>
-void arrange_side(const Gpu& gpu, const Layout& layout, Packed items, Panel<rows>* panels, bool of_probes) {
-  arrange_kernel<<<Panel<rows>::count_for(layout, items.count), rows * group_chunks, 0, gpu.stream()>>>(
-      items, layout.item_chunks(), panels, of_probes);
+template <class SidePanel>
+void arrange_side(const Gpu& gpu, const Layout& layout, Packed items, SidePanel* panels) {
+  arrange_kernel<<<SidePanel::count_for(layout, items.count), SidePanel::rows * group_chunks, 0, gpu.stream()>>>(
+      items, layout.item_chunks(), panels);
   check_launch("packing");
 }
 
-// Loads one chunk of 32 rows, 8 rows a register. Each lane names one row.
-__device__ void load_fragments(unsigned* fragments, const std::int8_t* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
-               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(row)))
-               : "memory");
-}
-
-__device__ void add_dots(unsigned (&dots)[4], const unsigned* probes, unsigned rows) {
-  asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-      : "+r"(dots[0]), "+r"(dots[1]), "+r"(dots[2]), "+r"(dots[3])
-      : "r"(probes[0]), "r"(probes[1]), "r"(rows));
-}
-
-// A thread's pairs, as the tensor cores lay them out: [2 * (which of two probes, 8 apart) + (which of two rows)].
+// A value for each of a thread's pairs, as the tensor cores lay them out: two probes by two rows in each fragment.
 template <class T>
-using Pairs = T[probe_fragments][row_fragments][4];
+struct Pairs {
+  T fragments[thread_probes / 2][thread_rows / 2][4];
 
-template <class Visit>
-__device__ __forceinline__ void for_each_pair(Visit visit) {
-#pragma unroll
-  for (int i = 0; i < probe_fragments * row_fragments * 4; ++i)
-    visit(i / 4 % probe_fragments, i / 4 / probe_fragments, i % 4);
-}
-
-// Where a thread stands among the block's pairs.
-struct Place {
-  int lane = threadIdx.x % 32;
-  int probe = threadIdx.x / 32 % (panel_probes / warp_probes) * warp_probes;
-  int row = threadIdx.x / 32 / (panel_probes / warp_probes) * warp_rows;
+  __device__ T& operator()(int probe, int row) { return fragments[probe / 2][row / 2][probe % 2 * 2 + row % 2]; }
 };
 
-__device__ __forceinline__ void add_chunk(Pairs<unsigned>& dots, const Stage& stage, int chunk, Place place) {
-  unsigned probes[2 * probe_fragments];
-  unsigned rows[4];
+template <int outer_count, int inner_count, class Visit>
+__device__ __forceinline__ void unrolled(Visit visit) {
 #pragma unroll
-  for (int i = 0; i < warp_probes / 32; ++i) {
-    load_fragments(probes + 4 * i, stage.probes.values[chunk][place.probe + 32 * i + place.lane]);
-  }
-  load_fragments(rows, stage.gallery.values[chunk][place.row + place.lane % warp_rows]);
-#pragma unroll
-  for (int n = 0; n < row_fragments; ++n) {
-#pragma unroll
-    for (int m = 0; m < probe_fragments; ++m) add_dots(dots[m][n], probes + 2 * m, rows[n]);
-  }
+  for (int i = 0; i < outer_count * inner_count; ++i) visit(i / inner_count, i % inner_count);
 }
 
-__device__ __forceinline__ void add_terms(Pairs<double>& sums, const Pairs<unsigned>& dots, const Stage& stage,
-                                          int chunk, Place place) {
-  const auto* probe_weights = reinterpret_cast<const double2*>(&stage.probes.weights[chunk][place.probe]);
-  const auto* row_weights = reinterpret_cast<const double2*>(&stage.gallery.weights[chunk][place.row]);
-  for_each_pair([&](int m, int n, int i) {
-    const double2 row = row_weights[4 * n + place.lane % 4];
-    const double2 probe = probe_weights[8 * m + place.lane / 4];
-    const int dot = static_cast<int>(dots[m][n][i]);
-    const double weighted =
-        i % 2 == 0 ? fma(__hiloint2double(0, dot), row.x, row.x * -dot_bias_as_double) : dot * row.y;
-    sums[m][n][i] = fma(weighted, i / 2 == 0 ? probe.x : probe.y, sums[m][n][i]);
+// An element of a panel's array, as a byte offset. A shuffle hides where that came from, or the compiler would save a
+// register by working it out again for every group.
+template <class T>
+class Offset {
+ public:
+  __device__ explicit Offset(int index) : bytes_(__shfl_sync(whole_warp, index * int{sizeof(T)}, lane_number())) {}
+  __device__ const T* in(const void* array) const {
+    return reinterpret_cast<const T*>(static_cast<const char*>(array) + bytes_);
+  }
+
+ private:
+  int bytes_;
+};
+
+// Where a thread's warp stands among the block's pairs, and what the thread loads of each chunk.
+struct Place {
+  int probe = warp_number() % (panel_probes / warp_probes) * warp_probes;
+  int row = warp_number() / (panel_probes / warp_probes) * warp_rows;
+  Offset<int4> probe_values{probe + lane_number()};
+  Offset<int4> row_values{row + lane_number() % warp_rows};
+  Offset<double2> probe_weights{probe / 2 + lane_number() / 4};
+  Offset<double2> row_weights{row / 2 + lane_number() % 4};
+  Offset<double> unbiasing{row / 2 + lane_number() % 4};
+};
+
+struct Chunk {
+  __device__ Chunk(Group group, int chunk, Place place) {
+    in_order::load_fragments(probes, place.probe_values.in(group.probes.values[chunk]));
+    in_order::load_fragments(rows, place.row_values.in(group.gallery.values[chunk]));
+  }
+
+  __device__ void add_to(Pairs<unsigned>& dots) const {
+    unrolled<thread_probes / 2, thread_rows / 2>(
+        [&](int m, int n) { in_order::add_dots(dots.fragments[m][n], probes + 2 * m, rows[n]); });
+  }
+
+  unsigned probes[4];
+  unsigned rows[4];
+};
+
+__device__ __forceinline__ void add_terms(Pairs<double>& sums, Pairs<unsigned> dots, Group group, int chunk,
+                                          Place place) {
+  double2 row_weights[thread_rows / 2];
+  double unbiasing[thread_rows / 2];
+  double2 probe_weights[thread_probes / 2];
+#pragma unroll
+  for (int n = 0; n < thread_rows / 2; ++n) {
+    row_weights[n] = place.row_weights.in(group.gallery.weights[chunk])[4 * n];
+    unbiasing[n] = place.unbiasing.in(group.gallery.unbiasing[chunk])[4 * n];
+  }
+#pragma unroll
+  for (int m = 0; m < thread_probes / 2; ++m) {
+    probe_weights[m] = place.probe_weights.in(group.probes.weights[chunk])[8 * m];
+  }
+
+  Pairs<double> terms;
+  unrolled<thread_probes, thread_rows>([&](int probe, int row) {
+    terms(probe, row) = row % 2 == 0 ? in_order::as_low_word(dots(probe, row)) : in_order::convert(dots(probe, row));
+  });
+  in_order::end_phase();
+  unrolled<thread_rows, thread_probes>([&](int row, int probe) {
+    double& term = terms(probe, row);
+    term = row % 2 == 0 ? in_order::fma(term, row_weights[row / 2].x, unbiasing[row / 2])
+                        : in_order::multiply(term, row_weights[row / 2].y);
+  });
+  in_order::end_phase();
+  unrolled<thread_probes, thread_rows>([&](int probe, int row) {
+    const double weight = probe % 2 == 0 ? probe_weights[probe / 2].x : probe_weights[probe / 2].y;
+    sums(probe, row) = in_order::fma(terms(probe, row), weight, sums(probe, row));
   });
 }
 
-// A ring of stages in shared memory, filled ahead of the block by the copy engine. A thread arrives at a stage's
-// barrier a whole stage before it waits there, so warps drift apart and fill each other's stalls.
-class StageRing {
- public:
-  using Barrier = cuda::barrier<cuda::thread_scope_block>;
-
-  __device__ StageRing(Stage* stages, const ProbePanel* probes, const GalleryPanel* gallery, Index groups)
-      : stages_(stages), probes_(probes), gallery_(gallery), unfetched_(groups) {
-    if (threadIdx.x < stage_count) init(&barrier(threadIdx.x), block_threads);
-    __syncthreads();
-    for (int slot = 0; slot < stage_count - 2; ++slot) fetch(slot);
-    arrival_ = barrier(0).arrive();
+template <bool every_chunk_ends_a_segment, class Ring>
+__device__ __forceinline__ void add_member(Pairs<double>& sums, const Layout& layout, Ring& ring, Place place) {
+  Pairs<unsigned> dots;
+  unrolled<thread_probes, thread_rows>([&](int probe, int row) { dots(probe, row) = row % 2 == 0 ? dot_bias : 0; });
+  int segment_end = layout.segment_chunks;
+  for (int first = 0; first < layout.chunks; first += group_chunks) {
+    const Group group = ring.next();
+#pragma unroll
+    for (int chunk = 0; chunk < group_chunks; ++chunk) {
+      const Chunk values(group, chunk, place);
+      // The loads join the last chunk's sums, and the products do not: taking turns on the pipe costs cycles.
+      if (every_chunk_ends_a_segment && chunk > 0) in_order::end_phase();
+      values.add_to(dots);
+      if (every_chunk_ends_a_segment || first + chunk + 1 == min(segment_end, layout.chunks)) {
+        add_terms(sums, dots, group, chunk, place);
+        segment_end += layout.segment_chunks;
+      }
+    }
   }
+}
 
-  /// Gives up the last stage, and waits for the next.
-  __device__ const Stage& next() {
-    current_ = (current_ + 1) % stage_count;
-    barrier(current_).wait(std::move(arrival_));
-    // Every thread has now started the last stage, and so is done with the one before it.
-    fetch((current_ + stage_count - 2) % stage_count);
-    arrival_ = barrier((current_ + 1) % stage_count).arrive();
-    return stages_[current_];
-  }
-
-  static constexpr int shared_bytes = stage_count * (sizeof(Stage) + sizeof(Barrier));
-
- private:
-  __device__ Barrier& barrier(int slot) const { return reinterpret_cast<Barrier*>(stages_ + stage_count)[slot]; }
-
-  __device__ void fetch(int slot) {
-    if (unfetched_-- <= 0) return;
-    const auto block = cooperative_groups::this_thread_block();
-    cuda::memcpy_async(block, &stages_[slot].probes, probes_++, cuda::aligned_size_t<16>(sizeof(ProbePanel)),
-                       barrier(slot));
-    cuda::memcpy_async(block, &stages_[slot].gallery, gallery_++, cuda::aligned_size_t<16>(sizeof(GalleryPanel)),
-                       barrier(slot));
-  }
-
-  Stage* stages_;
-  const ProbePanel* probes_;
-  const GalleryPanel* gallery_;
-  Index unfetched_;
-  unsigned current_ = stage_count - 1;
-  Barrier::arrival_token arrival_;
-};
-
+template <bool every_chunk_ends_a_segment, class Ring>
 __global__ void __launch_bounds__(block_threads, 1)
     tile_kernel(Layout layout, Panels panels, double* scores, Index pitch) {
-  extern __shared__ Stage stages[];
-  const Index probe_tile = blockIdx.x % ceil_div(panels.probe_count, panel_probes);
-  const Index row_tile = blockIdx.x / ceil_div(panels.probe_count, panel_probes);
+  extern __shared__ int4 shared_memory[];
+  const unsigned probe_panels = ceil_div(panels.probe_count, panel_probes);
+  const unsigned band_blocks = gridDim.x / probe_panels * band_panels;
+  const unsigned band_start = blockIdx.x / band_blocks * band_panels;
+  const unsigned band_width = min(band_panels, probe_panels - band_start);
+  const Index probe_panel = band_start + blockIdx.x % band_blocks % band_width;
+  const Index row_panel = blockIdx.x % band_blocks / band_width;
   const Index groups = layout.item_chunks() / group_chunks;
-  StageRing ring(stages, panels.probes + probe_tile * groups, panels.gallery + row_tile * groups, groups);
+  Ring ring(*reinterpret_cast<typename Ring::Memory*>(shared_memory), panels.probes + probe_panel * groups,
+            panels.gallery + row_panel * groups, groups);
   const Place place;
 
   Pairs<double> sums = {};
   for (Index member = 0; member < layout.members; ++member) {
-    Pairs<unsigned> dots;
-    for_each_pair([&](int m, int n, int i) { dots[m][n][i] = i % 2 == 0 ? dot_bias : 0; });
-    int segment_end = layout.segment_chunks;
-    for (int group = 0; group < layout.chunks; group += group_chunks) {
-      const Stage& stage = ring.next();
-#pragma unroll
-      for (int chunk = 0; chunk < group_chunks; ++chunk) {
-        add_chunk(dots, stage, chunk, place);
-        if (group + chunk + 1 == min(segment_end, layout.chunks)) {
-          add_terms(sums, dots, stage, chunk, place);
-          segment_end += layout.segment_chunks;
-        }
-      }
-    }
+    add_member<every_chunk_ends_a_segment>(sums, layout, ring, place);
   }
 
-  for_each_pair([&](int m, int n, int i) {
-    const Index probe = probe_tile * panel_probes + place.probe + 16 * m + place.lane / 4 + i / 2 * 8;
-    const Index row = row_tile * panel_gallery_rows + place.row + 8 * n + place.lane % 4 * 2 + i % 2;
-    if (probe < panels.probe_count && row < panels.rows) scores[probe * pitch + row] = sums[m][n][i];
+  unrolled<thread_probes, thread_rows>([&](int own_probe, int own_row) {
+    const Index probe = probe_panel * panel_probes + place.probe + 8 * own_probe + lane_number() / 4;
+    const Index row =
+        row_panel * panel_gallery_rows + place.row + own_row / 2 * 8 + lane_number() % 4 * 2 + own_row % 2;
+    if (probe < panels.probe_count && row < panels.rows) scores[probe * pitch + row] = sums(own_probe, own_row);
   });
+}
+
+template <class Ring>
+void launch(const Gpu& gpu, const Layout& layout, const Panels& panels, double* scores, Index pitch) {
+  const auto kernel = layout.segment_chunks == 1 ? tile_kernel<true, Ring> : tile_kernel<false, Ring>;
+  allow_shared_bytes(kernel, sizeof(typename Ring::Memory));
+  const Index blocks = ceil_div(panels.probe_count, panel_probes) * ceil_div(panels.rows, panel_gallery_rows);
+  kernel<<<blocks, block_threads, sizeof(typename Ring::Memory), gpu.stream()>>>(layout, panels, scores, pitch);
+  check_launch("scoring");
 }
 
 }  // namespace
 
 void arrange(const Gpu& gpu, const Layout& layout, Packed probes, ProbePanel* panels) {
-  arrange_side(gpu, layout, probes, panels, true);
+  arrange_side(gpu, layout, probes, panels);
 }
 
 void arrange(const Gpu& gpu, const Layout& layout, Packed gallery, GalleryPanel* panels) {
-  arrange_side(gpu, layout, gallery, panels, false);
+  arrange_side(gpu, layout, gallery, panels);
 }
 
 void score_panels(const Gpu& gpu, const Layout& layout, const Panels& panels, double* scores, Index pitch) {
-  check_cuda(cudaFuncSetAttribute(tile_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, StageRing::shared_bytes),
-             "scoring");
-  const Index blocks = ceil_div(panels.probe_count, panel_probes) * ceil_div(panels.rows, panel_gallery_rows);
-  tile_kernel<<<blocks, block_threads, StageRing::shared_bytes, gpu.stream()>>>(layout, panels, scores, pitch);
-  check_launch("scoring");
+  // Longer stages need fewer barriers and copies, but not every card has the shared memory.
+  const bool roomy = gpu.info().shared_bytes_per_block >= int{sizeof(PanelRing<2>::Memory)};
+  (roomy ? launch<PanelRing<2>> : launch<PanelRing<1>>)(gpu, layout, panels, scores, pitch);
 }
 
 }  // namespace rankfold::score

@@ -66,6 +66,11 @@ TEST_P(Scoring, LongMembersThatNeedNoPadding) {
   }
 }
 
+TEST_P(Scoring, ManyPanelsOfProbesAndRows) {
+  Problem problem({1, 20, 16, 20}, 1300, 150);
+  expect_serial_answer(problem);
+}
+
 TEST_P(Scoring, RandomStepsPrefixesAndWeights) {
   std::mt19937 random(2);
   const auto up_to = [&](Index most) { return static_cast<Index>(random() % most) + 1; };
@@ -147,6 +152,20 @@ TEST_P(Scoring, TheFirstBadRowIsNamed) {
   EXPECT_TRUE(error_of({1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -INFINITY}, {}).starts_with("values: row 102 "));
   for (const double weight : {9e-101, -2e100, double{NAN}, double{INFINITY}}) {
     EXPECT_TRUE(error_of(good, {1e100, weight, weight}).starts_with("weights: row 101 ")) << weight;
+  }
+}
+
+using ScoringOnGpu = test::OnGpu;
+
+TEST_F(ScoringOnGpu, NeedsNoMoreSharedMemoryThanAnyCardHas) {
+  GpuInfo modest = gpu().info();
+  modest.shared_bytes_per_block = 99 * kibibyte;
+  const auto modest_gpu = open_gpu(modest, 1);
+  for (const Index step : {16, 48}) {
+    Problem problem({3, 448, step, 448}, 13, 80);  // an odd number of groups, which go round the ring several times
+    const Answer expected = problem.serial_answer();
+    EXPECT_TRUE(problem.answer(*modest_gpu) == expected);
+    EXPECT_TRUE(problem.answer(gpu()) == expected);
   }
 }
 
