@@ -15,6 +15,10 @@ namespace {
 constexpr Index block_size = 1024;
 constexpr Index chunk_size = 32 * block_size;
 
+/// The sweep asks for the next block this many values at a time, so that memory works while it does.
+constexpr Index strip_size = 128;
+constexpr Index cache_line_floats = 64 / sizeof(float);
+
 constexpr int piece_bits = 52;
 static_assert(block_size < Index{1} << (64 - piece_bits) && block_size <= partial_sum_terms);
 
@@ -34,6 +38,15 @@ class Cut {
     const double shifted = value + shifter_;
     patterns_ += bits_as<std::uint64_t>(shifted);
     return value - (shifted - shifter_);
+  }
+
+  // As take(a * b), which is exact. Fusing saves two additions where the CPU can do it.
+  template <Isa isa>
+  double take_product(float a, float b) {
+    if constexpr (isa == Isa::baseline) return take(double{a} * b);
+    const double shifted = std::fma(double{a}, double{b}, shifter_);
+    patterns_ += bits_as<std::uint64_t>(shifted);
+    return std::fma(double{a}, double{b}, shifter_ - shifted);
   }
 
   void flush(Index taken, exact::Accumulator& total) const {
@@ -77,14 +90,25 @@ int limit_exponent_of(const float* values, Index count) {
 // product that is not finite.
 bool add_in_one_sweep(const float* a, const float* b, Index count, exact::Accumulator& total) {
   bool whole = false;
-  vectorised([&](auto) {
+  vectorised([&](auto tag) {
     const int limit_exponent = limit_exponent_of(a, count) + limit_exponent_of(b, count);
     Cut upper(limit_exponent - piece_bits + 1);
     Cut lower(limit_exponent - 2 * piece_bits + 1);
     std::uint64_t left = 0;
-    for (Index i = 0; i < count; ++i) {
-      left |= bits_as<std::uint64_t>(lower.take(upper.take(static_cast<double>(a[i]) * b[i])));
+    const auto sweep = [&](Index first, Index length) {
+      for (Index i = 0; i < length; ++i) {
+        left |= bits_as<std::uint64_t>(lower.take(upper.take_product<tag.isa>(a[first + i], b[first + i])));
+      }
+    };
+    Index first = 0;
+    for (; first + strip_size <= count; first += strip_size) {
+      for (Index i = first; i < first + strip_size; i += cache_line_floats) {
+        __builtin_prefetch(a + block_size + i);
+        __builtin_prefetch(b + block_size + i);
+      }
+      sweep(first, strip_size);
     }
+    sweep(first, count - first);
     whole = left << 1 == 0;
     if (!whole) return;
     upper.flush(count, total);

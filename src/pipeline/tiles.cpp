@@ -19,8 +19,10 @@ struct Depth {
   Index incoming;
   Index outgoing;
 };
-constexpr Depth overlapped{3, 2};
 constexpr Depth one_at_a_time{1, 1};
+
+/// A lone core that read further ahead would only push tiles out of its cache.
+Depth overlapped_on(const Device& device) { return {!device.is_gpu() && device.threads() == 1 ? 2 : 3, 2}; }
 
 Index row_bytes(const PassInput& input) { return input.slicing.elements_per_row * size_of(input.source->dtype()); }
 Index row_bytes(const PassOutput& output) {
@@ -43,7 +45,7 @@ Index memory_needed(const Pass& pass, Depth depth, Index rows) {
 
 Index preferred_rows(const Pass& pass, const Device& device) {
   if (pass.preferred_tile_rows > 0) return pass.preferred_tile_rows;
-  const Index bytes = device.is_gpu() ? gpu_tile_bytes : cpu_tile_bytes_per_thread * std::max(device.threads(), 2);
+  const Index bytes = device.is_gpu() ? gpu_tile_bytes : cpu_tile_bytes_per_thread * device.threads();
   return std::max(bytes / std::max<Index>(row_bytes(pass.inputs) + row_bytes(pass.outputs), 1), pass.granule);
 }
 
@@ -82,6 +84,7 @@ TileStream::TileStream(Runtime& runtime, const Pass& pass, const comm::RowSet& r
   for (const Range range : unread_) longest = std::max(longest, range.size());
   const Index wanted = std::min(longest, preferred_rows(pass, device));
   const bool all_at_once = wanted == rows.size() && memory_needed(pass, one_at_a_time, wanted) <= runtime.memory_left();
+  const Depth overlapped = overlapped_on(device);
   const bool can_overlap = memory_needed(pass, overlapped, 1) <= std::max(runtime.memory_left(), least_streaming_bytes);
   const Depth depth = all_at_once || !can_overlap ? one_at_a_time : overlapped;
 

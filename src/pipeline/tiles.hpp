@@ -25,7 +25,7 @@ void start_writing(Runtime& runtime, Transfer& transfer, Output& output, const R
                    const std::byte* source);
 
 /// Streams some of a pass's rows through its kernel, as tiles that fit the memory that is left. While one tile is
-/// computed, the next two are being read and the last is being written.
+/// computed, the next one or two are being read and the last is being written.
 class TileStream {
  public:
   TileStream(Runtime& runtime, const Pass& pass, const comm::RowSet& rows, PhaseSeconds& seconds);
