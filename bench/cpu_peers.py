@@ -1,18 +1,20 @@
 #!/usr/bin/env python3
 """Times the CPU back end beside NumPy, PyWavelets and SciPy, from files in the page cache to a file.
 
-Both sides run on the same cores: one, unless the case says otherwise. rankfold's time includes starting the process,
-and the peer's leaves out starting Python.
+Both sides run on the same cores: one, unless the case says otherwise. They take turns, so that a busy spell slows both.
+rankfold's time includes starting the process, and the peer's leaves out starting Python.
 """
 
 import os
+import statistics
 import warnings
 from collections.abc import Callable
 
 import numpy as np
-from common import REPEATS, Workspace, measure_each, median_seconds, report, verify
+from common import Workspace, measure_each, median_seconds, report, verify
 
 ALL_CORES = os.sched_getaffinity(0)
+ROUNDS = 7
 
 
 def compare(
@@ -28,17 +30,18 @@ def compare(
     case = f"CPU, {cores} core{'s' * (cores > 1)}: {case}"
     inputs = [space.folder / word for word in line.split() if word.endswith(".npy")]
     os.sched_setaffinity(0, sorted(ALL_CORES)[-cores:])
-    summary = space.median_run(f"{line} --backend cpu" + ("" if line.startswith("dot") else " -o out.npy"))
-    names = (f"peer{repeat}.npy" for repeat in range(REPEATS))  # new files, as rankfold's are
-    seconds = median_seconds(lambda: np.save(space.folder / next(names), peer(*map(np.load, inputs))))
+    summaries, peer_seconds = [], []
+    for _ in range(ROUNDS):
+        for name in "out.npy", "peer.npy":  # replacing a file would make ext4 flush it
+            (space.folder / name).unlink(missing_ok=True)
+        summaries.append(space.run(f"{line} --backend cpu" + ("" if line.startswith("dot") else " -o out.npy")))
+        peer_seconds.append(median_seconds(lambda: np.save(space.folder / "peer.npy", peer(*map(np.load, inputs))), 1))
     os.sched_setaffinity(0, ALL_CORES)
 
-    ours = summary["value"] if line.startswith("dot") else space.load("out.npy")
-    verify(np.abs(ours - space.load("peer0.npy")).max() <= tolerance * np.abs(ours).max(), case)
-    for path in space.folder.glob("peer*.npy"):
-        path.unlink()
-    report(case, "rankfold", summary["wall"])
-    report(case, who, seconds)
+    ours = summaries[0]["value"] if line.startswith("dot") else space.load("out.npy")
+    verify(np.abs(ours - space.load("peer.npy")).max() <= tolerance * np.abs(ours).max(), case)
+    report(case, "rankfold", statistics.median(summary["wall"] for summary in summaries))
+    report(case, who, statistics.median(peer_seconds))
 
 
 def generate_pair(space: Workspace, recipe: str) -> None:

@@ -22,7 +22,7 @@ constexpr Index samples_per_task = 1 << 17;
 struct Workspace {
   std::array<Index, max_levels + 1> length{};
   std::array<Index, max_levels + 1> detail{};
-  /// For the even levels and the odd ones.
+  /// For the even levels and the odd ones. A lone signal is read and written where it is.
   std::array<Index, 2> approximation{};
   /// For several signals, or one band of each, as separate rows.
   Index apart = 0;
@@ -39,13 +39,17 @@ struct Workspace {
     std::array<Index, 2> longest{};
     for (int j = 0; j <= recipe.levels; ++j) {
       length[j] = band_length(recipe, recipe.samples, j);
-      longest[j % 2] = std::max(longest[j % 2], length[j]);
+      if (j > 0 || lanes > 1) longest[j % 2] = std::max(longest[j % 2], length[j]);
       if (needed.has(j)) detail[j] = take(length[j] * lanes);
     }
     approximation = {take(longest[0] * lanes), take(longest[1] * lanes)};
     if (lanes > 1) apart = take(std::max(longest[0], longest[1]) * lanes);
     if (recipe.thresholding.rule != Rule::none) spare = take(std::max(length[1], length[recipe.levels]));
   }
+};
+
+struct Unchanged {
+  void operator()(const void* /*values*/, Index /*count*/) const {}
 };
 
 template <class Real, int Lanes>
@@ -57,16 +61,13 @@ class Worker {
   /// Denoises up to Lanes rows, and returns how many were invalid. `output` may be `input`.
   Index denoise(const Real* input, Real* output, int rows) {
     vectorised([&](auto) {
-      load(input, rows);
-      analyse();
+      analyse_rows(input, rows);
+      for (int j = 2; j <= recipe_.levels; ++j) analyse(j, approximation(j - 1));
     });
     if (rule_.shrunk.bits != 0) choose_cutoffs(rows);
     vectorised([&](auto) {
-      synthesise();
-      const Real* signals = take_apart(approximation(0), recipe_.samples);
-      for (int lane = 0; lane < rows; ++lane) {
-        store(signals + lane * pitch(recipe_.samples), output + lane * recipe_.samples, lane);
-      }
+      for (int j = recipe_.levels; j > 1; --j) synthesise(j, approximation(j - 1));
+      synthesise_rows(output, rows);
     });
     return std::count_if(peaks_.begin(), peaks_.begin() + rows, std::not_fn(Centring<Real>::fits));
   }
@@ -85,52 +86,84 @@ class Worker {
     return memory_ + space_.apart;
   }
 
-  /// Lanes without a row of their own repeat the last.
-  void load(const Real* input, int rows) {
-    const Index samples = recipe_.samples;
-    Real* centred = Lanes == 1 ? approximation(0) : memory_ + space_.apart;
-    for (int lane = 0; lane < Lanes; ++lane) {
-      const Real* row = input + std::min(lane, rows - 1) * samples;
-      Real* signal = centred + lane * pitch(samples);
-      for (const bool damped : {false, true}) {
-        const Centring<Real> centring = centrings_[lane] = {row[0], damped};
-        Key<Real> peak = 0;
+  /// Runs `centre_row`, and once more with damping if the peak that it leaves is out of range.
+  template <class CentreRow>
+  void fit_in_range(int lane, Real first_sample, CentreRow centre_row) {
+    for (const bool damped : {false, true}) {
+      centrings_[lane] = {first_sample, damped};
+      peaks_[lane] = 0;
+      centre_row();
+      if (valid(lane)) break;
+    }
+  }
+
+  void centre(int lane, const Real* samples, Index count, Real* centred) {
+    const Centring<Real> centring = centrings_[lane];
+    using Signed = std::make_signed_t<Key<Real>>;  // which every instruction set can compare
+    auto peak = static_cast<Signed>(peaks_[lane]);
 #pragma omp simd reduction(max : peak)
-        for (Index t = 0; t < samples; ++t) {
-          const Real value = centring.centre(row[t]);
-          signal[t] = value;
-          peak = peak < key_of(value) ? key_of(value) : peak;
-        }
-        peaks_[lane] = peak;
-        if (valid(lane)) break;
+    for (Index t = 0; t < count; ++t) {
+      const Real value = centring.centre(samples[t]);
+      centred[t] = value;
+      const auto key = static_cast<Signed>(key_of(value));
+      peak = peak < key ? key : peak;
+    }
+    peaks_[lane] = peak;
+  }
+
+  /// The first level. Lanes without a row of their own repeat the last.
+  void analyse_rows(const Real* input, int rows) {
+    const Index samples = recipe_.samples;
+    if constexpr (Lanes == 1) {
+      const auto centre_strip = [&](Real* values, Index count) { centre(0, values, count, values); };
+      fit_in_range(0, input[0], [&] { analyse(1, input, centre_strip); });
+    } else {
+      Real* centred = memory_ + space_.apart;
+      for (int lane = 0; lane < Lanes; ++lane) {
+        const Real* row = input + std::min(lane, rows - 1) * samples;
+        fit_in_range(lane, row[0], [&] { centre(lane, row, samples, centred + lane * pitch(samples)); });
+      }
+      Transposer<Real>::copy(centred, Lanes, pitch(samples), approximation(0));
+      analyse(1, approximation(0));
+    }
+  }
+
+  auto restorer(int lane) const {
+    return [centring = centrings_[lane], with_offset = !recipe_.drops_approximation](Real value) {
+      return centring.restore(value, with_offset);
+    };
+  }
+
+  /// The first level.
+  void synthesise_rows(Real* output, int rows) {
+    const Index samples = recipe_.samples;
+    if constexpr (Lanes == 1) {
+      synthesise(1, output, restorer(0));
+    } else {
+      synthesise(1, approximation(0));
+      const Real* signals = take_apart(approximation(0), samples);
+      for (int lane = 0; lane < rows; ++lane) {
+        const Real* signal = signals + lane * pitch(samples);
+        std::transform(signal, signal + samples, output + lane * samples, restorer(lane));
       }
     }
-    if constexpr (Lanes > 1) Transposer<Real>::copy(centred, Lanes, pitch(samples), approximation(0));
-  }
-
-  void store(const Real* signal, Real* row, int lane) const {
-    const Index samples = recipe_.samples;
-    if (!valid(lane)) return std::fill(row, row + samples, quiet_nan<Real>());
-    const Centring<Real> centring = centrings_[lane];
-    const bool with_offset = !recipe_.drops_approximation;
-#pragma omp simd
-    for (Index t = 0; t < samples; ++t) row[t] = centring.restore(signal[t], with_offset);
-  }
-
-  void analyse() {
-    for (int j = 1; j <= recipe_.levels; ++j) {
-      filter_.analyse(approximation(j - 1), space_.length[j - 1], approximation(j),
-                      needed_.has(j) ? detail(j) : nullptr, space_.length[j]);
+    for (int lane = 0; lane < rows; ++lane) {
+      if (!valid(lane)) std::fill_n(output + lane * samples, samples, quiet_nan<Real>());
     }
   }
 
-  void synthesise() {
-    for (int j = recipe_.levels; j > 0; --j) {
-      const bool dropped = j == recipe_.levels && recipe_.drops_approximation;
-      filter_.synthesise(dropped ? nullptr : approximation(j), recipe_.dropped_details.has(j) ? nullptr : detail(j),
-                         rule_.shrunk.has(j) ? &cutoffs_[j] : nullptr, space_.length[j], approximation(j - 1),
-                         space_.length[j - 1]);
-    }
+  template <class Prepare = Unchanged>
+  void analyse(int j, const Real* signal, Prepare prepare = {}) {
+    filter_.analyse(signal, space_.length[j - 1], approximation(j), needed_.has(j) ? detail(j) : nullptr,
+                    space_.length[j], prepare);
+  }
+
+  template <class Finish = std::identity>
+  void synthesise(int j, Real* signal, Finish finish = {}) {
+    const bool dropped = j == recipe_.levels && recipe_.drops_approximation;
+    filter_.synthesise(dropped ? nullptr : approximation(j), recipe_.dropped_details.has(j) ? nullptr : detail(j),
+                       rule_.shrunk.has(j) ? &cutoffs_[j] : nullptr, space_.length[j], signal, space_.length[j - 1],
+                       finish);
   }
 
   void choose_cutoffs(int rows) {

@@ -13,47 +13,55 @@ namespace rankfold::denoise {
 
 /// Sums are formed this many bytes at a time, so arrays need as much slack at the end.
 inline constexpr int sum_block_bytes = 64;
-/// A level is done in strips of this many bytes of each band, which stay in the nearest cache.
-inline constexpr int strip_bytes = 4096;
+/// A band of more bytes than this has left the near caches by the time that it is read again.
+inline constexpr Index cached_band_bytes = 128 * kibibyte;
 
-/// The weighted sum of some arrays.
+/// Two weighted sums of the same arrays. Forming them together halves the loads, which bind the loop.
 template <class Real>
 class Terms {
  public:
-  void add(Real weight, const Real* values) {
-    weights_[count_] = weight;
+  void add(Real first_weight, Real second_weight, const Real* values) {
+    weights_[0][count_] = first_weight;
+    weights_[1][count_] = second_weight;
     values_[count_++] = values;
   }
 
-  /// Writes whole blocks.
-  void sum_into(Real* output, int length) const {
+  /// Writes whole blocks of the first sum, or of both.
+  template <int Sums>
+  void sum_into(std::array<Real*, Sums> outputs, int length) const {
     constexpr int block = sum_block_bytes / sizeof(Real);
     const int padded = (length + block - 1) / block * block;
-    int k = count_ >= 6 ? add_terms<6, true>(output, padded, 0) : add_terms<0, true>(output, padded, 0);
-    while (count_ - k >= 6) k = add_terms<6>(output, padded, k);
-    while (count_ - k >= 2) k = add_terms<2>(output, padded, k);
-    if (k < count_) add_terms<1>(output, padded, k);
+    int k = count_ >= 6 ? add_terms<6, true>(outputs, padded, 0) : add_terms<0, true>(outputs, padded, 0);
+    while (count_ - k >= 6) k = add_terms<6>(outputs, padded, k);
+    while (count_ - k >= 2) k = add_terms<2>(outputs, padded, k);
+    if (k < count_) add_terms<1>(outputs, padded, k);
   }
 
  private:
   /// Adds some terms in one sweep, and returns the number of the next.
-  template <int Count, bool FromZero = false>
-  int add_terms(Real* output, Index length, int first) const {
-    std::array<Real, Count> weights;
+  template <int Count, bool FromZero = false, std::size_t Sums>
+  int add_terms(std::array<Real*, Sums> outputs, Index length, int first) const {
+    std::array<std::array<Real, Count>, Sums> weights;
     std::array<const Real*, Count> values;
-    std::copy_n(weights_ + first, Count, weights.begin());
+    for (std::size_t which = 0; which < Sums; ++which)
+      std::copy_n(weights_[which] + first, Count, weights[which].begin());
     std::copy_n(values_ + first, Count, values.begin());
 #pragma omp simd
     for (Index i = 0; i < length; ++i) {
-      Real sum = FromZero ? 0 : output[i];
-      for (int k = 0; k < Count; ++k) sum = std::fma(weights[k], values[k][i], sum);
-      output[i] = sum;
+      Real first_sum = FromZero ? 0 : outputs.front()[i];
+      Real last_sum = FromZero ? 0 : outputs.back()[i];
+      for (int k = 0; k < Count; ++k) {
+        first_sum = std::fma(weights.front()[k], values[k][i], first_sum);
+        last_sum = std::fma(weights.back()[k], values[k][i], last_sum);
+      }
+      outputs.front()[i] = first_sum;
+      outputs.back()[i] = last_sum;
     }
     return first + Count;
   }
 
   int count_ = 0;
-  Real weights_[max_taps];
+  Real weights_[2][max_taps];
   const Real* values_[max_taps];
 };
 
@@ -69,48 +77,67 @@ class LevelFilter {
         shift_(shift_of(recipe)),
         filters_(Filters<Real>::of(recipe.wavelet)) {
     for (int k = 0; k < 2 * pairs_; ++k) {
-      const Real* phase = inputs_[k % 2] + k / 2 * Lanes;
-      low_.add(filters_.analysis.low[k], phase);
-      high_.add(filters_.analysis.high[k], phase);
+      bands_.add(filters_.analysis.low[k], filters_.analysis.high[k], inputs_[k % 2] + k / 2 * Lanes);
     }
   }
   LevelFilter(const LevelFilter&) = delete;
   LevelFilter& operator=(const LevelFilter&) = delete;
 
-  /// `detail` may be null.
-  void analyse(const Real* signal, Index length, Real* approximation, Real* detail, Index band_length) {
+  /// `detail` may be null. `prepare(values, count)` may change copies of the samples before they are filtered; it sees
+  /// every sample, some more than once.
+  template <class Prepare>
+  void analyse(const Real* signal, Index length, Real* approximation, Real* detail, Index band_length,
+               Prepare&& prepare) {
     for (Index first = 0; first < band_length; first += strip) {
       const auto count = static_cast<int>(std::min<Index>(strip, band_length - first));
       split_phases(signal, length, 2 * first - shift_, count + pairs_ - 1);
-      low_.sum_into(approximation + first * Lanes, count * Lanes);
-      if (detail) high_.sum_into(detail + first * Lanes, count * Lanes);
+      prefetch<2 * strip>(signal, length, 2 * first);
+      for (Real* phase : inputs_) prepare(phase, (count + pairs_ - 1) * Lanes);
+      if (detail) {
+        bands_.template sum_into<2>({approximation + first * Lanes, detail + first * Lanes}, count * Lanes);
+      } else {
+        bands_.template sum_into<1>({approximation + first * Lanes}, count * Lanes);
+      }
     }
   }
 
-  /// Either band may be null, and so may `cutoffs`. One sample before the signal and one after it may be written too.
+  /// Either band may be null, and so may `cutoffs`. Each value of the signal goes through `finish`.
+  template <class Finish>
   void synthesise(const Real* approximation, const Real* detail, const Cutoffs* cutoffs, Index band_length,
-                  Real* signal, Index length) {
-    Terms<Real> phases[2];
-    for (int k = 0; approximation && k < 2 * pairs_; ++k) phases[k % 2].add(filters_.synthesis.low[k], delayed(0, k));
-    for (int k = 0; detail && k < 2 * pairs_; ++k) phases[k % 2].add(filters_.synthesis.high[k], delayed(1, k));
+                  Real* signal, Index length, Finish finish) {
+    Terms<Real> phases;
+    const auto& [low, high] = filters_.synthesis;
+    for (int k = 0; approximation && k < 2 * pairs_; k += 2) phases.add(low[k], low[k + 1], delayed(0, k));
+    for (int k = 0; detail && k < 2 * pairs_; k += 2) phases.add(high[k], high[k + 1], delayed(1, k));
 
     for (Index t = -(shift_ % 2); t < length; t += 2 * strip) {
       const auto count = static_cast<int>(std::min<Index>(strip, (length - t + 1) / 2));
       const Index start = (t + shift_) / 2 - (pairs_ - 1);
       if (approximation) copy_wrapping(inputs_[0], approximation, band_length, start, count + pairs_ - 1);
       if (detail) copy_wrapping(inputs_[1], detail, band_length, start, count + pairs_ - 1);
+      if (approximation) prefetch<strip>(approximation, band_length, start);
+      if (detail) prefetch<strip>(detail, band_length, start);
       if (detail && cutoffs) shrink(inputs_[1], count + pairs_ - 1, *cutoffs);
-      for (int odd = 0; odd < 2; ++odd) phases[odd].sum_into(outputs_[odd], count * Lanes);
-      join_phases(signal + t * Lanes, count);
+      phases.template sum_into<2>({outputs_[0], outputs_[1]}, count * Lanes);
+      join_phases(signal, length, t, count, finish);
     }
   }
 
  private:
-  static constexpr int strip = strip_bytes / sizeof(Real) / Lanes;
+  /// A level is done in strips of this many samples of each band, which stay in the nearest cache. A lone signal's are
+  /// short enough for a core to ask for all their lines at once.
+  static constexpr int strip = (Lanes == 1 ? 1024 : 4096) / sizeof(Real) / Lanes;
   static constexpr int capacity = static_cast<int>(round_up((strip + max_taps / 2) * Lanes, 64));
 
   static void copy_sample(Real* __restrict to, const Real* __restrict from) {
     for (int lane = 0; lane < Lanes; ++lane) to[lane] = from[lane];
+  }
+
+  /// Asks for the values that the strip after next will read, so that memory works while this one is filtered.
+  template <int Count>
+  static void prefetch(const Real* values, Index length, Index first) {
+    if (Lanes > 1 || length * Index{sizeof(Real)} <= cached_band_bytes || first + 3 * Count > length) return;
+    for (int i = 2 * Count; i < 3 * Count; i += 64 / sizeof(Real)) __builtin_prefetch(values + (first + i), 0, 2);
   }
 
   const Real* delayed(int band, int tap) const { return inputs_[band] + (pairs_ - 1 - tap / 2) * Lanes; }
@@ -134,11 +161,22 @@ class LevelFilter {
     copy_extended(end, count);
   }
 
-  void join_phases(Real* signal, int count) const {
-    for (Index i = 0; i < count; ++i) {
-      copy_sample(signal + 2 * i * Lanes, outputs_[0] + i * Lanes);
-      copy_sample(signal + (2 * i + 1) * Lanes, outputs_[1] + i * Lanes);
+  /// Puts `count` pairs from the two outputs into the signal, from `start` on. Half a pair may lie past either end.
+  template <class Finish>
+  void join_phases(Real* __restrict signal, Index length, Index start, int count, Finish finish) const {
+    const auto put = [&](Index pair, int odd) {
+      for (int lane = 0; lane < Lanes; ++lane) {
+        signal[(start + 2 * pair + odd) * Lanes + lane] = finish(outputs_[odd][pair * Lanes + lane]);
+      }
+    };
+    const int begin = start < 0 ? 1 : 0;
+    const int end = start + 2 * count > length ? count - 1 : count;
+    if (begin > 0) put(0, 1);
+    for (Index pair = begin; pair < end; ++pair) {
+      put(pair, 0);
+      put(pair, 1);
     }
+    if (end < count) put(end, 0);
   }
 
   static void copy_wrapping(Real* to, const Real* band, Index length, Index start, Index count) {
@@ -163,8 +201,7 @@ class LevelFilter {
   int pairs_;
   int shift_;
   Filters<Real> filters_;
-  Terms<Real> low_;
-  Terms<Real> high_;
+  Terms<Real> bands_;
   alignas(64) Real inputs_[2][capacity] = {};
   alignas(64) Real outputs_[2][strip * Lanes];
 };
