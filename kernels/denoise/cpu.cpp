@@ -26,8 +26,9 @@ struct Workspace {
   std::array<Index, 2> approximation{};
   /// For several signals, or one band of each, as separate rows.
   Index apart = 0;
-  /// Room to rearrange one band.
+  /// Room to rearrange one band, and for a bin number for each of its values.
   Index spare = 0;
+  Index bins = 0;
   Index size = 0;
 
   Workspace(const Recipe& recipe, Index value_bytes, Index lanes) {
@@ -44,7 +45,10 @@ struct Workspace {
     }
     approximation = {take(longest[0] * lanes), take(longest[1] * lanes)};
     if (lanes > 1) apart = take(std::max(longest[0], longest[1]) * lanes);
-    if (recipe.thresholding.rule != Rule::none) spare = take(std::max(length[1], length[recipe.levels]));
+    if (recipe.thresholding.rule == Rule::none) return;
+    const Index longest_band = std::max(length[1], length[recipe.levels]);
+    spare = take(longest_band);
+    bins = take(ceil_div(longest_band * Index{sizeof(Bin)}, value_bytes));
   }
 };
 
@@ -182,7 +186,8 @@ class Worker {
     const Real gain = centrings_[lane].gain();
     Real* spare = memory_ + space_.spare;
     if (rule_.estimated.has(j)) {
-      sigmas_[lane][j - 1] = Statistics<Real>::sigma(band, KeyRange<Real>::above_rounding(peak, j), spare);
+      sigmas_[lane][j - 1] = Statistics<Real>::sigma(band, KeyRange<Real>::above_rounding(peak, j), spare,
+                                                     reinterpret_cast<Bin*>(memory_ + space_.bins));
     }
     if (!rule_.shrunk.has(j)) return;
     const double sigma = rule_.sigma_for(j, sigmas_[lane].data(), gain);

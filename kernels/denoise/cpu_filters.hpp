@@ -21,9 +21,7 @@ template <class Real>
 class Terms {
  public:
   void add(Real first_weight, Real second_weight, const Real* values) {
-    weights_[0][count_] = first_weight;
-    weights_[1][count_] = second_weight;
-    values_[count_++] = values;
+    terms_[count_++] = {{first_weight, second_weight}, values};
   }
 
   /// Writes whole blocks of the first sum, or of both.
@@ -43,9 +41,11 @@ class Terms {
   int add_terms(std::array<Real*, Sums> outputs, Index length, int first) const {
     std::array<std::array<Real, Count>, Sums> weights;
     std::array<const Real*, Count> values;
-    for (std::size_t which = 0; which < Sums; ++which)
-      std::copy_n(weights_[which] + first, Count, weights[which].begin());
-    std::copy_n(values_ + first, Count, values.begin());
+    for (int k = 0; k < Count; ++k) {
+      weights.front()[k] = terms_[first + k].weights[0];
+      weights.back()[k] = terms_[first + k].weights[Sums - 1];
+      values[k] = terms_[first + k].values;
+    }
 #pragma omp simd
     for (Index i = 0; i < length; ++i) {
       Real first_sum = FromZero ? 0 : outputs.front()[i];
@@ -60,9 +60,13 @@ class Terms {
     return first + Count;
   }
 
+  struct Term {
+    Real weights[2];
+    const Real* values;
+  };
+
   int count_ = 0;
-  Real weights_[2][max_taps];
-  const Real* values_[max_taps];
+  Term terms_[max_taps];
 };
 
 template <class Real, int Lanes>
@@ -105,19 +109,17 @@ class LevelFilter {
   template <class Finish>
   void synthesise(const Real* approximation, const Real* detail, const Cutoffs* cutoffs, Index band_length,
                   Real* signal, Index length, Finish finish) {
-    Terms<Real> phases;
     const auto& [low, high] = filters_.synthesis;
-    for (int k = 0; approximation && k < 2 * pairs_; k += 2) phases.add(low[k], low[k + 1], delayed(0, k));
-    for (int k = 0; detail && k < 2 * pairs_; k += 2) phases.add(high[k], high[k + 1], delayed(1, k));
-
     for (Index t = -(shift_ % 2); t < length; t += 2 * strip) {
       const auto count = static_cast<int>(std::min<Index>(strip, (length - t + 1) / 2));
       const Index start = (t + shift_) / 2 - (pairs_ - 1);
-      if (approximation) copy_wrapping(inputs_[0], approximation, band_length, start, count + pairs_ - 1);
-      if (detail) copy_wrapping(inputs_[1], detail, band_length, start, count + pairs_ - 1);
-      if (approximation) prefetch<strip>(approximation, band_length, start);
-      if (detail) prefetch<strip>(detail, band_length, start);
-      if (detail && cutoffs) shrink(inputs_[1], count + pairs_ - 1, *cutoffs);
+      const int reach = count + pairs_ - 1;
+      Terms<Real> phases;
+      if (approximation) add_band(phases, low, window(approximation, band_length, start, reach, inputs_[0]));
+      if (detail) {
+        const Real* details = window(detail, band_length, start, reach, inputs_[1]);
+        add_band(phases, high, cutoffs ? shrink(details, reach, *cutoffs, inputs_[1]) : details);
+      }
       phases.template sum_into<2>({outputs_[0], outputs_[1]}, count * Lanes);
       join_phases(signal, length, t, count, finish);
     }
@@ -140,7 +142,12 @@ class LevelFilter {
     for (int i = 2 * Count; i < 3 * Count; i += 64 / sizeof(Real)) __builtin_prefetch(values + (first + i), 0, 2);
   }
 
-  const Real* delayed(int band, int tap) const { return inputs_[band] + (pairs_ - 1 - tap / 2) * Lanes; }
+  /// The even taps make the even samples, and the odd taps the odd ones.
+  void add_band(Terms<Real>& phases, const Real* taps, const Real* values) const {
+    for (int pair = 0; pair < pairs_; ++pair) {
+      phases.add(taps[2 * pair], taps[2 * pair + 1], values + (pairs_ - 1 - pair) * Lanes);
+    }
+  }
 
   /// Puts `count` pairs of the extended signal, from `start` on, into the two inputs.
   void split_phases(const Real* signal, Index length, Index start, int count) {
@@ -179,21 +186,29 @@ class LevelFilter {
     if (end < count) put(end, 0);
   }
 
-  static void copy_wrapping(Real* to, const Real* band, Index length, Index start, Index count) {
+  /// `count` values of a band from `start` on: where they are, or in `room` if they wrap around its end.
+  static const Real* window(const Real* band, Index length, Index start, Index count, Real* room) {
+    prefetch<strip>(band, length, start);
+    if (start >= 0 && start + count <= length) return band + start * Lanes;
+    Real* to = room;
     for (Index from = wrapped(start, length); count > 0; from = 0) {
       const Index run = std::min(count, length - from);
       to = std::copy_n(band + from * Lanes, run * Lanes, to);
       count -= run;
     }
+    return room;
   }
 
-  void shrink(Real* details, int count, Cutoffs cutoffs) const {
+  /// `room` may be `details`.
+  const Real* shrink(const Real* details, int count, Cutoffs cutoffs, Real* room) const {
     const Shrink how = shrink_;
     for (Index i = 0; i < count; ++i) {
+#pragma omp simd
       for (int lane = 0; lane < Lanes; ++lane) {
-        details[i * Lanes + lane] = shrunk(details[i * Lanes + lane], cutoffs[lane], how);
+        room[i * Lanes + lane] = shrunk(details[i * Lanes + lane], cutoffs[lane], how);
       }
     }
+    return room;
   }
 
   Boundary boundary_;

@@ -9,61 +9,70 @@
 namespace rankfold::denoise {
 namespace {
 
-/// A median is found by halving the range of keys while few enough remain for that to beat counting them in bins.
-constexpr Index longest_bisected = 256;
-constexpr int bin_bits = 10;
+// A median is first narrowed to a bin by bisection. Bin numbers are so short that a sweep of them costs little, and
+// the bins so narrow that few values share one.
+constexpr int bin_bits = 14;
+constexpr Bin negligible_bin = 1 << bin_bits;
 
 template <class Real>
 using Sizes = std::span<const Real>;
+using Bins = std::span<const Bin>;
 
-/// How many keys are below `edge`. They are compared as signed integers, which every instruction set can do.
-template <class Real>
-Index count_below(Sizes<Real> values, Key<Real> edge) {
-  using Signed = std::make_signed_t<Key<Real>>;
-  Key<Real> count = 0;
-  for (const Real value : values) count += static_cast<Signed>(key_of(value)) < static_cast<Signed>(edge);
-  return count;
+Index count_below(Bins bins, Bin edge) {
+  constexpr std::size_t run = 1 << 15;  // so that the counters are as short as the bins
+  Index total = 0;
+  for (std::size_t begin = 0; begin < bins.size(); begin += run) {
+    std::uint16_t count = 0;
+#pragma GCC unroll 4
+    for (const Bin bin : bins.subspan(begin, std::min(run, bins.size() - begin))) count += bin < edge;
+    total += count;
+  }
+  return total;
 }
 
-/// The greatest key below `edge`, and the least from it on.
-template <class Real>
-Middle<Real> around(Sizes<Real> values, Key<Real> edge) {
-  Key<Real> least = ~Key<Real>{0};
-  Key<Real> greatest = 0;
-  for (const Real value : values) {
-    least = std::min<Key<Real>>(least, key_of(value) - edge);
-    greatest = std::max<Key<Real>>(greatest, key_of(value) - edge);
-  }
-  return Middle<Real>::around(edge, least, greatest);
-}
+/// The bins that hold the value with `rank` and the one before it, and how many values are in lower bins.
+struct Bracket {
+  Bin first = 0;
+  Bin last = 0;
+  Index below = 0;
 
-/// The key that has `rank` of the values before it, which is in `range`, and the one before it, if there is one.
-template <class Real>
-Middle<Real> bisect(Sizes<Real> values, KeyRange<Real> range, Index rank) {
-  Index below = count_below(values, range.first);
-  while (below < rank && range.bits > 0) {
-    const KeyRange<Real> upper = range.bin(1, 1);
-    const Index below_upper = count_below(values, upper.first);
-    range = {below_upper <= rank ? upper.first : range.first, upper.bits};
-    below = below_upper <= rank ? below_upper : below;
+  Bracket(Bins bins, Index rank) {
+    for (Bin step = negligible_bin / 2; step > 0; step /= 2) {
+      const auto edge = static_cast<Bin>(last + step);
+      const Index count = count_below(bins, edge);
+      below = count <= rank ? count : below;
+      last = count <= rank ? edge : last;
+    }
+    first = last;
+    if (below < rank || rank == 0) return;
+    Bin greatest = 0;
+    for (const Bin bin : bins) greatest = std::max<Bin>(greatest, bin < last ? bin : 0);
+    first = greatest;
+    below = count_below(bins, first);
   }
-  return below < rank ? Middle<Real>{range.first, range.first} : around(values, range.first);
-}
 
-/// Narrows `range` to the bin of the key with `rank`, and moves that bin's values to `kept`, which may be `values`.
-template <class Real>
-Sizes<Real> keep_bin(Sizes<Real> values, KeyRange<Real>& range, Index& rank, Real* kept) {
-  std::array<unsigned, (1 << bin_bits) + 1> counts{};
-  for (const Real value : values) ++counts[range.bin_of(key_of(value), bin_bits)];
-  unsigned bin = 0;
-  for (; rank >= counts[bin]; ++bin) rank -= counts[bin];
-  range = range.bin(bin, bin_bits);
-  std::size_t size = 0;
-  for (const Real value : values) {
-    kept[size] = value;
-    size += range.holds(key_of(value));
+  bool holds(Bin bin) const {
+    return static_cast<std::uint16_t>(bin - first) <= static_cast<std::uint16_t>(last - first);
   }
-  return {kept, size};
+};
+
+/// Copies the magnitudes in the bracket to `kept`, and returns their end.
+template <class Real>
+Real* keep(Sizes<Real> band, Bins bins, Bracket bracket, Real* kept) {
+  constexpr std::size_t run = 32;
+  for (std::size_t begin = 0; begin < bins.size(); begin += run) {
+    if (begin + run <= bins.size()) {
+      std::uint16_t found = 0;
+#pragma omp simd reduction(| : found)
+      for (std::size_t i = 0; i < run; ++i) found |= bracket.holds(bins[begin + i]);
+      if (found == 0) continue;
+    }
+    for (std::size_t i = begin; i < std::min(begin + run, bins.size()); ++i) {
+      *kept = std::fabs(band[i]);
+      kept += bracket.holds(bins[i]);
+    }
+  }
+  return kept;
 }
 
 template <class T>
@@ -88,20 +97,19 @@ Real leaf_energy(Sizes<Real> leaf, Real unit) {
 }  // namespace
 
 template <class Real>
-double Statistics<Real>::sigma(std::span<const Real> band, KeyRange<Real> counted, Real* spare) {
+double Statistics<Real>::sigma(std::span<const Real> band, KeyRange<Real> counted, Real* spare, Bin* spare_bins) {
   double result = 0;
   vectorised([&](auto) {
-    const Index negligible = count_below(band, counted.first);
-    const Index count = std::ssize(band) - negligible;
+    std::ranges::transform(band, spare_bins, [counted](Real detail) {
+      return static_cast<Bin>(counted.bin_of(key_of(detail), bin_bits));
+    });
+    const Bins bins(spare_bins, band.size());
+    const Index count = count_below(bins, negligible_bin);
     if (count == 0) return;
-    Sizes<Real> left = band;
-    KeyRange<Real> range = counted;
-    Index rank = count / 2;
-    while (std::ssize(left) > longest_bisected && range.bits > 0) left = keep_bin(left, range, rank, spare);
-    const bool whole = left.data() == band.data();
-    Middle<Real> middle = bisect(left, range, whole ? negligible + rank : rank);
-    if (!whole && rank == 0) middle.before = around(band, range.first).before;
-    result = middle.sigma(count);
+    const Bracket bracket(bins, count / 2);
+    Real* middle = spare + (count / 2 - bracket.below);
+    std::nth_element(spare, middle, keep(band, bins, bracket, spare));
+    result = Middle<Real>{.before = key_of(*std::max_element(spare, middle)), .at = key_of(*middle)}.sigma(count);
   });
   return result;
 }
