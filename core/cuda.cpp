@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cuda_lane.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
 
@@ -12,7 +13,6 @@ constexpr int least_compute_capability = 80;
 constexpr Index default_shared_limit = 48 * kibibyte;
 
 using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
-using PinnedMemory = std::unique_ptr<void, decltype(&cudaFreeHost)>;
 
 /// Also makes the GPU current for the calling thread.
 Stream open_stream(int ordinal) {
@@ -22,39 +22,14 @@ Stream open_stream(int ordinal) {
   return {stream, cudaStreamDestroy};
 }
 
-PinnedMemory pin(Index bytes) {
-  void* memory = nullptr;
-  check_cuda(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "pinning host memory");
-  return {memory, cudaFreeHost};
-}
-
 void copy_and_wait(void* destination, const void* source, Index bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   if (bytes > 0) check_cuda(cudaMemcpyAsync(destination, source, bytes, kind, stream), "copying to or from the GPU");
   check_cuda(cudaStreamSynchronize(stream), "waiting for the GPU");
 }
 
-class PinnedLane final : public Lane {
- public:
-  PinnedLane(int ordinal, Index capacity) : stream_(open_stream(ordinal)), bounce_(pin(capacity)) {}
-
-  void fill(std::byte* destination, Index bytes, const std::function<void(std::byte*)>& produce) override {
-    produce(static_cast<std::byte*>(bounce_.get()));
-    copy_and_wait(destination, bounce_.get(), bytes, cudaMemcpyHostToDevice, stream_.get());
-  }
-
-  void drain(const std::byte* source, Index bytes, const std::function<void(const std::byte*)>& consume) override {
-    copy_and_wait(bounce_.get(), source, bytes, cudaMemcpyDeviceToHost, stream_.get());
-    consume(static_cast<const std::byte*>(bounce_.get()));
-  }
-
- private:
-  Stream stream_;
-  PinnedMemory bounce_;
-};
-
 class CudaGpu final : public Gpu {
  public:
-  CudaGpu(const GpuInfo& info, int threads) : Gpu(threads), info_(info), stream_(open_stream(info.ordinal)) {}
+  CudaGpu(const GpuInfo& info, int threads) : Gpu(threads), info_(info) {}
 
   CUstream_st* stream() const override { return stream_.get(); }
   const GpuInfo& info() const override { return info_; }
@@ -86,7 +61,7 @@ class CudaGpu final : public Gpu {
   void synchronize() const override { check_cuda(cudaStreamSynchronize(stream()), "waiting for the GPU"); }
 
   std::unique_ptr<Lane> open_lane(Index capacity) const override {
-    return std::make_unique<PinnedLane>(info_.ordinal, capacity);
+    return open_pinned_lane(info_.ordinal, uploads_.get(), downloads_.get(), capacity);
   }
 
  private:
@@ -105,7 +80,10 @@ class CudaGpu final : public Gpu {
   void release(void* memory) const noexcept override { cudaFree(memory); }
 
   GpuInfo info_;
-  Stream stream_;
+  Stream stream_ = open_stream(info_.ordinal);
+  // Lanes share these. Small copies from many streams leave gaps on the link.
+  Stream uploads_ = open_stream(info_.ordinal);
+  Stream downloads_ = open_stream(info_.ordinal);
 };
 
 GpuInfo describe(int ordinal) {

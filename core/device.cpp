@@ -15,8 +15,8 @@ constexpr Index huge_page = 2 * mebibyte;
 
 class DirectLane final : public Lane {
  public:
-  void fill(std::byte* destination, Index, const std::function<void(std::byte*)>& produce) override {
-    produce(destination);
+  void fill(std::byte* destination, Index bytes, bool, const Producer& produce) override {
+    produce({0, bytes}, destination);
   }
   void drain(const std::byte* source, Index, const std::function<void(const std::byte*)>& consume) override {
     consume(source);

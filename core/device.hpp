@@ -22,8 +22,12 @@ inline constexpr Index device_alignment = 256;
 class Lane {
  public:
   virtual ~Lane() = default;
-  /// Lets `produce` write `bytes`, at most the lane's capacity, which are at `destination` on return.
-  virtual void fill(std::byte* destination, Index bytes, const std::function<void(std::byte*)>& produce) = 0;
+  /// Writes the `part` of the bytes that it is given to `host`.
+  using Producer = std::function<void(Range part, std::byte* host)>;
+
+  /// Lets `produce` write `bytes`, at most the lane's capacity, which are at `destination` on return. If they are
+  /// `divisible`, it may be asked for them in parts, each starting at a multiple of device_alignment.
+  virtual void fill(std::byte* destination, Index bytes, bool divisible, const Producer& produce) = 0;
   /// Lets `consume` read the `bytes`, at most the lane's capacity, at `source`.
   virtual void drain(const std::byte* source, Index bytes, const std::function<void(const std::byte*)>& consume) = 0;
 };

@@ -229,6 +229,7 @@ class PackedDataSet final : public Source {
       : Source(name, values->dtype(), values->shape()), values_(std::move(values)) {}
 
   void read(Range elements, std::byte* destination) const override { values_->read(elements, destination); }
+  bool is_plain() const override { return true; }
 
  private:
   std::unique_ptr<Source> values_;

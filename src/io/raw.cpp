@@ -35,6 +35,8 @@ class PackedSource final : public Source {
     if (width == 8) reverse_each<8>(destination, elements.size());
   }
 
+  bool is_plain() const override { return true; }
+
  private:
   File file_;
   Index offset_;

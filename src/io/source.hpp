@@ -27,6 +27,9 @@ class Source {
   /// Short runs that lie close together are read in one sweep.
   virtual void read_rectangle(const Rectangle& part, std::byte* destination) const;
 
+  /// Whether a read only copies bytes, and so costs no more when it is cut into several.
+  virtual bool is_plain() const { return false; }
+
   /// What the user should be told of how the file was understood.
   virtual std::vector<std::string> notices() const { return {}; }
 

@@ -96,7 +96,7 @@ class RunningJob final : public Job {
 
   void read(const io::Source& source, const Rectangle& part, void* destination) override {
     transfer(seconds_.read, [&](Transfer& reading) {
-      start_reading(runtime_, reading, source, part, static_cast<std::byte*>(destination));
+      runtime_.readers().read(reading, source, part, static_cast<std::byte*>(destination));
     });
   }
 

@@ -14,9 +14,9 @@ namespace {
 constexpr double host_memory_share = 0.5;
 constexpr double gpu_memory_share = 0.8;
 
-// About eight readers fill a PCIe 5 link from the page cache. Writes to one file take turns in the kernel, so a
-// second writer only overlaps the first one's copy from the GPU.
-constexpr int most_readers = 12;
+// A reader copies about 4 GB/s out of the page cache, so this many fill a PCIe 5 link. Writes to one file take turns in
+// the kernel, so a second writer only overlaps the first one's copy from the GPU.
+constexpr int most_readers = 14;
 constexpr int writer_threads = 2;
 constexpr Index least_piece_bytes = 64 * kibibyte;
 constexpr Index most_piece_bytes = 4 * mebibyte;

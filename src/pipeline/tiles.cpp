@@ -64,12 +64,6 @@ Index affordable_rows(const Runtime& runtime, const Pass& pass, Depth depth, Ind
 
 }  // namespace
 
-void start_reading(Runtime& runtime, Transfer& transfer, const io::Source& source, const Rectangle& part,
-                   std::byte* destination) {
-  runtime.readers().read(transfer, part, size_of(source.dtype()), destination,
-                         [&source](const Rectangle& piece, std::byte* host) { source.read_rectangle(piece, host); });
-}
-
 void start_writing(Runtime& runtime, Transfer& transfer, Output& output, const Rectangle& part,
                    const std::byte* source) {
   runtime.writers().write(transfer, part, size_of(output.spec().dtype), source,
@@ -112,7 +106,7 @@ void TileStream::read_ahead() {
     if (unread.empty()) unread_.pop_front();
     for (std::size_t i = 0; i < pass_.inputs.size(); ++i) {
       const PassInput& input = pass_.inputs[i];
-      start_reading(runtime_, slot.transfer, *input.source, input.slicing.part(slot.rows), slot.arrays[i].data());
+      runtime_.readers().read(slot.transfer, *input.source, input.slicing.part(slot.rows), slot.arrays[i].data());
     }
   }
 }

@@ -19,8 +19,6 @@ struct PhaseSeconds {
   double checkpoint = 0;
 };
 
-void start_reading(Runtime& runtime, Transfer& transfer, const io::Source& source, const Rectangle& part,
-                   std::byte* destination);
 void start_writing(Runtime& runtime, Transfer& transfer, Output& output, const Rectangle& part,
                    const std::byte* source);
 

@@ -44,10 +44,14 @@ Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Workers::read(Transfer& transfer, const Rectangle& part, Index width, std::byte* destination,
-                   const Reader& reader) {
-  submit(transfer, part, width, [=](Lane& lane, const Rectangle& piece, Index offset, Index bytes) {
-    lane.fill(destination + offset, bytes, [&](std::byte* host) { reader(piece, host); });
+void Workers::read(Transfer& transfer, const io::Source& source, const Rectangle& part, std::byte* destination) {
+  const Index width = size_of(source.dtype());
+  submit(transfer, part, width, [=, &source](Lane& lane, const Rectangle& piece, Index offset, Index bytes) {
+    const bool divisible = source.is_plain() && piece.contiguous();
+    lane.fill(destination + offset, bytes, divisible, [&](Range some, std::byte* host) {
+      if (!divisible) return source.read_rectangle(piece, host);
+      source.read({piece.first + some.begin / width, piece.first + some.end / width}, host);
+    });
   });
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/device.hpp"
 #include "core/shape.hpp"
+#include "io/source.hpp"
 
 namespace rankfold {
 
@@ -33,14 +34,14 @@ class Transfer {
 /// pinned, and one's file access overlaps another's copy.
 class Workers {
  public:
-  using Reader = std::function<void(const Rectangle& piece, std::byte* host_destination)>;
   using Writer = std::function<void(const Rectangle& piece, const std::byte* host_source)>;
 
   Workers(const Device& device, int threads, Index piece_bytes);
   ~Workers();
 
-  /// Starts reading `part`, whose elements are `width` bytes each, as part of `transfer`.
-  void read(Transfer& transfer, const Rectangle& part, Index width, std::byte* destination, const Reader& reader);
+  /// Starts reading `part`, as part of `transfer`.
+  void read(Transfer& transfer, const io::Source& source, const Rectangle& part, std::byte* destination);
+  /// Starts writing `part`, whose elements are `width` bytes each.
   void write(Transfer& transfer, const Rectangle& part, Index width, const std::byte* source, const Writer& writer);
 
  private:

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/cuda.hpp"
+
+namespace rankfold {
+
+/// A lane through pinned memory. Makes the GPU current for the calling thread. The streams must outlive the lane.
+std::unique_ptr<Lane> open_pinned_lane(int ordinal, cudaStream_t uploads, cudaStream_t downloads, Index capacity);
+
+}  // namespace rankfold

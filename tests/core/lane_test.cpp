@@ -1,0 +1,49 @@
+#include <algorithm>
+#include <random>
+
+#include "core/buffer.hpp"
+#include "core/error.hpp"
+#include "support/devices.hpp"
+
+namespace rankfold {
+namespace {
+
+using Lanes = test::OnEachDevice;
+RANKFOLD_ON_EACH_DEVICE(Lanes);
+
+constexpr Index capacity = 4 * mebibyte;
+
+TEST_P(Lanes, MoveAnyAmountEitherWay) {
+  std::mt19937 random(1);
+  const auto lane = device().open_lane(capacity);
+  for (const bool divisible : {true, false}) {
+    for (const Index size : {Index{1}, mebibyte, mebibyte + 1, 2 * mebibyte + 8, capacity, Index{100}}) {
+      std::vector<std::byte> bytes(size);
+      std::ranges::generate(bytes, [&] { return static_cast<std::byte>(random()); });
+      Buffer<std::byte> buffer(device(), size);
+      lane->fill(buffer.data(), size, divisible, [&](Range part, std::byte* host) {
+        EXPECT_TRUE(divisible ? part.begin % device_alignment == 0 : part.size() == size);
+        std::copy_n(bytes.begin() + part.begin, part.size(), host);
+      });
+      EXPECT_TRUE(buffer.download() == bytes) << size;
+      if (divisible) continue;  // so that the lane has yet to grow
+      lane->drain(buffer.data(), size,
+                  [&](const std::byte* host) { EXPECT_TRUE(std::equal(bytes.begin(), bytes.end(), host)) << size; });
+    }
+  }
+}
+
+TEST_P(Lanes, PassOnAFailurePartWayAndStillWork) {
+  const auto lane = device().open_lane(capacity);
+  Buffer<std::byte> buffer(device(), capacity);
+  const auto fail_at_the_end = [](Range part, std::byte*) {
+    if (part.end == capacity) throw RunError("the file shrank");
+  };
+  EXPECT_THROW(lane->fill(buffer.data(), capacity, true, fail_at_the_end), RunError);
+  lane->fill(buffer.data(), capacity, true,
+             [](Range part, std::byte* host) { std::fill_n(host, part.size(), std::byte{7}); });
+  EXPECT_EQ(std::ranges::count(buffer.download(), std::byte{7}), capacity);
+}
+
+}  // namespace
+}  // namespace rankfold
