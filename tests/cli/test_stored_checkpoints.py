@@ -1,0 +1,86 @@
+"""Checkpoints that earlier releases wrote still resume. Run this file to store the program's own, as a new archive:
+
+python3 tests/cli/test_stored_checkpoints.py tests/cli/checkpoints/version-N.tar.gz
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Rankfold
+from workloads import Workload, send, wait_until
+
+ARCHIVES = sorted((Path(__file__).parent / "checkpoints").glob("*.tar.gz"))
+
+VECTORS = {"a.npy": (3001, "float16"), "b.npy": (3001, "int8")}
+GALLERY = {"gallery.npy": ((501, 5), "int8"), "probes.npy": ((3, 5), "int8")}
+CLOUDS = {"a.npy": ((601, 3), "float32"), "b.npy": ((9, 3), "float32")}
+
+# Never change a line: it is part of the stored checkpoint.
+JOBS = {
+    "generate": Workload("generate ramp --shape 3001 -o out.npy", {}),
+    "histogram": Workload("histogram a.npy --bins 7 -o out.npy", VECTORS),
+    "dot": Workload("dot a.npy b.npy", VECTORS),
+    "add": Workload("add a.npy b.npy -o out.npy", VECTORS),
+    "recur-chains": Workload("recur --chains 1001 --steps 5 -o out.npy", {}),
+    "recur-history": Workload("recur --steps 3001 -o out.npy --history out-history.npy --every 3", {}),
+    "score": Workload("score gallery.npy probes.npy -o out.npy", GALLERY),
+    "score-top": Workload("score gallery.npy probes.npy --top 4 -o out.npy --indices out-indices.npy", GALLERY),
+    "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),
+    "nearest-split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
+    "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((201, 16), "int8")}),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archive, name):
+    subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path, name], check=True)
+    rankfold, job = Rankfold(tmp_path / name), JOBS[name]
+    expected_summary, expected_bytes = rankfold.outcome(job.arguments, job.outputs)
+    summary = rankfold.json(*job.arguments, "--checkpoint", "saved", backend=backend)
+    assert summary["resumed_rows"] > 0
+    assert {key: summary[key] for key in expected_summary} == expected_summary
+    assert {output: (rankfold.folder / output).read_bytes() for output in job.outputs} == expected_bytes
+
+
+def unfinished_steps(folder):
+    names = os.listdir(folder / "saved") if (folder / "saved").exists() else []
+    return {int(match[1]) for name in names if (match := re.fullmatch(r"rankfold-step(\d+)-run\d+-rank0", name))}
+
+
+def stop_in_the_last_pass(rankfold, job):
+    """So that the checkpoint holds the merged states of the earlier passes, and a rank's own of that one."""
+    saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", "8K" if "recur" in job.line else "2K"]
+    line = rankfold.command_line([*job.arguments, *saving])
+    process, steps = rankfold.start(line), set()
+    wait_until(lambda: steps.update(unfinished_steps(rankfold.folder)), process)
+    rankfold.finish(process)
+    for output in job.outputs:
+        (rankfold.folder / output).unlink()
+    process = rankfold.start(line)
+    assert wait_until(lambda: max(steps) in unfinished_steps(rankfold.folder), process)
+    send([process.pid], signal.SIGUSR1)
+    rankfold.finish(process, status=75)
+
+
+def store(path):
+    with tempfile.TemporaryDirectory() as root, tarfile.open(path, "x:gz") as archive:
+        for name, job in JOBS.items():
+            rankfold = Rankfold(Path(root) / name)
+            rankfold.folder.mkdir()
+            job.save_inputs(rankfold)
+            for source in job.inputs:
+                os.utime(rankfold.folder / source, (1, 1))  # whole seconds, which any tar restores
+            stop_in_the_last_pass(rankfold, job)
+            archive.add(rankfold.folder, name)
+
+
+if __name__ == "__main__":
+    store(sys.argv[1])
