@@ -4,7 +4,6 @@
 
 #include <cooperative_groups.h>
 #include <cuda/barrier>
-#include <cuda/ptx>
 
 #include "core/cuda_warp.cuh"
 #include "kernels/score/cuda_steps.hpp"
@@ -60,12 +59,21 @@ class PanelRing {
 
   // The barrier's own wait reads the global timer even when it has no need to wait.
   __device__ bool is_ready(unsigned stage) const {
-    std::uint64_t* handle = cuda::device::barrier_native_handle(barrier(stage));
+    const auto address =
+        static_cast<unsigned>(__cvta_generic_to_shared(cuda::device::barrier_native_handle(barrier(stage))));
+    unsigned ready = 0;
+    asm volatile(
+        "{ .reg .pred done;"
 #if __CUDA_ARCH__ >= 900
-    return cuda::ptx::mbarrier_try_wait_parity(handle, stage / stage_count % 2);
+        "mbarrier.try_wait.parity.shared.b64 done, [%1], %2;"
 #else
-    return cuda::ptx::mbarrier_test_wait_parity(handle, stage / stage_count % 2);
+        "mbarrier.test_wait.parity.shared.b64 done, [%1], %2;"
 #endif
+        "selp.u32 %0, 1, 0, done; }"
+        : "=r"(ready)
+        : "r"(address), "r"(stage / stage_count % 2)
+        : "memory");
+    return ready != 0;
   }
 
   __device__ void fetch(unsigned stage) {
