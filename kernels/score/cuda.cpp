@@ -13,8 +13,9 @@ namespace {
 
 /// Up to here it is faster to go pair by pair than to fill the tensor-core kernel's 128 probes with padding.
 constexpr Index most_few_probes = 12;
-/// A multiple of the matrix product's blocks.
+/// A multiple of the matrix product's blocks, and the side of its smallest, for when memory is short.
 constexpr Index product_rows = 768;
+constexpr Index product_granule = 64;
 /// A tile should keep the GPU busy for milliseconds, and its scores near a gibibyte.
 constexpr Index tile_pairs = Index{1} << 26;
 constexpr Index most_tile_rows = Index{1} << 20;
@@ -223,7 +224,7 @@ Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows) {
   return {.resident_bytes = resident_bytes(plan),
           .scratch_bytes = measure.used(),
           .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, product_rows),
-          .granule = panels_lead ? panel_gallery_rows : product_rows / 8};
+          .granule = panels_lead ? panel_gallery_rows : product_granule};
 }
 
 std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan) { return std::make_unique<GpuScorer>(gpu, plan); }

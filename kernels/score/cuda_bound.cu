@@ -79,7 +79,8 @@ __global__ void __launch_bounds__(block_threads)
       const Direction direction = directions[chunk];
       const double weight = live ? items.weights[row_start + chunk] : 0;
       const double squares = sum_through<warp_size>(weight * weight, later_squares);
-      const double along = sum_through<warp_size>(weight * direction.component, later_products) * direction.inverse_norm;
+      const double along =
+          sum_through<warp_size>(weight * direction.component, later_products) * direction.inverse_norm;
       if (!live) continue;
       const double value_squares = dot_chunks(values, values, 0);
       own.whole += value_squares * squares;
