@@ -9,14 +9,56 @@
 namespace rankfold::denoise {
 namespace {
 
-// A median is first narrowed to a bin by bisection. Bin numbers are so short that a sweep of them costs little, and
-// the bins so narrow that few values share one.
+// A median is found by bisection: of the keys themselves in a short band, and otherwise of bin numbers. Those are so
+// short that a sweep of them costs little, and the bins so narrow that few values share one.
+constexpr std::size_t longest_unbinned = 256;
 constexpr int bin_bits = 14;
 constexpr Bin negligible_bin = 1 << bin_bits;
 
 template <class Real>
 using Sizes = std::span<const Real>;
 using Bins = std::span<const Bin>;
+
+/// How many keys are below `edge`. They are compared as signed integers, which every instruction set can do.
+template <class Real>
+Index count_below(Sizes<Real> values, Key<Real> edge) {
+  using Signed = std::make_signed_t<Key<Real>>;
+  Key<Real> count = 0;
+  for (const Real value : values) count += static_cast<Signed>(key_of(value)) < static_cast<Signed>(edge);
+  return count;
+}
+
+/// The greatest key below `edge`, and the least from it on.
+template <class Real>
+Middle<Real> around(Sizes<Real> values, Key<Real> edge) {
+  Key<Real> least = ~Key<Real>{0};
+  Key<Real> greatest = 0;
+  for (const Real value : values) {
+    least = std::min<Key<Real>>(least, key_of(value) - edge);
+    greatest = std::max<Key<Real>>(greatest, key_of(value) - edge);
+  }
+  return Middle<Real>::around(edge, least, greatest);
+}
+
+/// The key that has `rank` of the values before it, which is in `range`, and the one before it, if there is one.
+template <class Real>
+Middle<Real> bisect(Sizes<Real> values, KeyRange<Real> range, Index rank) {
+  Index below = count_below(values, range.first);
+  while (below < rank && range.bits > 0) {
+    const KeyRange<Real> upper = range.bin(1, 1);
+    const Index below_upper = count_below(values, upper.first);
+    range = {below_upper <= rank ? upper.first : range.first, upper.bits};
+    below = below_upper <= rank ? below_upper : below;
+  }
+  return below < rank ? Middle<Real>{range.first, range.first} : around(values, range.first);
+}
+
+template <class Real>
+double sigma_by_keys(Sizes<Real> band, KeyRange<Real> counted) {
+  const Index negligible = count_below(band, counted.first);
+  const Index count = std::ssize(band) - negligible;
+  return count == 0 ? 0 : bisect(band, counted, negligible + count / 2).sigma(count);
+}
 
 Index count_below(Bins bins, Bin edge) {
   constexpr std::size_t run = 1 << 15;  // so that the counters are as short as the bins
@@ -75,6 +117,19 @@ Real* keep(Sizes<Real> band, Bins bins, Bracket bracket, Real* kept) {
   return kept;
 }
 
+template <class Real>
+double sigma_by_bins(Sizes<Real> band, KeyRange<Real> counted, Real* spare, Bin* spare_bins) {
+  std::ranges::transform(band, spare_bins,
+                         [counted](Real detail) { return static_cast<Bin>(counted.bin_of(key_of(detail), bin_bits)); });
+  const Bins bins(spare_bins, band.size());
+  const Index count = count_below(bins, negligible_bin);
+  if (count == 0) return 0;
+  const Bracket bracket(bins, count / 2);
+  Real* middle = spare + (count / 2 - bracket.below);
+  std::nth_element(spare, middle, keep(band, bins, bracket, spare));
+  return Middle<Real>{.before = key_of(*std::max_element(spare, middle)), .at = key_of(*middle)}.sigma(count);
+}
+
 template <class T>
 T fold_lanes(std::array<T, sum_lanes>& sums) {
   for (int half = sum_lanes / 2; half > 0; half /= 2) {
@@ -100,16 +155,8 @@ template <class Real>
 double Statistics<Real>::sigma(std::span<const Real> band, KeyRange<Real> counted, Real* spare, Bin* spare_bins) {
   double result = 0;
   vectorised([&](auto) {
-    std::ranges::transform(band, spare_bins, [counted](Real detail) {
-      return static_cast<Bin>(counted.bin_of(key_of(detail), bin_bits));
-    });
-    const Bins bins(spare_bins, band.size());
-    const Index count = count_below(bins, negligible_bin);
-    if (count == 0) return;
-    const Bracket bracket(bins, count / 2);
-    Real* middle = spare + (count / 2 - bracket.below);
-    std::nth_element(spare, middle, keep(band, bins, bracket, spare));
-    result = Middle<Real>{.before = key_of(*std::max_element(spare, middle)), .at = key_of(*middle)}.sigma(count);
+    result = band.size() <= longest_unbinned ? sigma_by_keys(band, counted)
+                                             : sigma_by_bins(band, counted, spare, spare_bins);
   });
   return result;
 }

@@ -24,7 +24,7 @@ void expect_sorted_sigmas() {
   std::mt19937 random(1);
   const auto counted = KeyRange<Real>::above_rounding(16, 1);
   const auto negligible = bits_as<Real>(counted.first - 1);
-  for (const int length : {1, 2, 3, 31, 32, 33, 1000, 70'000}) {
+  for (const int length : {1, 2, 3, 256, 257, 288, 1001, 70'000}) {
     // From all equal, through a few values with wide gaps, to all different.
     for (const unsigned kinds : {1U, 2U, 3U, 50U, 1U << 20}) {
       for (const Real least : {Real{0}, negligible, Real{1}}) {
