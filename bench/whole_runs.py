@@ -4,12 +4,15 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import Workspace, measure_each, median_seconds, report, verify
 
 GIB = 2**30
+READERS = 14
 
 TORCH_HISTOGRAM = """
 import numpy, torch
@@ -24,6 +27,20 @@ def report_run(case: str, summary: dict[str, Any], moved_bytes: int) -> None:
     report(case, "rankfold, once started", summary["seconds"]["total"] - summary["seconds"]["start"], moved_bytes)
 
 
+def read_and_drop(path: Path) -> None:
+    """Only the copy out of the page cache, which differs widely from host to host."""
+    size = path.stat().st_size
+
+    def read_share(reader: int) -> None:
+        slots = [bytearray(2**20), bytearray(2**20)]
+        with open(path, "rb") as file:
+            for at in range(reader * 2**22, size, READERS * 2**22):
+                os.preadv(file.fileno(), slots * 2, at)
+
+    with ThreadPoolExecutor(READERS) as pool:
+        list(pool.map(read_share, range(READERS)))
+
+
 def histogram(space: Workspace) -> None:
     for size in (12, 4):
         case = f"whole run: histogram of {size} GiB of bytes"
@@ -33,6 +50,7 @@ def histogram(space: Workspace) -> None:
         summary = space.median_run("histogram data.npy -o out.npy --backend cuda")
         verify(np.array_equal(space.load("out.npy"), space.load("expected.npy")), case)
         report_run(case, summary, size * GIB)
+        report(case, "pread alone", median_seconds(lambda: read_and_drop(space.folder / "data.npy")), size * GIB)
 
     __import__("torch")
     seconds = median_seconds(lambda: subprocess.run([sys.executable, "-c", TORCH_HISTOGRAM], cwd=space.folder), 1)
