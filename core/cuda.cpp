@@ -64,6 +64,8 @@ class CudaGpu final : public Gpu {
     return open_pinned_lane(info_.ordinal, uploads_.get(), downloads_.get(), capacity);
   }
 
+  void finish_fills() const override { wait_for_queued(uploads_.get()); }
+
  private:
   void* allocate(Index bytes) const override {
     void* memory = nullptr;

@@ -25,8 +25,9 @@ class Lane {
   /// Writes the `part` of the bytes that it is given to `host`.
   using Producer = std::function<void(Range part, std::byte* host)>;
 
-  /// Lets `produce` write `bytes`, at most the lane's capacity, which are at `destination` on return. If they are
-  /// `divisible`, it may be asked for them in parts, each starting at a multiple of device_alignment.
+  /// Lets `produce` write `bytes`, at most the lane's capacity, which are at `destination` after the device's next
+  /// `finish_fills`. If they are `divisible`, it may be asked for them in parts that start at multiples of
+  /// device_alignment.
   virtual void fill(std::byte* destination, Index bytes, bool divisible, const Producer& produce) = 0;
   /// Lets `consume` read the `bytes`, at most the lane's capacity, at `source`.
   virtual void drain(const std::byte* source, Index bytes, const std::function<void(const std::byte*)>& consume) = 0;
@@ -50,6 +51,8 @@ class Device {
   virtual void set_bytes(void* destination, int value, Index bytes) const = 0;
   virtual void synchronize() const = 0;
   virtual std::unique_ptr<Lane> open_lane(Index capacity) const = 0;
+  /// Waits for the bytes of every fill that has returned, in any lane.
+  virtual void finish_fills() const = 0;
 
   /// The bytes that live Buffers hold.
   Index allocated() const { return allocated_; }
@@ -78,6 +81,7 @@ class Cpu final : public Device {
   void set_bytes(void* destination, int value, Index bytes) const override;
   void synchronize() const override {}
   std::unique_ptr<Lane> open_lane(Index capacity) const override;
+  void finish_fills() const override {}
 
  private:
   void* allocate(Index bytes) const override;

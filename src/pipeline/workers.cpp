@@ -24,11 +24,15 @@ std::vector<Rectangle> cut(Rectangle part, Index most) {
 }  // namespace
 
 Transfer::~Transfer() {
-  for (const auto& piece : pieces_) piece.wait();
+  try {
+    wait();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): only a run that has already failed leaves a transfer unfinished
+  }
 }
 
 void Transfer::wait() {
   for (const auto& piece : pieces_) piece.wait();
+  if (const Device* device = std::exchange(filling_, nullptr)) device->finish_fills();
   for (auto& piece : std::exchange(pieces_, {})) piece.get();
 }
 
@@ -46,6 +50,7 @@ Workers::~Workers() {
 
 void Workers::read(Transfer& transfer, const io::Source& source, const Rectangle& part, std::byte* destination) {
   const Index width = size_of(source.dtype());
+  transfer.filling_ = &device_;
   submit(transfer, part, width, [=, &source](Lane& lane, const Rectangle& piece, Index offset, Index bytes) {
     const bool divisible = source.is_plain() && piece.contiguous();
     lane.fill(destination + offset, bytes, divisible, [&](Range some, std::byte* host) {

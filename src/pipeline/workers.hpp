@@ -28,6 +28,8 @@ class Transfer {
  private:
   friend class Workers;
   std::deque<std::future<void>> pieces_;
+  /// Where reads are going, if any are.
+  const Device* filling_ = nullptr;
 };
 
 /// Threads that move rectangles between files and a device, in pieces. Each has one lane, so that little memory is

@@ -25,11 +25,28 @@ TEST_P(Lanes, MoveAnyAmountEitherWay) {
         EXPECT_TRUE(divisible ? part.begin % device_alignment == 0 : part.size() == size);
         std::copy_n(bytes.begin() + part.begin, part.size(), host);
       });
+      device().finish_fills();
       EXPECT_TRUE(buffer.download() == bytes) << size;
       if (divisible) continue;  // so that the lane has yet to grow
       lane->drain(buffer.data(), size,
                   [&](const std::byte* host) { EXPECT_TRUE(std::equal(bytes.begin(), bytes.end(), host)) << size; });
     }
+  }
+}
+
+TEST_P(Lanes, KeepFillsApartThatFollowWithoutAWait) {
+  const auto lane = device().open_lane(capacity);
+  constexpr Index size = 3 * mebibyte;
+  constexpr int fills = 7;
+  Buffer<std::byte> buffer(device(), fills * size);
+  for (int i = 0; i < fills; ++i) {
+    lane->fill(buffer.data() + i * size, size, i % 3 != 2,
+               [&](Range part, std::byte* host) { std::fill_n(host, part.size(), static_cast<std::byte>(i)); });
+  }
+  device().finish_fills();
+  const std::vector<std::byte> bytes = buffer.download();
+  for (int i = 0; i < fills; ++i) {
+    EXPECT_EQ(std::count(bytes.begin() + i * size, bytes.begin() + (i + 1) * size, static_cast<std::byte>(i)), size);
   }
 }
 
@@ -42,6 +59,7 @@ TEST_P(Lanes, PassOnAFailurePartWayAndStillWork) {
   EXPECT_THROW(lane->fill(buffer.data(), capacity, true, fail_at_the_end), RunError);
   lane->fill(buffer.data(), capacity, true,
              [](Range part, std::byte* host) { std::fill_n(host, part.size(), std::byte{7}); });
+  device().finish_fills();
   EXPECT_EQ(std::ranges::count(buffer.download(), std::byte{7}), capacity);
 }
 
