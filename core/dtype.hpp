@@ -14,9 +14,9 @@ inline constexpr std::array all_dtypes{DType::int8,    DType::uint8,   DType::in
                                        DType::int32,   DType::uint32,  DType::int64,  DType::uint64,
                                        DType::float16, DType::float32, DType::float64};
 
-/// Calls `body` with a zero of the element type: `visit(dtype, [&]<class T>(T) { ... })`.
+/// Calls `body` with a zero of the element type: `visit(dtype, [&]<class T>(T) { ... })`. Kernels may call it too.
 template <class Body>
-decltype(auto) visit(DType dtype, Body&& body) {
+constexpr decltype(auto) visit(DType dtype, Body&& body) {
   // clang-format off
   switch (dtype) {  // NOLINTBEGIN(bugprone-branch-clone): the argument's type differs
     case DType::int8: return body(std::int8_t{});
