@@ -2,6 +2,7 @@
 
 #include "bench/harness.hpp"
 #include "kernels/histogram/histogram.hpp"
+#include "kernels/histogram/weights.hpp"
 
 namespace rankfold::bench {
 namespace {
@@ -66,6 +67,35 @@ void measure_floats(const Bench& bench, int bins, bool skewed) {
   }
 }
 
+/// Both passes: the weights' reach, and their sums.
+template <class Device>
+std::vector<Index> sum_weights(const Device& on, const float* values, const float* weights, Index size, int bins) {
+  const histogram::Reach none;
+  Buffer<Index> reach(on, std::vector(std::begin(none.least), std::end(none.least)));
+  histogram::widen(on, {weights, DType::float32}, size, reach.data());
+  const auto digits = histogram::Digits::of(reach.download(), size);
+  const histogram::Slots slots{{0, 1, bins}};
+  auto limbs = Buffer<Index>::zeros(on, slots.outer.slots() * digits.limbs());
+  histogram::tally(on, {values, DType::float32}, {weights, DType::float32}, size, slots, digits, limbs.data());
+  return limbs.download();
+}
+
+void measure_weights(const Bench& bench, int bins, bool skewed) {
+  const std::string name =
+      "histogram: 1 GiB of float32 with weights, " + std::to_string(bins) + " bins, " + (skewed ? "skewed" : "uniform");
+  if (!bench.wants(name)) return;
+  const Gpu& gpu = bench.gpu();
+  const Index size = gibibyte / sizeof(float);
+  const auto values = tabulate<float>(gpu, size, [skewed] __device__(Index i) {
+    return skewed && random_uniform(2, i) < 0.9 ? 0.5 : random_uniform(1, i);
+  });
+  const auto weights = tabulate<float>(gpu, size, [] __device__(Index i) { return random_normal(3, i); });
+  const auto launch = [&] { return sum_weights(gpu, values.data(), weights.data(), size, bins); };
+  verify(launch() == sum_weights(Cpu(gpu.threads()), values.download().data(), weights.download().data(), size, bins),
+         name);
+  bench.time(name, "rankfold", {2.0 * values.bytes(), "GB/s"}, launch);
+}
+
 }  // namespace
 
 void run(const Bench& bench) {
@@ -74,6 +104,7 @@ void run(const Bench& bench) {
     for (const bool skewed : {false, true}) measure_floats<float>(bench, bins, skewed);
   }
   measure_floats<double>(bench, 1000, false);
+  for (const bool skewed : {false, true}) measure_weights(bench, 256, skewed);
 }
 
 }  // namespace rankfold::bench

@@ -115,10 +115,13 @@ struct DenoiseResult {
 };
 
 struct HistogramOptions {
-  Output out;    ///< int64 (bins)
+  Output out;    ///< (bins): int64, or float64 with `weights`
   Output edges;  ///< float64 (bins + 1)
   std::optional<Index> bins;
   std::optional<std::pair<double, double>> range;
+  Input weights;  ///< of the data's shape
+  bool log = false;
+  Input bin_edges;  ///< the same on every rank
 };
 
 struct HistogramResult {
@@ -128,6 +131,26 @@ struct HistogramResult {
   Index nan = 0;
   Index bins = 0;
   std::pair<double, double> range;
+};
+
+struct StatsOptions {
+  std::vector<double> quantiles{0.25, 0.5, 0.75};
+};
+
+/// From `min` on, over the finite values. With none, the sum is 0 and the rest are NaN.
+struct StatsResult {
+  Index count = 0;
+  Index nan = 0;
+  Index infinite = 0;
+  double min = 0;
+  double max = 0;
+  double sum = 0;
+  /// The true sum in decimal, if the array holds integers.
+  std::optional<std::string> integer_sum;
+  double mean = 0;
+  double variance = 0;
+  double std = 0;
+  std::vector<double> quantiles;
 };
 
 struct DotResult {

@@ -44,6 +44,7 @@ class RANKFOLD_API Context {
   Tree tree(const Input& points, const TreeOptions& options = {});
   DenoiseResult denoise(const Input& signals, const DenoiseOptions& options);
   HistogramResult histogram(const Input& data, const HistogramOptions& options = {});
+  StatsResult stats(const Input& data, const StatsOptions& options = {});
   DotResult dot(const Input& a, const Input& b);
   AddResult add(const Input& a, const Input& b, const AddOptions& options);
   RecurResult recur(const RecurOptions& options = {});

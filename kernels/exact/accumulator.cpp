@@ -38,10 +38,12 @@ Leading leading_quotient(Accumulator sum, Index count) {
   top.negative = take_sign(sum);
   int position = digit_count * digit_bits;
   const auto bit = [&](int at) { return at >= 0 && ((sum.limbs[at / digit_bits] >> (at % digit_bits)) & 1) != 0; };
+  while (position > 0 && sum.limbs[position / digit_bits - 1] == 0) position -= digit_bits;
   while (position > 0 && !bit(position - 1)) --position;
   for (int taken = 0; taken < 128; ++taken) top.bits = (top.bits << 1) | (bit(--position) ? 1 : 0);
   top.exponent = position - units_digit * digit_bits;
-  while (position > 0 && !top.inexact) top.inexact = bit(--position);
+  while (position > 0 && position % digit_bits != 0) top.inexact |= bit(--position);
+  for (; position > 0; position -= digit_bits) top.inexact |= sum.limbs[position / digit_bits - 1] != 0;
   top.inexact = top.inexact || top.bits % count != 0;
   top.bits /= count;
   return top;
@@ -103,6 +105,29 @@ double root_mean(const Accumulator& sum, Index count) {
   const int outside = top.exponent / 2;
   top.exponent -= 2 * outside;
   return std::ldexp(std::sqrt(nearest_double(top)), outside);
+}
+
+Accumulator squared_deviations(const Accumulator& sum, const Accumulator& squares, Index count) {
+  Accumulator size = finite_part(sum);
+  take_sign(size);
+  const auto exponent_of = [](int digit) { return (digit - units_digit) * digit_bits; };
+  Accumulator result{};
+  for (int i = 0; i < digit_count; ++i) {
+    add_integer(result, Int128{squares.limbs[i]} * count, exponent_of(i));
+    for (int j = 0; size.limbs[i] != 0 && j < digit_count; ++j) {
+      if (size.limbs[j] != 0)
+        add_integer(result, -Int128{size.limbs[i]} * size.limbs[j], exponent_of(i) + exponent_of(j));
+    }
+  }
+  result.carry();
+  Int128 remainder = 0;
+  for (int i = digit_count - 1; i >= 0 && count > 0; --i) {
+    remainder = (remainder << digit_bits) + result.limbs[i];
+    result.limbs[i] = static_cast<std::int64_t>(remainder / count);
+    remainder %= count;
+  }
+  if (remainder != 0) result.limbs[0] |= 1;
+  return result;
 }
 
 std::string to_decimal(const Accumulator& sum) {

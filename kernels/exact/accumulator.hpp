@@ -61,6 +61,10 @@ double mean(const Accumulator& sum, Index count);
 /// sqrt(sum / count) to within one unit in the last place, at any magnitude. NaN if count is 0 or the sum negative.
 double root_mean(const Accumulator& sum, Index count);
 
+/// The variance over `count` finite values, times `count`, from their sum and that of their squares. It is right to
+/// 2^-2176, and keeps a last bit if it is not exact, so `mean` of it is the true variance rounded once.
+Accumulator squared_deviations(const Accumulator& sum, const Accumulator& squares, Index count);
+
 /// A sum of integers, in decimal.
 std::string to_decimal(const Accumulator& sum);
 

@@ -3,8 +3,6 @@
 // The arithmetic of `histogram`, for the host and the device.
 
 #include <cstdint>
-#include <limits>
-#include <type_traits>
 
 #include "core/floats.hpp"
 
@@ -50,42 +48,6 @@ struct Binning {
     const int not_nan = x < lo ? below() : not_below;
     return x != x ? nan() : not_nan;  // NOLINT(misc-redundant-expression): the test for NaN
   }
-};
-
-/// The least and the greatest finite value of type T among those added.
-template <class T>
-struct Extent {
-  using Value = std::conditional_t<std::is_same_v<T, Half>, float, T>;
-  static constexpr Value largest = std::numeric_limits<Value>::max();
-  static constexpr Value lowest = std::numeric_limits<Value>::lowest();
-
-  Value least = largest;
-  Value greatest = lowest;
-
-  RANKFOLD_HD static bool at_least(Value a, Value b) { return a >= b; }
-
-  // Comparisons with NaN are false, and each infinity could win only one of the two.
-  RANKFOLD_HD static Value lower(Value so_far, T element) {
-    const auto value = static_cast<Value>(element);
-    const Value finite = at_least(value, lowest) ? value : largest;
-    return finite < so_far ? finite : so_far;
-  }
-
-  RANKFOLD_HD static Value higher(Value so_far, T element) {
-    const auto value = static_cast<Value>(element);
-    const Value finite = at_least(largest, value) ? value : lowest;
-    return finite > so_far ? finite : so_far;
-  }
-
-  RANKFOLD_HD void add(T element) {
-    least = lower(least, element);
-    greatest = higher(greatest, element);
-  }
-
-  RANKFOLD_HD bool empty() const { return least > greatest; }
-  RANKFOLD_HD std::int64_t least_key() const { return ordered_key(static_cast<double>(least)); }
-  /// Of the negated value, so that both keys merge by a minimum.
-  RANKFOLD_HD std::int64_t greatest_key() const { return ordered_key(-static_cast<double>(greatest)); }
 };
 
 }  // namespace rankfold::histogram

@@ -2,7 +2,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <mutex>
+#include <vector>
 
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
@@ -18,8 +18,6 @@ constexpr Index batch_values = 1024;
 constexpr int copies = 8;
 constexpr int most_copied_slots = 2048;
 constexpr int most_private_slots = 1 << 17;
-
-constexpr std::int64_t no_key = std::numeric_limits<std::int64_t>::max();
 
 void add_to(std::int64_t& count, std::int64_t amount) {
   if (amount != 0) std::atomic_ref(count).fetch_add(amount, std::memory_order_relaxed);
@@ -110,30 +108,6 @@ void count_shared(const void* values, DType dtype, Range chunk, const Binning& b
   for (const Entry& entry : cache) add_to(counts[entry.slot], entry.count);
 }
 
-/// Keeps one extent for each vector lane, since the compiler may not reorder floating-point comparisons.
-template <class T>
-Extent<T> extent_of(const T* values, Index size) {
-  constexpr int lanes = 64;
-  std::array<typename Extent<T>::Value, lanes> least;
-  std::array<typename Extent<T>::Value, lanes> greatest;
-  least.fill(Extent<T>::largest);
-  greatest.fill(Extent<T>::lowest);
-  const Index whole = size - size % lanes;
-  vectorised([&](auto) {
-    for (Index i = 0; i < whole; i += lanes) {
-#pragma omp simd
-      for (int lane = 0; lane < lanes; ++lane) {
-        const T value = values[i + lane];
-        least[lane] = Extent<T>::lower(least[lane], value);
-        greatest[lane] = Extent<T>::higher(greatest[lane], value);
-      }
-    }
-  });
-  Extent<T> extent{*std::min_element(least.begin(), least.end()), *std::max_element(greatest.begin(), greatest.end())};
-  for (Index i = whole; i < size; ++i) extent.add(values[i]);
-  return extent;
-}
-
 }  // namespace
 
 bool Binning::usable() const {
@@ -156,27 +130,6 @@ void count(const Cpu& cpu, const void* values, DType dtype, Index size, const Bi
       count_shared(values, dtype, chunk, binning, counts);
     }
   });
-}
-
-std::vector<std::int64_t> empty_extent() { return {no_key, no_key}; }
-
-void widen(const Cpu& cpu, const void* values, DType dtype, Index size, std::int64_t* keys) {
-  std::mutex turn;
-  parallel_for(cpu.threads(), size, chunk_values, [&](Range chunk, int) {
-    visit(dtype, [&]<class T>(T) {
-      const Extent<T> extent = extent_of(static_cast<const T*>(values) + chunk.begin, chunk.size());
-      if (extent.empty()) return;
-      const std::lock_guard lock(turn);
-      keys[0] = std::min(keys[0], extent.least_key());
-      keys[1] = std::min(keys[1], extent.greatest_key());
-    });
-  });
-}
-
-std::optional<std::pair<double, double>> limits_of(const std::vector<std::int64_t>& keys) {
-  if (keys[0] == no_key) return std::nullopt;
-  // Which of two zeros wins depends on their order. Adding zero makes either +0.
-  return std::pair(from_ordered_key(keys[0]) + 0.0, -from_ordered_key(keys[1]) + 0.0);
 }
 
 }  // namespace rankfold::histogram

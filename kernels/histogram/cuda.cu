@@ -1,56 +1,22 @@
 #include <algorithm>
 
-#include "core/cuda_launch.cuh"
 #include "core/cuda_warp.cuh"
+#include "kernels/exact/cuda_sweep.cuh"
 #include "kernels/histogram/histogram.hpp"
 
 namespace rankfold::histogram {
 namespace {
 
-constexpr int block_threads = 1024;
+using exact::launch_sweep;
+using exact::sweep;
+
+constexpr int block_threads = exact::sweep_threads;
 constexpr int blocks_per_multiprocessor = blocks_that_fit(block_threads, 2);
-/// 16-byte loads that a thread has in flight.
-constexpr int loads_in_flight = 2;
 /// A table no larger than this leaves room for two blocks on a multiprocessor.
 constexpr int preferred_table_bytes = 96 * 1024;
 constexpr int cache_bits = 12;
 
 using Count = unsigned long long;
-
-template <class T>
-struct alignas(16) Pack {
-  static constexpr int size = 16 / sizeof(T);
-  T values[size];
-};
-
-/// Shares `size` values out over the grid, and calls `on_pack` for whole packs and `on_value` for the rest.
-template <class T, class OnPack, class OnValue>
-__device__ void sweep(const T* values, Index size, OnPack on_pack, OnValue on_value) {
-  const auto* words = reinterpret_cast<const uint4*>(values);
-  const Index packs = size / Pack<T>::size;
-  const Index stride = Index{gridDim.x} * block_threads;
-  Index i = Index{blockIdx.x} * block_threads + threadIdx.x;
-  if (const Index rest = packs * Pack<T>::size + i; rest < size) on_value(values[rest]);
-  for (; i + (loads_in_flight - 1) * stride < packs; i += loads_in_flight * stride) {
-    uint4 loaded[loads_in_flight];
-#pragma unroll
-    for (int k = 0; k < loads_in_flight; ++k) loaded[k] = __ldcs(words + i + k * stride);
-#pragma unroll
-    for (int k = 0; k < loads_in_flight; ++k) on_pack(loaded[k]);
-  }
-#pragma unroll 1
-  for (; i < packs; i += stride) on_pack(__ldcs(words + i));
-}
-
-template <class T, class OnValue>
-__device__ void sweep(const T* values, Index size, OnValue on_value) {
-  const auto on_pack = [&](uint4 words) {
-    const auto pack = bits_as<Pack<T>>(words);
-#pragma unroll
-    for (int k = 0; k < Pack<T>::size; ++k) on_value(pack.values[k]);
-  };
-  sweep(values, size, on_pack, on_value);
-}
 
 __device__ void fill_shared(unsigned* table, int size, unsigned value) {
   for (int i = threadIdx.x; i < size; i += block_threads) table[i] = value;
@@ -151,26 +117,6 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
   }
 }
 
-template <class T>
-__global__ void __launch_bounds__(block_threads) widen_extent(const T* values, Index size, long long* keys) {
-  Extent<T> extent;
-  sweep(values, size, [&](T value) { extent.add(value); });
-  const std::int64_t own[] = {extent.least_key(), extent.greatest_key()};
-  for (int which = 0; which < 2; ++which) {
-    const long long key = warp_min<long long>(extent.empty() ? std::numeric_limits<long long>::max() : own[which]);
-    if (lane_number() == 0) atomicMin(keys + which, key);
-  }
-}
-
-/// No block counts 2^32 values: the GPU would need over 4 GiB of memory for each multiprocessor to hold them.
-template <class... Parameters, class... Values>
-void launch_sweep(const Gpu& gpu, void (*kernel)(Parameters...), Index input_bytes, Index shared_bytes,
-                  Values... values) {
-  const Index wanted = ceil_div(input_bytes, block_threads * loads_in_flight * sizeof(uint4));
-  const Index blocks = std::min<Index>(wanted, resident_blocks(gpu, kernel, block_threads, shared_bytes));
-  launch(gpu, "histogram", kernel, {blocks, block_threads, shared_bytes}, values...);
-}
-
 }  // namespace
 
 void count(const Gpu& gpu, const void* values, DType dtype, Index size, const Binning& binning, std::int64_t* counts) {
@@ -184,20 +130,14 @@ void count(const Gpu& gpu, const void* values, DType dtype, Index size, const Bi
   visit(dtype, [&]<class T>(T) {
     const auto* typed = static_cast<const T*>(values);
     if constexpr (sizeof(T) == 1) {
-      launch_sweep(gpu, count_bytes, bytes, 64 * kibibyte, static_cast<const std::uint8_t*>(values),
+      launch_sweep(gpu, "histogram", count_bytes, bytes, 64 * kibibyte, static_cast<const std::uint8_t*>(values),
                    dtype == DType::int8, size, binning, totals);
     } else if (copy_bytes <= gpu.info().shared_bytes_per_block) {
-      launch_sweep(gpu, count_in_table<T>, bytes, copies * copy_bytes, typed, size, binning, copies, totals);
+      launch_sweep(gpu, "histogram", count_in_table<T>, bytes, copies * copy_bytes, typed, size, binning, copies,
+                   totals);
     } else {
-      launch_sweep(gpu, count_through_cache<T>, bytes, 0, typed, size, binning, totals);
+      launch_sweep(gpu, "histogram", count_through_cache<T>, bytes, 0, typed, size, binning, totals);
     }
-  });
-}
-
-void widen(const Gpu& gpu, const void* values, DType dtype, Index size, std::int64_t* keys) {
-  visit(dtype, [&]<class T>(T) {
-    launch_sweep(gpu, widen_extent<T>, size * size_of(dtype), 0, static_cast<const T*>(values), size,
-                 reinterpret_cast<long long*>(keys));
   });
 }
 

@@ -11,9 +11,9 @@ streamed. Results are of the first array's kind, and on its device. `Common` has
 from . import _native
 from ._call import Common, Notice
 from ._contexts import release
-from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score
+from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score, stats
 from ._operands import whole
-from ._results import Full, Histogram, Matches, Nearest, Recurrence, Result
+from ._results import Full, Histogram, Matches, Nearest, Recurrence, Result, Statistics
 from ._tree import Tree
 
 __version__: str = _native.version
@@ -27,6 +27,7 @@ __all__ = [
     "Notice",
     "Recurrence",
     "Result",
+    "Statistics",
     "Tree",
     "add",
     "denoise",
@@ -37,5 +38,6 @@ __all__ = [
     "recur",
     "release",
     "score",
+    "stats",
     "whole",
 ]

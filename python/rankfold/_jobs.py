@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Common, FilePath, run
-from ._results import Full, Histogram, Matches, Nearest, Recurrence
+from ._results import Full, Histogram, Matches, Nearest, Recurrence, Statistics
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 def _wanted(out: Any) -> Any:
     return True if out is None else out
+
+
+def _number(value: str | float) -> int | float:
+    """A summary holds an exact integer as text, and so it does a float that is not finite."""
+    return int(value) if isinstance(value, str) and value[-1].isdigit() else float(value)
 
 
 def score(
@@ -183,21 +188,47 @@ def histogram(
     *,
     bins: int | None = None,
     range: Sequence[float] | None = None,
+    log: bool = False,
+    bin_edges: Any = None,
+    weights: Any = None,
     out: Any = None,
     edges: Any = None,
     plot: FilePath | None = None,
+    plot_log: bool = False,
     **common: Unpack[Common],
 ) -> Histogram:
-    """Counts all the values in equal bins, as numpy.histogram does on the finite ones as float64.
+    """Counts all the values in bins, as numpy.histogram does on the finite ones as float64.
 
     range: The outer edges. By default they are the least and the greatest finite value.
-    plot: An SVG file for the chart.
+    log: Bins of equal ratio, by default from the least value above 0.
+    bin_edges: Increasing edges, in place of `bins` and `range`.
+    weights: One for each value. A bin is then float64: the true sum of its weights, rounded once.
+    plot, plot_log: An SVG file for the chart, and whether the axis of its counts is logarithmic.
     """
-    outputs = {"out": _wanted(out), "edges": _wanted(edges)}
     results, report = run(
-        "histogram", {"data": data}, {}, outputs, {"bins": bins, "range": range, "plot": plot}, common
+        "histogram",
+        {"data": data},
+        {"weights": weights, "bin_edges": bin_edges},
+        {"out": _wanted(out), "edges": _wanted(edges)},
+        {"bins": bins, "range": range, "log": log, "plot": plot, "plot_log": plot_log},
+        common,
     )
     return Histogram(report, results.get("out"), results.get("edges"))
+
+
+def stats(data: Any, *, quantiles: Iterable[float] | float | None = None, **common: Unpack[Common]) -> Statistics:
+    """The sum, mean and variance of all the finite values, each true and rounded once, and their exact quantiles.
+
+    quantiles: Shares from 0 to 1, by default the quartiles. With an empty list the data is read only once.
+    """
+    shares: Any = quantiles
+    if isinstance(shares, Iterable) and not isinstance(shares, str) and getattr(shares, "ndim", 1) > 0:
+        shares = list(shares) or "none"
+    _, report = run("stats", {"data": data}, {}, {}, {"quantiles": shares}, common)
+    summary = json.loads(report.json())
+    figures = {key: _number(summary[key]) for key in ("min", "max", "sum", "mean", "variance", "std")}
+    found = [float(value) for value in summary["quantiles"]]
+    return Statistics(report, summary["count"], summary["nan"], summary["infinite"], quantiles=found, **figures)
 
 
 def dot(a: Any, b: Any, *, full: bool = False, **common: Unpack[Common]) -> Any:
@@ -206,8 +237,7 @@ def dot(a: Any, b: Any, *, full: bool = False, **common: Unpack[Common]) -> Any:
     It returns an int if both hold integers, and otherwise the true sum rounded once to a float; or `Full` if `full`.
     """
     _, report = run("dot", {"a": a, "b": b}, {}, {}, {}, common)
-    text = json.loads(report.json())["value"]
-    value = int(text) if isinstance(text, str) and text[-1].isdigit() else float(text)
+    value = _number(json.loads(report.json())["value"])
     return Full(report, value) if full else value
 
 

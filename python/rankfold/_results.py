@@ -76,3 +76,19 @@ class Recurrence(Result):
     states: Any
     history: Any
     _unpacked = ("states", "history")
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics(Result):
+    """From `min` on, the fields are over the finite values. The sum of integers is an int."""
+
+    count: int
+    nan: int
+    infinite: int
+    min: float
+    max: float
+    sum: int | float
+    mean: float
+    variance: float
+    std: float
+    quantiles: list[float]

@@ -1,30 +1,43 @@
 #pragma once
 
-#include "kernels/histogram/binning.hpp"
+#include "kernels/histogram/weights.hpp"
 #include "pipeline/job.hpp"
 #include "rankfold/jobs.hpp"
 
 namespace rankfold::algorithms {
 
-/// The merged counts, which stay on the device. It must not outlive the job.
+struct Edges {
+  histogram::Binning outer;
+  /// Empty if the bins are equal.
+  std::vector<double> listed;
+
+  double operator[](Index edge) const { return listed.empty() ? outer.edge(edge) : listed[edge]; }
+};
+
+/// The merged bins, which stay on the device. It must not outlive the job.
 class Counted : public HistogramResult {
  public:
-  Counted(const io::Source& data, const histogram::Binning& binning, const Device& device, Buffer<std::int64_t> counts);
+  Counted(const io::Source& data, Edges edges, const histogram::Digits& digits, const Device& device,
+          Buffer<std::int64_t> limbs);
 
   const std::string& name() const { return name_; }
-  const histogram::Binning& binning() const { return binning_; }
-  /// Over some bins.
-  Index total(Range slots) const;
-  Index tallest(Range slots) const;
+  const Edges& edges() const { return edges_; }
+  /// Some bins' counts, or sums of weights.
+  std::vector<double> heights(Range slots) const;
+  double total(Range slots) const;
+  /// The farthest from zero.
+  double tallest(Range slots) const;
 
  private:
+  std::vector<std::int64_t> limbs_of(Range slots) const;
   template <class Combine>
-  Index fold(Range slots, Combine combine) const;
+  double fold(Range slots, Combine combine) const;
 
   std::string name_;
-  histogram::Binning binning_;
+  Edges edges_;
+  histogram::Digits digits_;
   const Device& device_;
-  Buffer<std::int64_t> counts_;
+  Buffer<std::int64_t> limbs_;
 };
 
 void check(const HistogramOptions& options);

@@ -64,6 +64,7 @@ Command histogram_command();
 Command nearest_command();
 Command recur_command();
 Command score_command();
+Command stats_command();
 
 /// The options of `nearest` that shape a tree.
 TreeOptions tree_options(const Arguments& arguments);

@@ -10,36 +10,40 @@ namespace rankfold::commands {
 namespace {
 
 using algorithms::Counted;
-using histogram::Binning;
 
 constexpr Index most_bars = 32;
 constexpr int longest_bar = 50;
 
 /// The fewest significant digits that tell the bars' edges apart, and at least six.
-int label_digits(const Binning& binning, Index bins_per_bar) {
-  const double size = std::max(std::abs(binning.lo), std::abs(binning.hi));
-  const double steps = size / (binning.width * static_cast<double>(bins_per_bar));
+int label_digits(const std::vector<double>& edges) {
+  double steps = 1;
+  for (std::size_t i = 1; i < edges.size(); ++i) {
+    steps = std::max(steps, std::max(std::abs(edges[i - 1]), std::abs(edges[i])) / (edges[i] - edges[i - 1]));
+  }
   return std::clamp(static_cast<int>(std::log10(steps)) + 3, 6, 17);
 }
 
-void draw(Summary& summary, const Counted& counted) {
-  const Binning& binning = counted.binning();
-  const Index bins_per_bar = ceil_div(binning.bins, most_bars);
-  const auto bins_of = [&](Index bar) {
-    return Range{bar * bins_per_bar, std::min<Index>((bar + 1) * bins_per_bar, binning.bins)};
-  };
-  std::vector<Index> totals(ceil_div(binning.bins, bins_per_bar));
-  for (Index bar = 0; bar < std::ssize(totals); ++bar) totals[bar] = counted.total(bins_of(bar));
-  const Index tallest = std::max<Index>(*std::max_element(totals.begin(), totals.end()), 1);
+void draw(Summary& summary, const Counted& counted, bool weighted) {
+  const Index bins_per_bar = ceil_div(counted.bins, most_bars);
+  std::vector<double> edges{counted.edges()[0]};
+  std::vector<double> totals;
+  std::vector<std::string> labels;
+  double tallest = 0;
+  for (Index first = 0; first < counted.bins; first += bins_per_bar) {
+    const Range bins{first, std::min(first + bins_per_bar, counted.bins)};
+    const double total = counted.total(bins);
+    edges.push_back(counted.edges()[bins.end]);
+    labels.push_back(weighted ? fmt::format("{:.6g}", total) : fmt::format("{:.0f}", total));
+    tallest = std::max(tallest, totals.emplace_back(std::isfinite(total) ? total : 0));
+  }
 
-  const int digits = label_digits(binning, bins_per_bar);
-  const std::size_t count_width = std::to_string(tallest).size();
+  const int digits = label_digits(edges);
+  const std::size_t label_width = std::ranges::max(labels, {}, &std::string::size).size();
   if (bins_per_bar > 1) summary.say("Each bar adds up {} bins.", bins_per_bar);
-  for (Index bar = 0; bar < std::ssize(totals); ++bar) {
-    const double length = std::ceil(static_cast<double>(totals[bar]) / static_cast<double>(tallest) * longest_bar);
-    summary.say("{:>{}.{}g} to {:<{}.{}g} {:>{}} |{}", binning.edge(bins_of(bar).begin), digits + 6, digits,
-                binning.edge(bins_of(bar).end), digits + 6, digits, totals[bar], count_width,
-                std::string(static_cast<std::size_t>(length), '#'));
+  for (std::size_t bar = 0; bar < totals.size(); ++bar) {
+    const double length = totals[bar] > 0 ? std::ceil(totals[bar] / tallest * longest_bar) : 0;
+    summary.say("{:>{}.{}g} to {:<{}.{}g} {:>{}} |{}", edges[bar], digits + 6, digits, edges[bar + 1], digits + 6,
+                digits, labels[bar], label_width, std::string(static_cast<std::size_t>(length), '#'));
   }
 }
 
@@ -54,26 +58,35 @@ void summarise(Summary& summary, const HistogramResult& result) {
               result.range.first, result.range.second, result.below, result.above, result.nan);
 }
 
-std::string plot_svg(const Counted& counted) {
-  return io::histogram_svg({"Histogram of " + counted.name(), "value", "count"},
+std::string plot_svg(const Counted& counted, const HistogramOptions& options, bool log_counts) {
+  return io::histogram_svg({"Histogram of " + counted.name(), "value", options.weights ? "weight" : "count"},
                            {.count = counted.bins,
-                            .edge = [&](Index edge) { return counted.binning().edge(edge); },
-                            .tallest = [&](Range bins) { return counted.tallest(bins); }});
+                            .edge = [&](Index edge) { return counted.edges()[edge]; },
+                            .tallest = [&](Range bins) { return counted.tallest(bins); },
+                            .log_edges = options.log,
+                            .log_heights = log_counts});
 }
 
 Task prepare(const Arguments& arguments) {
-  HistogramOptions options{arguments.output("output"), arguments.output("edges"), arguments.integer("bins")};
+  HistogramOptions options{.out = arguments.output("output"),
+                           .edges = arguments.output("edges"),
+                           .bins = arguments.integer("bins"),
+                           .weights = arguments.input("weights"),
+                           .log = arguments.has("log"),
+                           .bin_edges = arguments.input("bin-edges")};
   if (arguments.has("range")) {
     const std::vector<std::string>& limits = arguments.options.at("range");
     options.range = {parse_number("range", limits[0]), parse_number("range", limits[1])};
   }
   algorithms::check(options);
-  return [options, data = arguments.operand(0), path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
+  require_with(arguments.given("plot-log"), arguments.given("plot"));
+  return [options, data = arguments.operand(0), log_counts = arguments.has("plot-log"),
+          path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
     Document* plot = path ? job.document(*path, ".svg") : nullptr;
     const Counted counted = algorithms::histogram(job, data, options);
     summarise(summary, counted);
-    if (job.leads() && !options.out) draw(summary, counted);
-    if (job.leads() && plot) plot->text = plot_svg(counted);
+    if (job.leads() && !options.out) draw(summary, counted, static_cast<bool>(options.weights));
+    if (job.leads() && plot) plot->text = plot_svg(counted, options, log_counts);
   };
 }
 
@@ -81,13 +94,18 @@ Task prepare(const Arguments& arguments) {
 
 Command histogram_command() {
   return {.name = "histogram",
-          .purpose = "Count values in equal bins, exactly as numpy.histogram does",
+          .purpose = "Count values in bins, as numpy.histogram does, comparing them in float64",
           .operands = {"DATA"},
-          .options = {{"output", "FILE", "the counts, as int64; without it the summary draws them"},
+          .options = {{"output", "FILE",
+                       "the counts, as int64, or with weights float64; without it the summary draws them"},
                       {"edges", "FILE", "the bins' edges, as float64"},
                       {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"},
                       {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"},
-                      {"plot", "FILE.svg", "draw the histogram"}},
+                      {"log", "", "bins of equal ratio; by default from the least value above 0"},
+                      {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"},
+                      {"weights", "FILE", "a weight for each value; a bin is their exact sum, rounded once"},
+                      {"plot", "FILE.svg", "draw the histogram"},
+                      {"plot-log", "", "with a logarithmic axis for the counts"}},
           .example = "rankfold histogram samples.npy --bins 100 --range -4 4 -o counts.npy",
           .prepare = prepare};
 }

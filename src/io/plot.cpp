@@ -56,21 +56,29 @@ class Axis {
     step_ = power * (digit <= 1 ? 1 : digit <= 2 ? 2 : digit <= 5 ? 5 : 10);
   }
 
+  /// For positive values. Over less than two decades the ticks stay evenly spaced in value.
+  Axis& make_logarithmic() {
+    logarithmic_ = true;
+    const Wide decades = std::log10(high_ / low_);
+    if (decades > 2 - slack) decades_per_tick_ = std::ceil(decades / most_ticks);
+    return *this;
+  }
+
   Axis& widen_to_ticks() {
     low_ = std::floor(low_ / step_) * step_;
     high_ = std::ceil(high_ / step_) * step_;
     return *this;
   }
 
-  double share(Wide value) const { return static_cast<double>((value - low_) / (high_ - low_)); }
+  double share(Wide value) const {
+    if (logarithmic_) return static_cast<double>(std::log(value / low_) / std::log(high_ / low_));
+    return static_cast<double>((value - low_) / (high_ - low_));
+  }
 
   std::vector<Wide> ticks() const {
-    constexpr Wide slack = 1e-6;  // keeps a tick that rounding puts just outside
-    std::vector<Wide> values;
-    const Wide first = std::ceil(low_ / step_ - slack);
-    for (int i = 0; i <= 2 * most_ticks && first + i <= high_ / step_ + slack; ++i) {
-      values.push_back((first + i) * step_);
-    }
+    if (decades_per_tick_ == 0) return multiples(low_, high_, step_);
+    std::vector<Wide> values = multiples(std::log10(low_), std::log10(high_), decades_per_tick_);
+    for (Wide& value : values) value = std::pow(Wide{10}, value);
     return values;
   }
 
@@ -79,6 +87,7 @@ class Axis {
     const auto exponent = [](Wide x) { return static_cast<int>(std::floor(std::log10(x) + 1e-9)); };
     const int largest = exponent(std::max(std::abs(low_), std::abs(high_)));
     if (tick == 0) return "0";
+    if (decades_per_tick_ > 0) return fmt::format("{:g}", tick);
     if (largest >= -4 && largest < 8) {
       return fmt::format("{:.{}f}", tick, std::max(0, -exponent(step_)));
     }
@@ -92,6 +101,17 @@ class Axis {
   }
 
  private:
+  static constexpr Wide slack = 1e-6;  // keeps a tick that rounding puts just outside
+
+  static std::vector<Wide> multiples(Wide low, Wide high, Wide step) {
+    std::vector<Wide> values;
+    const Wide first = std::ceil(low / step - slack);
+    for (int i = 0; i <= 2 * most_ticks && first + i <= high / step + slack; ++i) values.push_back((first + i) * step);
+    return values;
+  }
+
+  bool logarithmic_ = false;
+  Wide decades_per_tick_ = 0;
   Wide low_;
   Wide high_;
   Wide step_;
@@ -190,11 +210,11 @@ std::size_t items_per_column(std::size_t items) {
 }
 
 /// Joins the least and the greatest value of each column, in the order in which they occur.
-std::string trace(const Chart& chart, std::span<const double> values, double x_step) {
+std::string trace(const Chart& chart, std::span<const double> values, double x_step, double x_first) {
   std::string outline;
   bool drawing = false;
   const auto draw_to = [&](std::size_t i) {
-    outline += chart.point(drawing ? 'L' : 'M', static_cast<Wide>(i) * x_step, values[i]);
+    outline += chart.point(drawing ? 'L' : 'M', x_first + static_cast<Wide>(i) * x_step, values[i]);
     if (!drawing) outline += "h0";  // a lone sample still shows, as a dot
     drawing = true;
   };
@@ -218,28 +238,52 @@ std::string trace(const Chart& chart, std::span<const double> values, double x_s
   return outline;
 }
 
+/// An axis for bars, and where they stand on it.
+struct Heights {
+  Wide base;
+  Axis axis;
+};
+
+Heights linear_heights(const std::vector<double>& heights) {
+  const auto [least, greatest] = std::ranges::minmax(heights);
+  const bool whole = std::ranges::all_of(heights, [](double height) { return height == std::floor(height); });
+  return {0, Axis(std::min(least, 0.0), std::max(greatest, whole ? 1.0 : 0.0), most_ticks - 1, whole ? 1 : 0)
+                 .widen_to_ticks()};
+}
+
+/// The base is below the lowest bar, so that a count of one shows.
+Heights logarithmic_heights(std::vector<double> heights) {
+  std::erase_if(heights, [](double height) { return height <= 0; });
+  if (heights.empty()) heights = {1};
+  const auto [least, greatest] = std::ranges::minmax(heights);
+  const Wide base = Wide{least} / 2;
+  return {base, Axis(base, std::max(base * 100, Wide{greatest} * 2), most_ticks - 1).make_logarithmic()};
+}
+
 }  // namespace
 
 std::string histogram_svg(const PlotLabels& labels, const Bins& bins) {
-  const Index tallest = std::max<Index>(bins.tallest({0, bins.count}), 1);
-  Chart chart(labels, horizontal_axis(bins.edge(0), bins.edge(bins.count)),
-              Axis(0, tallest, most_ticks - 1, 1).widen_to_ticks());
+  const auto stride = static_cast<Index>(items_per_column(bins.count));
+  const auto end_of = [&](Index first) { return std::min(first + stride, bins.count); };
+  std::vector<double> heights;
+  for (Index first = 0; first < bins.count; first += stride) heights.push_back(bins.tallest({first, end_of(first)}));
+  const auto [base, y] = bins.log_heights ? logarithmic_heights(heights) : linear_heights(heights);
+  Axis x = horizontal_axis(bins.edge(0), bins.edge(bins.count));
+  Chart chart(labels, bins.log_edges ? x.make_logarithmic() : x, y);
 
   std::string bars;
-  const auto stride = static_cast<Index>(items_per_column(bins.count));
   for (Index first = 0; first < bins.count; first += stride) {
-    const Index end = std::min(first + stride, bins.count);
-    const Index count = bins.tallest({first, end});
-    if (count == 0) continue;
-    bars += chart.point('M', bins.edge(first), 0) + chart.point('L', bins.edge(first), count) +
-            chart.point('L', bins.edge(end), count) + chart.point('L', bins.edge(end), 0);
+    const double height = heights[first / stride];
+    if (height == 0 || (bins.log_heights && height < 0)) continue;
+    bars += chart.point('M', bins.edge(first), base) + chart.point('L', bins.edge(first), height) +
+            chart.point('L', bins.edge(end_of(first)), height) + chart.point('L', bins.edge(end_of(first)), base);
   }
   // An outline parts wide bars, and keeps narrow or low ones from vanishing.
   chart.path(bars, colours[0], bins.count <= most_outlined_bars ? "#063a62" : colours[0]);
   return chart.finish();
 }
 
-std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, double x_step) {
+std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, double x_step, double x_first) {
   double low = std::numeric_limits<double>::infinity();
   double high = -low;
   std::size_t longest = 2;
@@ -252,16 +296,26 @@ std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, 
     }
   }
   if (low > high) low = high = 0;
-  Chart chart(labels, horizontal_axis(0, static_cast<Wide>(longest - 1) * x_step, x_step),
+  Chart chart(labels, horizontal_axis(x_first, x_first + static_cast<Wide>(longest - 1) * x_step, x_step),
               Axis(low, high, most_ticks - 1).widen_to_ticks());
 
   const std::size_t backdrops = series.size() > 1 ? 1 : 0;
   for (std::size_t i = 0; i < series.size(); ++i) {
     const char* colour = i < backdrops ? backdrop_colour : colours[(i - backdrops) % colours.size()];
-    chart.path(trace(chart, series[i].values, x_step), "none", colour, 1.2);
+    chart.path(trace(chart, series[i].values, x_step, x_first), "none", colour, 1.2);
     chart.add_to_legend(series[i].name, colour);
   }
   return chart.finish();
+}
+
+std::string stacked_svg(std::span<const std::string> charts) {
+  std::string svg =
+      fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}">)",
+                  page_width, charts.size() * page_height);
+  for (std::size_t i = 0; i < charts.size(); ++i) {
+    svg += fmt::format("\n<g transform=\"translate(0 {})\">\n{}</g>", i * page_height, charts[i]);
+  }
+  return svg + "\n</svg>\n";
 }
 
 }  // namespace rankfold::io

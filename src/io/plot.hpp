@@ -22,7 +22,11 @@ struct PlotLabels {
 struct Bins {
   Index count = 0;
   std::function<double(Index)> edge;
-  std::function<Index(Range bins)> tallest;
+  /// The height that is farthest from zero, which is finite.
+  std::function<double(Range bins)> tallest;
+  /// Logarithmic axes. The first needs positive edges, and the second shows only positive heights.
+  bool log_edges = false;
+  bool log_heights = false;
 };
 
 /// Where several bins share a pixel, the tallest shows.
@@ -33,8 +37,11 @@ struct Series {
   std::span<const double> values;
 };
 
-/// Sample i lies at x = i * x_step, and later series are drawn over earlier ones. A long series
+/// Sample i lies at x = x_first + i * x_step, and later series are drawn over earlier ones. A long series
 /// keeps its peaks; a value that is not finite leaves a gap.
-std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, double x_step = 1);
+std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, double x_step = 1, double x_first = 0);
+
+/// Charts one above another, on one page.
+std::string stacked_svg(std::span<const std::string> charts);
 
 }  // namespace rankfold::io

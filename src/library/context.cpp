@@ -8,6 +8,7 @@
 #include "algorithms/nearest.hpp"
 #include "algorithms/recur.hpp"
 #include "algorithms/score.hpp"
+#include "algorithms/stats.hpp"
 #include "pipeline/runner.hpp"
 #include "rankfold/rankfold.hpp"
 
@@ -73,6 +74,10 @@ DenoiseResult Context::denoise(const Input& signals, const DenoiseOptions& optio
 
 HistogramResult Context::histogram(const Input& data, const HistogramOptions& options) {
   return parts_->run<HistogramResult>("histogram", [&](Job& job) { return algorithms::histogram(job, data, options); });
+}
+
+StatsResult Context::stats(const Input& data, const StatsOptions& options) {
+  return parts_->run<StatsResult>("stats", [&](Job& job) { return algorithms::stats(job, data, options); });
 }
 
 DotResult Context::dot(const Input& a, const Input& b) {

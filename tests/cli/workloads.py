@@ -36,6 +36,8 @@ CLOUDS = {"a.npy": ((20_001, 3), "float32"), "b.npy": ((1501, 3), "float32")}
 WORKLOADS = {
     "generate": Workload("generate normal --shape 300001 -o out.npy", {}),
     "histogram": Workload("histogram a.npy -o out.npy --edges out-edges.txt", VECTORS),
+    "histogram weights": Workload("histogram a.npy --weights b.npy --log -o out.npy", VECTORS),
+    "stats": Workload("stats a.npy", VECTORS),
     "dot": Workload("dot a.npy b.npy", VECTORS),
     "add": Workload("add a.npy b.npy -o out.npy", VECTORS),
     "recur chains": Workload("recur --chains 3001 --steps 50 -o out.npy", {}),

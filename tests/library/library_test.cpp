@@ -117,13 +117,14 @@ TEST_P(Library, Denoise) {
   expect_same("clean");
 }
 
-TEST_P(Library, HistogramDotAndAdd) {
+TEST_P(Library, HistogramStatsDotAndAdd) {
   Context context = open_context();
   const View a = input("a", DType::float32, {10001});
   const View b = input("b", DType::int16, {10001});
   const HistogramResult counted =
       context.histogram(a, {.out = output("counts"), .edges = output("edges"), .bins = 9, .range = {{-1, 2}}});
   expect_key(program("histogram a.npy --bins 9 --range -1 2 -o counts.bin --edges edges.bin"), "below", counted.below);
+  expect_key(program("stats a.npy"), "variance", context.stats(a).variance);
   expect_key(program("dot a.npy b.npy"), "value", context.dot(a, b).value);
   expect_key(program("dot b.npy b.npy"), "value", '"' + context.dot(b, b).integer.value() + '"');
   EXPECT_EQ(context.add(a, b, {.out = output("sums")}).dtype, DType::float32);

@@ -97,6 +97,10 @@ CASES = {
     "denoise columns": denoise(values("float32", 203, 151), columns=True, keep_columns=[0, 9]),
     "histogram": Case("histogram", {"data": with_gaps(values("float32", 7001, 9))}, {"bins": 50}, COUNTS),
     "histogram bytes": Case("histogram", {"data": values("uint8", 100_003)}, {"range": (3, 200.5)}, COUNTS),
+    "histogram weights": Case(
+        "histogram", {"data": values("int16", 3001, 7)}, {"log": True}, COUNTS, {"weights": values("float32", 3001, 7)}
+    ),
+    "stats": Case("stats", {"data": with_gaps(values("float64", 7001, 3))}, {"quantiles": [0.9, 0.1]}, {}),
     "dot": Case("dot", {"a": values("float32", 30_001), "b": values("float64", 30_001)}, outputs={}),
     "dot integers": Case("dot", {"a": values("int64", 999, 7) << 50, "b": values("int32", 999, 7)}, outputs={}),
     "add": Case("add", {"a": values("int8", 1001, 3, 11), "b": values("float16", 1001, 3, 11)}, rows_of=("a", "b")),

@@ -14,7 +14,7 @@ from libraries import LIBRARIES, need, to_library, to_numpy
 import rankfold as rf
 
 POINTS, SURFACE = values("float32", 500, 3), values("float32", 300, 3)
-JOBS = ["score", "nearest", "denoise", "histogram", "dot", "add", "recur", "generate"]
+JOBS = ["score", "nearest", "denoise", "histogram", "stats", "dot", "add", "recur", "generate"]
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -35,6 +35,11 @@ def test_known_answers_and_how_results_unpack():
     counts, edges = rf.histogram(array.array("d", [1, 2, 2, 5]), bins=2)
     assert (counts.tolist(), edges.tolist()) == ([3, 1], [1, 3, 5])
     assert rf.histogram(b"aab").counts[97:99].tolist() == [2, 1]
+    assert rf.histogram([1, 2, 9], bin_edges=[0, 3, 9], weights=[0.5, 2, -1]).counts.tolist() == [2.5, -1]
+
+    found = rf.stats([2**62] * 3 + [0], quantiles=np.array([0.25]))
+    assert (found.sum, found.mean, found.quantiles) == (3 * 2**62, 3 * 2**60, [3 * 2**60])
+    assert np.isnan(rf.stats([np.nan]).mean) and rf.stats([1.5], quantiles=[]).quantiles == []
 
     vectors = np.array([[3, 4], [4, 3]], np.int8)
     np.testing.assert_allclose(rf.score(vectors, vectors), [[1, 0.96], [0.96, 1]], 1e-15)

@@ -7,6 +7,7 @@
 
 #include "core/buffer.hpp"
 #include "core/error.hpp"
+#include "kernels/order/extent.hpp"
 #include "support/devices.hpp"
 
 namespace rankfold::histogram {
@@ -106,9 +107,9 @@ TEST_P(Histogram, FindsTheFiniteExtent) {
         expected = std::pair(std::min(least, value), std::max(greatest, value));
       }
       const Buffer<std::byte> values(device(), sample.bytes);
-      Buffer<std::int64_t> keys(device(), empty_extent());
-      dispatch(device(), [&](const auto& on) { widen(on, values.data(), dtype, size, keys.data()); });
-      EXPECT_EQ(limits_of(keys.download()), expected) << name_of(dtype) << ", " << size << " values";
+      Buffer<std::int64_t> keys(device(), order::empty_extent());
+      dispatch(device(), [&](const auto& on) { order::widen(on, values.data(), dtype, size, keys.data()); });
+      EXPECT_EQ(order::limits_of(keys.download()), expected) << name_of(dtype) << ", " << size << " values";
     }
   }
 }

@@ -6,16 +6,19 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/dot/dot.hpp"
+#include "kernels/exact/operand.hpp"
 #include "kernels/exact/terms.hpp"
 
-namespace rankfold::dot {
+namespace rankfold::exact {
+
+/// The carried sum of some elements' products, on one CPU thread.
+Accumulator sum_of_products(Operand a, Operand b, Range elements);
 
 /// Calls `body(A{}, B{}, a, b)` with the operands, perhaps swapped, and two types of one size that hold their values.
 template <class Body>
 void with_working_types(Operand a, Operand b, Body&& body) {
   if (b.dtype == DType::uint64 || (b.dtype == DType::int64 && is_float(a.dtype))) std::swap(a, b);
-  const DType common = exact::promoted(a.dtype, b.dtype);
+  const DType common = promoted(a.dtype, b.dtype);
   if (common == DType::float64 && a.dtype == DType::int64) return body(std::int64_t{}, double{}, a, b);
   if (common == DType::float64 && a.dtype == DType::uint64) {
     return is_float(b.dtype) ? body(std::uint64_t{}, double{}, a, b) : body(std::uint64_t{}, std::int64_t{}, a, b);
@@ -42,8 +45,8 @@ class IntegerSum {
 
   template <class Limbs>
   RANKFOLD_HD void flush(Limbs& total) const {
-    exact::add_integer(total, low_);
-    exact::add_integer(total, high_, factor_bits);
+    add_integer(total, low_);
+    add_integer(total, high_, factor_bits);
   }
 
  private:
@@ -52,9 +55,9 @@ class IntegerSum {
 
   template <class Small, class Medium, class Large>
   using BySize = std::conditional_t<factor_bits <= 16, Small, std::conditional_t<factor_bits == 32, Medium, Large>>;
-  using Product = std::conditional_t<std::is_unsigned_v<B>, BySize<std::uint32_t, std::uint64_t, exact::Uint128>,
-                                     BySize<std::int32_t, std::int64_t, exact::Int128>>;
-  using Sum = std::conditional_t<factor_bits == 8, std::int32_t, BySize<std::int64_t, std::int64_t, exact::Int128>>;
+  using Product = std::conditional_t<std::is_unsigned_v<B>, BySize<std::uint32_t, std::uint64_t, Uint128>,
+                                     BySize<std::int32_t, std::int64_t, Int128>>;
+  using Sum = std::conditional_t<factor_bits == 8, std::int32_t, BySize<std::int64_t, std::int64_t, Int128>>;
 
   Sum low_ = 0;
   Sum high_ = 0;
@@ -87,8 +90,8 @@ struct FloatProduct {
   }
 };
 
-/// The type in which exact::add_product takes a factor of a FloatProduct.
+/// The type in which add_product takes a factor of a FloatProduct.
 template <class T>
 using Widest = std::conditional_t<std::is_integral_v<T>, T, double>;
 
-}  // namespace rankfold::dot
+}  // namespace rankfold::exact

@@ -1,0 +1,165 @@
+#include "kernels/order/selection.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "core/error.hpp"
+#include "kernels/order/extent.hpp"
+
+namespace rankfold::order {
+namespace {
+
+double value_of(DType dtype, Key key) {
+  const auto keying = Keying<Key>::of(dtype);
+  const Key negative = (key & keying.flipped) == 0 ? keying.flipped_if_negative : 0;
+  const Key bits = key ^ keying.flipped ^ negative;
+  return visit(dtype, [&]<class T>(T value) {
+    std::memcpy(&value, &bits, sizeof(T));
+    return static_cast<double>(value);
+  });
+}
+
+/// Where a quantile lies among `count` ascending values: `beyond` of the way from one to the next.
+struct Place {
+  Index below;
+  Index above;
+  double beyond;
+
+  Place(double share, Index count) {
+    const double position = static_cast<double>(count - 1) * share;
+    below = std::min(static_cast<Index>(position), count - 1);
+    beyond = position - std::floor(position);
+    above = beyond == 0 ? below : std::min(below + 1, count - 1);
+  }
+
+  /// From the nearer end, as NumPy does.
+  double between(double low, double high) const {
+    if (std::isinf(high - low)) return 2 * between(low / 2, high / 2);
+    return beyond < 0.5 ? low + (high - low) * beyond : high - (high - low) * (1 - beyond);
+  }
+};
+
+}  // namespace
+
+Key key_of(float value) { return Keying<Key>::of(DType::float32).key_of(bits_as<std::uint32_t>(value)); }
+Key key_of(double value) { return Keying<Key>::of(DType::float64).key_of(bits_as<std::uint64_t>(value)); }
+
+Interval finite_keys(DType dtype) {
+  const Key all = Keying<Key>::of(dtype).kept;
+  if (!is_float(dtype)) return {0, all};
+  const int fraction_bits = dtype == DType::float16 ? 10 : dtype == DType::float32 ? 23 : 52;
+  const Key not_finite = Key{1} << fraction_bits;
+  return {not_finite, all - not_finite};
+}
+
+Selection::Selection(const Device& device, DType dtype, const std::vector<Interval>& lists, Ranks ranks,
+                     Index most_bins)
+    : device_(device), dtype_(dtype), ranks_(std::move(ranks)), most_bins_(most_bins), lists_(lists.size()) {
+  std::vector<std::vector<Interval>> intervals;
+  intervals.reserve(lists.size());
+  for (const Interval keys : lists) intervals.push_back({keys});
+  begin_round(intervals);
+}
+
+void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals) {
+  per_list_ = 0;
+  for (const auto& own : intervals) per_list_ = std::max(per_list_, static_cast<int>(own.size()));
+  if (finished()) return;
+  const auto fitting = static_cast<Key>(std::min<Index>(table_size, most_bins_ / std::ssize(intervals)) / per_list_);
+  bin_bits_ = std::max(static_cast<int>(std::bit_width(fitting)) - 1, least_bin_bits);
+  std::vector<Interval> padded;
+  for (const auto& own : intervals) {
+    padded.insert(padded.end(), own.begin(), own.end());
+    padded.resize(padded.size() + per_list_ - own.size(), own.empty() ? Interval{} : own.back());
+  }
+  // Later rounds mostly fit the same memory, and asking a GPU for more takes as long as a round does.
+  const auto renew = [&]<class T>(Buffer<T>& buffer, std::vector<T> values, std::size_t at_least) {
+    values.resize(std::max({values.size(), at_least, static_cast<std::size_t>(buffer.size())}));
+    if (buffer.size() < std::ssize(values)) buffer = Buffer<T>(device_, std::ssize(values));
+    device_.upload(buffer.data(), values.data(), buffer.bytes());
+  };
+  renew(intervals_, padded, most_intervals);
+  if (size_of(dtype_) == 8) renew(extremes_, std::vector(2 * padded.size(), no_key), 2 * most_intervals);
+  const Index bins = std::ssize(padded) << bin_bits_;
+  if (counts_.size() < bins) counts_ = Buffer<std::int64_t>(device_, bins);
+  device_.set_bytes(counts_.data(), 0, counts_.bytes());
+}
+
+void Selection::add(const Lists& lists) {
+  const Census census{intervals_.data(), per_list_, bin_bits_, counts_.data(), extremes_.data()};
+  dispatch(device_, [&](const auto& on) { order::count(on, lists, census); });
+}
+
+void Selection::narrow() {
+  std::vector<std::int64_t> through = counts_.download();
+  const std::vector<std::int64_t> extremes = extremes_.download();
+  const std::vector<Interval> whole = counted_ ? std::vector<Interval>{} : intervals_.download();
+  const Index bins = Index{1} << bin_bits_;
+  const auto bins_of = [&](Index part) { return std::span(through).subspan(part * bins, bins); };
+  for (Index part = 0; part < std::ssize(lists_) * per_list_; ++part) {
+    std::partial_sum(bins_of(part).begin(), bins_of(part).end(), bins_of(part).begin());
+  }
+
+  std::vector<std::vector<Interval>> next(lists_.size());
+  for (Index number = 0; number < std::ssize(lists_); ++number) {
+    List& list = lists_[number];
+    if (!counted_ && (list.count = bins_of(number).back()) > 0) {
+      for (const Index rank : ranks_(list.count)) list.targets.push_back({whole[number], rank});
+    }
+    for (Target& target : list.targets) {
+      if (target.found()) continue;
+      const Index part = number * per_list_ + target.part;
+      const auto counts = bins_of(part);
+      const Index bin = std::ranges::upper_bound(counts, target.rank) - counts.begin();
+      if (bin == bins) throw RunError("the values changed between two passes over them");
+      if (bin > 0) target.rank -= counts[bin - 1];
+      const int shift = target.keys.shift_for(bin_bits_);
+      const Key first = target.keys.first + (static_cast<Key>(bin) << shift);
+      target.keys = {first, first + std::min(target.keys.last - first, (Key{1} << shift) - 1)};
+      if (!extremes.empty()) {
+        target.keys = {std::max(first, from_extreme(extremes[2 * part])),
+                       std::min(target.keys.last, ~from_extreme(extremes[2 * part + 1]))};
+      }
+      if (!target.found()) next[number].push_back(target.keys);
+    }
+    std::vector<Interval>& own = next[number];
+    std::ranges::sort(own, {}, &Interval::first);
+    own.erase(std::unique(own.begin(), own.end()), own.end());
+    for (Target& target : list.targets) {
+      target.part = std::ranges::lower_bound(own, target.keys.first, {}, &Interval::first) - own.begin();
+    }
+  }
+  counted_ = true;
+  begin_round(next);
+}
+
+std::vector<double> Selection::values(Index list) const {
+  std::vector<double> values;
+  values.reserve(lists_[list].targets.size());
+  for (const Target& target : lists_[list].targets) values.push_back(value_of(dtype_, target.keys.first));
+  return values;
+}
+
+Selection select_quantiles(const Device& device, DType dtype, const std::vector<double>& shares) {
+  return {device, dtype, {finite_keys(dtype)}, [shares](Index count) {
+            std::vector<Index> ranks;
+            for (const double share : shares) {
+              const Place place(share, count);
+              ranks.insert(ranks.end(), {place.below, place.above});
+            }
+            return ranks;
+          }};
+}
+
+std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares) {
+  const std::vector<double> values = selection.values();
+  std::vector<double> quantiles(shares.size(), quiet_nan<double>());
+  for (std::size_t i = 0; i < values.size() / 2; ++i) {
+    quantiles[i] = Place(shares[i], selection.count()).between(values[2 * i], values[2 * i + 1]) + 0.0;
+  }
+  return quantiles;
+}
+
+}  // namespace rankfold::order

@@ -1,0 +1,79 @@
+#pragma once
+
+// Exact order statistics with no sort. Each round counts keys in bins, and narrows every wanted rank to its bin. That
+// takes one round for 8-bit values, two for 16, three for 32, and mostly four for 64.
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "kernels/order/census.hpp"
+
+namespace rankfold::order {
+
+/// The keys of a type's finite values.
+Interval finite_keys(DType dtype);
+Key key_of(float value);
+Key key_of(double value);
+
+///     while (!selection.finished()) { selection.add(tile)...; merge counts() and extremes(); selection.narrow(); }
+class Selection {
+ public:
+  /// The ranks that are wanted, from 0, of a list with `count` values, which is not 0.
+  using Ranks = std::function<std::vector<Index>(Index count)>;
+
+  /// Only the keys in each list's interval count. A round has at most `most_bins`, where it can.
+  Selection(const Device& device, DType dtype, const std::vector<Interval>& lists, Ranks ranks,
+            Index most_bins = table_size);
+
+  bool finished() const { return per_list_ == 0; }
+  /// Counts some more values of every list. A round must see each value once.
+  void add(const Lists& lists);
+  /// The round's state, as in Census.
+  Buffer<std::int64_t>& counts() { return counts_; }
+  Buffer<std::int64_t>& extremes() { return extremes_; }
+  /// Ends a round.
+  void narrow();
+
+  /// How many values of a list count.
+  Index count(Index list = 0) const { return lists_[list].count; }
+  /// Once finished: the values at the list's ranks, as float64.
+  std::vector<double> values(Index list = 0) const;
+
+ private:
+  /// A wanted value has `rank` before it among `keys`, which are number `part` of the round.
+  struct Target {
+    Interval keys;
+    Index rank = 0;
+    Index part = 0;
+
+    bool found() const { return keys.first == keys.last; }
+  };
+
+  struct List {
+    Index count = 0;
+    std::vector<Target> targets;
+  };
+
+  void begin_round(const std::vector<std::vector<Interval>>& intervals);
+
+  const Device& device_;
+  DType dtype_;
+  Ranks ranks_;
+  Index most_bins_;
+  std::vector<List> lists_;
+  bool counted_ = false;
+  int per_list_ = 0;
+  int bin_bits_ = 0;
+  Buffer<Interval> intervals_;
+  Buffer<std::int64_t> counts_;
+  Buffer<std::int64_t> extremes_;
+};
+
+/// A selection of what NumPy's default quantiles need, among a type's finite values. Each share is from 0 to 1.
+Selection select_quantiles(const Device& device, DType dtype, const std::vector<double>& shares);
+/// Those quantiles, once it has finished. They are NaN if no value was finite.
+std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares);
+
+}  // namespace rankfold::order

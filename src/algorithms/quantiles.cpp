@@ -1,0 +1,40 @@
+#include "algorithms/quantiles.hpp"
+
+namespace rankfold::algorithms {
+
+void check_quantiles(const std::vector<double>& shares) {
+  for (const double share : shares) {
+    if (share >= 0 && share <= 1) continue;
+    throw InputError("{}: {} is not from 0 to 1; the median is 0.5", mention("quantiles"), share);
+  }
+}
+
+void select(order::Selection& selection, const CountingPass& pass) {
+  while (!selection.finished()) {
+    std::vector<Fold> folds{{selection.counts(), comm::Reduction::sum}};
+    if (selection.extremes().size() > 0) folds.emplace_back(selection.extremes(), comm::Reduction::min);
+    pass(selection, folds);
+    selection.narrow();
+  }
+}
+
+std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass) {
+  if (shares.empty()) return {};
+  order::Selection selection = order::select_quantiles(job.device(), dtype, shares);
+  select(selection, pass);
+  return order::quantiles_of(selection, shares);
+}
+
+std::vector<double> quantiles(Job& job, const io::Source& values, const std::vector<double>& shares) {
+  return quantiles(job, values.dtype(), shares, [&](order::Selection& selection, const std::vector<Fold>& folds) {
+    job.run({.name = "finding quantiles",
+             .rows = values.size(),
+             .inputs = {{&values, by_rows(1)}},
+             .folds = folds,
+             .compute = [&](const Tile& tile) {
+               selection.add({tile.input(0), values.dtype(), tile.rows.size()});
+             }});
+  });
+}
+
+}  // namespace rankfold::algorithms

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "pipeline/job.hpp"
+#include "rankfold/jobs.hpp"
+
+namespace rankfold::algorithms {
+
+StatsResult stats(Job& job, const Input& input, const StatsOptions& options);
+
+}  // namespace rankfold::algorithms

@@ -1,0 +1,54 @@
+#include "algorithms/stats.hpp"
+
+#include "algorithms/quantiles.hpp"
+#include "commands/command.hpp"
+
+namespace rankfold::commands {
+namespace {
+
+void summarise(Summary& summary, const StatsOptions& options, const StatsResult& result) {
+  const auto report = [&](const char* key, const auto& value) {
+    summary.set(key, value);
+    summary.say("{:<15}{}", key, value);
+  };
+  report("count", result.count);
+  report("nan", result.nan);
+  report("infinite", result.infinite);
+  report("min", result.min);
+  report("max", result.max);
+  result.integer_sum ? report("sum", *result.integer_sum) : report("sum", result.sum);
+  report("mean", result.mean);
+  report("variance", result.variance);
+  report("std", result.std);
+  summary.set("quantiles", result.quantiles);
+  for (std::size_t i = 0; i < result.quantiles.size(); ++i) {
+    summary.say("quantile {:<5} {}", options.quantiles[i], result.quantiles[i]);
+  }
+}
+
+Task prepare(const Arguments& arguments) {
+  StatsOptions options;
+  if (arguments.has("quantiles")) options.quantiles.clear();
+  if (arguments.has("quantiles") && arguments.text("quantiles") != "none") {
+    for (const std::string& share : split_at_commas(arguments.text("quantiles"))) {
+      options.quantiles.push_back(parse_number("quantiles", share));
+    }
+  }
+  algorithms::check_quantiles(options.quantiles);
+  return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
+    summarise(summary, options, algorithms::stats(job, data, options));
+  };
+}
+
+}  // namespace
+
+Command stats_command() {
+  return {.name = "stats",
+          .purpose = "The exact mean, variance and quantiles of an array",
+          .operands = {"DATA"},
+          .options = {{"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}},
+          .example = "rankfold stats samples.npy --quantiles 0.05,0.5,0.95",
+          .prepare = prepare};
+}
+
+}  // namespace rankfold::commands
