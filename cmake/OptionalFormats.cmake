@@ -7,11 +7,11 @@ set(with_laszip OFF)
 set(with_lzf OFF)
 add_library(rankfold_optional_formats INTERFACE)
 
-# The LAZ decoder and the Parquet module are linked on their own, and are no part of the layer whose folder they share.
-set(laz_decoder_source "${PROJECT_SOURCE_DIR}/src/io/points/laz_decoder_main.cpp")
+# The LAZ helper and the Parquet module are linked on their own, and are no part of the layer whose folder they share.
+set(laz_helper_source "${PROJECT_SOURCE_DIR}/src/io/points/laz_helper_main.cpp")
 set(parquet_module_source "${PROJECT_SOURCE_DIR}/src/io/arrays/parquet_module.cpp")
 get_target_property(io_sources rankfold_io SOURCES)
-list(REMOVE_ITEM io_sources "${laz_decoder_source}" "${parquet_module_source}")
+list(REMOVE_ITEM io_sources "${laz_helper_source}" "${parquet_module_source}")
 set_target_properties(rankfold_io PROPERTIES SOURCES "${io_sources}")
 
 if(RANKFOLD_OPTIONAL_FORMATS)
@@ -71,21 +71,21 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   find_library(LASZIP_LIBRARY laszip HINTS ${LASzip_ROOT} ENV LASzip_ROOT PATH_SUFFIXES lib)
   if(LASZIP_INCLUDE_DIR AND LASZIP_LIBRARY)
     set(with_laszip ON)
-    add_executable(rankfold_laz_decoder "${laz_decoder_source}")
-    target_include_directories(rankfold_laz_decoder PRIVATE $<TARGET_PROPERTY:rankfold_io,INCLUDE_DIRECTORIES>)
-    target_compile_definitions(rankfold_laz_decoder PRIVATE RANKFOLD_LASZIP_LIBRARY="${LASZIP_LIBRARY}")
+    add_executable(rankfold_laz_helper "${laz_helper_source}")
+    target_include_directories(rankfold_laz_helper PRIVATE $<TARGET_PROPERTY:rankfold_io,INCLUDE_DIRECTORIES>)
+    target_compile_definitions(rankfold_laz_helper PRIVATE RANKFOLD_LASZIP_LIBRARY="${LASZIP_LIBRARY}")
     # LASzip's folder comes last, since it may be a whole conda environment's. Sanitizers would take over its crashes.
-    target_compile_options(rankfold_laz_decoder PRIVATE "-idirafter${LASZIP_INCLUDE_DIR}" -fno-sanitize=all)
-    target_link_options(rankfold_laz_decoder PRIVATE -fno-sanitize=all -s LINKER:--as-needed)
-    target_link_libraries(rankfold_laz_decoder PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    target_compile_options(rankfold_laz_helper PRIVATE "-idirafter${LASZIP_INCLUDE_DIR}" -fno-sanitize=all)
+    target_link_options(rankfold_laz_helper PRIVATE -fno-sanitize=all -s LINKER:--as-needed)
+    target_link_libraries(rankfold_laz_helper PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
     # laz.cpp embeds the executable. The generator expression keeps its path the same in every configuration.
-    set_target_properties(rankfold_laz_decoder PROPERTIES
+    set_target_properties(rankfold_laz_helper PROPERTIES
                           RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/embedded>")
-    set(laz_decoder "${PROJECT_BINARY_DIR}/embedded/rankfold_laz_decoder")
-    set_source_files_properties(src/io/points/laz.cpp PROPERTIES OBJECT_DEPENDS "${laz_decoder}"
-                                COMPILE_DEFINITIONS RANKFOLD_LAZ_DECODER="${laz_decoder}")
-    add_dependencies(rankfold_io rankfold_laz_decoder)
+    set(laz_helper "${PROJECT_BINARY_DIR}/embedded/rankfold_laz_helper")
+    set_source_files_properties(src/io/points/laz.cpp PROPERTIES OBJECT_DEPENDS "${laz_helper}"
+                                COMPILE_DEFINITIONS RANKFOLD_LAZ_HELPER="${laz_helper}")
+    add_dependencies(rankfold_io rankfold_laz_helper)
   endif()
 endif()
 

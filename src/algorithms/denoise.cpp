@@ -142,7 +142,7 @@ Denoised::Example denoise_again(Job& job, const Signals& signals, const denoise:
 Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
                  const std::optional<ExampleRequest>& example) {
   const DenoisePlan plan(options);
-  const auto stored = job.operand(input, "signals");
+  const auto stored = job.operand(input, "signals", {.kept_columns = options.keep_columns});
   const Signals signals = arrange(job, options, stored);
   for (const std::string& notice : plan.notices()) job.notice(notice);
   Denoised result;
@@ -152,7 +152,8 @@ Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
                                               .dtype = denoise::working_type(stored->dtype()),
                                               .shape = stored->shape(),
                                               .rows_of = stored.get(),
-                                              .transposed = options.columns});
+                                              .transposed = options.columns,
+                                              .likeness = io::Likeness::quantity});
 
   result.signals = signals.samples == 0 ? 0 : signals.rows - std::ssize(signals.kept);
   result.samples = signals.samples;

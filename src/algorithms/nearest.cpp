@@ -104,7 +104,7 @@ double z_scale_for(const TreeOptions& shaping, DType dtype) {
 NearestOutputs declare_outputs(Job& job, const NearestOptions& options, const io::Source& queries, DType dtype) {
   const Index count = queries.row_count();
   NearestOutputs outputs;
-  if (has_extension(std::get_if<std::string>(&options.out.destination), {".ply"})) {
+  if (const auto* name = std::get_if<std::string>(&options.out.destination); name && io::holds_points(*name)) {
     const std::vector<std::string> names{"x", "y", "z", "distance", "dz"};
     outputs.table = job.output(options.out, {"out", dtype, {count, std::ssize(names)}, &queries, names});
   } else {

@@ -1,6 +1,7 @@
 #include "io/file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@ namespace {
 
 // A claim locks one byte far past any data, so that it leaves the locks on ranges alone.
 constexpr Range claimed_byte{Index{1} << 62, (Index{1} << 62) + 1};
+constexpr Index copy_bytes = mebibyte;
 // The statfs types of Lustre, GPFS and CephFS.
 constexpr std::array<std::uint32_t, 3> coherent_file_systems{0x0bd00bd0, 0x47504653, 0x00c36400};
 
@@ -127,6 +129,16 @@ File File::temporary(const std::string& owner) {
   return {descriptor, name};
 }
 
+File File::in_memory(const char* title, std::string_view contents) {
+  constexpr unsigned may_run = 0x10;  // MFD_EXEC, which Linux may ask for from 6.3, and refuses before
+  int descriptor = memfd_create(title, MFD_CLOEXEC | may_run);
+  if (descriptor < 0 && errno == EINVAL) descriptor = memfd_create(title, MFD_CLOEXEC);
+  if (descriptor < 0) throw RunError("{}: cannot make a file in memory: {}", title, std::strerror(errno));
+  File file(descriptor, title);
+  file.write(0, contents);
+  return file;
+}
+
 File File::open_existing(const std::string& path, const std::string& name) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (descriptor < 0) throw RunError("{}: cannot open {}: {}", name, path, std::strerror(errno));
@@ -146,13 +158,14 @@ FileState FileState::of(const std::filesystem::path& path) {
 
 FileState File::state() const { return state_in(status_of(descriptor_, name_)); }
 
-Index File::inode() const { return static_cast<Index>(status_of(descriptor_, name_).st_ino); }
+FileIdentity File::identity() const {
+  const struct stat status = status_of(descriptor_, name_);
+  return {status.st_dev, status.st_ino};
+}
 
-bool File::is_at(const char* path) const noexcept {
-  struct stat opened {};
+bool FileIdentity::is_at(const char* path) const noexcept {
   struct stat named {};
-  return fstat(descriptor_, &opened) == 0 && stat(path, &named) == 0 && opened.st_dev == named.st_dev &&
-         opened.st_ino == named.st_ino;
+  return stat(path, &named) == 0 && device == named.st_dev && inode == named.st_ino;
 }
 
 bool File::claim() const {
@@ -200,6 +213,14 @@ void File::write_under_lock(Index offset, const void* source, Index bytes) const
   write(offset, source, bytes);  // a lock that a failure leaves goes with the file, and no other rank wants the range
   if (!locked) return flush();
   if (set_lock(descriptor_, F_OFD_SETLK, F_UNLCK, range) != 0) fail_writing(name_);
+}
+
+void File::copy(Index offset, const File& other, Range bytes) const {
+  for (Index done = 0; done < bytes.size(); done += copy_bytes) {
+    std::string piece(std::min(copy_bytes, bytes.size() - done), '\0');
+    other.read(bytes.begin + done, piece.data(), std::ssize(piece));
+    write(offset + done, piece);
+  }
 }
 
 void File::truncate(Index bytes) const {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <compare>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -18,7 +19,16 @@ struct FileState {
   Index changed_nanoseconds = 0;
 
   static FileState of(const std::filesystem::path& path);
-  bool operator==(const FileState&) const = default;
+  auto operator<=>(const FileState&) const = default;
+};
+
+/// Which file it is, whatever its name.
+struct FileIdentity {
+  dev_t device = 0;
+  ino_t inode = 0;
+
+  /// A signal handler may call it.
+  bool is_at(const char* path) const noexcept;
 };
 
 /// An open regular file. Reads and writes name their offset, so threads may share it.
@@ -32,6 +42,8 @@ class File {
   static std::optional<File> create_claimed(const std::string& path, const std::string& name, mode_t permissions);
   /// A file in TMPDIR with no name, so that it goes when the process does. It is for a copy of `owner`.
   static File temporary(const std::string& owner);
+  /// A file in memory, which /proc/self/fd can name, and which may be run.
+  static File in_memory(const char* title, std::string_view contents);
   /// An existing file, to read and write. Errors call it `name`.
   static File open_existing(const std::string& path, const std::string& name);
 
@@ -45,9 +57,9 @@ class File {
   int descriptor() const { return descriptor_; }
   Index size() const { return state().size; }
   FileState state() const;
-  Index inode() const;
-  /// Whether `path` still names this file. A signal handler may call it.
-  bool is_at(const char* path) const noexcept;
+  FileIdentity identity() const;
+  /// Whether `path` still names this file.
+  bool is_at(const char* path) const { return identity().is_at(path); }
 
   /// Marks the file as a live run's until it is closed, however the process ends. Returns false if another has done
   /// so. Where the file system has no locks, it always succeeds.
@@ -65,6 +77,8 @@ class File {
   void write(Index offset, std::string_view text) const { write(offset, text.data(), std::ssize(text)); }
   /// Locking the range makes NFS send just those bytes, and at once.
   void write_under_lock(Index offset, const void* source, Index bytes) const;
+  /// Copies some `bytes` of another file to `offset`.
+  void copy(Index offset, const File& other, Range bytes) const;
   void truncate(Index bytes) const;
   /// Sets the size, and claims the disk space now where the file system can.
   void reserve(Index bytes) const;

@@ -29,8 +29,7 @@ struct Layout {
 };
 
 Layout common_layout(const Members& members, const ReadOptions& options) {
-  const auto filled = std::ranges::find_if_not(members, is_empty);
-  const Member& model = filled == members.end() ? members.front() : *filled;
+  const Member& model = model_of(members);
   const auto row_shape = [](const Member& member) {
     return Shape(member.shape.begin() + !member.shape.empty(), member.shape.end());
   };
@@ -68,10 +67,11 @@ void widen_to_float(DType stored, std::byte* values, Index count) {
 
 class FileSet final : public Source {
  public:
-  FileSet(const std::string& name, const Layout& layout, std::shared_ptr<const Members> members, ReadOptions options)
-      : Source(name, layout.dtype, layout.shape), members_(std::move(members)), options_(std::move(options)) {
+  FileSet(const std::string& name, const Layout& layout, const std::shared_ptr<const SourceFiles>& files)
+      : Source(name, layout.dtype, layout.shape), members_(files->members), options_(files->options) {
+    set_files(files);
     Index rows = 0;
-    for (const Member& member : *members_) ends_.push_back(elements_of({0, rows += member.row_count()}).end);
+    for (const Member& member : members_) ends_.push_back(elements_of({0, rows += member.row_count()}).end);
   }
 
   void read(Range elements, std::byte* destination) const override {
@@ -101,8 +101,8 @@ class FileSet final : public Source {
 
   std::string coordinate_system() const override {
     const auto declaring =
-        std::ranges::find_if(*members_, [](const Member& member) { return !member.coordinate_system.empty(); });
-    return declaring == members_->end() ? "" : declaring->coordinate_system;
+        std::ranges::find_if(members_, [](const Member& member) { return !member.coordinate_system.empty(); });
+    return declaring == members_.end() ? "" : declaring->coordinate_system;
   }
 
   /// What is said of many files alike is said once, of the first.
@@ -110,12 +110,12 @@ class FileSet final : public Source {
     std::vector<std::string> said, patterns;
     const std::string system = coordinate_system();
     const auto odd = std::ranges::find_if(
-        *members_, [&](const Member& member) { return systems_differ(system, member.coordinate_system); });
-    if (odd != members_->end()) {
+        members_, [&](const Member& member) { return systems_differ(system, member.coordinate_system); });
+    if (odd != members_.end()) {
       said.push_back(fmt::format("{}: is in {}, and an earlier file of {} in {}; nothing is converted", odd->path,
                                  odd->coordinate_system, name(), system));
     }
-    for (const Member& member : *members_) {
+    for (const Member& member : members_) {
       for (const std::string& notice : member.notices) {
         std::string pattern = notice;
         for (std::size_t at = 0; (at = pattern.find(member.path, at)) != std::string::npos;)
@@ -138,7 +138,7 @@ class FileSet final : public Source {
     if (kept != open_.end()) {
       open_.splice(open_.begin(), open_, kept);
     } else {
-      open_.emplace_front(file, std::async(std::launch::deferred, [this, file] { return reopen((*members_)[file]); }));
+      open_.emplace_front(file, std::async(std::launch::deferred, [this, file] { return reopen(members_[file]); }));
     }
     const Opening opening = open_.front().second;
     std::list<std::pair<std::size_t, Opening>> closing;
@@ -154,8 +154,8 @@ class FileSet final : public Source {
     return source;
   }
 
-  std::shared_ptr<const Members> members_;
-  ReadOptions options_;
+  const Members& members_;
+  const ReadOptions& options_;
   /// The element after each file's last.
   std::vector<Index> ends_;
   mutable std::mutex mutex_;
@@ -168,17 +168,31 @@ class FileSet final : public Source {
 Member Member::survey(const std::string& path, const ReadOptions& options) {
   const FileState state = FileState::of(path);
   if (state.size == 0 && !options.raw_dtype && holds_text_table(path)) return {path, state, DType::float64, {0}};
-  const std::unique_ptr<Source> source = open_one(path, options);
-  return {path, state, source->dtype(), source->shape(), source->coordinate_system(), source->notices()};
+  return of(path, state, *open_one(path, options));
+}
+
+Member Member::of(const std::string& path, const FileState& state, const Source& source) {
+  return {
+      path, state, source.dtype(), source.shape(), source.coordinate_system(), source.notices(), source.has_words()};
+}
+
+const Member& model_of(std::span<const Member> members) {
+  const auto filled = std::ranges::find_if_not(members, is_empty);
+  return filled == members.end() ? members.front() : *filled;
+}
+
+Index row_count_of(std::span<const Member> members) {
+  Index rows = 0;
+  for (const Member& member : members) rows += member.row_count();
+  return rows;
 }
 
 void Member::require_unchanged() const {
   if (FileState::of(path) != state) reject_changed_file(path);
 }
 
-std::unique_ptr<Source> joined(const std::string& name, std::shared_ptr<const Members> members, ReadOptions options) {
-  const Layout layout = common_layout(*members, options);
-  return std::make_unique<FileSet>(name, layout, std::move(members), std::move(options));
+std::unique_ptr<Source> joined(const std::string& name, const std::shared_ptr<const SourceFiles>& files) {
+  return std::make_unique<FileSet>(name, common_layout(files->members, files->options), files);
 }
 
 }  // namespace rankfold::io

@@ -1,132 +1,133 @@
 #include "io/file_sink.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <map>
 
 #include "core/error.hpp"
-#include "core/parallel.hpp"
-#include "io/arrays/raw.hpp"
-#include "io/arrays/transposed.hpp"
 
 namespace rankfold::io {
 namespace {
 
-constexpr Index copy_bytes = 2 * mebibyte;
-constexpr int most_copy_threads = 8;
+constexpr std::string_view stem_mark = "{stem}";
 
-const char* staging_suffix(bool resumable) { return resumable ? "resumable" : "partial"; }
-
-Shape shape_as_written(const OutputSpec& spec) {
-  return spec.transposed ? Shape(spec.shape.rbegin(), spec.shape.rend()) : spec.shape;
-}
-
-void write_packed(const Source& array, const File& file, Index offset, int threads) {
-  const Index width = size_of(array.dtype());
-  parallel_for(std::min(threads, most_copy_threads), array.size(), copy_bytes / width, [&](Range elements, int) {
-    std::vector<std::byte> piece(elements.size() * width);
-    array.read(elements, piece.data());
-    file.write(offset + elements.begin * width, piece.data(), std::ssize(piece));
-  });
+std::string with_stem(std::string text, const std::string& stem) {
+  for (std::size_t at = 0; (at = text.find(stem_mark, at)) != std::string::npos; at += stem.size()) {
+    text.replace(at, stem_mark.size(), stem);
+  }
+  return text;
 }
 
 }  // namespace
 
-FileSink::FileSink(const OutputSpec& spec, Sharing sharing)
-    : Sink(spec.path, spec.dtype, shape_as_written(spec)),
-      transposed_(spec.transposed),
-      format_(output_format(spec)),
-      sharing_(sharing),
-      destination_(destination_of(spec.path)) {}
+bool names_each_file(const std::string& name) { return name.find(stem_mark) != std::string::npos; }
 
-std::filesystem::path FileSink::staged_path() const {
-  return StagedFile::path_for(destination_, staging_suffix(sharing_.resumable));
-}
-
-Index FileSink::end_of_data() const { return std::ssize(format_.header) + size() * size_of(dtype()); }
-
-void FileSink::write_token() const { staged_->file().write(end_of_data(), &token_, sizeof(token_)); }
-
-void FileSink::take_charge(File file) {
-  locks_ranges_ = sharing_.spans_hosts && !file.is_coherent_across_hosts();
-  staged_.emplace(std::move(file), staged_path());
-}
-
-void FileSink::create(Index token) {
-  token_ = token;
-  if (staged_) staged_->set_kept(false);
-  staged_.reset();
-  take_charge(StagedFile::create(destination_, staging_suffix(sharing_.resumable), name()));
-  // Of a run with a checkpoint and one without, each has claimed its own file before it looks at the other's.
-  if (File::is_claimed(StagedFile::path_for(destination_, staging_suffix(!sharing_.resumable)))) {
-    reject_busy_output(name());
+std::vector<OutputSpec> outputs_named(const std::string& name, OutputSpec whole) {
+  whole.path = output_file_of(name);
+  whole.part = name.substr(std::min(whole.path.size() + 1, name.size()));
+  if (!names_each_file(name)) return {whole};
+  if (whole.members.empty()) {
+    throw InputError("{}: {} is for an output with a row for each row of an input's files, which this is not", name,
+                     stem_mark);
   }
-  const File& file = staged_->file();
-  file.reserve(end_of_data() + Index{sizeof(token)});
-  file.write(0, format_.header);
-  write_token();
-  if (sharing_.resumable || sharing_.spans_hosts) file.sync();
+  const bool is_split = whole.members.size() > 1;
+  if (is_split && (whole.shape.empty() || whole.shape[0] != row_count_of(whole.members))) {
+    throw InputError("{}: {} needs a row for each of the input's {} rows, and this output has shape {}", name,
+                     stem_mark, row_count_of(whole.members), to_string(whole.shape));
+  }
+  std::vector<OutputSpec> specs;
+  specs.reserve(whole.members.size());
+  std::map<std::string, const Member*> owners;
+  for (const Member& member : whole.members) {
+    const std::string stem = std::filesystem::path(member.path).stem();
+    if (const auto [owner, is_new] = owners.emplace(stem, &member); !is_new) {
+      throw InputError("{}: {} and {} have the same stem, and would have the same output; rename one", name,
+                       owner->second->path, member.path);
+    }
+    OutputSpec& spec = specs.emplace_back(whole);
+    spec.path = with_stem(whole.path, stem);
+    spec.part = with_stem(whole.part, stem);
+    spec.members = {&member, 1};
+    if (is_split) spec.shape[0] = member.row_count();
+  }
+  return specs;
 }
 
-bool FileSink::open(Index token) {
-  token_ = token;
-  if (!exists_now(staged_path())) return false;
-  File file = File::open_existing(staged_path(), name());
-  if (sharing_.leads &&
-      (!file.claim() || File::is_claimed(StagedFile::path_for(destination_, staging_suffix(false))))) {
-    reject_busy_output(name());
-  }
-  const std::string expected(reinterpret_cast<const char*>(&token), sizeof(token));
-  if (file.read_up_to(end_of_data(), sizeof(token) + 1) != expected) return false;
-  take_charge(std::move(file));
-  staged_->set_kept(sharing_.resumable);
-  return true;
+FileSink::FileSink(const std::string& name, const OutputSpec& whole)
+    : Sink(name, whole.dtype, whole.transposed ? Shape(whole.shape.rbegin(), whole.shape.rend()) : whole.shape),
+      transposed_(whole.transposed) {}
+
+void FileSink::add(OutputFile& file, OutputFile::Array& array) {
+  const Shape& own = array.format->spec().shape;
+  const Index first = shares_.empty() ? 0 : shares_.back().range.end;
+  shares_.push_back(
+      {&file, &array, {first, first + (transposed_ && !own.empty() ? own[0] : element_count(own, name()))}});
+}
+
+std::vector<FileSink::Share>::const_iterator FileSink::share_at(Index place) const {
+  return std::ranges::upper_bound(shares_, place, {}, [](const Share& share) { return share.range.end; });
 }
 
 void FileSink::write(const Rectangle& part, const std::byte* source) {
   if (part.size() == 0) return;
-  const File& file = staged_->file();
+  if (shares_.size() == 1) return shares_[0].file->write(*shares_[0].array, part, source);
+  if (part.contiguous()) return write_run({part.first, part.first + part.size()}, source);
+  const Index run_bytes = part.columns * size_of(dtype());
+  for (Index row = 0, rows = 0; row < part.rows; row += rows) {
+    const Range run = part.run(row);
+    const Share* share = transposed_ ? nullptr : &*share_at(run.begin);
+    if (!share || run.end > share->range.end) {
+      rows = 1;
+      write_run(run, source + row * run_bytes);
+      continue;
+    }
+    rows = std::min(part.rows - row, (share->range.end - run.end) / part.pitch + 1);
+    share->file->write(*share->array, {run.begin - share->range.begin, rows, part.columns, part.pitch},
+                       source + row * run_bytes);
+  }
+}
+
+void FileSink::write_run(Range elements, const std::byte* source) const {
   const Index width = size_of(dtype());
-  const Index start = std::ssize(format_.header);
-  for_each_run(part, width, source, [&](Index offset, const std::byte* run, Index bytes) {
-    if (locks_ranges_) return file.write_under_lock(start + offset, run, bytes);
-    file.write(start + offset, run, bytes);
-  });
+  for (Index next = elements.begin, count = 0; next < elements.end; next += count, source += count * width) {
+    if (transposed_) {  // part of a line, whole lines, and part of a line
+      const Index length = shape().back();
+      const Range places{next % length, std::min(length, next % length + elements.end - next)};
+      const Index lines = places.size() == length ? (elements.end - next) / length : 1;
+      write_turned({next / length, next / length + lines}, places, source);
+      count = lines * places.size();
+    } else {
+      const Share& share = *share_at(next);
+      count = std::min(elements.end, share.range.end) - next;
+      const Index first = next - share.range.begin;
+      share.file->write(*share.array, Rectangle::of({first, first + count}), source);
+    }
+  }
+}
+
+/// Each line along the last axis crosses all the files.
+void FileSink::write_turned(Range lines, Range places, const std::byte* source) const {
+  const Index width = size_of(dtype());
+  std::vector<std::byte> packed;
+  for (auto share = share_at(places.begin); share != shares_.end() && share->range.begin < places.end; ++share) {
+    const Range own = share->range.within(places);
+    if (own.empty()) continue;
+    packed.resize(lines.size() * own.size() * width);
+    for (Index line = 0; line < lines.size(); ++line) {
+      std::memcpy(&packed[line * own.size() * width],
+                  source + (line * places.size() + own.begin - places.begin) * width, own.size() * width);
+    }
+    const Index length = share->range.size();
+    share->file->write(*share->array,
+                       {lines.begin * length + own.begin - share->range.begin, lines.size(), own.size(), length},
+                       packed.data());
+  }
 }
 
 void FileSink::flush(bool durable) {
-  // The leader's sync at the end reaches only what was written on its own host.
-  if (durable || sharing_.spans_hosts) return staged_->file().sync();
-  staged_->file().flush();
-}
-
-void FileSink::finish(int threads) {
-  if (!sharing_.leads || (!format_.convert && !transposed_)) return;
-  std::unique_ptr<Source> array = packed_source(staged_->reopen(), std::ssize(format_.header), dtype(), shape());
-  if (transposed_) array = transposed(std::move(array));
-  converted_.emplace(StagedFile::create(destination_, "converted", name()),
-                     StagedFile::path_for(destination_, "converted"));
-  const File& file = converted_->file();
-  if (format_.convert) {
-    format_.convert(*array, file, threads);
-  } else {
-    file.write(0, format_.header);
-    write_packed(*array, file, std::ssize(format_.header), threads);
-  }
-  file.flush();
-}
-
-void FileSink::publish() {
-  if (!converted_) staged_->file().truncate(end_of_data());
-  StagedFile& finished = converted_ ? *converted_ : *staged_;
-  if (sharing_.resumable) finished.file().sync();
-  finished.rename_to(destination_);
-}
-
-void FileSink::take_back() noexcept {
-  if (converted_) return converted_->take_back();
-  staged_->take_back();
-  try {
-    if (staged_->file().is_at(staged_path().c_str())) write_token();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a resume then starts afresh
+  const OutputFile* last = nullptr;
+  for (const Share& share : shares_) {
+    if (std::exchange(last, share.file) != share.file) share.file->flush(durable);
   }
 }
 

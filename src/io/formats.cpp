@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "io/arrays/hdf5.hpp"
+#include "io/arrays/hdf5_output.hpp"
 #include "io/arrays/netcdf.hpp"
 #include "io/arrays/npy.hpp"
 #include "io/arrays/parquet.hpp"
@@ -15,8 +16,10 @@
 #include "io/points/las.hpp"
 #include "io/points/pcd.hpp"
 #include "io/points/ply.hpp"
+#include "io/points/point_output.hpp"
 #include "io/text/cells.hpp"
 #include "io/text/text.hpp"
+#include "io/text/text_output.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -26,18 +29,23 @@ using Open = std::unique_ptr<Source> (*)(const std::string& path, const ReadOpti
 struct Format {
   std::string_view extension;
   Open open = nullptr;
-  OutputFormat (*output)(const OutputSpec& spec) = nullptr;
+  std::unique_ptr<OutputFormat> (*output)(OutputSpec spec) = nullptr;
   /// Version 0.1 took a file with this extension for raw values when given a type, so that still holds.
   bool may_be_raw = false;
 };
 
 constexpr Format added_later(std::string_view extension, Open open) { return {extension, open, nullptr, true}; }
 
-OutputFormat raw_output(const OutputSpec& /*spec*/) { return {}; }
+std::unique_ptr<OutputFormat> raw_output(OutputSpec spec) { return std::make_unique<OutputFormat>(std::move(spec)); }
 
 template <char separator>
-OutputFormat separated_output(const OutputSpec& spec) {
-  return text_output(spec, separator);
+std::unique_ptr<OutputFormat> separated_output(OutputSpec spec) {
+  return text_output(std::move(spec), separator);
+}
+
+template <VectorLayout layout, DType dtype>
+std::unique_ptr<OutputFormat> output_as(OutputSpec spec) {
+  return vector_output(std::move(spec), layout, dtype);
 }
 
 template <auto open, DType dtype>
@@ -55,18 +63,18 @@ constexpr std::array formats{
     Format{".txt", open_text, separated_output<' '>},
     Format{".xyz", open_text},
     Format{".pts", open_text},
-    Format{".h5", open_hdf5},
-    Format{".hdf5", open_hdf5},
-    Format{".fvecs", open_as<open_vecs, DType::float32>},
-    Format{".ivecs", open_as<open_vecs, DType::int32>},
+    Format{".h5", open_hdf5, hdf5_output},
+    Format{".hdf5", open_hdf5, hdf5_output},
+    Format{".fvecs", open_as<open_vecs, DType::float32>, output_as<VectorLayout::vecs, DType::float32>},
+    Format{".ivecs", open_as<open_vecs, DType::int32>, output_as<VectorLayout::vecs, DType::int32>},
     Format{".bvecs", open_as<open_vecs, DType::uint8>},
-    Format{".fbin", open_as<open_bin, DType::float32>},
-    Format{".ibin", open_as<open_bin, DType::int32>},
+    Format{".fbin", open_as<open_bin, DType::float32>, output_as<VectorLayout::bin, DType::float32>},
+    Format{".ibin", open_as<open_bin, DType::int32>, output_as<VectorLayout::bin, DType::int32>},
     Format{".i8bin", open_as<open_bin, DType::int8>},
     Format{".u8bin", open_as<open_bin, DType::uint8>},
     Format{".ply", open_ply, ply_output},
-    Format{".las", open_las},
-    Format{".laz", open_las},
+    Format{".las", open_las, las_output},
+    Format{".laz", open_las, las_output},
     Format{".pcd", open_pcd},
     added_later(".asc", open_text),
     added_later(".f16bin", open_as<open_bin, DType::float16>),
@@ -82,8 +90,10 @@ Format format_of(const std::string& path) {
   return found == formats.end() ? Format{} : *found;
 }
 
-/// Null if the file has no signature of a format that is read.
-Open opener_by_signature(const std::string& path) {
+/// By the extension, or else by a signature. Null if neither is of a format that is read.
+Open opener_of(const std::string& path) {
+  std::error_code unknown;
+  if (const Open open = format_of(path).open; open || !std::filesystem::is_regular_file(path, unknown)) return open;
   const File file = File::open_input(path);
   if (is_parquet(file)) return open_parquet;
   if (is_classic_netcdf(file)) return open_netcdf;
@@ -125,6 +135,8 @@ std::string file_of(const std::string& name) {
 
 bool holds_text_table(const std::string& path) { return format_of(path).open == open_text; }
 
+bool holds_las(const std::string& path) { return format_of(path).open == open_las; }
+
 std::unique_ptr<Source> open_source(const std::string& name, const ReadOptions& options) {
   const std::string path = options.raw_dtype ? name : file_of(name);
   ReadOptions with_part = options;
@@ -136,9 +148,7 @@ std::unique_ptr<Source> open_one(const std::string& path, const ReadOptions& opt
   const std::string name = options.part.empty() ? path : path + ":" + options.part;
   if (options.raw_bfloat16) return open_raw_bfloat16(name, options.raw_shape);
   if (options.raw_dtype) return open_raw(name, *options.raw_dtype, options.raw_shape);
-  Open open = format_of(path).open;
-  std::error_code unknown;
-  if (!open && std::filesystem::is_regular_file(path, unknown)) open = opener_by_signature(path);
+  const Open open = opener_of(path);
   if (!open) {
     reject_unread_format(path);
     File::open_input(path);  // what is wrong with a folder is the better message
@@ -150,9 +160,29 @@ std::unique_ptr<Source> open_one(const std::string& path, const ReadOptions& opt
   return source;
 }
 
-OutputFormat output_format(const OutputSpec& spec) {
+Description describe(const std::string& path, const ReadOptions& options) {
+  const Open open = options.raw_dtype ? nullptr : opener_of(path);
+  if (open == open_hdf5) return describe_hdf5(path, options);
+  if (open == open_netcdf) return describe_netcdf(path, options);
+  return open == open_text ? describe_text(path, options) : Description{};
+}
+
+std::string output_file_of(const std::string& name) {
+  for (std::size_t colon = name.find(':'); colon != std::string::npos; colon = name.find(':', colon + 1)) {
+    std::string path = name.substr(0, colon);
+    if (format_of(path).output == hdf5_output) return path;
+  }
+  return name;
+}
+
+bool holds_points(const std::string& name) {
+  const auto output = format_of(output_file_of(name)).output;
+  return output == ply_output || output == las_output;
+}
+
+std::unique_ptr<OutputFormat> output_format(OutputSpec spec) {
   const Format format = format_of(spec.path);
-  if (format.output) return format.output(spec);
+  if (format.output) return format.output(std::move(spec));
   throw InputError("{}: cannot write a file with this extension; use one of {}", spec.path,
                    extensions_with(&Format::output));
 }

@@ -2,7 +2,6 @@
 
 // Picks a format by a file's extension.
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,6 +28,8 @@ struct ReadOptions {
   bool stored = false;
   /// A table's first line is a header, even if it holds numbers.
   bool header = false;
+  /// Positions, among those that are read, of a text table's columns that may hold words. Words read as NaN.
+  std::vector<Index> kept_columns;
   /// For formats that must be scanned when they are opened.
   int threads = 1;
 };
@@ -43,30 +44,20 @@ std::string extension_of(const std::string& path);
 std::string file_of(const std::string& name);
 
 bool holds_text_table(const std::string& path);
+bool holds_las(const std::string& path);
 
 /// `name` is FILE or FILE:PART.
 std::unique_ptr<Source> open_source(const std::string& name, const ReadOptions& options);
 /// The same, with the part in the options.
 std::unique_ptr<Source> open_one(const std::string& path, const ReadOptions& options);
 
-struct OutputSpec {
-  std::string path;
-  DType dtype = DType::float64;
-  Shape shape;
-  /// What the columns are called, for a format that must name them: an output without them cannot be PLY.
-  std::vector<std::string> column_names;
-  /// The command writes the array with its axes reversed, and it is turned to `shape` at the end.
-  bool transposed = false;
-};
+/// What the file says of that array. Most formats say nothing.
+Description describe(const std::string& path, const ReadOptions& options);
 
-struct OutputFormat {
-  /// A binary format is this, and then the elements, packed and little-endian.
-  std::string header;
-  /// Any other format is made from the finished array, into an empty file.
-  std::function<void(const Source& array, const File& file, int threads)> convert;
-};
+/// The file of the output `name`: "a.h5" for "a.h5:/data".
+std::string output_file_of(const std::string& name);
 
-/// An extension that cannot be written, or cannot hold this array, is an InputError.
-OutputFormat output_format(const OutputSpec& spec);
+/// Whether the output `name` is a file of points, which takes a table whose columns are named, from x, y and z on.
+bool holds_points(const std::string& name);
 
 }  // namespace rankfold::io

@@ -32,6 +32,12 @@ std::byte* store(std::byte* destination, T value) {
   return destination + sizeof(T);
 }
 
+/// The bytes of `value` as they lie in memory.
+template <class T>
+std::string bytes_of_value(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(T)};
+}
+
 /// A table, of one or two axes, that is decoded in whole rows.
 class RowSource : public Source {
  public:

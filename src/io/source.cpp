@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "io/file_set.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -34,6 +35,10 @@ void Source::read_rectangle(const Rectangle& part, std::byte* destination) const
       std::memcpy(destination + (first + row) * run_bytes, sweep.data() + row * pitch_bytes, run_bytes);
     }
   }
+}
+
+Description Source::description() const {
+  return files_ ? describe(model_of(files_->members).path, files_->options) : Description{};
 }
 
 bool systems_differ(std::string_view first, std::string_view second) {

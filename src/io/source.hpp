@@ -3,8 +3,11 @@
 #include <string_view>
 
 #include "io/array.hpp"
+#include "io/description.hpp"
 
 namespace rankfold::io {
+
+struct SourceFiles;
 
 /// An array that can be read in parts. Whatever the file holds, reads give C order and the host's byte order.
 /// Several threads read at once, each a few mebibytes at a time, and a range may start or end inside a row.
@@ -23,8 +26,20 @@ class Source : public Array {
   /// What the file declares, if anything: "EPSG:2991", with heights "EPSG:2991+6360", or failing a code, a name.
   virtual std::string coordinate_system() const { return {}; }
 
+  /// Whether any cell of `ReadOptions::kept_columns` is not a number.
+  virtual bool has_words() const { return false; }
+
+  /// The files of a job's input. Null for any other source.
+  const std::shared_ptr<const SourceFiles>& files() const { return files_; }
+  void set_files(std::shared_ptr<const SourceFiles> files) { files_ = std::move(files); }
+  /// What the first of those files that has rows says. It opens the file again.
+  Description description() const;
+
  protected:
   using Array::Array;
+
+ private:
+  std::shared_ptr<const SourceFiles> files_;
 };
 
 /// Whether two results of `coordinate_system` contradict each other. What only one of them declares does not.

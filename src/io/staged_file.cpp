@@ -90,10 +90,12 @@ File StagedFile::create(const fs::path& destination, const std::string& suffix, 
   return std::move(*file);
 }
 
-StagedFile::StagedFile(File file, fs::path path)
+StagedFile::StagedFile(File file, const fs::path& path)
     : file_(std::move(file)),
-      path_(std::move(path)),
-      earlier_path_(fs::path(path_).replace_extension("earlier")),
+      name_(file_->name()),
+      identity_(file_->identity()),
+      path_(path),
+      earlier_path_(fs::path(path).replace_extension("earlier")),
       entry_(registry.take()) {
   entry_ = this;
 }
@@ -103,20 +105,22 @@ StagedFile::~StagedFile() {
   registry.give_back(entry_);
 }
 
+bool StagedFile::is_at_path() const noexcept { return identity_.is_at(path_.c_str()); }
+
 void StagedFile::remove() const noexcept {
-  if (!kept_ && file_.is_at(path_.c_str())) unlink(path_.c_str());
+  if (!kept_ && is_at_path()) unlink(path_.c_str());
   if (holds_earlier_) unlink(earlier_path_.c_str());
 }
 
 // Where there are no locks, this is how a second run shows.
 void StagedFile::require_at_path() const {
-  if (file_.is_at(path_.c_str())) return;
-  throw RunError("{}: another run is writing the same output, or removed {}", file_.name(), path_.string());
+  if (is_at_path()) return;
+  throw RunError("{}: another run is writing the same output, or removed {}", name_, path_);
 }
 
 File StagedFile::reopen() const {
   require_at_path();
-  File again = File::open_existing(path_, file_.name());
+  File again = File::open_existing(path_, name_);
   require_at_path();
   return again;
 }
@@ -127,12 +131,13 @@ void StagedFile::rename_to(const fs::path& destination) {
   replaced_ = earlier.has_value();
   unlink(earlier_path_.c_str());  // left by a run that was killed here
   if (earlier) {
-    fchmod(file_.descriptor(), *earlier);
-    file_.sync();  // or a power cut could leave neither the old file nor the new
+    const File file = reopen();
+    fchmod(file.descriptor(), *earlier);
+    file.sync();  // or a power cut could leave neither the old file nor the new
     holds_earlier_ = link(destination.c_str(), earlier_path_.c_str()) == 0;
   }
   if (std::rename(path_.c_str(), destination.c_str()) != 0) {
-    throw RunError("{}: cannot put the finished file in place: {}", file_.name(), std::strerror(errno));
+    throw RunError("{}: cannot put the finished file in place: {}", name_, std::strerror(errno));
   }
   destination_ = destination;
 }

@@ -23,12 +23,15 @@ class StagedFile {
   static File create(const std::filesystem::path& destination, const std::string& suffix, const std::string& name);
 
   /// Takes charge of `file`, which is open at `path`.
-  StagedFile(File file, std::filesystem::path path);
+  StagedFile(File file, const std::filesystem::path& path);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();
 
-  const File& file() const { return file_; }
+  /// Not after `close`.
+  const File& file() const { return *file_; }
+  /// Gives up the descriptor, and with it the claim.
+  void close() { file_.reset(); }
   /// A second handle. NFS promises to show other hosts' writes only to a file that is opened afterwards.
   File reopen() const;
 
@@ -42,13 +45,16 @@ class StagedFile {
 
  private:
   friend void remove_staged_files() noexcept;
+  bool is_at_path() const noexcept;
   void require_at_path() const;
   void remove() const noexcept;
 
-  File file_;
-  std::filesystem::path path_;
-  std::filesystem::path earlier_path_;
-  std::optional<std::filesystem::path> destination_;
+  std::optional<File> file_;
+  std::string name_;
+  FileIdentity identity_;
+  std::string path_;
+  std::string earlier_path_;
+  std::optional<std::string> destination_;
   bool replaced_ = false;
   std::atomic<bool> holds_earlier_ = false;
   std::atomic<bool> kept_ = false;

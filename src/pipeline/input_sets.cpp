@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "core/parallel.hpp"
 
@@ -66,6 +67,7 @@ void put(Parcel& parcel, const io::Member& member) {
   parcel.put(member.shape);
   parcel.put(member.coordinate_system);
   parcel.put(member.notices);
+  parcel.put(Index{member.has_words});
 }
 
 io::Member take_member(Parcel& parcel) {
@@ -74,7 +76,8 @@ io::Member take_member(Parcel& parcel) {
           static_cast<DType>(parcel.number()),
           parcel.list(&Parcel::number),
           parcel.text(),
-          parcel.list(&Parcel::text)};
+          parcel.list(&Parcel::text),
+          parcel.number() != 0};
 }
 
 std::vector<io::Member> survey(comm::World& world, const std::vector<std::string>& paths,
@@ -104,13 +107,13 @@ InputSet::InputSet(comm::World& world, const std::string& name, io::ReadOptions 
   const int threads = options.threads;
   const bool many = std::ssize(listing.paths) >= Index{threads} * world.size();
   if (many) options.threads = 1;
-  members = std::make_shared<const std::vector<io::Member>>(survey(world, listing.paths, options, many ? threads : 1));
-  source = io::joined(name, members, std::move(options));
+  std::vector<io::Member> found = survey(world, listing.paths, options, many ? threads : 1);
+  source = io::joined(name, std::make_shared<io::SourceFiles>(io::SourceFiles{std::move(found), std::move(options)}));
 }
 
 io::SetState InputSet::state() const {
   io::SetState all;
-  for (const io::Member& member : *members) all.add(member.path, member.state);
+  for (const io::Member& member : members()) all.add(member.path, member.state);
   return all;
 }
 
@@ -122,13 +125,21 @@ void InputSet::add_to(Identity& identity) const {
   identity["sum of the names, sizes and times of the files" + owner] = fmt::format("{:08x}", all.checksum());
 }
 
-bool InputSet::would_include(const std::string& path) const {
-  if (io::would_list(source->name(), path)) return true;
-  const io::FileState existing = io::FileState::of(path);
-  return std::ranges::any_of(*members, [&](const io::Member& member) {
-    std::error_code absent;
-    return member.state == existing && std::filesystem::equivalent(member.path, path, absent);
-  });
+void InputSet::refuse_to_include(const std::vector<std::string>& outputs) const {
+  const auto refuse = [&](const std::string& output) {
+    throw InputError("{}: the output would be a file of the input {}; choose another name", output, source->name());
+  };
+  std::multimap<io::FileState, const std::string*> existing;
+  for (const std::string& output : outputs) {
+    if (io::would_list(source->name(), output)) refuse(output);
+    if (const auto state = io::FileState::of(output); state.size >= 0) existing.emplace(state, &output);
+  }
+  for (const io::Member& member : members()) {
+    for (auto [alike, end] = existing.equal_range(member.state); alike != end; ++alike) {
+      std::error_code absent;
+      if (std::filesystem::equivalent(member.path, *alike->second, absent)) refuse(*alike->second);
+    }
+  }
 }
 
 }  // namespace rankfold

@@ -13,12 +13,13 @@ struct InputSet {
   InputSet(comm::World& world, const std::string& name, io::ReadOptions options);
 
   io::SetState state() const;
-  /// Whether a file at `path` is one of its files, or would be the next time.
-  bool would_include(const std::string& path) const;
+  /// Throws an InputError if any of these outputs is one of its files, or would be the next time.
+  void refuse_to_include(const std::vector<std::string>& outputs) const;
   /// Adds its type and shape, and a checksum of its files' names, sizes and times of change.
   void add_to(Identity& identity) const;
 
-  std::shared_ptr<const std::vector<io::Member>> members;
+  const std::vector<io::Member>& members() const { return source->files()->members; }
+
   std::shared_ptr<const io::Source> source;
 };
 

@@ -22,12 +22,16 @@ struct OutputPlan {
   DType dtype = DType::float64;
   Shape shape;
   /// The input for each of whose rows it has a row. If that is spread over the ranks, an output in memory is spread
-  /// alike; otherwise every rank gets all of it.
+  /// alike; otherwise every rank gets all of it. {stem} stands for that input's files.
   const io::Source* rows_of = nullptr;
-  /// For a format that names the columns.
+  /// For a format that names the columns. If `io::holds_points` says so, they must start with x, y and z.
   std::vector<std::string> column_names;
   /// The job writes it with its axes reversed.
   bool transposed = false;
+  /// What it keeps of the description of `rows_of`.
+  io::Likeness likeness = io::Likeness::none;
+  /// For the root of an HDF5 file.
+  io::AttributeMap file_attributes;
 };
 
 /// One file of an input.
@@ -74,7 +78,8 @@ class Job {
     if (!given) throw InputError("{} is missing", role);
     return input(given, role, std::move(options));
   }
-  /// Collective. Declares an output, which the job owns. Null if it is not wanted.
+  /// Collective. Declares an output, which the job owns. Null if it is not wanted. One whose shape depends on a pass
+  /// may be declared after it.
   virtual io::Sink* output(const Output& output, const OutputPlan& plan) = 0;
   /// The files behind the inputs so far.
   virtual std::vector<FileRows> input_files() const = 0;

@@ -6,6 +6,7 @@
 #include "io/arrays/memory.hpp"
 #include "io/arrays/streamed.hpp"
 #include "io/arrays/turned_sink.hpp"
+#include "io/file_set.hpp"
 
 namespace rankfold {
 namespace {
@@ -97,6 +98,16 @@ void require_layout(const std::string& role, DType dtype, const Shape& shape, DT
                    to_string(wanted_shape));
 }
 
+void refuse_to_lose_words(const Output& output, const OutputPlan& plan) {
+  const auto* path = std::get_if<std::string>(&output.destination);
+  if (plan.likeness == io::Likeness::none || !plan.rows_of->files() || (path && io::holds_text_table(*path))) return;
+  for (const io::Member& member : plan.rows_of->files()->members) {
+    if (!member.has_words) continue;
+    throw InputError("{}: a kept column has cells that are not numbers, which only text can hold; write to a .csv file",
+                     member.path);
+  }
+}
+
 }  // namespace
 
 void JobArrays::refuse_with_checkpoint(const std::string& role) const {
@@ -182,8 +193,16 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
   comm::World& world = runtime_.world();
   if (world.size() > 1) compare(world, {kind_of(output)}, plan.role);
   if (!output) return nullptr;
+  refuse_to_lose_words(output, plan);
   if (const auto* path = std::get_if<std::string>(&output.destination)) {
-    return files_.output({*path, plan.dtype, plan.shape, plan.column_names, plan.transposed});
+    io::OutputSpec spec{*path, plan.dtype, plan.shape, plan.column_names, plan.transposed, {}, plan.role};
+    spec.file_attributes = plan.file_attributes;
+    spec.input = plan.rows_of ? plan.rows_of->files() : nullptr;
+    if (spec.input) spec.members = spec.input->members;
+    spec.likeness = plan.likeness;
+    const auto [sink, notices] = files_.output(*path, spec);
+    std::ranges::for_each(notices, notice_);
+    return sink;
   }
   refuse_with_checkpoint(plan.role);
   const auto* writer = std::get_if<Writer>(&output.destination);

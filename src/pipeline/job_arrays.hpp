@@ -7,7 +7,8 @@ namespace rankfold {
 /// Opens a job's inputs as sources and its outputs as sinks, of whatever kind, and sees that the ranks agree on them.
 class JobArrays {
  public:
-  JobArrays(Runtime& runtime, JobFiles& files) : runtime_(runtime), files_(files) {}
+  JobArrays(Runtime& runtime, JobFiles& files, std::function<void(const std::string&)> notice)
+      : runtime_(runtime), files_(files), notice_(std::move(notice)) {}
 
   /// Collective.
   std::shared_ptr<const io::Source> input(const Input& input, const std::string& role, io::ReadOptions options);
@@ -30,6 +31,7 @@ class JobArrays {
 
   Runtime& runtime_;
   JobFiles& files_;
+  std::function<void(const std::string&)> notice_;
   std::vector<Extent> borrowed_;
   std::vector<std::unique_ptr<io::Sink>> sinks_;
 };

@@ -12,10 +12,17 @@ Index random_token() {
   return static_cast<Index>(std::uint64_t{entropy()} << 32 | entropy());
 }
 
+/// Whether the output is another data set of the input's file, which then keeps the input.
+bool lies_beside(const io::OutputSpec& output, const io::Source& input) {
+  const auto from_root = [](const std::string& part) { return (std::filesystem::path("/") / part).lexically_normal(); };
+  const std::string& part = input.files()->options.part;
+  return !output.part.empty() && !part.empty() && from_root(output.part) != from_root(part);
+}
+
 }  // namespace
 
 JobFiles::JobFiles(Runtime& runtime, const std::optional<Checkpointing>& checkpointing, const Hooks& hooks)
-    : runtime_(runtime), checkpointing_(checkpointing), hooks_(hooks) {
+    : runtime_(runtime), checkpointing_(checkpointing), hooks_(hooks), outputs_(runtime, checkpointing.has_value()) {
   if (checkpointing) checkpoint_.emplace(checkpointing->folder, runtime.device());
 }
 
@@ -29,37 +36,35 @@ std::shared_ptr<const io::Source> JobFiles::input(const std::string& name, io::R
   }
   io::File file = io::File::open_input(options.raw_dtype ? name : io::file_of(name));
   const io::FileState state = file.state();
-  inputs_.push_back({std::move(file), state, io::open_source(name, options)});
+  options.part = name.substr(std::min(file.name().size() + 1, name.size()));
+  std::unique_ptr<io::Source> source = io::open_one(file.name(), options);
+  source->set_files(
+      std::make_shared<io::SourceFiles>(io::SourceFiles{{io::Member::of(file.name(), state, *source)}, options}));
+  inputs_.push_back({std::move(file), state, std::move(source)});
   sources_.push_back(inputs_.back().source.get());
   return inputs_.back().source;
 }
 
 std::vector<FileRows> JobFiles::input_files() const {
   std::vector<FileRows> files;
-  auto single = inputs_.begin();
-  auto set = sets_.begin();
   for (int number = 1; number <= std::ssize(sources_); ++number) {
-    if (single != inputs_.end() && single->source.get() == sources_[number - 1]) {
-      files.push_back({number, single->file.name(), {0, single->source->row_count()}});
-      ++single;
-      continue;
-    }
     Index rows = 0;
-    for (const io::Member& member : *(set++)->members)
+    for (const io::Member& member : sources_[number - 1]->files()->members)
       files.push_back({number, member.path, {rows, rows += member.row_count()}});
   }
   return files;
 }
 
-io::Sink* JobFiles::output(const io::OutputSpec& spec) {
-  if (opened_) throw std::logic_error("an output was declared after the first pass");
-  const comm::World& world = runtime_.world();
-  return &outputs_.emplace_back(spec,
-                                io::FileSink::Sharing{world.leads(), world.spans_hosts(), checkpoint_.has_value()});
+JobOutputs::Declared JobFiles::output(const std::string& name, const io::OutputSpec& spec) {
+  JobOutputs::Declared declared = outputs_.declare(name, spec);
+  if (opened_) open_late_output();
+  return declared;
 }
 
 Document* JobFiles::document(const std::string& path, const std::string& extension) {
   if (opened_) throw std::logic_error("a document was declared after the first pass");
+  if (io::names_each_file(path))
+    throw InputError("{}: this output is one file, so its name cannot hold {{stem}}", path);
   if (!path.ends_with(extension)) throw InputError("{}: this output's name must end in {}", path, extension);
   documents_.emplace_back().name = path;
   return &documents_.back().document;
@@ -67,26 +72,32 @@ Document* JobFiles::document(const std::string& path, const std::string& extensi
 
 std::vector<std::string> JobFiles::output_names() const {
   std::vector<std::string> names;
-  for (const io::FileSink& output : outputs_) names.push_back(output.name());
+  for (const io::OutputFile& output : outputs_.files()) names.push_back(output.name());
   for (const StagedDocument& document : documents_) names.push_back(document.name);
   return names;
 }
 
-void JobFiles::refuse_clashes() const {
-  std::set<std::filesystem::path> destinations;
-  for (const std::string& name : output_names()) {
-    if (!destinations.insert(io::destination_of(name)).second) {
-      throw InputError("{}: two outputs have this name; give each its own", name);
-    }
+void JobFiles::refuse_clashes() {
+  outputs_.make_folders();
+  std::vector<std::string> paths;
+  const auto refuse_inputs = [&](const io::OutputSpec& output) {
+    paths.push_back(output.path);
     for (const InputFile& input : inputs_) {
-      if (!input.file.is_at(name.c_str())) continue;
-      throw InputError("{}: the output would replace the input {}; choose another name", name, input.source->name());
+      if (!input.file.is_at(output.path.c_str()) || lies_beside(output, *input.source)) continue;
+      throw InputError("{}: the output would replace the input {}; choose another name", output.name(),
+                       input.source->name());
     }
-    for (const InputSet& set : sets_) {
-      if (!set.would_include(name)) continue;
-      throw InputError("{}: the output would be a file of the input {}; choose another name", name, set.source->name());
+  };
+  for (const io::OutputSpec* output : outputs_.waiting_arrays()) refuse_inputs(*output);
+  std::set<std::string> destinations;
+  for (const StagedDocument& document : documents_) {
+    const std::string destination = io::destination_of(document.name);
+    if (outputs_.writes_to(destination) || !destinations.insert(destination).second) {
+      throw InputError("{}: two outputs have this name; give each its own", document.name);
     }
+    refuse_inputs({document.name});
   }
+  for (const InputSet& set : sets_) set.refuse_to_include(paths);
 }
 
 // Hosts may each have their own copy of an input. Only then is it read to compare them.
@@ -94,7 +105,8 @@ void JobFiles::refuse_unequal_inputs() const {
   comm::World& world = runtime_.world();
   if (world.size() == 1) return;
   for (const auto& [file, state, source] : inputs_) {
-    const std::vector<Index> marks{file.inode(), state.size, state.changed_seconds, state.changed_nanoseconds};
+    const std::vector<Index> marks{static_cast<Index>(file.identity().inode), state.size, state.changed_seconds,
+                                   state.changed_nanoseconds};
     if (world.least(world.broadcast(marks) == marks)) continue;
     const std::vector<Index> contents{state.size, content_hash(file)};
     if (world.broadcast(contents) == contents) continue;
@@ -108,20 +120,18 @@ void JobFiles::refuse_changed_inputs() const {
     if (input.file.state() != input.state) io::reject_changed_file(input.file.name());
   }
   for (const InputSet& set : sets_) {
-    const Range share = balanced_part(std::ssize(*set.members), runtime_.world().size(), runtime_.world().rank());
-    for (Index file = share.begin; file < share.end; ++file) (*set.members)[file].require_unchanged();
+    const Range share = balanced_part(std::ssize(set.members()), runtime_.world().size(), runtime_.world().rank());
+    for (Index file = share.begin; file < share.end; ++file) set.members()[file].require_unchanged();
   }
 }
 
 /// Returns false if the checkpoint is spent, since its run was killed while it was putting the outputs in place.
 bool JobFiles::reopen_outputs(Index token) {
-  for (io::FileSink& output : outputs_) {
-    if (output.open(token)) continue;
-    if (checkpoint_->was_publishing()) return false;
-    checkpoint_->refuse(fmt::format("it is damaged: the unfinished output {} is missing or was replaced",
-                                    output.staged_path().string()));
-  }
-  return true;
+  const io::OutputFile* missing = outputs_.open(token);
+  if (!missing || checkpoint_->was_publishing()) return !missing;
+  checkpoint_->refuse(fmt::format("it is damaged: the unfinished output {} is missing or was replaced{}",
+                                  missing->staged_path(),
+                                  missing->extends_a_copy() ? ", or " + missing->name() + " has changed" : ""));
 }
 
 Identity JobFiles::whole_identity() const {
@@ -143,12 +153,10 @@ Checkpoint::Stamp JobFiles::create_or_resume() {
   const bool resumed = found && reopen_outputs(found->token);
   if (found && !resumed) checkpoint_->remove();
   const Checkpoint::Stamp stamp = resumed ? *found : Checkpoint::Stamp{random_token(), 1};
-  for (io::FileSink& output : outputs_) {
-    if (!resumed) output.create(stamp.token);
-  }
+  if (!resumed) outputs_.create(stamp.token);
   if (!checkpoint_) return stamp;
   checkpoint_->begin(stamp, identity);
-  for (io::FileSink& output : outputs_) output.set_kept(true);
+  outputs_.set_kept(true);
   began_checkpoint_ = !resumed;
   if (resumed && hooks_.remark) hooks_.remark("resuming from " + checkpointing_->folder);
   return stamp;
@@ -162,20 +170,43 @@ void JobFiles::open() {
   const Checkpoint::Stamp own = world.leads() ? create_or_resume() : Checkpoint::Stamp{};
   if (!checkpoint_ && outputs_.empty()) return;
   const std::vector<Index> shared = world.broadcast({own.token, own.run});
+  token_ = shared[0];
   if (world.leads()) return;
-  const Checkpoint::Stamp stamp{shared[0], shared[1]};
-  if (checkpoint_) checkpoint_->join(stamp);
-  for (io::FileSink& output : outputs_) {
-    if (!output.open(stamp.token)) {
-      throw RunError("{}: this rank does not see the file that rank 0 began; write to a folder that all hosts share",
-                     output.name());
+  if (checkpoint_) checkpoint_->join({shared[0], shared[1]});
+  join_outputs();
+}
+
+void JobFiles::join_outputs() {
+  if (const io::OutputFile* missing = outputs_.open(token_)) {
+    throw RunError("{}: this rank does not see the file that rank 0 began; write to a folder that all hosts share",
+                   missing->name());
+  }
+}
+
+void JobFiles::open_late_output() {
+  comm::World& world = runtime_.world();
+  has_late_outputs_ = true;
+  const Index step = take_step();
+  world.meet();  // no rank may be writing to a file that is extended
+  if (world.leads()) {
+    refuse_clashes();
+    if (token_ == 0) token_ = random_token();
+    if (checkpoint_ && checkpoint_->saved_plan(step)) {
+      reopen_outputs(token_);
+    } else {
+      outputs_.create(token_);
+      outputs_.set_kept(checkpoint_.has_value());
+      if (checkpoint_) checkpoint_->save_plan(step, 0);
     }
   }
+  token_ = world.broadcast({token_}).front();
+  if (!world.leads()) join_outputs();
+  world.meet();
 }
 
 void JobFiles::remove_checkpoint() {
   checkpoint_->remove();
-  for (io::FileSink& output : outputs_) output.set_kept(false);
+  outputs_.set_kept(false);
 }
 
 void JobFiles::abandon_new_checkpoint() {
@@ -183,28 +214,28 @@ void JobFiles::abandon_new_checkpoint() {
 }
 
 void JobFiles::put_in_place() {
-  if (checkpoint_) checkpoint_->begin_publishing();
+  // A resumed run would learn too late that such an output has left its hidden name.
+  if (checkpoint_) has_late_outputs_ ? remove_checkpoint() : checkpoint_->begin_publishing();
   try {
-    for (io::FileSink& output : outputs_) output.publish();
+    outputs_.publish();
     for (StagedDocument& document : documents_) document.staged->rename_to(io::destination_of(document.name));
   } catch (const std::exception&) {
-    for (io::FileSink& output : outputs_) output.take_back();
+    outputs_.take_back();
     for (StagedDocument& document : documents_) document.staged->take_back();
     throw;
   }
   if (!checkpoint_) return;
-  for (const std::string& name : output_names()) io::sync_folder(io::destination_of(name).parent_path());
+  std::set<std::filesystem::path> folders;
+  for (const std::string& name : output_names()) folders.insert(io::destination_of(name).parent_path());
+  std::ranges::for_each(folders, io::sync_folder);
   remove_checkpoint();
 }
 
 void JobFiles::publish() {
   open();
-  comm::World& world = runtime_.world();
   refuse_changed_inputs();
-  for (io::FileSink& output : outputs_) output.flush(false);
-  world.meet();
-  for (io::FileSink& output : outputs_) output.finish(runtime_.device().threads());
-  if (!world.leads()) return;
+  outputs_.finish();
+  if (!runtime_.world().leads()) return;
   for (const StagedDocument& document : documents_) {
     const io::File& file = document.staged->file();
     file.write(0, document.document.text);
@@ -215,7 +246,7 @@ void JobFiles::publish() {
 
 std::vector<UsedFile> JobFiles::used() const {
   std::vector<UsedFile> files;
-  files.reserve(inputs_.size() + outputs_.size() + documents_.size());
+  files.reserve(inputs_.size() + sets_.size() + outputs_.files().size() + documents_.size());
   for (const InputFile& input : inputs_) files.push_back({input.file.name(), input.state});
   for (const InputSet& set : sets_) files.push_back({set.source->name(), set.state().as_one()});
   for (const std::string& name : output_names()) files.push_back({name, io::FileState::of(name), true});

@@ -2,10 +2,10 @@
 
 #include <list>
 
-#include "io/file_sink.hpp"
 #include "pipeline/checkpoint.hpp"
 #include "pipeline/input_sets.hpp"
 #include "pipeline/job.hpp"
+#include "pipeline/job_outputs.hpp"
 #include "pipeline/runtime.hpp"
 
 namespace rankfold {
@@ -25,11 +25,14 @@ class JobFiles {
   /// Collective.
   std::shared_ptr<const io::Source> input(const std::string& name, io::ReadOptions options);
   std::vector<FileRows> input_files() const;
-  io::Sink* output(const io::OutputSpec& spec);
+  /// Collective. One that comes after `open` is opened at once, as a step of its own.
+  JobOutputs::Declared output(const std::string& name, const io::OutputSpec& spec);
   Document* document(const std::string& path, const std::string& extension);
 
   /// Collective, the first time. Creates the declared outputs, or finds them and the checkpoint that names them.
   void open();
+  /// The number of the job's next plan or pass.
+  Index take_step() { return steps_++; }
   /// Null if the job saves no progress.
   Checkpoint* checkpoint() { return checkpoint_ ? &*checkpoint_ : nullptr; }
   /// Collective. Puts all the outputs in place, or none, and removes the checkpoint.
@@ -48,12 +51,14 @@ class JobFiles {
   };
 
   std::vector<std::string> output_names() const;
-  void refuse_clashes() const;
+  void refuse_clashes();
   void refuse_unequal_inputs() const;
   void refuse_changed_inputs() const;
   Identity whole_identity() const;
   bool reopen_outputs(Index token);
   Checkpoint::Stamp create_or_resume();
+  void join_outputs();
+  void open_late_output();
   void put_in_place();
   void remove_checkpoint();
 
@@ -62,12 +67,15 @@ class JobFiles {
   const Hooks& hooks_;
   bool opened_ = false;
   bool began_checkpoint_ = false;
+  bool has_late_outputs_ = false;
+  Index steps_ = 0;
+  Index token_ = 0;
   std::optional<Checkpoint> checkpoint_;
   std::vector<InputFile> inputs_;
   std::vector<InputSet> sets_;
   /// Of both kinds, in the order in which they were opened.
   std::vector<const io::Source*> sources_;
-  std::list<io::FileSink> outputs_;
+  JobOutputs outputs_;
   std::list<StagedDocument> documents_;
 };
 

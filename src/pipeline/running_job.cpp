@@ -37,7 +37,7 @@ RunningJob::RunningJob(Runtime& runtime, const Settings& settings, const Hooks& 
       facts_(facts),
       seconds_(facts.seconds),
       files_(runtime, settings.checkpoint, hooks),
-      arrays_(runtime, files_) {
+      arrays_(runtime, files_, [this](const std::string& message) { notice(message); }) {
   facts.backend = runtime.backend_name();
   facts.threads = runtime.device().threads();
   seconds_.start = clock.seconds();
@@ -97,7 +97,7 @@ std::shared_ptr<const io::Source> RunningJob::input(const Input& input, const st
 
 Index RunningJob::plan(Index proposal) {
   files_.open();
-  const Index step = next_step_++;
+  const Index step = files_.take_step();
   Index value = world_.least(proposal);
   Checkpoint* checkpoint = files_.checkpoint();
   if (!checkpoint) return value;
@@ -111,7 +111,7 @@ Index RunningJob::plan(Index proposal) {
 
 void RunningJob::run(const Pass& pass) {
   files_.open();
-  const Index step = next_step_++;
+  const Index step = files_.take_step();
   timed(seconds_.merge, [&] {  // a fault in the transport should show before the work
     for (const Fold& fold : pass.folds) runtime_.transport(comm::traffic_of(fold.merge));
   });

@@ -79,7 +79,6 @@ class RunningJob final : public Job {
   JobFiles files_;
   JobArrays arrays_;
   Stopwatch since_saved_;
-  Index next_step_ = 0;
   bool stopping_ = false;
 };
 

@@ -21,7 +21,12 @@ def save_in_pieces(rankfold, folder, array, random):
 def test_an_array_cut_into_files_gives_the_bytes_of_the_one(rankfold, backend, name):
     workload, random = WORKLOADS[name], np.random.default_rng(len(name))
     workload.save_inputs(rankfold)
-    expected = rankfold.outcome(workload.arguments, workload.outputs)
+
+    def outcome(arguments, **options):
+        summary, contents = rankfold.outcome(arguments, workload.outputs, **options)
+        return summary | {"notices": len(summary["notices"])}, contents  # they name the operand
+
+    expected = outcome(workload.arguments)
     operands = {}
     for source in workload.inputs:
         folder = source.removesuffix(".npy")
@@ -30,7 +35,7 @@ def test_an_array_cut_into_files_gives_the_bytes_of_the_one(rankfold, backend, n
         operands[source] = [folder, f"{folder}/*.npy", f"@{folder}.txt"]
     for form, options in enumerate([[], ["--memory", "64K"], ["--threads", 3]]):
         arguments = [operands[word][form] if word in operands else word for word in workload.arguments]
-        assert rankfold.outcome([*arguments, *options], workload.outputs, ranks=form + 1, backend=backend) == expected
+        assert outcome([*arguments, *options], ranks=form + 1, backend=backend) == expected
 
 
 def joined(rankfold, operand, *options):

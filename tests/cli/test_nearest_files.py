@@ -65,7 +65,7 @@ def test_ply_holds_the_stored_queries_with_their_distances(rankfold, backend, dt
     table = read_ply(rankfold.folder / "D.PLY")
     names = ["x", "y", "z", "distance", "dz"]
     assert [table.dtype[name] for name in names] == [dtype] * 5
-    expected = [[3, 0, -1, 5, -4], [9, 9, 9, np.inf, np.nan], [np.nan, 1, 2, np.nan, np.nan]]
+    expected = [[3, 0, -1, 5, -4], [9, 9, 9, np.nan, np.nan]]
     np.testing.assert_array_equal(table[names].tolist(), expected)
 
 

@@ -1,5 +1,7 @@
 """Which columns of a text table are read, and what the user is told of them."""
 
+import csv
+
 import numpy as np
 import pytest
 from reading import POINTS, assert_values, points_and_notices, values_and_notices, write
@@ -153,3 +155,55 @@ def test_windows_spellings_of_what_is_not_finite(rankfold):
     write(rankfold, "a.txt", "1.#QNAN -1.#IND00 0.5\n1.#INF -1.#INF00 1.#SNAN\n")
     expected = np.array([[np.nan, np.nan, 0.5], [np.inf, -np.inf, np.nan]])
     np.testing.assert_array_equal(values_and_notices(rankfold, "a.txt", expected)[0], expected)
+
+
+LOG = ["2020-01-02T10:00:00", "2 Jan, 10:01", "007", "", 'a "b"', "#5", "é\t", "1e5"]
+
+
+def save_log(rankfold, name, rows, separator=",", header=("time", "volts, raw", "note")):
+    with open(rankfold.folder / name, "w", newline="") as file:
+        csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows([header, *rows])
+
+
+@pytest.mark.parametrize(("separator", "output"), [(",", "out.csv"), (";", "out.tsv"), ("\t", "out.txt")])
+def test_kept_columns_may_be_text_and_a_header_is_kept(rankfold, separator, output):
+    volts = np.random.default_rng(0).normal(size=20_000)
+    rankfold.run("denoise", rankfold.save("volts.npy", volts), "-o", "clean.npy")
+    rows = [[LOG[i % len(LOG)].strip(), value, LOG[i % 3]] for i, value in enumerate(volts.tolist())]
+    save_log(rankfold, "log.csv", rows, separator)
+    options = ["--columns", "--keep-columns", "0,2", "-o", output]
+    expected = [
+        [row[0], repr(value), row[2]] for row, value in zip(rows, rankfold.load("clean.npy").tolist(), strict=True)
+    ]
+
+    def table():
+        with open(rankfold.folder / output, newline="") as file:
+            return list(csv.reader(file, delimiter={"csv": ",", "tsv": "\t", "txt": " "}[output[-3:]]))
+
+    rankfold.run("denoise", "log.csv", *options)
+    assert table() == expected
+    for i, part in enumerate([rows[:2], [], rows[2:]]):
+        save_log(rankfold, f"part{i}.csv", part, separator)
+    rankfold.run("denoise", "part*.csv", *options, "--header", ranks=2)
+    assert table() == [["time", "volts, raw", "note"], *expected]
+
+
+def test_words_are_refused_where_they_would_be_lost(rankfold):
+    write(rankfold, "log.csv", "time,volts\n" + "10:00,1.5\n" * 8)
+    assert "write to a .csv file" in rankfold.error(
+        "denoise", "log.csv", "--columns", "--keep-columns", 0, "-o", "x.npy"
+    )
+    assert "'10:00' is not a number" in rankfold.error(
+        "denoise", "log.csv", "--columns", "--keep-columns", 1, "-o", "x.csv"
+    )
+
+
+def test_a_header_is_kept_for_the_columns_that_are_read_and_only_where_they_stay(rankfold):
+    write(rankfold, "a.csv", "0,10,20\n1,2,3\n")
+    for arguments, text in [
+        (["add", "a.csv", "a.csv"], "0,10,20\n2,4,6\n"),
+        (["add", "a.csv:2,0", "a.csv:0,1"], "20,0\n4,3\n"),
+        (["nearest", "a.csv", "a.csv"], "0.0\n"),
+    ]:
+        rankfold.run(*arguments, "--header", "-o", "out.csv")
+        assert (rankfold.folder / "out.csv").read_text() == text

@@ -78,7 +78,7 @@ SEEDS = {
 def build():
     sources = [Path(__file__).with_name("read_file.cpp"), *(ROOT / "src" / "io").rglob("*.cpp")]
     # None of these parses a format, and each needs more than is linked here.
-    sources = [source for source in sources if source.stem not in ("laz_decoder_main", "parquet_module", "file_sink")]
+    sources = [source for source in sources if source.stem not in ("laz_helper_main", "parquet_module", "file_sink")]
     sources += [ROOT / "core" / f"{name}.cpp" for name in ("device", "dtype", "shape", "suggest", "wording")]
     program = BUILD / "read_file"
     inputs = [*sources, *(ROOT / "src" / "io").rglob("*.hpp"), *(ROOT / "core").glob("*.hpp")]

@@ -78,9 +78,9 @@ TEST_F(Npy, RefusesWithTheCause) {
 TEST_F(Npy, WritesTheHeaderThatNumPyWrites) {
   std::string text = "{'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }";
   text.resize(117, ' ');
-  EXPECT_EQ(output_format({"a.npy", DType::float32, {3, 4}}).header, npy(text + "\n"));
+  EXPECT_EQ(output_format({"a.npy", DType::float32, {3, 4}})->header(), npy(text + "\n"));
   for (const DType dtype : all_dtypes) {
-    const auto source = open_source(save("a.npy", output_format({"a.npy", dtype, {5, 0}}).header), {});
+    const auto source = open_source(save("a.npy", output_format({"a.npy", dtype, {5, 0}})->header()), {});
     EXPECT_TRUE(source->dtype() == dtype && source->shape() == (Shape{5, 0})) << name_of(dtype);
   }
 }
@@ -122,7 +122,7 @@ TEST_F(Files, RawBfloat16IsWidenedExactly) {
 }
 
 TEST_F(Files, RawOutputHasNoHeaderAndOtherExtensionsAreRefused) {
-  EXPECT_EQ(output_format({"a.bin"}).header, "");
+  EXPECT_EQ(output_format({"a.bin"})->header(), "");
   EXPECT_THROW(output_format({"a.las"}), InputError);
 }
 

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "core/error.hpp"
-#include "io/formats.hpp"
+#include "io/output_file.hpp"
 #include "support/folder.hpp"
 
 namespace rankfold::io {
@@ -22,6 +22,21 @@ std::string bytes_of(T value) {
 class Files : public testing::Test {
  protected:
   std::string save(const std::string& name, std::string_view contents) const { return folder_.save(name, contents); }
+
+  /// Writes `array` as the output `name`, in pieces that end anywhere, and returns its path.
+  std::string written(const std::string& name, const Source& array, std::vector<std::string> column_names = {}) const {
+    const std::string path = folder_.path(name), values = contents_of(array);
+    OutputFile file(path, {});
+    OutputFile::Array& output = file.add(output_format({path, array.dtype(), array.shape(), std::move(column_names)}));
+    file.create(1);
+    for (const Rectangle& piece : cut(Rectangle::of({0, array.size()}), 1 + array.size() / 7)) {
+      file.write(output, piece, reinterpret_cast<const std::byte*>(&values[piece.first * size_of(array.dtype())]));
+    }
+    if (file.begin_conversion()) file.convert({.threads = 3});
+    file.seal();
+    file.publish();
+    return file.destination();
+  }
 
   static std::string contents_of(const Source& source) {
     std::string bytes(source.size() * size_of(source.dtype()), '\0');

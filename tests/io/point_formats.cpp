@@ -117,8 +117,7 @@ TEST_F(Ply, WritesFurtherColumnsAsScalarFields) {
     vertices += bytes_of(std::array{1.F, 2.F, 3.F, distance, 5.F, distance, 5.F, distance});
   }
   const auto array = open_source(save("a.bin", rows), {.raw_dtype = DType::float32, .raw_shape = Shape{-1, 5}});
-  const File file = File::create(folder_.path("a.ply"), "a.ply");
-  output_format({"a.ply", DType::float32, array->shape(), {"x", "y", "z", "distance", "dz"}}).convert(*array, file, 1);
+  const File file = File::open_input(written("a.ply", *array, {"x", "y", "z", "distance", "dz"}));
   EXPECT_TRUE(file.read_up_to(0, file.size()) ==
               "ply\nformat binary_little_endian 1.0\nelement vertex 40000\n" + xyz +
                   "property float distance\nproperty float dz\n"

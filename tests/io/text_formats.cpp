@@ -30,13 +30,6 @@ class Text : public Files {
     const std::vector<std::string> notices = open(text)->notices();
     EXPECT_TRUE(notices.size() == 1 && notices[0].find(words) != std::string::npos) << text;
   }
-
-  std::string printed(const Source& array, const std::string& name) const {
-    std::string path = folder_.path(name);
-    const File file = File::create(path, path);
-    output_format({path, array.dtype(), array.shape()}).convert(array, file, 3);
-    return path;
-  }
 };
 
 TEST_F(Text, OrdinaryVariationsGiveTheCleanResult) {
@@ -178,7 +171,7 @@ TEST_F(Text, RandomBitsReadBackTheSame) {
     while (std::ssize(values) < shape[0] * shape[1]) values.push_back(with_quiet_nan(std::bit_cast<double>(random())));
     const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double));
     const auto array = open_source(save("a.bin", bytes), {.raw_dtype = DType::float64, .raw_shape = shape});
-    const std::shared_ptr text = open_source(printed(*array, shape[1] == 3 ? "a.csv" : "a.txt"), {.threads = 3});
+    const std::shared_ptr text = open_source(written(shape[1] == 3 ? "a.csv" : "a.txt", *array), {.threads = 3});
     ASSERT_EQ(text->shape(), shape);
     EXPECT_TRUE(contents_of(*text) == bytes);
 
@@ -196,7 +189,7 @@ TEST_F(Text, RandomBitsReadBackTheSame) {
 
 TEST_F(Text, NarrowTypesAreWrittenWithTheirExactValues) {
   const auto write = [&](const std::string& bytes, DType dtype) {
-    return File::open_input(printed(*open_source(save("a.bin", bytes), {.raw_dtype = dtype}), "a.csv"))
+    return File::open_input(written("a.csv", *open_source(save("a.bin", bytes), {.raw_dtype = dtype})))
         .read_up_to(0, 99);
   };
   EXPECT_EQ(write(bytes_of(0.1F) + bytes_of(2.0F), DType::float32), "0.10000000149011612\n2.0\n");

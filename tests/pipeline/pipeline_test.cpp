@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "io/output_format.hpp"
 #include "pipeline/runner.hpp"
 #include "support/devices.hpp"
 #include "support/folder.hpp"
@@ -141,6 +142,45 @@ TEST_P(Pipeline, AStoppedPassResumesWithJustTheRowsThatItLacks) {
   copy(how, from, folder_.path("out.bin"), follow);
   EXPECT_EQ(runner_.facts().resumed_rows, stopped_at);
   EXPECT_TRUE(folder_.read("out.bin") == bytes);
+}
+
+TEST_P(Pipeline, OutputsMayBeDeclaredAfterAPassAndResume) {
+  const Values values = counting(3000);
+  const std::string bytes(reinterpret_cast<const char*>(values.data()), 12000);
+  const RawFile from{folder_.save("in.bin", bytes), DType::int32};
+  std::vector<std::vector<std::string>> cases{{"a.ibin", "b.ibin"}};
+  try {
+    io::output_format({"a.h5"});
+    cases.push_back({"a.h5:/early", "a.h5:/late"});
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the build has no HDF5
+  }
+  Settings how = settings(2 * kibibyte);
+  how.checkpoint = {folder_.path("saved"), 60};
+  for (const std::vector<std::string>& names : cases) {
+    Index done = 0;
+    const auto task = [&](Job& job) {
+      const auto source = job.input(from, "from");
+      for (const std::string& name : names) {
+        job.run({.rows = source->size(),
+                 .inputs = {{source.get(), by_rows(1)}},
+                 .outputs = {{job.output(folder_.path(name), {"to", DType::int32, source->shape()}), by_rows(1)}},
+                 .compute = [&](const Tile& tile) {
+                   job.device().copy(tile.outputs[0], tile.inputs[0], tile.rows.size() * 4);
+                   done += tile.rows.size();
+                 }});
+      }
+    };
+    for (const Index stop : {1000, 4000}) {
+      EXPECT_THROW(runner_.run(how, {.stop_requested = [&] { return done > stop; }}, task), Error);
+    }
+    runner_.run(how, {}, task);
+    EXPECT_EQ(done, 6000);
+    for (const std::string& name : names) {
+      Values read(values.size());
+      io::open_source(folder_.path(name), {})->read({0, 3000}, reinterpret_cast<std::byte*>(read.data()));
+      EXPECT_EQ(read, values) << name;
+    }
+  }
 }
 
 TEST_P(Pipeline, ASecondJobOfTheSameProcessCannotTakeAnOutput) {

@@ -141,7 +141,7 @@ std::unique_ptr<Source> interpreted(std::unique_ptr<Source> stored, const Attrib
   const std::string name = stored->name();
   const DType dtype = stored->dtype();
   Rules rules;
-  const std::string unsigned_mark = attributes("_Unsigned").value_or(Attribute{}).text;
+  const std::string unsigned_mark = attributes("_Unsigned").value_or(Attribute{}).text();
   rules.as_unsigned = !is_float(dtype) && !is_unsigned(dtype) && (unsigned_mark == "true" || unsigned_mark == "True");
   if (rules.as_unsigned) rules.applied.emplace_back("_Unsigned");
   add_masks(rules, dtype, attributes, default_fill);
@@ -167,6 +167,27 @@ std::unique_ptr<Source> interpreted(std::unique_ptr<Source> stored, const Attrib
   }
   if (notices.empty()) return values;
   return std::make_unique<NoticedSource>(std::move(values), std::move(notices));
+}
+
+AttributeMap describing(AttributeMap attributes, bool stored) {
+  for (const char* name : {"CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_NCProperties",
+                           "_Netcdf4Coordinates", "_Netcdf4Dimid", "_nc3_strict", "ancillary_variables", "bounds",
+                           "cell_measures", "coordinates", "formula_terms", "grid_mapping"}) {
+    attributes.erase(name);
+  }
+  std::erase_if(attributes, [](const auto& entry) { return entry.first.starts_with("MATLAB_"); });
+  if (stored) return attributes;
+  for (const char* name : {"scale_factor", "add_offset"}) attributes.erase(name);
+  return without_value_ranges(std::move(attributes));
+}
+
+AttributeMap without_value_ranges(AttributeMap attributes) {
+  for (const char* name :
+       {"_FillValue", "_Unsigned", "missing_value", "valid_range", "valid_min", "valid_max", "actual_range",
+        "actual_min", "actual_max", "flag_masks", "flag_meanings", "flag_values", "least_significant_digit"}) {
+    attributes.erase(name);
+  }
+  return attributes;
 }
 
 }  // namespace rankfold::io

@@ -13,18 +13,20 @@ bool is_hdf5(const File& file) {
   return false;
 }
 
+void reject_absent_hdf5(const std::string& path) {
+  throw InputError("{}: HDF5 needs its library, which this build lacks; install libhdf5-dev and build again", path);
+}
+
 }  // namespace rankfold::io
 
 #if RANKFOLD_WITH_HDF5
 
-#include <sys/file.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <functional>
 
 #include "io/arrays/chunks.hpp"
 #include "io/arrays/conventions.hpp"
+#include "io/arrays/hdf5_attributes.hpp"
 #include "io/arrays/hdf5_virtual.hpp"
 #include "io/arrays/parts.hpp"
 #include "io/arrays/raw.hpp"
@@ -37,59 +39,9 @@ namespace {
 
 using namespace hdf5;
 
-/// Counted as it lies in the file. In memory, an index of chunks is about ten times as large.
-constexpr std::size_t metadata_cache_bytes = 512 * kibibyte;
 constexpr H5Z_filter_t lzf_filter = 32000;
-constexpr std::string_view matlab_mark = "MATLAB 7.3";
 
 using Extents = std::vector<hsize_t>;
-
-/// How a file is opened, and with it the files that its links lead to.
-Handle file_access(bool locking) {
-  Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
-  H5Pget_mdc_config(access, &cache);
-  cache.set_initial_size = true;
-  cache.initial_size = cache.min_size = metadata_cache_bytes;
-  cache.incr_mode = H5C_incr__off;  // misses do not grow it; an entry that is too large for it still does
-  H5Pset_mdc_config(access, &cache);
-  if (!locking) {
-#if H5_VERSION_GE(1, 10, 7) && !(H5_VERS_MINOR == 12 && H5_VERS_RELEASE == 0)
-    H5Pset_file_locking(access, false, true);
-#endif
-  }
-  return access;
-}
-
-/// Whether the file system has no locks at all, which is not the same as a writer holding one.
-bool lacks_locks(const File& file) {
-  const bool lacking = flock(file.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno != EWOULDBLOCK;
-  flock(file.descriptor(), LOCK_UN);
-  return lacking;
-}
-
-struct OpenFile {
-  Handle file;
-  Handle data_set_access;
-  bool needs_locks_off = false;
-  bool is_matlab = false;
-
-  hid_t open_data_set(const std::string& name) const { return H5Dopen2(file, name.c_str(), data_set_access); }
-};
-
-/// Locks stay on where they work, since they keep a reader from a file that is being written.
-OpenFile open_file(const std::string& path) {
-  const File input = File::open_input(path);
-  for (bool locking = true;; locking = false) {
-    const Handle access = file_access(locking);
-    const hid_t id = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
-    if (id < 0 && locking && lacks_locks(input)) continue;
-    OpenFile opened{Handle(checked(id, path)), Handle(H5Pcreate(H5P_DATASET_ACCESS)), !locking};
-    opened.is_matlab = input.read_up_to(0, matlab_mark.size()) == matlab_mark;
-    H5Pset_elink_fapl(opened.data_set_access, access);
-    return opened;
-  }
-}
 
 /// The filter behind h5py's compression="lzf", which the library lacks. Its third setting is the size of a chunk.
 std::size_t unpack_lzf_chunk(unsigned /*flags*/, std::size_t count, const unsigned* settings, std::size_t bytes,
@@ -117,20 +69,6 @@ void check_filters(hid_t creation, const std::string& name) {
     static const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, lzf_filter, 0, 1, "lzf", nullptr, nullptr, unpack_lzf_chunk};
     checked(H5Zregister(&lzf), name);
   }
-}
-
-/// The element type in a given byte order.
-Handle type_of(DType dtype, H5T_order_t order) {
-  const std::array bases{H5T_STD_I8LE,  H5T_STD_U8LE,  H5T_STD_I16LE,  H5T_STD_U16LE,  H5T_STD_I32LE, H5T_STD_U32LE,
-                         H5T_STD_I64LE, H5T_STD_U64LE, H5T_IEEE_F32LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE};
-  Handle type(H5Tcopy(bases[static_cast<std::size_t>(dtype)]));
-  if (dtype == DType::float16) {
-    H5Tset_fields(type, 15, 10, 5, 0, 10);
-    H5Tset_size(type, 2);
-    H5Tset_ebias(type, 15);
-  }
-  H5Tset_order(type, order);
-  return type;
 }
 
 DType dtype_for(hid_t stored, const std::string& name) {
@@ -168,33 +106,10 @@ std::string find_data_set(const OpenFile& opened, const std::string& path, const
   });
 }
 
-std::optional<Attribute> attribute_of(hid_t data_set, const char* key, const std::string& name) {
-  if (checked(H5Aexists(data_set, key), name) == 0) return std::nullopt;
-  const Handle attribute(checked(H5Aopen(data_set, key, H5P_DEFAULT), name));
-  const Handle type(checked(H5Aget_type(attribute), name));
-  const hssize_t count = checked(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))), name);
-  const H5T_class_t kind = H5Tget_class(type);
-  Attribute value;
-  if ((kind == H5T_INTEGER || kind == H5T_FLOAT) && count > 0) {
-    value.numbers.resize(count);
-    checked(H5Aread(attribute, H5T_NATIVE_LDOUBLE, value.numbers.data()), name);
-  } else if (kind == H5T_STRING && count == 1 && H5Tis_variable_str(type) > 0) {
-    char* text = nullptr;
-    checked(H5Aread(attribute, type, static_cast<void*>(&text)), name);
-    if (text) value.text = text;
-    H5free_memory(text);
-  } else if (kind == H5T_STRING && count == 1) {
-    std::string padded(H5Tget_size(type), '\0');
-    checked(H5Aread(attribute, type, padded.data()), name);
-    value.text = trimmed(padded.substr(0, padded.find('\0')));
-  }
-  return value;
-}
-
 /// MATLAB stores text, objects and the extents of an empty matrix as integers too.
 void require_matlab_numbers(const Attributes& attributes, const std::string& name) {
   if (attributes("MATLAB_empty")) throw InputError("{}: is an empty MATLAB array", name);
-  const std::string kind = attributes("MATLAB_class").value_or(Attribute{}).text;
+  const std::string kind = attributes("MATLAB_class").value_or(Attribute{}).text();
   const auto is_named = [&](DType dtype) { return name_of(dtype) == kind; };
   if (kind.empty() || kind == "double" || kind == "single" || kind == "logical" ||
       std::ranges::any_of(all_dtypes, is_named))
@@ -353,15 +268,25 @@ std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& op
   return opened->is_matlab ? transposed(std::move(values)) : std::move(values);
 }
 
+Description describe_hdf5(const std::string& path, const ReadOptions& options) {
+  const std::string name = with_part(path, options.part);
+  const Turn turn;
+  const OpenFile opened = open_file(path);
+  const Handle data_set(checked(opened.open_data_set(find_data_set(opened, path, options.part)), name));
+  const AttributeMap attributes = attributes_of(data_set, name);
+  return {describing(attributes, options.stored), describing(attributes_of(opened.file, path), true),
+          axes_of(data_set, attributes, name)};
+}
+
 }  // namespace rankfold::io
 
 #else
 
 namespace rankfold::io {
 
-std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& /*options*/) {
-  throw InputError("{}: HDF5 needs its library, which this build lacks; install libhdf5-dev and build again", path);
-}
+std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& /*options*/) { reject_absent_hdf5(path); }
+
+Description describe_hdf5(const std::string& /*path*/, const ReadOptions& /*options*/) { return {}; }
 
 }  // namespace rankfold::io
 

@@ -11,5 +11,9 @@ bool is_hdf5(const File& file);
 
 /// The part names the data set, unless the file holds only one.
 std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& options);
+Description describe_hdf5(const std::string& path, const ReadOptions& options);
+
+/// For a build without the library.
+[[noreturn]] void reject_absent_hdf5(const std::string& path);
 
 }  // namespace rankfold::io

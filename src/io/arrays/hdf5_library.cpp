@@ -1,6 +1,11 @@
 #include "io/arrays/hdf5_library.hpp"
 
+#include <sys/file.h>
+
+#include <cerrno>
+
 #include "core/error.hpp"
+#include "io/file.hpp"
 #include "io/text/cells.hpp"
 
 namespace rankfold::io::hdf5 {
@@ -10,6 +15,30 @@ std::recursive_mutex library_mutex;
 int nested_turns = 0;
 
 #if RANKFOLD_WITH_HDF5
+
+/// Counted as it lies in the file. In memory, an index of chunks is about ten times as large.
+constexpr std::size_t metadata_cache_bytes = 512 * kibibyte;
+constexpr std::string_view matlab_mark = "MATLAB 7.3";
+
+/// How a file is opened, and with it the files that its links lead to.
+Handle file_access(bool locking) {
+  Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  H5Pget_mdc_config(access, &cache);
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = metadata_cache_bytes;
+  cache.incr_mode = H5C_incr__off;  // misses do not grow it; an entry that is too large for it still does
+  H5Pset_mdc_config(access, &cache);
+  if (!locking) turn_locks_off(access);
+  return access;
+}
+
+/// Whether the file system has no locks at all, which is not the same as a writer holding one.
+bool lacks_locks(const File& file) {
+  const bool lacking = flock(file.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno != EWOULDBLOCK;
+  flock(file.descriptor(), LOCK_UN);
+  return lacking;
+}
 
 /// The host's way of printing errors, which it may have set through either version of the interface.
 struct Printer {
@@ -56,24 +85,66 @@ Turn::~Turn() {
 
 #if RANKFOLD_WITH_HDF5
 
-void reject(const std::string& name) {
+std::string last_cause() {
   std::string cause;
   const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
     if (depth == 0 && error->desc) *static_cast<std::string*>(text) = error->desc;
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &cause);
-  throw InputError("{}: cannot be read as HDF5: {}", name, printable(cause));
+  return printable(cause);
 }
 
-Shape shape_of(hid_t data_set, const std::string& name) {
-  const Handle space(checked(H5Dget_space(data_set), name));
+void reject(const std::string& name) { throw InputError("{}: cannot be read as HDF5: {}", name, last_cause()); }
+
+Handle type_of(DType dtype, H5T_order_t order) {
+  const std::array bases{H5T_STD_I8LE,  H5T_STD_U8LE,  H5T_STD_I16LE,  H5T_STD_U16LE,  H5T_STD_I32LE, H5T_STD_U32LE,
+                         H5T_STD_I64LE, H5T_STD_U64LE, H5T_IEEE_F32LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE};
+  Handle type(H5Tcopy(bases[static_cast<std::size_t>(dtype)]));
+  if (dtype == DType::float16) {
+    H5Tset_fields(type, 15, 10, 5, 0, 10);
+    H5Tset_size(type, 2);
+    H5Tset_ebias(type, 15);
+  }
+  H5Tset_order(type, order);
+  return type;
+}
+
+Handle space_of(const Shape& shape) {
+  const std::vector<hsize_t> extents(shape.begin(), shape.end());
+  return Handle(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
+}
+
+void turn_locks_off([[maybe_unused]] hid_t access) {
+#if H5_VERSION_GE(1, 10, 7) && !(H5_VERS_MINOR == 12 && H5_VERS_RELEASE == 0)
+  H5Pset_file_locking(access, false, true);
+#endif
+}
+
+OpenFile open_file(const std::string& path) {
+  const File input = File::open_input(path);
+  for (bool locking = true;; locking = false) {
+    const Handle access = file_access(locking);
+    const hid_t id = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
+    if (id < 0 && locking && lacks_locks(input)) continue;
+    OpenFile opened{Handle(checked(id, path)), Handle(H5Pcreate(H5P_DATASET_ACCESS)), !locking};
+    opened.is_matlab = input.read_up_to(0, matlab_mark.size()) == matlab_mark;
+    H5Pset_elink_fapl(opened.data_set_access, access);
+    return opened;
+  }
+}
+
+Shape shape_in(hid_t space, const std::string& name) {
   if (H5Sget_simple_extent_type(space) == H5S_NULL) return {0};
   std::vector<hsize_t> extents(checked(H5Sget_simple_extent_ndims(space), name));
   H5Sget_simple_extent_dims(space, extents.data(), nullptr);
   Shape shape(extents.begin(), extents.end());
   element_count(shape, name);
   return shape;
+}
+
+Shape shape_of(hid_t data_set, const std::string& name) {
+  return shape_in(Handle(checked(H5Dget_space(data_set), name)), name);
 }
 
 std::string file_name_of(hid_t object, const std::string& name) {

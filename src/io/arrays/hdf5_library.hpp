@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "core/dtype.hpp"
 #include "core/shape.hpp"
 
 #if RANKFOLD_WITH_HDF5
@@ -27,7 +28,10 @@ class Turn {
 
 #if RANKFOLD_WITH_HDF5
 
-/// Throws an InputError with the innermost cause of the library's last failure.
+/// The innermost cause of the library's last failure.
+std::string last_cause();
+
+/// Throws an InputError with that cause.
 [[noreturn]] void reject(const std::string& name);
 
 /// Returns `result`, unless it is the library's sign of failure.
@@ -52,6 +56,28 @@ class Handle {
   hid_t id_;
 };
 
+struct OpenFile {
+  Handle file;
+  Handle data_set_access;
+  bool needs_locks_off = false;
+  bool is_matlab = false;
+
+  hid_t open_data_set(const std::string& name) const { return H5Dopen2(file, name.c_str(), data_set_access); }
+};
+
+/// Locks stay on where they work, since they keep a reader from a file that is being written.
+OpenFile open_file(const std::string& path);
+
+/// The element type in a given byte order.
+Handle type_of(DType dtype, H5T_order_t order = H5T_ORDER_LE);
+
+/// A single value if there are no axes.
+Handle space_of(const Shape& shape);
+
+/// In a list of file access properties, where the library allows that.
+void turn_locks_off(hid_t access);
+
+Shape shape_in(hid_t space, const std::string& name);
 Shape shape_of(hid_t data_set, const std::string& name);
 
 /// The file that holds `object`, to which a link may have led.

@@ -58,6 +58,7 @@ struct Variable {
   int id = 0;
   const NumberType* type = nullptr;
   Shape shape;
+  std::vector<std::string> axes;
   /// It only labels an axis.
   bool is_coordinate = false;
 };
@@ -75,6 +76,7 @@ Variable variable_at(const Dataset& file, int group, int id, const std::string& 
     std::size_t extent = 0;
     file.call(&Library::inq_dim, group, axis, axis_name.data(), &extent);
     variable.shape.push_back(static_cast<Index>(extent));
+    variable.axes.emplace_back(axis_name.data());
     variable.is_coordinate = axes.size() == 1 && axis_name == name;
   }
   return variable;
@@ -118,6 +120,8 @@ std::optional<Attribute> attribute_of(const Dataset& file, const Variable& varia
   const auto get = [&](void* values) { file.call(&Library::get_att, variable.group, variable.id, key, values); };
   Attribute attribute;
   if (const NumberType* number = number_type(type)) {
+    attribute.dtype = number->dtype;
+    if (count != 1) attribute.shape = {static_cast<Index>(count)};
     visit(number->dtype, [&]<class T>(T) {
       if constexpr (std::is_arithmetic_v<T>) {
         std::vector<T> values(count);
@@ -128,14 +132,24 @@ std::optional<Attribute> attribute_of(const Dataset& file, const Variable& varia
   } else if (type == NC_CHAR) {
     std::string padded(count, '\0');
     get(padded.data());
-    attribute.text = padded.substr(0, padded.find('\0'));
-  } else if (type == NC_STRING && count == 1) {
-    char* text = nullptr;
-    get(static_cast<void*>(&text));
-    if (text) attribute.text = text;
-    file.library.free_string(1, &text);
+    attribute.texts = {padded.substr(0, padded.find('\0'))};
+  } else if (type == NC_STRING) {
+    std::vector<char*> texts(count);
+    get(static_cast<void*>(texts.data()));
+    for (const char* text : texts) attribute.texts.emplace_back(text ? text : "");
+    if (count != 1) attribute.shape = {static_cast<Index>(count)};
+    file.library.free_string(count, texts.data());
   }
   return attribute;
+}
+
+AttributeMap attributes_of(const Dataset& file, const Variable& variable) {
+  AttributeMap attributes;
+  Name key{};
+  for (int i = 0; file.library.inq_attname(variable.group, variable.id, i, key.data()) == NC_NOERR; ++i) {
+    if (auto attribute = attribute_of(file, variable, key.data())) attributes[key.data()] = std::move(*attribute);
+  }
+  return attributes;
 }
 
 /// Bytes have too few values to spare one, unless the file was filled with it.
@@ -205,6 +219,14 @@ std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& 
   return interpreted(std::move(values), attributes, default_fill_of(*file, variable));
 }
 
+Description describe_netcdf(const std::string& path, const ReadOptions& options) {
+  const hdf5::Turn turn;
+  const Dataset file(path);
+  const Variable variable = find_variable(file, options.part);
+  return {describing(attributes_of(file, variable), options.stored),
+          attributes_of(file, {.group = file.id(), .id = NC_GLOBAL}), variable.axes};
+}
+
 }  // namespace rankfold::io
 
 #else
@@ -214,6 +236,8 @@ namespace rankfold::io {
 std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& /*options*/) {
   throw InputError("{}: NetCDF needs its library, which this build lacks; install libnetcdf-dev and build again", path);
 }
+
+Description describe_netcdf(const std::string& /*path*/, const ReadOptions& /*options*/) { return {}; }
 
 }  // namespace rankfold::io
 

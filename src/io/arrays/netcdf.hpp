@@ -11,5 +11,6 @@ bool is_classic_netcdf(const File& file);
 
 /// The part names the variable, unless the file holds only one beside its coordinates.
 std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& options);
+Description describe_netcdf(const std::string& path, const ReadOptions& options);
 
 }  // namespace rankfold::io

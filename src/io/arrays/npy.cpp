@@ -265,7 +265,7 @@ std::unique_ptr<Source> open_npy(const std::string& path, const ReadOptions& opt
   return with_columns(std::move(source), options);
 }
 
-OutputFormat npy_output(const OutputSpec& spec) {
+std::unique_ptr<OutputFormat> npy_output(OutputSpec spec) {
   constexpr std::size_t lead_bytes = 10;
   constexpr std::size_t alignment = 64;
   constexpr std::size_t first_extent_digits = 21;  // NumPy leaves room for the first axis to grow
@@ -276,7 +276,7 @@ OutputFormat npy_output(const OutputSpec& spec) {
   text.append(alignment - (lead_bytes + text.size() + 1) % alignment, ' ');
   text += '\n';
   const std::string version_and_length{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)};
-  return {.header = std::string(magic) + version_and_length + text};
+  return std::make_unique<OutputFormat>(std::move(spec), std::string(magic) + version_and_length + text);
 }
 
 }  // namespace rankfold::io

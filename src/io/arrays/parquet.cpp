@@ -12,8 +12,6 @@ bool is_parquet(const File& file) { return file.read_up_to(0, 4) == "PAR1"; }
 
 #include <dlfcn.h>
 #include <link.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -55,13 +53,10 @@ decltype(&rankfold_open_parquet) load_module(const std::string& path) {
   reject_other_arrow(path);
   const std::string_view image(rankfold_parquet_module_begin, rankfold_parquet_module_end);
   // It stays open, since the loader would take another library of the same name for this one.
-  const int memory = memfd_create("rankfold-parquet", MFD_CLOEXEC);
-  const bool is_written = memory >= 0 && write(memory, image.data(), image.size()) == std::ssize(image);
-  void* loaded = is_written ? dlopen(fmt::format("/proc/self/fd/{}", memory).c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
-  if (loaded) return reinterpret_cast<decltype(&rankfold_open_parquet)>(dlsym(loaded, "rankfold_open_parquet"));
-  const std::string cause = is_written ? dlerror() : std::strerror(errno);
-  if (memory >= 0) close(memory);
-  throw InputError("{}: Parquet needs Arrow, which cannot be loaded: {}", path, cause);
+  static const File* const memory = new File(File::in_memory("rankfold-parquet", image));
+  void* loaded = dlopen(fmt::format("/proc/self/fd/{}", memory->descriptor()).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!loaded) throw InputError("{}: Parquet needs Arrow, which cannot be loaded: {}", path, dlerror());
+  return reinterpret_cast<decltype(&rankfold_open_parquet)>(dlsym(loaded, "rankfold_open_parquet"));
 }
 
 /// Runs `body`, and makes an InputError of whatever the module throws.

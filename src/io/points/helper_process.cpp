@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,9 +17,6 @@
 
 namespace rankfold::io {
 namespace {
-
-/// MFD_EXEC, which Linux may ask for from 6.3, and refuses before.
-constexpr unsigned executable_memory = 0x10;
 
 /// The result of a system call, or its errno as a std::system_error.
 template <class Result>
@@ -46,13 +42,6 @@ class Descriptor {
 /// A copy above the numbers that the helper is given, any of which the host may have left free.
 Descriptor raised(int descriptor) {
   return Descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, HelperProcess::file_descriptor + 1));
-}
-
-Descriptor executable_of(const char* title, std::string_view image) {
-  const int first_try = memfd_create(title, MFD_CLOEXEC | executable_memory);
-  const Descriptor memory(first_try < 0 && errno == EINVAL ? memfd_create(title, MFD_CLOEXEC) : first_try);
-  while (!image.empty()) image.remove_prefix(checked(write(memory, image.data(), image.size())));
-  return raised(memory);
 }
 
 pid_t spawn(std::string title, int executable, int socket, int file) {
@@ -95,7 +84,7 @@ HelperProcess::HelperProcess(const char* title, std::string_view image, const Fi
     const Descriptor our_end(ends[0]);
     const Descriptor its_end(ends[1]);
     Descriptor kept = raised(our_end);
-    id_ = spawn(title, executable_of(title, image), raised(its_end), raised(file.descriptor()));
+    id_ = spawn(title, raised(File::in_memory(title, image).descriptor()), raised(its_end), raised(file.descriptor()));
     socket_ = kept.release();
   } catch (const std::system_error& error) {
     throw RunError("{}: cannot start the process {}: {}", file.name(), title, error.code().message());

@@ -3,94 +3,13 @@
 #include <cmath>
 
 #include "core/error.hpp"
-#include "io/points/las_formats.hpp"
-#include "io/points/las_records.hpp"
+#include "io/points/las_header.hpp"
 
 namespace rankfold::io {
 namespace {
 
-// Offsets in the header.
-constexpr Index at_encoding = 6;
-constexpr Index at_version = 24;
-constexpr Index at_header_size = 94;
-constexpr Index at_data_offset = 96;
-constexpr Index at_record_count = 100;
-constexpr Index at_point_format = 104;
-constexpr Index at_record_size = 105;
-constexpr Index at_legacy_count = 107;
-constexpr Index at_scale = 131;
-constexpr Index at_offset = 155;
-// From version 1.4.
-constexpr Index at_extended_records = 235;
-constexpr Index at_extended_record_count = 243;
-constexpr Index at_count = 247;
-
-constexpr Index shortest_header = 227;
-constexpr int compression_bits = 0xc0;  // of the point format
-constexpr int wkt_bit = 0x10;           // of the encoding
 /// Far more than the two kinds of foot differ by.
 constexpr double unit_tolerance = 1e-4;
-
-struct LasHeader : LasLayout {
-  bool compressed = false;
-  Records points;
-  CoordinateSystem system;
-};
-
-Index point_count(const std::string& header, bool has_wide_count, const std::string& path) {
-  const Index legacy = load<std::uint32_t>(&header[at_legacy_count]);
-  const Index wide = has_wide_count ? load<Index>(&header[at_count]) : 0;
-  if (wide < 0 || (wide != 0 && legacy != 0 && wide != legacy)) {
-    throw InputError("{}: the LAS header counts both {} and {} points", path, legacy, static_cast<std::uint64_t>(wide));
-  }
-  return std::max(legacy, wide);
-}
-
-LasHeader read_header(const File& file) {
-  const std::string& path = file.name();
-  const std::string bytes = file.read_up_to(0, at_count + sizeof(Index));
-  if (!bytes.starts_with("LASF")) throw InputError("{}: is not a LAS or LAZ file: it does not start with 'LASF'", path);
-  const Index size =
-      std::ssize(bytes) < shortest_header ? shortest_header : load<std::uint16_t>(&bytes[at_header_size]);
-  if (file.size() < size) throw InputError("{}: the file is cut short: it ends within the LAS header", path);
-
-  const int major = load<std::uint8_t>(&bytes[at_version]);
-  const int format = load<std::uint8_t>(&bytes[at_point_format]);
-  LasHeader header{
-      {.minor_version = load<std::uint8_t>(&bytes[at_version + 1]), .point_format = format & ~compression_bits},
-      (format & compression_bits) != 0};
-  if (major != 1 || header.minor_version > 4) {
-    throw InputError("{}: is LAS {}.{}; versions 1.0 to 1.4 are read", path, major, header.minor_version);
-  }
-  const bool has_wide_count = header.minor_version == 4 && size >= at_count + Index{sizeof(Index)};
-  header.points = {.offset = load<std::uint32_t>(&bytes[at_data_offset]),
-                   .count = point_count(bytes, has_wide_count, path),
-                   .size = load<std::uint16_t>(&bytes[at_record_size])};
-  if (size < shortest_header || header.points.offset < size) {
-    throw InputError("{}: the LAS header is damaged: it puts the points within itself", path);
-  }
-  if (header.point_format >= std::ssize(las_formats) || header.points.size < las_formats[header.point_format].size) {
-    throw InputError("{}: LAS has no point format {} of {} bytes", path, header.point_format, header.points.size);
-  }
-  header.record_size = header.points.size;
-  header.scale = load<std::array<double, 3>>(&bytes[at_scale]);
-  header.offset = load<std::array<double, 3>>(&bytes[at_offset]);
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (!std::isnormal(header.scale[axis]) || !std::isfinite(header.offset[axis])) {
-      throw InputError("{}: the LAS header is damaged: its {} scale or offset is unusable", path, "xyz"[axis]);
-    }
-  }
-  LasRecords records;
-  records.read(file, {size, std::min(header.points.offset, file.size())}, load<std::uint32_t>(&bytes[at_record_count]),
-               false);
-  if (has_wide_count) {
-    records.read(file, {load<Index>(&bytes[at_extended_records]), file.size()},
-                 load<std::uint32_t>(&bytes[at_extended_record_count]), true);
-  }
-  header.system = records.system((bytes[at_encoding] & wkt_bit) != 0);
-  header.extra_bytes = std::move(records.extra_bytes);
-  return header;
-}
 
 class LasPoints final : public RecordSource {
  public:
@@ -153,12 +72,27 @@ std::unique_ptr<Source> open_points(File file, const LasHeader& header, const La
 
 std::unique_ptr<Source> open_las(const std::string& path, const ReadOptions& options) {
   File file = File::open_input(path);
-  const LasHeader header = read_header(file);
+  const LasHeader header = LasHeader::of(file);
   const LasColumns columns(header, options, path);
   std::vector<std::string> notices;
   if (options.points) notices = doubts_about_distances(header.system, columns.has_heights(), path);
   return std::make_unique<DeclaredPoints>(open_points(std::move(file), header, columns), header.system.name,
                                           std::move(notices));
+}
+
+void read_las_records(const File& file, Range rows, Index size, Index pitch, char* destination) {
+  const LasHeader header = LasHeader::of(file);
+  if (header.record_size != size) reject_changed_file(file.name());
+  const auto take = [&](std::string_view records) {
+    for (; !records.empty(); records.remove_prefix(size), destination += pitch) records.copy(destination, size);
+  };
+  if (header.compressed) return read_compressed_las_records(file, rows, header.point_format, size, take);
+  const Index step = ceil_div(256 * kibibyte, size);
+  for (Index row = rows.begin; row < rows.end; row += step) {
+    std::string records(std::min(step, rows.end - row) * size, '\0');
+    file.read(header.points.offset + row * size, records.data(), std::ssize(records));
+    take(records);
+  }
 }
 
 }  // namespace rankfold::io

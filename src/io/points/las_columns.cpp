@@ -11,6 +11,7 @@ constexpr Index at_z = 8;
 constexpr Index after_coordinates = 12;
 constexpr double degrees_per_scan_step = 0.006;
 
+using namespace las::extra;
 using LasFields = std::vector<LasField>;
 
 LasField bits(const char* name, Index at, int mask) { return {name, at, DType::uint8, mask}; }
@@ -58,14 +59,12 @@ LasFields extended_fields(const LasLayout& layout) {
 
 /// The `element`th value of the extra bytes that `description` describes.
 LasField extra_field(const char* description, DType dtype, int element, bool stored) {
-  constexpr Index at_options = 3, at_name = 4, name_bytes = 32, at_missing = 40, at_scale = 112, at_offset = 136;
-  constexpr int has_missing = 0x01, has_scale = 0x08, has_offset = 0x10;
   const char* name = description + at_name;
   LasField field{.name = {name, std::find(name, name + name_bytes, '\0')}, .dtype = dtype};
   const int options = stored ? 0 : description[at_options];
   const char* slot = description + element * sizeof(double);
-  if (options & has_scale) field.scale = load<double>(slot + at_scale);
-  if (options & has_offset) field.offset = load<double>(slot + at_offset);
+  if (options & has_scale) field.scale = load<double>(slot + at_extra_scale);
+  if (options & has_offset) field.offset = load<double>(slot + at_extra_offset);
   if (!(options & has_missing)) return field;
   // It is widened to 64 bits, whatever the field's own type.
   const char* missing = slot + at_missing;
@@ -76,31 +75,6 @@ LasField extra_field(const char* description, DType dtype, int element, bool sto
     field.missing = dtype == DType::float32 ? static_cast<float>(load<double>(missing)) : load<double>(missing);
   }
   return field;
-}
-
-/// Stops at a description that is not understood or does not fit, since what follows could not be located.
-void add_extra_fields(const LasLayout& layout, bool stored, LasFields& fields) {
-  constexpr std::size_t description_bytes = 192;
-  // Types 1 to 10. The next ten are pairs of these, and the ten after them triples.
-  constexpr std::array types{DType::uint8, DType::int8,   DType::uint16, DType::int16,   DType::uint32,
-                             DType::int32, DType::uint64, DType::int64,  DType::float32, DType::float64};
-  Index at = las_formats[layout.point_format].size;
-  for (std::string_view rest = layout.extra_bytes; rest.size() >= description_bytes;
-       rest.remove_prefix(description_bytes)) {
-    const std::size_t type = load<std::uint8_t>(&rest[2]);
-    if (type == 0) {
-      at += load<std::uint8_t>(&rest[3]);  // bytes without a meaning
-      continue;
-    }
-    const DType dtype = types[(type - 1) % types.size()];
-    const int count = static_cast<int>((type - 1) / types.size()) + 1;
-    if (count > 3 || at + count * size_of(dtype) > layout.record_size) return;
-    for (int element = 0; element < count; ++element, at += size_of(dtype)) {
-      LasField& field = fields.emplace_back(extra_field(rest.data(), dtype, element, stored));
-      field.at = at;
-      if (count > 1) field.name += fmt::format("_{}", element);
-    }
-  }
 }
 
 LasFields all_fields(const LasLayout& layout, bool stored) {
@@ -117,13 +91,33 @@ LasFields all_fields(const LasLayout& layout, bool stored) {
                   {{"red", at, DType::uint16}, {"green", at + 2, DType::uint16}, {"blue", at + 4, DType::uint16}});
   }
   if (format.at_infrared) fields.push_back({"nir", format.at_infrared, DType::uint16});
-  add_extra_fields(layout, stored, fields);
+  std::ranges::move(extra_bytes_of(layout, stored).fields, std::back_inserter(fields));
   return fields;
 }
 
 int bits_in(const char* record, const LasField& field) { return load<std::uint8_t>(record + field.at) & field.mask; }
 
 }  // namespace
+
+ExtraBytes extra_bytes_of(const LasLayout& layout, bool stored) {
+  ExtraBytes extra{.end = las_formats[layout.point_format].size};
+  for (std::string_view rest = layout.extra_bytes; rest.size() >= description_bytes;
+       rest.remove_prefix(description_bytes), ++extra.count) {
+    const std::size_t type = load<std::uint8_t>(&rest[at_type]);
+    // Type 0 is bytes without a meaning.
+    const DType dtype = type == 0 ? DType::uint8 : types[(type - 1) % types.size()];
+    const int count =
+        type == 0 ? load<std::uint8_t>(&rest[at_options]) : static_cast<int>((type - 1) / types.size()) + 1;
+    if (type > 3 * types.size() || extra.end + count * size_of(dtype) > layout.record_size) break;
+    for (int element = 0; element < count; ++element, extra.end += size_of(dtype)) {
+      if (type == 0) continue;
+      LasField& field = extra.fields.emplace_back(extra_field(rest.data(), dtype, element, stored));
+      field.at = extra.end;
+      if (count > 1) field.name += fmt::format("_{}", element);
+    }
+  }
+  return extra;
+}
 
 double LasField::value_in(const char* record) const {
   if (mask != 0) return bits_in(record, *this) >> std::countr_zero(static_cast<unsigned>(mask));

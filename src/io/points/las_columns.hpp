@@ -20,6 +20,17 @@ struct LasLayout {
   std::string extra_bytes;
 };
 
+/// The description of a field of extra bytes: its size, and offsets and bits in it.
+namespace las::extra {
+inline constexpr std::size_t description_bytes = 192, name_bytes = 32;
+inline constexpr std::size_t at_type = 2, at_options = 3, at_name = 4, at_missing = 40, at_range = 64,
+                             at_extra_scale = 112, at_extra_offset = 136;
+inline constexpr int has_missing = 0x01, has_range = 0x06, has_scale = 0x08, has_offset = 0x10;
+/// Types 1 to 10. The next ten are pairs of these, and the ten after them triples.
+inline constexpr std::array types{DType::uint8, DType::int8,   DType::uint16, DType::int16,   DType::uint32,
+                                  DType::int32, DType::uint64, DType::int64,  DType::float32, DType::float64};
+}  // namespace las::extra
+
 struct LasField {
   std::string name;
   Index at = 0;
@@ -33,6 +44,16 @@ struct LasField {
 
   double value_in(const char* record) const;
 };
+
+/// The descriptions of extra bytes up to one that is not understood or does not fit, after which none can be located.
+struct ExtraBytes {
+  std::vector<LasField> fields;
+  std::size_t count = 0;
+  /// The offset in a record after the last.
+  Index end = 0;
+};
+
+ExtraBytes extra_bytes_of(const LasLayout& layout, bool stored = false);
 
 /// The fields of `options.part`, or else x, y and z, as float64. A point that is withheld, or not of `options.classes`,
 /// is NaN in all of them.

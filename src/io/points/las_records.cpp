@@ -13,15 +13,16 @@ constexpr Index at_length = 20;
 constexpr Index most_records = 4096;
 constexpr Index longest_record_read = mebibyte;
 
-std::string* place_for(LasRecords& records, std::string_view user, int id) {
-  if (user == "LASF_Spec") return id == 4 ? &records.extra_bytes : nullptr;
-  if (user != "LASF_Projection") return nullptr;
+std::string* place_for(LasRecords& records, const LasRecord& record) {
+  if (record.describes_extra_bytes()) return &records.extra_bytes;
+  if (record.user != "LASF_Projection") return nullptr;
+  const int id = record.id;
   return id == 2112 ? &records.wkt : id == 34735 ? &records.geo_keys : id == 34737 ? &records.geo_text : nullptr;
 }
 
 }  // namespace
 
-void LasRecords::read(const File& file, Range bytes, Index count, bool extended) {
+void list_las_records(const File& file, Range bytes, Index count, bool extended, std::vector<LasRecord>& records) {
   const Index header_size = extended ? 60 : 54;
   Index next = bytes.begin;
   for (Index left = std::min(count, most_records); left > 0 && next > 0 && bytes.end - next >= header_size; --left) {
@@ -31,9 +32,21 @@ void LasRecords::read(const File& file, Range bytes, Index count, bool extended)
     const Index length = extended ? load<Index>(&header[at_length]) : load<std::uint16_t>(&header[at_length]);
     if (length < 0 || length > bytes.end - next) return;
     const std::string_view user = std::string_view(header).substr(at_user, at_id - at_user);
-    std::string* place = place_for(*this, user.substr(0, user.find('\0')), load<std::uint16_t>(&header[at_id]));
-    if (place && length <= longest_record_read) *place = file.read_up_to(next, length);
+    records.push_back({std::string(user.substr(0, user.find('\0'))),
+                       load<std::uint16_t>(&header[at_id]),
+                       extended,
+                       {next - header_size, next + length},
+                       {next, next + length}});
     next += length;
+  }
+}
+
+LasRecords::LasRecords(const File& file, const std::vector<LasRecord>& records) {
+  for (const LasRecord& record : records) {
+    std::string* place = place_for(*this, record);
+    if (place && record.contents.size() <= longest_record_read) {
+      *place = file.read_up_to(record.contents.begin, record.contents.size());
+    }
   }
 }
 

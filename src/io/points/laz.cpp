@@ -9,70 +9,96 @@
 #include "io/points/laz_protocol.hpp"
 #include "io/text/cells.hpp"
 
-// The executable of laz_decoder_main.cpp, carried here so that there is none to install or find.
-RANKFOLD_EMBED_FILE(rankfold_laz_decoder, RANKFOLD_LAZ_DECODER);
+// The executable of laz_helper_main.cpp, carried here so that there is none to install or find.
+RANKFOLD_EMBED_FILE(rankfold_laz_helper, RANKFOLD_LAZ_HELPER);
 
 namespace rankfold::io {
 namespace {
 
-/// A seek to the start of a chunk decodes nothing.
-constexpr Index usual_chunk_points = 50'000;
-constexpr Index shortest_step = 10 * usual_chunk_points;
+constexpr Index shortest_step = 10 * laz::chunk_points;
 
-/// One thread's place in the compressed stream. Damage can crash LASzip, so it runs in a process of its own.
+/// Damage can crash LASzip, so it runs in a process of its own.
+class Laszip {
+ public:
+  Laszip(const File& file, std::string path)
+      : path_(std::move(path)), process_("rankfold-laz", {rankfold_laz_helper_begin, rankfold_laz_helper_end}, file) {}
+
+  bool is_ours() const { return process_.is_ours(); }
+  void send(const laz::Request& request, std::string_view records = {}) const {
+    process_.send(std::as_bytes(std::span(&request, 1)));
+    process_.send(std::as_bytes(std::span(records)));
+  }
+
+  template <class T>
+  void receive(std::span<T> values) const {
+    if (process_.receive(std::as_writable_bytes(values))) return;
+    throw RunError("{}: the process that runs LASzip ended early; it may have been killed for lack of memory", path_);
+  }
+
+  laz::Reply reply() const {
+    laz::Reply reply;
+    receive(std::span(&reply, 1));
+    reply.message.back() = '\0';
+    if (reply.outcome != laz::Outcome::no_library) return reply;
+    throw RunError("{}: LAZ needs LASzip: {}; install it", path_, printable(reply.message.data()));
+  }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+  HelperProcess process_;
+};
+
+/// One thread's place in the compressed stream. After a failure, it cannot be used again.
 class Decoder {
  public:
-  explicit Decoder(const File& file)
-      : path_(file.name()), process_("rankfold-laz", {rankfold_laz_decoder_begin, rankfold_laz_decoder_end}, file) {}
+  explicit Decoder(const File& file) : laszip_(file, file.name()) {}
 
   Index position() const { return position_; }
-  bool is_ours() const { return process_.is_ours(); }
+  bool is_ours() const { return laszip_.is_ours(); }
 
-  /// After a failure, it cannot be used again.
-  void read(Range rows, const LasColumns& columns, std::byte* destination) {
-    const laz::Request request{rows.begin, rows.size(), static_cast<std::uint16_t>(columns.bytes_needed()),
-                               static_cast<std::uint16_t>(columns.point_format()), !columns.are_coordinates()};
-    process_.send(std::as_bytes(std::span(&request, 1)));
-    std::vector<char> records;
-    for (position_ = rows.begin; position_ < rows.end;) {
-      const Index count = std::min<Index>(rows.end - position_, request.most_points_a_reply());
+  void read(const laz::Request& request, const std::function<void(std::string_view records)>& take) {
+    laszip_.send(request);
+    std::string records;
+    const Index end = request.first + request.count;
+    for (position_ = request.first; position_ < end;) {
+      const Index count = std::min<Index>(end - position_, request.most_points_a_reply());
       records.resize(count * request.bytes_a_point);
       expect_points(count);
-      receive(std::span(records));
-      for (Index point = 0; point < count; ++point) {
-        destination = columns.write(&records[point * request.bytes_a_point], destination);
-      }
+      laszip_.receive(std::span(records));
+      take(records);
       position_ += count;
     }
   }
 
- private:
-  template <class T>
-  void receive(std::span<T> values) const {
-    if (process_.receive(std::as_writable_bytes(values))) return;
-    throw RunError("{}: the process that decodes it ended early; it may have been killed for lack of memory", path_);
+  void read(Range rows, const LasColumns& columns, std::byte* destination) {
+    const auto size = static_cast<std::uint16_t>(columns.bytes_needed());
+    read(
+        {rows.begin, rows.size(), size, static_cast<std::uint16_t>(columns.point_format()), !columns.are_coordinates()},
+        [&](std::string_view records) {
+          for (; !records.empty(); records.remove_prefix(size))
+            destination = columns.write(records.data(), destination);
+        });
   }
 
+ private:
   void expect_points(Index count) const {
-    laz::Reply reply;
-    receive(std::span(&reply, 1));
+    const laz::Reply reply = laszip_.reply();
     if (reply.outcome == laz::Outcome::points && reply.points == count) return;
-    reply.message.back() = '\0';
-    const std::string message = printable(reply.message.data());
+    const std::string& path = laszip_.path();
     switch (reply.outcome) {
-      case laz::Outcome::no_library:
-        throw RunError("{}: LAZ needs LASzip: {}; install it", path_, message);
       case laz::Outcome::not_compressed:
-        throw InputError("{}: is marked as LAZ, but does not say how it was compressed", path_);
+        throw InputError("{}: is marked as LAZ, but does not say how it was compressed", path);
       case laz::Outcome::refused:
-        throw InputError("{}: the LAZ data is cut short, damaged, or of a kind that LASzip lacks: {}", path_, message);
+        throw InputError("{}: the LAZ data is cut short, damaged, or of a kind that LASzip lacks: {}", path,
+                         printable(reply.message.data()));
       default:
-        throw InputError("{}: the LAZ data is damaged, at or before point {}", path_, position_ + count - 1);
+        throw InputError("{}: the LAZ data is damaged, at or before point {}", path, position_ + count - 1);
     }
   }
 
-  std::string path_;
-  HelperProcess process_;
+  Laszip laszip_;
   Index position_ = 0;
 };
 
@@ -94,7 +120,7 @@ class LazPoints final : public RowSource {
     std::vector<std::byte> point(row_bytes());
     Index row = 0;
     do {
-      row = std::min(last, round_up(row + std::max(row / 8, shortest_step), usual_chunk_points));
+      row = std::min(last, round_up(row + std::max(row / 8, shortest_step), laz::chunk_points));
       decoder.read({row, row + 1}, columns_, point.data());
     } while (row < last);
   }
@@ -134,18 +160,51 @@ std::unique_ptr<Source> compressed_las_points(const std::string& path, Index cou
   return std::make_unique<LazPoints>(path, count, columns);
 }
 
+void read_compressed_las_records(const File& file, Range rows, int point_format, Index size,
+                                 const std::function<void(std::string_view records)>& take) {
+  Decoder(file).read(
+      {rows.begin, rows.size(), static_cast<std::uint16_t>(size), static_cast<std::uint16_t>(point_format), 1}, take);
+}
+
+File compressed_las_file(std::string_view records, int point_format, Index size, const std::string& path) {
+  File file = File::in_memory("rankfold-laz-chunk", {});
+  const Laszip laszip(file, path);
+  laszip.send(
+      {0, std::ssize(records) / size, static_cast<std::uint16_t>(size), static_cast<std::uint16_t>(point_format), 1, 1},
+      records);
+  const laz::Reply reply = laszip.reply();
+  if (reply.outcome == laz::Outcome::points) return file;
+  throw RunError("{}: LASzip cannot compress these points: {}; use .las", path, printable(reply.message.data()));
+}
+
 }  // namespace rankfold::io
 
 #else
 
 namespace rankfold::io {
 
-std::unique_ptr<Source> compressed_las_points(const std::string& path, Index /*count*/, const LasColumns& /*columns*/) {
+namespace {
+
+[[noreturn]] void reject_absent_laszip(const std::string& path) {
   throw InputError(
       "{}: LAZ needs LASzip, which this build lacks; install liblaszip-dev, or conda-forge's laszip with LASzip_ROOT "
-      "set "
-      "to its folder, and build again",
+      "set to its folder, and build again",
       path);
+}
+
+}  // namespace
+
+std::unique_ptr<Source> compressed_las_points(const std::string& path, Index /*count*/, const LasColumns& /*columns*/) {
+  reject_absent_laszip(path);
+}
+
+void read_compressed_las_records(const File& file, Range /*rows*/, int /*point_format*/, Index /*size*/,
+                                 const std::function<void(std::string_view records)>& /*take*/) {
+  reject_absent_laszip(file.name());
+}
+
+File compressed_las_file(std::string_view /*records*/, int /*point_format*/, Index /*size*/, const std::string& path) {
+  reject_absent_laszip(path);
 }
 
 }  // namespace rankfold::io

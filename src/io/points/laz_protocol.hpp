@@ -1,6 +1,6 @@
 #pragma once
 
-// What the reader of a LAZ file and its decoder, which is another process, send each other.
+// What rankfold and the process that runs LASzip for it send each other.
 
 #include <array>
 #include <cstdint>
@@ -8,8 +8,11 @@
 namespace rankfold::io::laz {
 
 inline constexpr std::int64_t most_bytes_a_reply = 1 << 16;
+/// LASzip's usual number. A seek to the start of a chunk decodes nothing.
+inline constexpr std::int64_t chunk_points = 50'000;
 
 /// Asks for points, which come in as many replies as they need, each as the start of its record in a LAS file.
+/// Or else it brings whole records, for the helper to write to its file, reply once, and end.
 struct Request {
   std::int64_t first = 0;
   std::int64_t count = 0;
@@ -17,7 +20,8 @@ struct Request {
   std::uint16_t bytes_a_point = 0;
   std::uint16_t point_format = 0;
   /// If this is 0, only coordinates, class and flags need be right, which saves time.
-  std::uint32_t all_fields = 0;
+  std::uint16_t all_fields = 0;
+  std::uint16_t brings_points = 0;
 
   std::int64_t most_points_a_reply() const { return most_bytes_a_reply / bytes_a_point; }
 };
@@ -30,7 +34,7 @@ enum class Outcome : std::int32_t {
   crashed,
 };
 
-/// The points follow it. After any other outcome the decoder ends.
+/// The points follow it. After any other outcome the helper ends.
 struct Reply {
   Outcome outcome = Outcome::points;
   std::uint32_t points = 0;

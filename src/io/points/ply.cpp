@@ -7,9 +7,6 @@
 namespace rankfold::io {
 namespace {
 
-constexpr Index first_scalar = 3;
-constexpr Index vertices_per_write = 32 * kibibyte;
-
 struct Element {
   std::string name;
   Index count = 0;
@@ -81,27 +78,6 @@ PlyHeader read_header(const File& file) {
   return header;
 }
 
-/// Writes each row, and then for the viewers its scalars again, and the first of them once more.
-void write_vertices(const Source& array, const File& file, Index offset) {
-  const Index element = size_of(array.dtype());
-  const Index columns = array.shape()[1];
-  std::vector<std::byte> rows(vertices_per_write * columns * element);
-  std::vector<std::byte> vertices(vertices_per_write * (2 * columns - first_scalar + 1) * element);
-  for (Index first = 0; first < array.shape()[0]; first += vertices_per_write) {
-    const Index count = std::min(vertices_per_write, array.shape()[0] - first);
-    array.read({first * columns, (first + count) * columns}, rows.data());
-    std::byte* next = vertices.data();
-    for (Index row = 0; row < count; ++row) {
-      const std::byte* values = &rows[row * columns * element];
-      next = std::copy_n(values, columns * element, next);
-      next = std::copy_n(values + first_scalar * element, (columns - first_scalar) * element, next);
-      next = std::copy_n(values + first_scalar * element, element, next);
-    }
-    file.write(offset, vertices.data(), next - vertices.data());
-    offset += next - vertices.data();
-  }
-}
-
 }  // namespace
 
 std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& options) {
@@ -118,29 +94,6 @@ std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& opt
     offset = order ? skip_records(file, offset, count, fields, what) : skip_lines(file, offset, count, what);
   }
   throw InputError("{}: the PLY header has no 'vertex' element", path);
-}
-
-OutputFormat ply_output(const OutputSpec& spec) {
-  if (spec.shape.size() != 2 || spec.shape[1] != std::ssize(spec.column_names) || spec.shape[1] <= first_scalar ||
-      type_name(spec.dtype).empty()) {
-    throw InputError("{}: PLY is for points with their distances, which this output is not; use .npy or .csv",
-                     spec.path);
-  }
-  std::string header = fmt::format("ply\nformat binary_little_endian 1.0\nelement vertex {}\n", spec.shape[0]);
-  const auto add_property = [&](const std::string& name) {
-    header += fmt::format("property {} {}\n", type_name(spec.dtype), name);
-  };
-  for (const std::string& name : spec.column_names) add_property(name);
-  // CloudCompare loads a property as a scalar field, unasked, only if it has this prefix, which it then drops.
-  for (Index column = first_scalar; column < spec.shape[1]; ++column)
-    add_property("scalar_" + spec.column_names[column]);
-  // MeshLab loads just one scalar, which must have this name.
-  add_property("quality");
-  header += "end_header\n";
-  return {.convert = [header](const Source& array, const File& file, int /*threads*/) {
-    file.write(0, header);
-    write_vertices(array, file, std::ssize(header));
-  }};
 }
 
 }  // namespace rankfold::io

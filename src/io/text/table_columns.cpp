@@ -64,6 +64,14 @@ class ColumnChooser {
                        excerpt(header.cells[first]), sample_.path(), first + 1, layout_.width - 1));
   }
 
+  void take_names() {
+    const ColumnList list = header_names();
+    if (list.names.empty()) return;
+    for (const Index column : layout_.chosen.empty() ? positions_in(layout_.columns) : layout_.chosen) {
+      layout_.names.push_back(list.names[column]);
+    }
+  }
+
  private:
   void notice(std::string_view text) { layout_.notices.push_back(fmt::format("{}: {}", sample_.path(), text)); }
 
@@ -168,6 +176,7 @@ void choose_columns(const TableSample& sample, const TableHead& head, const Read
   } else {
     chooser.take_all();
   }
+  if (options.header) chooser.take_names();
 }
 
 }  // namespace rankfold::io

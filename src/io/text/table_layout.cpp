@@ -72,7 +72,7 @@ class LayoutFinder {
     const Index width = header >= 0 ? sample_.split_line(header, true).width : 1;
     layout_.data_offset = sample_.offset(sample_.size());
     layout_.columns = {0, options_.points && width != 2 ? 3 : width};
-    if (options_.part.empty()) return layout_;
+    if (options_.part.empty() && (header < 0 || options_.points || !options_.header)) return layout_;
     if (header < 0) {
       layout_.columns = {0, count_columns_in(options_.part)};
     } else {

@@ -20,6 +20,8 @@ struct TableLayout {
   bool allows_uneven_rows = false;
   /// What a count line above the table says.
   std::optional<Index> counted_rows;
+  /// What a header calls the cells that are read, if the options say that there is one.
+  std::vector<std::string> names;
   std::vector<std::string> notices;
 
   Index column_count() const { return chosen.empty() ? columns.size() : std::ssize(chosen); }

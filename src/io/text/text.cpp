@@ -1,10 +1,8 @@
 #include "io/text/text.hpp"
 
-#include <charconv>
-#include <cmath>
+#include <atomic>
 
 #include "core/error.hpp"
-#include "core/parallel.hpp"
 #include "io/columns.hpp"
 #include "io/text/table_layout.hpp"
 #include "io/text/table_sample.hpp"
@@ -13,8 +11,6 @@
 namespace rankfold::io {
 namespace {
 
-constexpr Index values_per_printed_piece = 16 * kibibyte;
-constexpr Index pieces_per_thread = 4;
 constexpr std::size_t longest_label = 64;
 
 /// Whether a row's label, which would otherwise not be looked at, shows that it sums up the others.
@@ -84,65 +80,52 @@ void check_count(const File& file, const Survey& survey, std::optional<Index> co
                    file.name(), counted, survey.rows());
 }
 
-/// Floats are printed as the float64 of equal value, since that is how text is read, and never look whole.
-template <class T>
-void print(T value, std::string& text) {
-  std::array<char, 32> digits{};
-  if constexpr (std::is_integral_v<T>) {
-    using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
-    text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), Wide{value}).ptr);
-  } else {
-    const double wide = with_quiet_nan(static_cast<double>(value));
-    const std::string_view number(digits.data(), std::to_chars(digits.begin(), digits.end(), wide).ptr);
-    text += number;
-    if (std::isfinite(wide) && number.find_first_of(".e") == std::string_view::npos) text += ".0";
+/// A table whose lines have been checked and indexed.
+struct Table {
+  Table(const std::string& path, const ReadOptions& options)
+      : file(File::open_input(path)), layout(find_layout(file, options)) {
+    pick = [layout = layout, span = span_of(layout), has_counts = extension_of(path) == ".pts"](
+               std::string_view line, Cells& cells) { return pick_columns(line, cells, layout, span, has_counts); };
+    rows = {.bytes = {layout.data_offset, file.size()}, .separator = layout.separator, .pick = pick};
+    if (!options.kept_columns.empty()) hide_words(options.kept_columns);
+    survey = survey_rows(file, rows, options.threads);
+    check_decimal_mark(file, survey, layout.separator);
+    check_count(file, survey, layout.counted_rows);
   }
-}
 
-std::string print_elements(const Source& array, Range elements, char separator) {
-  const Index element = size_of(array.dtype());
-  const Index columns = array.shape().size() == 2 ? array.shape()[1] : 1;
-  std::vector<char> bytes(elements.size() * element);
-  array.read(elements, reinterpret_cast<std::byte*>(bytes.data()));
-  std::string text;
-  for (Index i = 0; i < elements.size(); ++i) {
-    visit(array.dtype(), [&]<class T>(T) { print(load<T>(&bytes[i * element]), text); });
-    text += (elements.begin + i + 1) % columns == 0 ? '\n' : separator;
+  void hide_words(const std::vector<Index>& columns) {
+    rows.pick = [pick = pick, columns, has_words = has_words](std::string_view line, Cells& cells) {
+      const LineKind kind = pick(line, cells);
+      if (!is_row(kind)) return kind;
+      const auto is_word = [&](Index column) { return column < std::ssize(cells) && !parse_real(cells[column]); };
+      if (std::ranges::none_of(columns, is_word)) return kind;
+      if (!*has_words) *has_words = true;
+      std::vector<std::string_view> numbers(cells.begin(), cells.end());
+      for (const Index column : columns) {
+        if (is_word(column)) numbers[column] = "nan";
+      }
+      cells.assign(numbers.begin(), numbers.end());
+      return kind;
+    };
   }
-  return text;
-}
 
-void write_rows(const Source& array, const File& file, Index offset, char separator, int threads) {
-  const Index batch = threads * pieces_per_thread * values_per_printed_piece;
-  for (Index first = 0; first < array.size(); first += batch) {
-    const Index count = std::min(batch, array.size() - first);
-    std::vector<std::string> pieces(ceil_div(count, values_per_printed_piece));
-    parallel_for(threads, count, values_per_printed_piece, [&](Range part, int /*thread*/) {
-      pieces[part.begin / values_per_printed_piece] =
-          print_elements(array, {first + part.begin, first + part.end}, separator);
-    });
-    for (const std::string& piece : pieces) {
-      file.write(offset, piece);
-      offset += std::ssize(piece);
-    }
-  }
-}
+  File file;
+  TableLayout layout;
+  /// Gives the cells as they stand, while `rows` gives numbers alone.
+  decltype(TextRows::pick) pick;
+  TextRows rows;
+  std::shared_ptr<std::atomic<bool>> has_words = std::make_shared<std::atomic<bool>>();
+  Survey survey;
+};
 
 }  // namespace
 
 std::unique_ptr<Source> open_text(const std::string& path, const ReadOptions& options) {
-  File file = File::open_input(path);
-  const TableLayout layout = find_layout(file, options);
-  const Range span = span_of(layout);
-  const bool has_counts = extension_of(path) == ".pts";
-  TextRows rows{
-      .bytes = {layout.data_offset, file.size()},
-      .separator = layout.separator,
-      .pick = [=](std::string_view line, Cells& cells) { return pick_columns(line, cells, layout, span, has_counts); }};
-  Survey survey = survey_rows(file, rows, options.threads);
-  check_decimal_mark(file, survey, layout.separator);
-  check_count(file, survey, layout.counted_rows);
-
+  Table table(path, options);
+  const File& file = table.file;
+  const TableLayout& layout = table.layout;
+  Survey& survey = table.survey;
+  survey.has_words = *table.has_words;
   const DType dtype = options.points ? DType::float64 : survey.narrowest_exact_type();
   std::vector<std::string> notices = layout.notices;
   const auto notice = [&](Index offset, std::string_view text) {
@@ -154,21 +137,31 @@ std::unique_ptr<Source> open_text(const std::string& path, const ReadOptions& op
   if (is_float(dtype)) notice(survey.first_rounded_whole, "has a whole number too long for float64, which rounds it");
   notice(survey.first_uneven_row, "is not as long as most rows; the columns are counted from the left in each");
   const Shape shape = table_shape(survey.rows(), layout.column_count());
-  return text_source(std::move(file), std::move(rows), std::move(survey), dtype, shape, std::move(notices));
+  return text_source(std::move(table.file), std::move(table.rows), std::move(survey), dtype, shape, std::move(notices));
 }
 
-OutputFormat text_output(const OutputSpec& spec, char separator) {
-  if (spec.shape.size() > 2) {
-    throw InputError("{}: text holds rows and columns, and this output has shape {}; use .npy", spec.path,
-                     to_string(spec.shape));
-  }
-  std::string header;
-  for (const std::string& name : spec.column_names) header += name + separator;
-  if (!header.empty()) header.back() = '\n';
-  return {.convert = [=](const Source& array, const File& file, int threads) {
-    file.write(0, header);
-    write_rows(array, file, std::ssize(header), separator, threads);
-  }};
+Description describe_text(const std::string& path, const ReadOptions& options) {
+  if (!options.header) return {};
+  return {.columns = find_layout(File::open_input(path), options).names};
+}
+
+RowCells cells_of(const std::string& path, const ReadOptions& options) {
+  return [table = std::make_shared<const Table>(path, options)](Range rows, const auto& visit) {
+    const std::vector<BlockStart>& blocks = table->survey.blocks;
+    auto block = std::prev(std::ranges::upper_bound(blocks, rows.begin, {}, &BlockStart::row));
+    Cells cells;
+    for (Index row = block->row; row < rows.end; ++block) {
+      if (block + 1 == blocks.end()) reject_changed_file(table->file.name());
+      const HeldText lines(table->file, {block->offset, block[1].offset});
+      for (std::string_view rest = lines.text(); !rest.empty() && row < rows.end;) {
+        try {
+          if (is_row(table->pick(take_line(rest), cells)) && row++ >= rows.begin) visit(cells);
+        } catch (const CellError&) {
+          reject_changed_file(table->file.name());
+        }
+      }
+    }
+  };
 }
 
 }  // namespace rankfold::io

@@ -2,7 +2,10 @@
 
 // Tables of numbers as text.
 
+#include <functional>
+
 #include "io/formats.hpp"
+#include "io/text/cells.hpp"
 
 namespace rankfold::io {
 
@@ -10,7 +13,10 @@ namespace rankfold::io {
 /// A single column has one axis.
 std::unique_ptr<Source> open_text(const std::string& path, const ReadOptions& options);
 
-/// One line for each row, with digits enough to read back the same value.
-OutputFormat text_output(const OutputSpec& spec, char separator);
+Description describe_text(const std::string& path, const ReadOptions& options);
+
+/// Hands `visit` the cells that are read of each of `rows`, as they stand in the file. Threads may share it.
+using RowCells = std::function<void(Range rows, const std::function<void(const Cells&)>& visit)>;
+RowCells cells_of(const std::string& path, const ReadOptions& options);
 
 }  // namespace rankfold::io

@@ -13,8 +13,6 @@ namespace {
 constexpr double exact_whole_limit = 0x1p53;
 constexpr Index values_per_piece = 16 * kibibyte;
 
-bool is_row(LineKind kind) { return kind == LineKind::row || kind == LineKind::uneven_row; }
-
 /// Takes the line, or lines, of one row off `text`.
 std::string_view take_row(std::string_view& text, Index lines_per_row) {
   const std::string_view first = take_line(text);
@@ -113,9 +111,11 @@ class TextSource final : public BlockSource {
   TextSource(File file, TextRows rows, Survey survey, DType dtype, Shape shape, std::vector<std::string> notices)
       : BlockSource(std::move(file), std::move(survey.blocks), dtype, std::move(shape)),
         rows_(std::move(rows)),
-        notices_(std::move(notices)) {}
+        notices_(std::move(notices)),
+        has_words_(survey.has_words) {}
 
   std::vector<std::string> notices() const override { return notices_; }
+  bool has_words() const override { return has_words_; }
 
  private:
   void decode(std::string_view text, Range rows, std::byte* destination) const override {
@@ -159,6 +159,7 @@ class TextSource final : public BlockSource {
 
   TextRows rows_;
   std::vector<std::string> notices_;
+  bool has_words_;
 };
 
 }  // namespace

@@ -19,6 +19,8 @@ enum class LineKind {
   count,        ///< says how many rows follow
 };
 
+inline bool is_row(LineKind kind) { return kind == LineKind::row || kind == LineKind::uneven_row; }
+
 struct TextRows {
   Range bytes;
   char separator = blanks;
@@ -41,6 +43,7 @@ struct Survey {
   Whole greatest = 0;               ///< of the whole numbers
   double float32_error = 0;         ///< the most that rounding to float32 would move a value
   bool decimal_mark_shown = false;  ///< some mark cannot be a thousands separator
+  bool has_words = false;           ///< which `pick` hid
   // Offsets in the file.
   Index first_point = nowhere;
   Index first_comma = nowhere;

@@ -1,0 +1,25 @@
+#pragma once
+
+// The attributes of HDF5 objects. The caller holds a Turn, and errors name `owner`.
+
+#include <optional>
+
+#include "io/arrays/hdf5_library.hpp"
+#include "io/description.hpp"
+
+#if RANKFOLD_WITH_HDF5
+
+namespace rankfold::io::hdf5 {
+
+std::optional<Attribute> attribute_of(hid_t object, const char* key, const std::string& owner);
+AttributeMap attributes_of(hid_t object, const std::string& owner);
+
+/// From its labels, its dimension scales, or an attribute that lists them. None if nothing names them.
+std::vector<std::string> axes_of(hid_t data_set, const AttributeMap& attributes, const std::string& owner);
+
+/// Replaces any of that name. One that holds nothing that could be read is left out. Returns false if it fails.
+bool set_attribute(hid_t object, const std::string& key, const Attribute& attribute);
+
+}  // namespace rankfold::io::hdf5
+
+#endif

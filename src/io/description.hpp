@@ -1,0 +1,49 @@
+#pragma once
+
+// What a file says of an array besides its values.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "rankfold/types.hpp"
+
+namespace rankfold::io {
+
+struct Attribute {
+  /// A long double holds every value of every element type.
+  std::vector<long double> numbers;
+  DType dtype = DType::float64;
+  std::vector<std::string> texts;
+  Shape shape;
+  /// From HDF5, the encoded type and the stored bytes of a value of fixed size, so that any can be copied.
+  std::string hdf5_type;
+  std::string hdf5_bytes;
+
+  static Attribute of(std::string text) { return {.texts = {std::move(text)}}; }
+  /// Empty unless it is one text.
+  std::string text() const { return texts.size() == 1 ? texts[0] : std::string(); }
+  bool operator==(const Attribute&) const = default;
+};
+
+using AttributeMap = std::map<std::string, Attribute>;
+
+struct Description {
+  /// Without those that reading has applied, such as a scale.
+  AttributeMap attributes;
+  /// Those of the file's root, such as ann-benchmarks' "distance".
+  AttributeMap file_attributes;
+  /// A name for each axis, some of which may be empty; or none.
+  std::vector<std::string> axes;
+  /// The names in the header of a text table that was read with `header`; or none.
+  std::vector<std::string> columns;
+};
+
+/// How much of an input's description holds for an output of its shape.
+enum class Likeness {
+  none,
+  columns,   ///< their names
+  quantity,  ///< also its units, its axes and the like
+};
+
+}  // namespace rankfold::io
