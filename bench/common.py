@@ -31,10 +31,11 @@ class Workspace:
         return {"wall": time.perf_counter() - start, **json.loads(summary)}
 
     def median_run(self, line: str) -> dict[str, Any]:
-        """The run with the median time. Each writes a new out.npy, since replacing a file makes ext4 flush it."""
+        """The run with the median time. Each writes a new out.*, since replacing a file makes ext4 flush it."""
         runs = []
         for _ in range(REPEATS):
-            (self.folder / "out.npy").unlink(missing_ok=True)
+            for output in self.folder.glob("out.*"):
+                output.unlink()
             runs.append(self.run(line))
         return sorted(runs, key=lambda run: run["wall"])[REPEATS // 2]
 

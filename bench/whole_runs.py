@@ -58,13 +58,17 @@ def histogram(space: Workspace) -> None:
     report(case, "PyTorch", seconds, size * GIB)
 
 
-def writing(space: Workspace) -> None:
-    size = 2 * GIB  # all the files together stay under the amount at which Linux slows writers to the disk's pace
+def pwrite_seconds(space: Workspace, size: int) -> float:
     piece = np.random.default_rng(0).bytes(4 * 2**20)
     with open(space.folder / "plain.bin", "wb") as plain:
         seconds = median_seconds(lambda: [os.pwrite(plain.fileno(), piece, at) for at in range(0, size, len(piece))], 1)
     (space.folder / "plain.bin").unlink()
-    report("whole run: writing 2 GiB", "pwrite", seconds, size)
+    return seconds
+
+
+def writing(space: Workspace) -> None:
+    size = 2 * GIB  # all the files together stay under the amount at which Linux slows writers to the disk's pace
+    report("whole run: writing 2 GiB", "pwrite", pwrite_seconds(space, size), size)
 
     for seed, name in enumerate("ab"):
         space.run(f"generate normal --shape {size // 512},128 --seed {seed} -o {name}.npy")
@@ -84,5 +88,33 @@ def writing(space: Workspace) -> None:
     report_run(case, summary, size)
 
 
+def ply_output(space: Workspace) -> None:
+    points = 10**8
+    case, size = "whole run: nearest, writing 10^8 points as PLY", 32 * points
+    space.run(f"generate uniform --shape {points},3 -o a.npy")
+    space.run("generate uniform --shape 1000000,3 --seed 1 -o b.npy")
+    report(case, "pwrite", pwrite_seconds(space, size), size)
+    summary = space.median_run("nearest a.npy b.npy -o out.ply --backend cuda")
+    written = space.folder / "out.ply"
+    vertices = np.memmap(written, np.float32, "r", written.stat().st_size - size).reshape(points, 8)[::1009]
+    np.save(space.folder / "sample.npy", space.load("a.npy")[::1009])
+    space.run("nearest sample.npy b.npy -o expected.npy --backend cpu")
+    verify(np.array_equal(vertices[:, :4], np.c_[space.load("sample.npy"), space.load("expected.npy")]), case)
+    report_run(case, summary, size)
+
+
+def many_files(space: Workspace) -> None:
+    files, size = 2000, 2**20
+    space.run(f"generate uniform --dtype uint8 --shape {files},{size} -o one.npy")
+    (space.folder / "set").mkdir()
+    for number, row in enumerate(space.load("one.npy")):
+        np.save(space.folder / "set" / f"{number}.npy", row)
+    case = "whole run: histogram of 2000 MiB"
+    report_run(f"{case} in one file", space.median_run("histogram one.npy -o out.npy --backend cuda"), files * size)
+    expected = np.array(space.load("out.npy"))
+    report_run(f"{case} in 2000 files", space.median_run("histogram set -o out.npy --backend cuda"), files * size)
+    verify(np.array_equal(space.load("out.npy"), expected), case)
+
+
 if __name__ == "__main__":
-    measure_each(__doc__, [histogram, writing])
+    measure_each(__doc__, [histogram, writing, ply_output, many_files])
