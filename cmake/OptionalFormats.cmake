@@ -7,12 +7,30 @@ set(with_laszip OFF)
 set(with_lzf OFF)
 add_library(rankfold_optional_formats INTERFACE)
 
-# The LAZ helper and the Parquet module are linked on their own, and are no part of the layer whose folder they share.
-set(laz_helper_source "${PROJECT_SOURCE_DIR}/src/io/points/laz_helper_main.cpp")
-set(parquet_module_source "${PROJECT_SOURCE_DIR}/src/io/arrays/parquet_module.cpp")
+# The programs that run LASzip and Arrow are linked on their own, and are no part of the layer whose folder they share.
 get_target_property(io_sources rankfold_io SOURCES)
-list(REMOVE_ITEM io_sources "${laz_helper_source}" "${parquet_module_source}")
+list(FILTER io_sources EXCLUDE REGEX "_helper_main\\.cpp$")
 set_target_properties(rankfold_io PROPERTIES SOURCES "${io_sources}")
+
+# rankfold_helper(NAME FOLDER INCLUDE_DIR) builds FOLDER/NAME_helper_main.cpp as rankfold_NAME_helper, for FOLDER/NAME.cpp
+# to embed.
+function(rankfold_helper name folder include_dir)
+  set(target rankfold_${name}_helper)
+  add_executable(${target} "${folder}/${name}_helper_main.cpp")
+  target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:rankfold_io,INCLUDE_DIRECTORIES>)
+  # The library's folder comes last, since it may be a whole conda environment's. Sanitizers would take over its crashes.
+  target_compile_options(${target} PRIVATE "-idirafter${include_dir}" -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -fno-sanitize=all -s LINKER:--as-needed)
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+  # The generator expression keeps its path the same in every configuration.
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/embedded>")
+  set(program "${PROJECT_BINARY_DIR}/embedded/${target}")
+  string(TOUPPER ${target} macro)
+  set_source_files_properties(${folder}/${name}.cpp PROPERTIES OBJECT_DEPENDS "${program}"
+                              COMPILE_DEFINITIONS ${macro}="${program}")
+  add_dependencies(rankfold_io ${target})
+endfunction()
 
 if(RANKFOLD_OPTIONAL_FORMATS)
   enable_language(C)  # FindHDF5 compiles a C program
@@ -45,20 +63,10 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   endif()
   if(ARROW_LIBRARY AND PARQUET_LIBRARY AND arrow_version GREATER_EQUAL 1500)  # the first with float16
     set(with_arrow ON)
-    add_library(rankfold_parquet MODULE "${parquet_module_source}")
-    target_include_directories(rankfold_parquet PRIVATE $<TARGET_PROPERTY:rankfold_io,INCLUDE_DIRECTORIES>)
-    target_compile_options(rankfold_parquet PRIVATE "-idirafter${ARROW_INCLUDE_DIR}")
-    target_link_libraries(rankfold_parquet PRIVATE "${PARQUET_LIBRARY}" "${ARROW_LIBRARY}")
-    target_link_options(rankfold_parquet PRIVATE -s)
-    rankfold_export_only(rankfold_parquet rankfold_open_parquet)
-
-    # parquet.cpp embeds the module, which alone has Arrow's folder on its search path.
-    set_target_properties(rankfold_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/embedded>")
-    set(parquet_module "${PROJECT_BINARY_DIR}/embedded/librankfold_parquet.so")
-    set(definitions RANKFOLD_PARQUET_MODULE="${parquet_module}" RANKFOLD_ARROW_NAME="libarrow.so.${arrow_version}")
-    set_source_files_properties(src/io/arrays/parquet.cpp PROPERTIES OBJECT_DEPENDS "${parquet_module}"
-                                COMPILE_DEFINITIONS "${definitions}")
-    add_dependencies(rankfold_io rankfold_parquet)
+    rankfold_helper(parquet src/io/arrays "${ARROW_INCLUDE_DIR}")
+    target_link_libraries(rankfold_parquet_helper PRIVATE "${PARQUET_LIBRARY}" "${ARROW_LIBRARY}")
+    set_property(SOURCE src/io/arrays/parquet.cpp APPEND PROPERTY
+                 COMPILE_DEFINITIONS RANKFOLD_ARROW_LIBRARY="${ARROW_LIBRARY}")
   endif()
 
   find_package(liblzf QUIET CONFIG)
@@ -71,21 +79,8 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   find_library(LASZIP_LIBRARY laszip HINTS ${LASzip_ROOT} ENV LASzip_ROOT PATH_SUFFIXES lib)
   if(LASZIP_INCLUDE_DIR AND LASZIP_LIBRARY)
     set(with_laszip ON)
-    add_executable(rankfold_laz_helper "${laz_helper_source}")
-    target_include_directories(rankfold_laz_helper PRIVATE $<TARGET_PROPERTY:rankfold_io,INCLUDE_DIRECTORIES>)
+    rankfold_helper(laz src/io/points "${LASZIP_INCLUDE_DIR}")
     target_compile_definitions(rankfold_laz_helper PRIVATE RANKFOLD_LASZIP_LIBRARY="${LASZIP_LIBRARY}")
-    # LASzip's folder comes last, since it may be a whole conda environment's. Sanitizers would take over its crashes.
-    target_compile_options(rankfold_laz_helper PRIVATE "-idirafter${LASZIP_INCLUDE_DIR}" -fno-sanitize=all)
-    target_link_options(rankfold_laz_helper PRIVATE -fno-sanitize=all -s LINKER:--as-needed)
-    target_link_libraries(rankfold_laz_helper PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-
-    # laz.cpp embeds the executable. The generator expression keeps its path the same in every configuration.
-    set_target_properties(rankfold_laz_helper PROPERTIES
-                          RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/embedded>")
-    set(laz_helper "${PROJECT_BINARY_DIR}/embedded/rankfold_laz_helper")
-    set_source_files_properties(src/io/points/laz.cpp PROPERTIES OBJECT_DEPENDS "${laz_helper}"
-                                COMPILE_DEFINITIONS RANKFOLD_LAZ_HELPER="${laz_helper}")
-    add_dependencies(rankfold_io rankfold_laz_helper)
   endif()
 endif()
 

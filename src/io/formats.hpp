@@ -12,6 +12,8 @@
 
 namespace rankfold::io {
 
+class HelperPool;
+
 struct ReadOptions {
   /// If set, the file is raw values of this type, whatever its name.
   std::optional<DType> raw_dtype;
@@ -32,6 +34,8 @@ struct ReadOptions {
   std::vector<Index> kept_columns;
   /// For formats that must be scanned when they are opened.
   int threads = 1;
+  /// For the files of a set to share. A file alone has its own.
+  std::shared_ptr<HelperPool> helpers;
 };
 
 /// Whether `name` has the extension of a format that describes its own contents, as raw files do not.

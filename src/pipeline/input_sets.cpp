@@ -1,52 +1,16 @@
 #include "pipeline/input_sets.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "core/parallel.hpp"
+#include "io/helpers/helper_pool.hpp"
+#include "io/parcel.hpp"
 
 namespace rankfold {
 namespace {
 
-/// Numbers and texts on their way to other ranks.
-class Parcel {
- public:
-  explicit Parcel(std::string bytes = {}) : bytes_(std::move(bytes)) {}
-  const std::string& bytes() const { return bytes_; }
-  bool is_spent() const { return position_ == bytes_.size(); }
-
-  void put(Index number) { bytes_.append(reinterpret_cast<const char*>(&number), sizeof number); }
-  void put(const std::string& text) {
-    put(std::ssize(text));
-    bytes_ += text;
-  }
-  template <class Item>
-  void put(const std::vector<Item>& items) {
-    put(std::ssize(items));
-    for (const Item& item : items) put(item);
-  }
-
-  Index number() {
-    Index value = 0;
-    std::memcpy(&value, bytes_.data() + std::exchange(position_, position_ + sizeof value), sizeof value);
-    return value;
-  }
-  std::string text() {
-    const Index size = number();
-    return bytes_.substr(std::exchange(position_, position_ + size), size);
-  }
-  template <class Item>
-  std::vector<Item> list(Item (Parcel::*take)()) {
-    std::vector<Item> items(number());
-    for (Item& item : items) item = (this->*take)();
-    return items;
-  }
-
- private:
-  std::string bytes_;
-  std::size_t position_ = 0;
-};
+using io::Parcel;
 
 io::Listing leaders_listing(comm::World& world, const std::string& name) {
   Parcel sent;
@@ -105,6 +69,7 @@ InputSet::InputSet(comm::World& world, const std::string& name, io::ReadOptions 
   options.part = listing.part;
   // The threads take a file each, unless there are too few files for that.
   const int threads = options.threads;
+  options.helpers = std::make_shared<io::HelperPool>(threads);
   const bool many = std::ssize(listing.paths) >= Index{threads} * world.size();
   if (many) options.threads = 1;
   std::vector<io::Member> found = survey(world, listing.paths, options, many ? threads : 1);

@@ -1,5 +1,6 @@
 """Parquet, against pyarrow."""
 
+import resource
 import subprocess
 
 import numpy as np
@@ -57,6 +58,7 @@ def test_columns_lie_side_by_side(rankfold, save):
     required = pa.struct([pa.field("z", pa.int16(), nullable=False)])
     save({"y": [1.5, 2.5], "x": [3, 4], "at": pa.array([{"z": 5}, {"z": 6}], required), "v": [[7, 8], [9, 10]]})
     assert_reads(rankfold, "a.parquet:x,y,at.z", np.array([[3, 1.5, 5], [4, 2.5, 6]]))
+    assert_reads(rankfold, "a.parquet:1-2,Y", np.array([[3, 5, 1.5], [4, 6, 2.5]]))
     assert_reads(rankfold, "a.parquet:v,x", np.array([[7, 8, 3], [9, 10, 4]]))
 
 
@@ -94,10 +96,36 @@ def test_damage_is_refused(rankfold, save):
         assert "cannot be read as Parquet" in rankfold.error("histogram", "a.parquet")
 
 
-def test_another_version_of_arrow_in_the_process_is_left_alone(rankfold, save):
+def test_arrow_stays_out_of_the_process_which_may_have_another_version(rankfold, save):
     save({"v": [1.0]})
     other = rankfold.compile_library("int version;").rename(rankfold.folder / "libarrow.so.100")
-    assert "has loaded libarrow.so.100" in rankfold.error("histogram", "a.parquet", env={"LD_PRELOAD": str(other)})
+    result = rankfold.run("histogram", "a.parquet", env={"LD_PRELOAD": str(other), "LD_DEBUG": "files"})
+    assert "libarrow.so.100" in result.stderr
+    assert "libparquet" not in result.stderr
+
+
+@pytest.mark.parametrize("nulls", [False, True])
+def test_threads_start_anywhere_in_one_group_of_many_pages(rankfold, save, nulls):
+    table = np.random.default_rng(0).random((20_000, 7))
+    table[::13, 2] = np.nan
+    absent = nulls & (np.arange(len(table)) % 17 == 1)
+    table[absent] = np.nan
+    rows = [None if gone else row for row, gone in zip(table.tolist(), absent, strict=True)]
+    save({"v": pa.array(rows, from_pandas=True), "w": table[:, 0]}, data_page_size=3000, write_batch_size=100)
+    assert_reads(rankfold, "a.parquet:v,w", np.c_[table, table[:, 0]], "--memory", "512K", "--threads", 3, ranks=3)
+
+
+def test_lists_whose_lengths_only_add_up_right_are_refused(rankfold, save):
+    save({"v": [[1.0, 2.0], [1.0], *[[1.0, 2.0]] * 97, [1.0, 2.0, 3.0]]})
+    assert "all must have as many" in rankfold.error("histogram", "a.parquet", ranks=3)
+
+
+def test_shards_share_their_helpers(rankfold, save):
+    for i in range(300):
+        save({"v": [i, i]}, f"{i}.parquet")
+    line = rankfold.command_line(["add", "[0-9]*.parquet", "[0-9]*.parquet", "-o", "out.npy", "--threads", 2])
+    rankfold.finish(rankfold.start(line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))))
+    np.testing.assert_array_equal(rankfold.load("out.npy"), 2 * np.arange(300).repeat(2))
 
 
 def test_the_program_starts_without_arrow_or_netcdf():

@@ -11,6 +11,8 @@
 
 #include "core/parallel.hpp"
 #include "files.hpp"
+#include "io/helpers/helper_pool.hpp"
+#include "io/points/laz_chunk_table.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -112,6 +114,32 @@ TEST_F(Laz, ManyThreadsReadAtOnce) {
   parallel_for(12, ramp_points, 4099, [&](Range rows, int /*thread*/) { EXPECT_TRUE(reads_ramp(*source, rows)); });
   source.reset();
   EXPECT_TRUE(children().empty());
+}
+
+TEST_F(Laz, TheFilesOfASetShareAFewDecoders) {
+  const ReadOptions options{.helpers = std::make_shared<HelperPool>(2)};
+  std::vector<std::unique_ptr<Source>> tiles;
+  for (int tile = 0; tile < 6; ++tile) {
+    const std::string path = folder_.path(fmt::format("{}.laz", tile));
+    std::filesystem::copy(ramp_, path);
+    EXPECT_TRUE(reads_ramp(*tiles.emplace_back(open_source(path, options)), {tile, 9}));
+  }
+  EXPECT_EQ(children().size(), 3U);
+}
+
+TEST(LazChunkTable, IsTheOneThatAnotherEncoderWrites) {
+  // Runs of equal sizes and differences of every width, and enough of both for the models to halve their counts.
+  std::vector<Index> sizes;
+  for (std::uint64_t i = 0, size = 0; i < 100'000; ++i) {
+    if (i % 3 == 0) size = i * 2654435761 % (std::uint64_t{1} << i % 31);
+    sizes.push_back(static_cast<Index>(size + (i % 7 == 0)));
+  }
+  const std::string table = laz::chunk_table(sizes);
+  std::uint32_t sum = 0;
+  for (const char byte : table) sum = sum * 31 + static_cast<std::uint8_t>(byte);
+  // From lazrs 0.8.
+  EXPECT_EQ(table.size(), 95049U);
+  EXPECT_EQ(sum, 2182123904U);
 }
 
 TEST_F(Laz, ADecoderKeepsNoLockOfTheHost) {

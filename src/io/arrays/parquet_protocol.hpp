@@ -1,47 +1,45 @@
 #pragma once
 
-// What parquet.cpp asks of parquet_module.cpp, which alone sees Arrow. Any failure is a std::exception.
+// What parquet.cpp asks of the helper process that alone sees Arrow.
+//
+// A request is a size and a Parcel: the question, the file's path, and what the question takes. An answer is a Reply
+// and its bytes.
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "core/dtype.hpp"
+#include "io/parcel.hpp"
 
 namespace rankfold::io::parquet_protocol {
 
+enum class Question : Index {
+  /// Gives a Parcel: a list of each row group's first row and the number of rows, and then the columns.
+  layout,
+  /// Takes a column. Gives a Parcel with the length of its first list that is not null.
+  length_of_lists,
+  /// Takes the first row and the end of some in one group, the type wanted, a list of columns and one of their lengths.
+  /// Gives the rows, in as many answers as it likes.
+  rows,
+};
+
+struct Reply {
+  /// If so, the bytes are the reason, and the helper ends.
+  Index failed = 0;
+  Index size = 0;
+};
+
 struct Column {
   std::string name;
-  /// None unless it holds numbers, or lists of numbers.
-  std::optional<DType> dtype;
+  /// A DType, or -1 unless it holds numbers or lists of numbers.
+  Index dtype = -1;
   bool is_list = false;
   /// As far as the file's statistics tell.
   bool has_nulls = false;
-};
 
-/// Goes through one column of one row group, and only forwards.
-class Cursor {
- public:
-  virtual ~Cursor() = default;
-  /// Passes over the next row, and returns how many values it has. None if it is null.
-  virtual std::optional<Index> skip_row() = 0;
-  /// Writes the next `rows` rows of `length` values, `pitch` bytes apart, as the column's type or as float64.
-  /// Nulls become NaN.
-  virtual void read(Index rows, Index length, DType dtype, std::byte* destination, Index pitch) = 0;
-};
-
-/// Threads may share it, each with cursors of its own, which must not outlive it.
-class Table {
- public:
-  virtual ~Table() = default;
-  virtual std::vector<Column> columns() const = 0;
-  virtual std::vector<Index> rows_of_groups() const = 0;
-  /// `first_row` is the number of the group's first row, for messages.
-  virtual std::unique_ptr<Cursor> cursor(int group, int column, Index first_row) const = 0;
+  void put_in(Parcel& parcel) const {
+    parcel.put(name);
+    for (const Index number : {dtype, Index{is_list}, Index{has_nulls}}) parcel.put(number);
+  }
+  static Column from(Parcel& parcel) {
+    return {parcel.text(), parcel.number(), parcel.number() != 0, parcel.number() != 0};
+  }
 };
 
 }  // namespace rankfold::io::parquet_protocol
-
-extern "C" [[gnu::visibility("default")]] void rankfold_open_parquet(
-    const std::string& path, std::unique_ptr<rankfold::io::parquet_protocol::Table>& table);

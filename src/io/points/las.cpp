@@ -56,9 +56,11 @@ std::vector<std::string> doubts_about_distances(const CoordinateSystem& system, 
                       system.height_unit, system.plan_unit, mention("z-scale", fmt::format("{:.7g}", z_scale)))};
 }
 
-std::unique_ptr<Source> open_points(File file, const LasHeader& header, const LasColumns& columns) {
+std::unique_ptr<Source> open_points(File file, const LasHeader& header, const LasColumns& columns,
+                                    const ReadOptions& options) {
   const std::string path = file.name();
-  if (header.compressed && header.points.count > 0) return compressed_las_points(path, header.points.count, columns);
+  if (header.compressed && header.points.count > 0)
+    return compressed_las_points(path, header.points.count, columns, options);
   const Index end = header.points.end_in(file, "points");
   // A writer fills in the count last. Before version 1.3, nothing else may follow the points.
   if (header.points.count == 0 && header.minor_version < 3 && !header.compressed &&
@@ -76,7 +78,7 @@ std::unique_ptr<Source> open_las(const std::string& path, const ReadOptions& opt
   const LasColumns columns(header, options, path);
   std::vector<std::string> notices;
   if (options.points) notices = doubts_about_distances(header.system, columns.has_heights(), path);
-  return std::make_unique<DeclaredPoints>(open_points(std::move(file), header, columns), header.system.name,
+  return std::make_unique<DeclaredPoints>(open_points(std::move(file), header, columns, options), header.system.name,
                                           std::move(notices));
 }
 

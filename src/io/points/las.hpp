@@ -10,7 +10,8 @@ namespace rankfold::io {
 std::unique_ptr<Source> open_las(const std::string& path, const ReadOptions& options);
 
 /// The `count` points of a file whose header says that they are compressed.
-std::unique_ptr<Source> compressed_las_points(const std::string& path, Index count, const LasColumns& columns);
+std::unique_ptr<Source> compressed_las_points(const std::string& path, Index count, const LasColumns& columns,
+                                              const ReadOptions& options);
 
 /// Copies whole records, which have `size` bytes, from a file of either form to places `pitch` bytes apart.
 void read_las_records(const File& file, Range rows, Index size, Index pitch, char* destination);

@@ -1,83 +1,28 @@
-// The program that runs LASzip, as a HelperProcess. The build puts its executable inside laz.cpp's object, where no
-// installer can mend its links, so it needs no library but the system's and LASzip.
+// The program that runs LASzip, as a HelperProcess. LASzip trusts its data: damage makes it divide by zero or stray out
+// of bounds.
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <laszip/laszip_api.h>
-#include <poll.h>
-#include <pthread.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
-#include "io/points/helper_process.hpp"
+#include "io/helpers/helper_side.hpp"
 #include "io/points/las_formats.hpp"
 #include "io/points/laz_protocol.hpp"
 
 namespace rankfold::io::laz {
 namespace {
 
-constexpr int host = HelperProcess::socket_descriptor;
-constexpr int milliseconds_between_looks = 1000;
-
-void send_all(const void* bytes, std::size_t size) {
-  for (std::size_t done = 0; done < size;) {
-    const ssize_t sent = send(host, static_cast<const char*>(bytes) + done, size - done, MSG_NOSIGNAL);
-    if (sent < 0) _exit(0);
-    done += sent;
-  }
-}
+using helper::receive;
+using helper::send_all;
 
 [[noreturn]] void end_with(Outcome outcome, const char* message = nullptr) {
   Reply reply{.outcome = outcome};
   if (message) std::memcpy(reply.message.data(), message, std::min(std::strlen(message), reply.message.size() - 1));
   send_all(&reply, sizeof(reply));
   _exit(0);
-}
-
-/// The host's descriptors may hold locks, or keep its pipes from ending.
-void close_inherited_descriptors() {
-  DIR* folder = opendir("/proc/self/fd");
-  if (!folder) _exit(1);
-  while (const dirent* entry = readdir(folder)) {
-    const int descriptor = std::atoi(entry->d_name);
-    if (descriptor > HelperProcess::file_descriptor && descriptor != dirfd(folder)) close(descriptor);
-  }
-  closedir(folder);
-}
-
-/// LASzip trusts its data: damage makes it divide by zero or stray out of bounds. The host is told so here, since it
-/// may never get the exit status, and must tell damage from a kill.
-void report_crashes() {
-  prctl(PR_SET_DUMPABLE, 0);
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { end_with(Outcome::crashed); };
-  sigset_t faults;
-  sigemptyset(&faults);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
-    sigaction(fault, &action, nullptr);
-    sigaddset(&faults, fault);
-  }
-  pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
-}
-
-/// Even in a long seek, or while a fork of the host holds the socket open. PR_SET_PDEATHSIG would not do: it fires
-/// when the thread that started this process ends.
-void end_with_host() {
-  const auto watch = [](void* /*nothing*/) -> void* {
-    const pid_t parent = getppid();
-    pollfd hangup{.fd = host};
-    while (poll(&hangup, 1, milliseconds_between_looks) <= 0 && getppid() == parent) continue;
-    _exit(0);
-  };
-  pthread_t thread{};
-  if (pthread_create(&thread, nullptr, watch, nullptr) != 0) _exit(1);
 }
 
 /// Opened and not linked, so that the host can be told why it is missing.
@@ -159,10 +104,6 @@ void unpack(const char* record, const LasFormat& format, laszip_point& point) {
   if (format.at_infrared) get(format.at_infrared, point.rgb[3]);
   if (format.at_waveform) get(format.at_waveform, point.wave_packet);
   if (point.num_extra_bytes > 0) std::memcpy(point.extra_bytes, record + format.size, point.num_extra_bytes);
-}
-
-bool receive(void* bytes, std::size_t size) {
-  return recv(host, bytes, size, MSG_WAITALL) == static_cast<ssize_t>(size);
 }
 
 /// LASzip, and the name under which it can open the helper's file.
@@ -257,10 +198,7 @@ class Decoder : Session {
 
 int main(int /*count*/, char** arguments) {
   using namespace rankfold::io::laz;
-  prctl(PR_SET_NAME, arguments[0]);
-  close_inherited_descriptors();
-  end_with_host();
-  report_crashes();
+  rankfold::io::helper::start(arguments[0], [](int /*signal*/) { end_with(Outcome::crashed); });
   Request request;
   if (!receive(&request, sizeof(request))) _exit(0);
   if (request.brings_points) Encoder().serve(request);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs code that may crash, out of reach of the process that has loaded rankfold.
+// Runs a library that may crash, or clash with the host's, out of reach of the process that has loaded rankfold.
 
 #include <sys/types.h>
 
@@ -13,7 +13,7 @@
 namespace rankfold::io {
 
 /// A program that is run from memory, and spoken to through a socket. It starts with all signals blocked, and with
-/// /dev/null as its outputs. It must close what else it inherits, and end once the socket is shut.
+/// /dev/null as its outputs. helper_side.hpp has what it must do itself.
 ///
 /// It is spawned and not forked. A fork would run the host's fork handlers, some of which wait for busy threads, and
 /// would keep a copy of each page that the host changes afterwards.
@@ -29,6 +29,7 @@ class HelperProcess {
   /// Waits until the helper has ended.
   ~HelperProcess();
 
+  std::string_view title() const { return title_; }
   /// False in a fork of the process that started it, which must not speak to it.
   bool is_ours() const;
 
@@ -38,6 +39,7 @@ class HelperProcess {
   bool receive(std::span<std::byte> bytes) const;
 
  private:
+  const char* title_;
   pid_t owner_;
   pid_t id_ = 0;
   int socket_ = -1;

@@ -1,4 +1,4 @@
-#include "io/points/helper_process.hpp"
+#include "io/helpers/helper_process.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -77,7 +77,8 @@ pid_t spawn(std::string title, int executable, int socket, int file) {
 
 }  // namespace
 
-HelperProcess::HelperProcess(const char* title, std::string_view image, const File& file) : owner_(getpid()) {
+HelperProcess::HelperProcess(const char* title, std::string_view image, const File& file)
+    : title_(title), owner_(getpid()) {
   try {
     std::array<int, 2> ends{};
     checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()));
