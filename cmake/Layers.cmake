@@ -28,6 +28,23 @@ function(rankfold_layer name folder)
   target_link_libraries(rankfold_${name} PUBLIC ${ARGN})
 endfunction()
 
+# Files named *_sm90a.cu use instructions that no other architecture has. They are compiled for that one alone, whatever
+# the build is for, and only such a card launches their kernels.
+function(rankfold_add_kernel_sources target)
+  set(portable ${ARGN})
+  set(hopper ${ARGN})
+  list(FILTER portable EXCLUDE REGEX "_sm90a\\.cu$")
+  list(FILTER hopper INCLUDE REGEX "_sm90a\\.cu$")
+  target_sources(${target} PRIVATE ${portable})
+  if(hopper)
+    add_library(${target}_sm90a OBJECT ${hopper})
+    set_target_properties(${target}_sm90a PROPERTIES CUDA_ARCHITECTURES 90a-real)
+    rankfold_expose(${target}_sm90a PRIVATE kernels)
+    target_link_libraries(${target}_sm90a PRIVATE rankfold_core)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_sm90a>)
+  endif()
+endfunction()
+
 # Makes rankfold_kernels_NAME for each folder of kernels/, and rankfold_kernels for all of them.
 function(rankfold_kernel_layers)
   # What several jobs share. Each may use those before it.
@@ -39,7 +56,8 @@ function(rankfold_kernel_layers)
     if(NOT sources)
       continue()
     endif()
-    add_library(rankfold_kernels_${name} STATIC ${sources})
+    add_library(rankfold_kernels_${name} STATIC)
+    rankfold_add_kernel_sources(rankfold_kernels_${name} ${sources})
     rankfold_expose(rankfold_kernels_${name} PUBLIC kernels)
     target_link_libraries(rankfold_kernels_${name} PUBLIC rankfold_core)
     foreach(lower IN LISTS shared)

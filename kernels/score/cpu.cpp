@@ -98,17 +98,6 @@ class MemberPacker {
   std::vector<double> weights_;
 };
 
-/// Merges `count` sorted matches into one probe's list, in place and from the back.
-template <class Sorted>
-void merge_into(Lists list, const Sorted& fresh, Index count) {
-  Index kept = list.top;
-  for (Index place = kept + count - 1; count > 0; --place) {
-    const bool own_is_last = kept > 0 && ranks_before(fresh[count - 1], list[kept - 1]);
-    const Match last = own_is_last ? list[--kept] : fresh[--count];
-    if (place < list.top) list.set(place, last);
-  }
-}
-
 struct TileMemory {
   TileMemory(const Plan& plan, Index rows, Scratch& memory)
       : panels(memory.take<PanelChunk>(ceil_div(rows, panel_rows) * plan.layout.item_chunks())),
@@ -156,7 +145,7 @@ class CpuScorer final : public Scorer {
     for (Index first = 0; first < plan_.probes.size(); first += sweep_probes) {
       const Index count = sweep(first, tile.panels, rows, tile.scores);
       parallel_for(cpu_.threads(), count, turn_work / 4 / rows, [&](Range part, int) {
-        for (Index i = part.begin; i < part.end; ++i) select(first + i, tile.scores + i * rows, items.rows, lists);
+        for (Index i = part.begin; i < part.end; ++i) offer(first + i, tile.scores + i * rows, items.rows, lists);
       });
     }
   }
@@ -197,8 +186,8 @@ class CpuScorer final : public Scorer {
     return count;
   }
 
-  void select(Index probe, const double* scores, Range rows, Lists lists) const {
-    const Selection selection = plan_.selection();
+  void offer(Index probe, const double* scores, Range rows, Lists lists) const {
+    const select::Selection selection = plan_.selection();
     const Lists list = lists.of(probe);
     const Match last = list.last();
     std::vector<Match> fresh;
@@ -206,11 +195,7 @@ class CpuScorer final : public Scorer {
       const Match match{scores[i], rows.begin + i};
       if (selection.admits(probe, match, last)) fresh.push_back(match);
     }
-    const Index count = std::min<Index>(std::ssize(fresh), list.top);
-    const auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
-    std::nth_element(fresh.begin(), fresh.begin() + count, fresh.end(), by_rank);
-    std::sort(fresh.begin(), fresh.begin() + count, by_rank);
-    merge_into(list, fresh, count);
+    keep_best(list, fresh);
   }
 
   const Cpu& cpu_;
@@ -234,15 +219,5 @@ Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows) {
 }
 
 std::unique_ptr<Scorer> make_scorer(const Cpu& cpu, const Plan& plan) { return std::make_unique<CpuScorer>(cpu, plan); }
-
-void clear(const Cpu& /*cpu*/, Lists lists) {
-  for (Index place = 0; place < lists.probes * lists.top; ++place) lists.set(place, empty_place());
-}
-
-void merge(const Cpu& cpu, Lists into, Lists from) {
-  parallel_for(cpu.threads(), into.probes, turn_work / into.top, [&](Range probes, int) {
-    for (Index probe = probes.begin; probe < probes.end; ++probe) merge_into(into.of(probe), from.of(probe), from.top);
-  });
-}
 
 }  // namespace rankfold::score

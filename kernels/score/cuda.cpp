@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "kernels/score/cuda_product.hpp"
 #include "kernels/score/cuda_steps.hpp"
+#include "kernels/select/cuda_lists.hpp"
 
 namespace rankfold::score {
 namespace {
@@ -27,7 +28,7 @@ constexpr Index places_per_pair = 4;
 
 bool has_few_probes(const Plan& plan) { return plan.probes.size() <= most_few_probes; }
 
-bool has_long_lists(const Plan& plan) { return plan.top > most_short_places; }
+bool has_long_lists(const Plan& plan) { return plan.top > select::most_short_places; }
 
 bool prunes(const Plan& plan) {
   return plan.pruning.enabled && plan.top > 0 && !has_few_probes(plan) &&
@@ -65,17 +66,17 @@ struct TileMemory {
   TileMemory(const Plan& plan, Index rows, Scratch& memory) : gallery(plan, rows, memory), pitch(round_up(rows, 4)) {
     const Index probes = plan.probes.size();
     if (plan.top > 0) scores = memory.take<double>(probes * pitch);
-    if (has_long_lists(plan)) sorting = {probes, std::min(rows, plan.top), memory};
+    sorting = {probes, plan.top, rows, memory};
     if (!prunes(plan)) return;
     const Index capacity = probes * rows / plan.pruning.survivor_cost;
-    survivors = {pitch,    memory.take<Index>(probes * pitch), memory.take<int>(probes), memory.take<Index>(capacity),
+    survivors = {pitch,    memory.take<int>(probes * pitch), memory.take<int>(probes), memory.take<Index>(capacity),
                  capacity, memory.take<unsigned long long>(1)};
   }
 
   Forms<GalleryPanel> gallery;
   Index pitch;
   double* scores = nullptr;
-  SortingRoom sorting;
+  select::SortingRoom sorting;
   Survivors survivors{};
 };
 
@@ -122,18 +123,14 @@ class GpuScorer final : public Scorer {
   void keep_top(const Items& items, Lists lists, Scratch scratch) override {
     const TileMemory tile(plan_, items.rows.size(), scratch);
     const Packed gallery = pack(items, tile);
-    Offers offers{.scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
+    select::Offers offers{.scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
     if (bound_is_due() && score_what_survives(items, gallery, tile, lists)) {
       offers.counts = tile.survivors.counts;
       offers.rows = tile.survivors.rows;
     } else {
       score_exactly(gallery, tile, tile.scores, tile.pitch);
     }
-    if (has_long_lists(plan_)) {
-      select_long_top(gpu_, plan_.selection(), offers, lists, tile.sorting);
-    } else {
-      select_top(gpu_, plan_.selection(), offers, lists);
-    }
+    keep_best(gpu_, plan_.selection(), offers, lists, tile.sorting);
     rows_seen_ += gallery.count;
   }
 

@@ -107,12 +107,12 @@ __device__ void keep(const Survivors& survivors, Index probe, Index row) {
   const Index order = atomicAdd(survivors.found, 1ULL);
   if (order >= survivors.count) return;
   const Index place = probe * survivors.pitch + atomicAdd(survivors.counts + probe, 1);
-  survivors.rows[place] = row;
+  survivors.rows[place] = static_cast<int>(row);
   survivors.places[order] = place;
 }
 
 __global__ void __launch_bounds__(block_threads)
-    filter_kernel(Estimates estimates, Selection selection, Lists lists, Index first_row, Survivors survivors) {
+    filter_kernel(Estimates estimates, select::Selection selection, Lists lists, Index first_row, Survivors survivors) {
   __shared__ RowBound probe_bounds[filter_probes];
   __shared__ Match lasts[filter_probes];
   const Index first_probe = Index{blockIdx.x} * filter_probes;
@@ -155,7 +155,7 @@ void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction
          directions, reinterpret_cast<int4*>(into.values), into.bounds);
 }
 
-Index find_survivors(const Gpu& gpu, const Estimates& estimates, const Selection& selection, Lists lists,
+Index find_survivors(const Gpu& gpu, const Estimates& estimates, const select::Selection& selection, Lists lists,
                      Index first_row, const Survivors& survivors) {
   gpu.set_bytes(survivors.found, 0, sizeof(*survivors.found));
   gpu.set_bytes(survivors.counts, 0, lists.probes * sizeof(*survivors.counts));

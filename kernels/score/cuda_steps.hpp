@@ -66,7 +66,7 @@ void score_few(const Gpu& gpu, const Layout& layout, Packed probes, Packed galle
 struct Survivors {
   Index pitch;
   /// The table: gallery rows, counted within the tile.
-  Index* rows;
+  int* rows;
   /// For each probe.
   int* counts;
   /// Every survivor's place in the table.
@@ -79,42 +79,6 @@ struct Survivors {
 /// Writes each survivor's score at its place.
 void score_survivors(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, const Survivors& survivors,
                      double* scores);
-
-// cuda_select.cu
-
-/// A table of scores for the lists: `count` for each probe, or `counts[probe]`. They belong to the gallery rows from
-/// `first_row` on: consecutive ones, or those that the table `rows` gives.
-struct Offers {
-  const double* scores = nullptr;
-  Index pitch = 0;
-  Index count = 0;
-  const int* counts = nullptr;
-  Index first_row = 0;
-  const Index* rows = nullptr;
-};
-
-/// `select_top` moves a list once for every thousand matches that enter it. Longer lists go to `select_long_top`.
-inline constexpr Index most_short_places = 16384;
-
-void select_top(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists);
-
-// cuda_long_lists.cu
-
-/// Where the offers that enter long lists are sorted.
-struct SortingRoom {
-  SortingRoom() = default;
-  /// For `width` offers to each probe at a time.
-  SortingRoom(Index probes, Index width, Scratch& memory)
-      : matches{memory.take<double>(probes * width), memory.take<Index>(probes * width), probes, width},
-        spare{memory.take<double>(probes * width), memory.take<Index>(probes * width), probes, width},
-        counts(memory.take<Index>(probes)) {}
-
-  Lists matches{};
-  Lists spare{};
-  Index* counts = nullptr;
-};
-
-void select_long_top(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room);
 
 // cuda_bound.cu
 
@@ -141,7 +105,7 @@ struct Estimates {
 void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions);
 void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions, Rescaled into);
 /// Waits for the GPU, and returns how many pairs survive, or some number above `survivors.count` if they do not fit.
-Index find_survivors(const Gpu& gpu, const Estimates& estimates, const Selection& selection, Lists lists,
+Index find_survivors(const Gpu& gpu, const Estimates& estimates, const select::Selection& selection, Lists lists,
                      Index first_row, const Survivors& survivors);
 
 }  // namespace rankfold::score

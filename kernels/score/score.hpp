@@ -13,8 +13,14 @@
 #include "core/dtype.hpp"
 #include "kernels/score/arithmetic.hpp"
 #include "kernels/score/layout.hpp"
+#include "kernels/select/footprint.hpp"
+#include "kernels/select/lists.hpp"
 
 namespace rankfold::score {
+
+using select::Footprint;
+using select::Lists;
+using select::Match;
 
 /// Supplied weights: (rows, members, stored segments), or (rows, members).
 struct Weights {
@@ -56,7 +62,7 @@ struct Plan {
   bool exclude_self = false;
   Pruning pruning;
 
-  Selection selection() const { return {min_score, exclude_self, probes.begin}; }
+  select::Selection selection() const { return {min_score, exclude_self, probes.begin}; }
 };
 
 /// Whether a rank's work is enough to repay loading cuBLASLt: about a quarter of a second in the exact kernel.
@@ -65,17 +71,6 @@ inline bool worth_pruning(const Layout& layout, Index probes, Index gallery_rows
   constexpr Index selection_as_chunks = 24;
   return static_cast<double>(probes) * gallery_rows * (layout.item_chunks() + selection_as_chunks) >= least_chunk_pairs;
 }
-
-/// What a scorer takes of its device's memory.
-struct Footprint {
-  /// For as long as it lives.
-  Index resident_bytes = 0;
-  /// For a tile of up to the given number of rows.
-  Index scratch_bytes = 0;
-  /// The tile that it works best with, and what other tiles should be a multiple of.
-  Index preferred_rows = 0;
-  Index granule = 1;
-};
 
 Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);
 Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows);
@@ -106,13 +101,5 @@ class Scorer {
 
 std::unique_ptr<Scorer> make_scorer(const Cpu& cpu, const Plan& plan);
 std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan);
-
-/// Makes every place empty.
-void clear(const Cpu& cpu, Lists lists);
-void clear(const Gpu& gpu, Lists lists);
-
-/// Merges lists of different gallery rows. `from` is only read, and the order of merges does not matter.
-void merge(const Cpu& cpu, Lists into, Lists from);
-void merge(const Gpu& gpu, Lists into, Lists from);
 
 }  // namespace rankfold::score

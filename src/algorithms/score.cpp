@@ -137,9 +137,9 @@ class ScoreRun {
     };
     Buffer<std::byte> state(device, score::Lists::bytes(probes.size(), top_));
     const score::Lists lists = lists_in(state.data());
-    dispatch(device, [&](const auto& on) { score::clear(on, lists); });
+    dispatch(device, [&](const auto& on) { select::clear(on, lists); });
     pass.folds.emplace_back(state, [&](std::byte* into, const std::byte* from) {
-      dispatch(device, [&](const auto& on) { score::merge(on, lists_in(into), lists_in(from)); });
+      dispatch(device, [&](const auto& on) { select::merge(on, lists_in(into), lists_in(from)); });
     });
     pass.compute = [&](const Tile& tile) { scorer.keep_top(gallery_.items(tile, 0), lists, tile.scratch); };
     job_.run(pass);

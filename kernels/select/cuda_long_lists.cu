@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "core/cuda_launch.cuh"
-#include "kernels/score/cuda_sorted.cuh"
+#include "kernels/select/cuda_sorted.cuh"
 
-namespace rankfold::score {
+namespace rankfold::select {
 namespace {
 
 using namespace sorted;
@@ -36,12 +36,12 @@ struct Share {
 __global__ void __launch_bounds__(block_threads)
     admit_offers(Selection selection, Offers offers, Index start, Lists lists, SortingRoom room) {
   const Share share(room.matches);
-  const Index offered = offers.counts ? offers.counts[share.probe] : offers.count;
+  const Index offered = offers.count_of(share.probe);
   const int size = share.size(min(offered - start, room.matches.top));
   const Match last = lists.of(share.probe).last();
   auto* count = reinterpret_cast<unsigned long long*>(room.counts + share.probe);
   for (int i = threadIdx.x; i < size; i += block_threads) {
-    const Match match = offer(offers, share.probe, start + share.first + i);
+    const Match match = offers.at(share.probe, start + share.first + i);
     if (selection.admits(share.probe, match, last)) room.matches.of(share.probe).set(atomicAdd(count, 1ULL), match);
   }
 }
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(block_threads) merge_lists(Lists into, Lists f
 
 }  // namespace
 
-void select_long_top(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
+void keep_best_in_long_lists(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
   const Grid shares = Share::grid(room.matches);
   const Index width = room.matches.top;
   for (Index start = 0; start < offers.count; start += width) {
@@ -111,4 +111,4 @@ void merge(const Gpu& gpu, Lists into, Lists from) {
   launch(gpu, doing, merge_lists, {into.probes, block_threads}, into, from, nullptr);
 }
 
-}  // namespace rankfold::score
+}  // namespace rankfold::select

@@ -4,9 +4,9 @@
 // Those that pass gather in shared memory, are sorted there, and are merged into the list in place.
 
 #include "core/cuda_launch.cuh"
-#include "kernels/score/cuda_sorted.cuh"
+#include "kernels/select/cuda_sorted.cuh"
 
-namespace rankfold::score {
+namespace rankfold::select {
 namespace {
 
 using namespace sorted;
@@ -19,8 +19,8 @@ __global__ void clear_kernel(Lists lists) {
 __global__ void __launch_bounds__(block_threads) select_kernel(Selection selection, Offers offers, Lists lists) {
   __shared__ Match buffer[buffer_capacity];
   __shared__ int buffered;
-  const Index probe = blockIdx.x;
-  const Index count = offers.counts ? offers.counts[probe] : offers.count;
+  const Index probe = offers.probe_of(blockIdx.x);
+  const Index count = offers.count_of(blockIdx.x);
   const Lists list = lists.of(probe);
   Match last = list.last();
   if (threadIdx.x == 0) buffered = 0;
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(block_threads) select_kernel(Selection selecti
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
       const Index slot = start + i * block_threads + threadIdx.x;
-      offered[i] = slot < count ? offer(offers, probe, slot) : empty_place();
+      offered[i] = slot < count ? offers.at(blockIdx.x, slot) : empty_place();
     }
     // A short list is refreshed early, because its last entry is what turns scores away.
     bool due = start + round_scores >= count;
@@ -55,8 +55,10 @@ __global__ void __launch_bounds__(block_threads) select_kernel(Selection selecti
 
 }  // namespace
 
-void select_top(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists) {
-  launch(gpu, "selecting the best scores", select_kernel, {lists.probes, block_threads}, selection, offers, lists);
+void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
+  if (lists.top > most_short_places) return keep_best_in_long_lists(gpu, selection, offers, lists, room);
+  launch(gpu, "selecting the best scores", select_kernel, {offers.lines(lists.probes), block_threads}, selection, offers,
+         lists);
 }
 
 void clear(const Gpu& gpu, Lists lists) {
@@ -64,4 +66,4 @@ void clear(const Gpu& gpu, Lists lists) {
   launch(gpu, "clearing the lists", clear_kernel, {blocks, block_threads}, lists);
 }
 
-}  // namespace rankfold::score
+}  // namespace rankfold::select

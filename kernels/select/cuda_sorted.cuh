@@ -2,9 +2,9 @@
 
 // What a thread block does with sorted matches, for lists of any length.
 
-#include "kernels/score/cuda_steps.hpp"
+#include "kernels/select/cuda_lists.hpp"
 
-namespace rankfold::score::sorted {
+namespace rankfold::select::sorted {
 
 inline constexpr int block_threads = 256;
 inline constexpr int per_thread = 4;
@@ -85,9 +85,4 @@ __device__ inline Index merge_matches(Lists list, Index length, const Match* fre
   return unmoved;
 }
 
-__device__ inline Match offer(const Offers& offers, Index probe, Index slot) {
-  const Index place = probe * offers.pitch + slot;
-  return {offers.scores[place], offers.first_row + (offers.rows ? offers.rows[place] : slot)};
-}
-
-}  // namespace rankfold::score::sorted
+}  // namespace rankfold::select::sorted

@@ -1,0 +1,339 @@
+// The GPU's searcher. A tile goes through the int8 sieve or, if too many pairs survive that, through the float16 one.
+// Probes for which both fail get all their pairs computed.
+
+#include <numeric>
+
+#include "kernels/search/common.hpp"
+#include "kernels/search/cuda_steps.hpp"
+
+namespace rankfold::search {
+namespace {
+
+using select::Precision;
+using select::Sketch;
+
+/// Rows are sieved in rounds, between which the bars rise. Each makes the rows seen this many times as many.
+constexpr Index round_growth = 4;
+constexpr Index most_round_bytes = 192 * mebibyte;
+constexpr Index most_round_rows = Index{1} << 18;
+constexpr Index dense_bytes = 96 * mebibyte;
+/// Of stored float32 rows: enough for the first small rounds not to count.
+constexpr Index tile_bytes = 256 * mebibyte;
+
+/// int8 is judged on this share of a tile.
+constexpr Index trial_divisor = 16;
+/// What it saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
+constexpr double pairs_per_survivor = 1000;
+constexpr double survivor_overhead_dims = 900;
+/// Sketching a tile costs what int8 saves on this many probes.
+constexpr double sketch_as_probes = 1700;
+/// A second sieve costs about as much as all the pairs of one probe in this many.
+constexpr Index probes_per_failure = 32;
+
+bool may_sieve(const Plan& plan) { return plan.dims <= select::most_sketch_columns && plan.top <= select::most_short_places; }
+
+bool sieves(const Plan& plan, Index rows) {
+  return may_sieve(plan) && rows >= std::max(plan.tuning.least_sieved_rows, plan.top * plan.tuning.rows_per_place);
+}
+
+/// The slots in a probe's line of the tables.
+Index capacity_for(const Plan& plan, Index rows) {
+  const Index usual = plan.top > 0 ? std::max<Index>(1024, 12 * plan.top) : 2048;
+  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : usual);
+}
+
+Index round_rows_for(const Plan& plan, Index rows) {
+  return round_up(std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}), Sketch::row_multiple);
+}
+
+/// The golden ratio spreads any run of places evenly over the rows.
+Shuffle shuffle_of(Index rows) {
+  auto stride = static_cast<Index>(0.6180339887498949 * static_cast<double>(rows));
+  while (std::gcd(stride, rows) != 1) ++stride;
+  return {rows, stride};
+}
+
+/// The rank among the rows seen that the tile's `top` best all but surely do not reach: their number there is binomial.
+Index safe_rank(Index top, Index seen, Index rows) {
+  const double expected = static_cast<double>(top * seen) / static_cast<double>(rows);
+  return std::min(top, static_cast<Index>(expected + 5.5 * std::sqrt(expected)) + 6);
+}
+
+struct Resident {
+  Resident(const Plan& plan, Scratch& memory) : report(memory.take<Report>(1)), units(memory.take<double>(plan.probes)) {
+    if (!may_sieve(plan)) return;
+    centre = memory.take<double>(plan.dims);
+    terms = memory.take<double>(plan.probes);
+    sketches = {{{Precision::int8, plan.probes, plan.dims, memory}, {Precision::float16, plan.probes, plan.dims, memory}}};
+    bars = memory.take<float>(sketches[0].rows);
+    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(sketches[0].rows);
+  }
+
+  Report* report;
+  double* units;
+  double* centre = nullptr;
+  double* terms = nullptr;
+  /// By precision.
+  std::array<Sketch, 2> sketches;
+  float* bars = nullptr;
+  int* counts = nullptr;
+  int* tightened = nullptr;
+  int* failed = nullptr;
+  int* failed_again = nullptr;
+};
+
+Index resident_bytes(const Plan& plan) {
+  Scratch measure;
+  const Resident unused(plan, measure);
+  return measure.used();
+}
+
+struct SieveRoom {
+  SieveRoom(const Plan& plan, Index tile_rows, Scratch& memory)
+      : rows(memory.take<int>(plan.probes * capacity_for(plan, tile_rows))),
+        uppers(memory.take<float>(plan.probes * capacity_for(plan, tile_rows))),
+        likely(memory.take<float>(plan.probes * capacity_for(plan, tile_rows))),
+        for_sketch(memory) {
+    const Sketch widest(Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
+  }
+
+  int* rows;
+  float* uppers;
+  float* likely;
+  Scratch for_sketch;
+};
+
+/// The sieve is done before the dense kernel starts, so they share what follows the keys.
+struct TileMemory {
+  TileMemory(const Plan& plan, Index rows, Scratch memory)
+      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)),
+        capacity(capacity_for(plan, rows)),
+        keys(memory.take<double>(plan.probes * capacity)),
+        sorting(plan.probes, plan.top, rows, memory) {
+    Scratch shared = memory;
+    dense.emplace(plan.probes, std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{128}})), plan.dims, memory);
+    if (sieves(plan, rows)) sieve.emplace(plan, rows, shared);
+    bytes = std::max(memory.used(), shared.used());
+  }
+
+  double* units;
+  Index capacity;
+  double* keys;
+  select::SortingRoom sorting;
+  std::optional<DenseRoom> dense;
+  std::optional<SieveRoom> sieve;
+  Index bytes;
+};
+
+Report fetch(const Gpu& gpu, const Report* report) {
+  Report fetched;
+  gpu.download(&fetched, report, sizeof(fetched));
+  return fetched;
+}
+
+void clear_counts(const Gpu& gpu, Report* report) { gpu.set_bytes(&report->survivors, 0, sizeof(Report) - offsetof(Report, survivors)); }
+
+void clear(const Gpu& gpu, Report* report) {
+  gpu.set_bytes(report, 0xff, offsetof(Report, survivors));
+  clear_counts(gpu, report);
+}
+
+void require_finite(const Report& report, const Vectors& vectors) {
+  if (report.bad_row != Report::none) reject_values(vectors, static_cast<Index>(report.bad_row));
+}
+
+class GpuSearcher final : public Searcher {
+ public:
+  GpuSearcher(const Gpu& gpu, const Plan& plan, const Vectors& probes)
+      : gpu_(gpu),
+        plan_(plan),
+        probes_(probes),
+        block_(gpu, resident_bytes(plan)),
+        memory_(block_),
+        resident_(plan, memory_),
+        stored_probes_{probes.values, probes.dtype, plan.probes, plan.dims} {
+    double* units = is_scaled(plan.measure, probes.dtype) ? resident_.units : nullptr;
+    clear(gpu, resident_.report);
+    inspect(gpu, stored_probes_, units, resident_.report);
+    require_finite(fetch(gpu, resident_.report), probes);
+    stored_probes_.units = units;
+  }
+
+  void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
+    const Index rows = gallery.rows.size();
+    Tile tile{gallery, target, {plan_, rows, scratch}, selection_for(plan_, probes_, gallery), {gallery.values, gallery.dtype, rows, plan_.dims}};
+    const bool scaled = is_scaled(plan_.measure, gallery.dtype);
+    if (!gallery.kept && (scaled || !tile.memory.sieve)) inspect(gpu_, tile.stored, scaled ? tile.memory.units : nullptr, resident_.report);
+    if (scaled) tile.stored.units = gallery.kept ? gallery.kept->units : tile.memory.units;
+
+    ProbeSet left{plan_.probes};
+    if (tile.memory.sieve) {
+      take_frame(gallery);
+      const Precision first = plan_.tuning.precision.value_or(int8_pays(tile, 2 * expected_entrants(rows)) ? Precision::int8 : Precision::float16);
+      left = sift(tile, first, left, resident_.failed);
+      if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure) left = sift(tile, Precision::float16, left, resident_.failed_again);
+    }
+    if (left.count > 0) compute_every_pair(tile, left);
+    rows_seen_ += rows;
+  }
+
+  SieveCounts counts() const override { return counts_; }
+
+ private:
+  struct Tile {
+    const Vectors& vectors;
+    const Target& target;
+    TileMemory memory;
+    select::Selection selection;
+    Stored stored;
+  };
+
+  double expected_entrants(Index rows) const { return static_cast<double>(plan_.top * rows) / static_cast<double>(rows + rows_seen_); }
+
+  /// With this many survivors for each probe.
+  bool int8_pays(const Tile& tile, double survivors) const {
+    const auto dims = static_cast<double>(plan_.dims);
+    const double saved_pairs = static_cast<double>(tile.stored.count) * (tile.vectors.kept ? 1 + sketch_as_probes / plan_.probes : 1);
+    const bool halves_the_work = plan_.dims > select::slab_row_bytes / 2 || tile.vectors.kept;
+    return halves_the_work && survivors * (dims + survivor_overhead_dims) * pairs_per_survivor < saved_pairs * dims;
+  }
+
+  void take_frame(const Vectors& gallery) {
+    if (serves(frame_, gallery)) return;
+    frame_ = frame_for(gpu_, plan_, gallery, resident_.centre);
+    is_sketched_ = {};
+  }
+
+  const Sketch& sketched_probes(Precision precision) {
+    const auto which = static_cast<std::size_t>(precision);
+    if (!std::exchange(is_sketched_[which], true)) {
+      sketch(gpu_, {frame_, Side::probes, stored_probes_, {plan_.probes}, 0, resident_.terms}, resident_.sketches[which], resident_.report);
+    }
+    return resident_.sketches[which];
+  }
+
+  Sketch sketched_rows(const Tile& tile, Precision precision, Shuffle order, Range places) const {
+    if (tile.vectors.kept && precision == Precision::int8) return tile.vectors.kept->sketch.part(places);
+    Scratch room = tile.memory.sieve->for_sketch;
+    const Sketch rows(precision, places.size(), plan_.dims, room);
+    sketch(gpu_, {frame_, Side::gallery, tile.stored, order, places.begin}, rows, resident_.report);
+    return rows;
+  }
+
+  /// Takes the matches of those open probes that it can, and returns the others.
+  ProbeSet sift(const Tile& tile, Precision precision, ProbeSet open, int* failed) {
+    const Index rows = tile.stored.count;
+    const SieveRoom& room = *tile.memory.sieve;
+    const Sketch& probes = sketched_probes(precision);
+    const Sifting sifting{frame_, tile.selection, tile.target.lists, tile.vectors.rows.begin, shuffle_of(rows), open,
+                          probes.bounds, resident_.terms, {resident_.bars, resident_.counts, room.rows, room.uppers, tile.memory.capacity},
+                          resident_.tightened, room.likely, tile.memory.keys};
+    open_bars(gpu_, sifting, probes.rows);
+    bool on_trial = precision == Precision::int8 && !plan_.tuning.precision;
+    // A threshold needs no small rounds to set its bars.
+    const Index first_round = round_up(plan_.top > 0 ? 1 : ceil_div(rows, trial_divisor), Sketch::row_multiple);
+    for (Range places; places.end < rows;) {
+      const Index size = std::min(places.end > 0 ? places.end * (round_growth - 1) : first_round, round_rows_for(plan_, rows));
+      places = {places.end, std::min(places.end + size, rows)};
+      const Sketch gallery = sketched_rows(tile, precision, sifting.order, places);
+      select::sieve(gpu_, probes, gallery, sifting.survivors);
+      const Round round{places.begin, gallery.bounds, safe_rank(plan_.top, places.end, rows)};
+      const bool judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
+      if (judged) clear_counts(gpu_, resident_.report);
+      tighten(gpu_, sifting, round, judged ? resident_.report : nullptr);
+      if (judged && !passes_trial(tile, round, places.end)) return open;
+      on_trial &= !judged;
+    }
+    compute_survivors(gpu_, sifting, stored_probes_, tile.stored);
+    clear_counts(gpu_, resident_.report);
+    confirm(gpu_, sifting, failed, resident_.report);
+    take(tile, {.scores = sifting.keys, .pitch = tile.memory.capacity, .count = tile.memory.capacity, .counts = resident_.counts,
+                .first_row = sifting.first_row, .rows = room.rows});
+    const Report report = checked_report(tile);
+    const ProbeSet left{static_cast<Index>(report.failures), failed};
+    counts_.bounded[static_cast<int>(precision)] += (open.count - left.count) * rows;
+    counts_.computed += static_cast<Index>(report.survivors);
+    return left;
+  }
+
+  bool passes_trial(const Tile& tile, const Round& round, Index seen) const {
+    const Report report = fetch(gpu_, resident_.report);
+    const double growth = plan_.top > 0 ? static_cast<double>(plan_.top) / round.rank : static_cast<double>(tile.stored.count) / seen;
+    return static_cast<Index>(report.failures) <= plan_.probes / probes_per_failure &&
+           int8_pays(tile, static_cast<double>(report.survivors) / plan_.probes * growth);
+  }
+
+  void compute_every_pair(const Tile& tile, ProbeSet chosen) {
+    const DenseRoom& room = *tile.memory.dense;
+    const Stored& all = tile.stored;
+    const Index at_once = std::min(room.rows, plan_.probes * tile.memory.capacity / chosen.count);
+    arrange_probes(gpu_, stored_probes_, chosen, room);
+    for (Index first = 0; first < all.count; first += at_once) {
+      const Stored some{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
+                        std::min(at_once, all.count - first), all.dims, all.units ? all.units + first : nullptr};
+      select::Offers offers = compute_all(gpu_, plan_.measure, chosen, some, room, tile.memory.keys);
+      offers.first_row = tile.vectors.rows.begin + first;
+      take(tile, offers);
+    }
+    checked_report(tile);
+    counts_.computed += chosen.count * all.count;
+  }
+
+  void take(const Tile& tile, const select::Offers& offers) const {
+    if (!is_cosine(plan_.measure) && (probes_.dtype == DType::float64 || tile.stored.dtype == DType::float64)) {
+      find_overflow(gpu_, tile.selection, offers, plan_.probes, tile.vectors.rows, resident_.report);
+    }
+    if (plan_.top > 0) return keep_best(gpu_, tile.selection, offers, tile.target.lists, tile.memory.sorting);
+    take_pairs(gpu_, plan_.measure, tile.selection, offers, plan_.probes, tile.target.pairs);
+  }
+
+  Report checked_report(const Tile& tile) const {
+    const Report report = fetch(gpu_, resident_.report);
+    require_finite(report, tile.vectors);
+    const auto pair = static_cast<Index>(report.overflow);
+    if (report.overflow != Report::none) reject_overflow(probes_, pair / tile.stored.count, tile.vectors, pair % tile.stored.count);
+    return report;
+  }
+
+  const Gpu& gpu_;
+  Plan plan_;
+  Vectors probes_;
+  Buffer<std::byte> block_;
+  Scratch memory_;
+  Resident resident_;
+  Stored stored_probes_;
+  Frame frame_;
+  std::array<bool, 2> is_sketched_{};
+  Index rows_seen_ = 0;
+  SieveCounts counts_;
+};
+
+}  // namespace
+
+select::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
+  const Index streamed = std::max(tile_bytes / (4 * plan.dims), 4 * plan.top * plan.tuning.rows_per_place);
+  // With nothing to copy, a tile should be as large as a second allows: its rounds raise the bars at less cost than tiles.
+  const auto in_a_second = static_cast<Index>(3e14 / static_cast<double>((plan.probes + 2000) * (plan.dims + 256)));
+  return {.resident_bytes = resident_bytes(plan),
+          .scratch_bytes = TileMemory(plan, tile_rows, Scratch()).bytes,
+          .preferred_rows = std::clamp<Index>(streamed, Sketch::row_multiple, most_tile_rows),
+          .granule = Sketch::row_multiple,
+          .preferred_rows_in_place = std::clamp<Index>(in_a_second, Sketch::row_multiple, most_tile_rows)};
+}
+
+std::unique_ptr<Searcher> make_searcher(const Gpu& gpu, const Plan& plan, const Vectors& probes) {
+  return std::make_unique<GpuSearcher>(gpu, plan, probes);
+}
+
+KeptSketch keep_sketch(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery) {
+  KeptSketch kept = begin_kept_sketch(gpu, Precision::int8, measure, dims, gallery);
+  const Stored rows{gallery.values, gallery.dtype, kept.rows, dims, kept.units};
+  Buffer<Report> report(gpu, 1);
+  clear(gpu, report.data());
+  if (kept.units) inspect(gpu, rows, kept.units, report.data());
+  sketch(gpu, {kept.frame, Side::gallery, rows, shuffle_of(kept.rows)}, kept.sketch, report.data());
+  require_finite(fetch(gpu, report.data()), gallery);
+  return kept;
+}
+
+}  // namespace rankfold::search

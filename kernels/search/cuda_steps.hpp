@@ -1,0 +1,139 @@
+#pragma once
+
+// The steps that the GPU's searcher is made of. All pointers are to device memory, and no count is zero.
+
+#include "kernels/search/search.hpp"
+#include "kernels/select/cuda_lists.hpp"
+#include "kernels/select/cuda_sieve.hpp"
+
+namespace rankfold::search {
+
+/// Rows as the kernels read them.
+struct Stored {
+  const void* values;
+  DType dtype;
+  Index count;
+  Index dims;
+  /// What each is multiplied by, if they are scaled.
+  const double* units = nullptr;
+
+  RANKFOLD_HD double unit(Index row) const { return units ? units[row] : 1; }
+};
+
+/// What the kernels tell the host.
+struct Report {
+  static constexpr unsigned long long none = ~0ULL;
+
+  /// The least row that is not finite, and the least `probe * rows + row` whose sum overflowed.
+  unsigned long long bad_row = none;
+  unsigned long long overflow = none;
+  /// The survivors of all probes, and the probes for which the sieve failed.
+  unsigned long long survivors = 0;
+  unsigned long long failures = 0;
+};
+
+// cuda_sketch.cu
+
+/// The order in which rows are sketched. It scatters them, so that those that have been sieved are a fair sample.
+struct Shuffle {
+  Index count;
+  /// It has no factor in common with the count.
+  Index stride = 1;
+
+  RANKFOLD_HD Index operator[](Index place) const { return place * stride % count; }
+};
+
+struct SketchTask {
+  Frame frame;
+  Side side;
+  Stored rows;
+  Shuffle order;
+  /// The place in that order of the sketch's row 0.
+  Index first = 0;
+  /// For probes.
+  double* terms = nullptr;
+};
+
+/// Both report rows that are not finite. `units` may be null.
+void inspect(const Gpu& gpu, const Stored& rows, double* units, Report* report);
+void sketch(const Gpu& gpu, const SketchTask& task, const select::Sketch& into, Report* report);
+
+// cuda_survivors.cu
+
+/// Some of a block's probes, or with no list all of them.
+struct ProbeSet {
+  Index count;
+  const int* list = nullptr;
+
+  RANKFOLD_HD Index operator[](Index which) const { return list ? list[which] : which; }
+};
+
+/// The sifting of one tile.
+struct Sifting {
+  Frame frame;
+  select::Selection selection;
+  select::Lists lists;
+  /// The tile's first row in the gallery.
+  Index first_row;
+  Shuffle order;
+  ProbeSet open;
+  select::RowBounds probe_bounds;
+  const double* probe_terms;
+  select::Survivors survivors;
+  /// How many of each probe's survivors have been through `tighten`, which makes their rows those of the tile.
+  int* tightened;
+  /// Two more tables: what each survivor's upper bound would almost surely reach if it were exact, and its key.
+  float* likely;
+  double* keys;
+};
+
+/// Empties the lines, and sets the open probes' bars from their lists.
+void open_bars(const Gpu& gpu, const Sifting& sifting, Index padded_probes);
+
+struct Round {
+  /// The place in the order of the round's first row, and the rows' bounds.
+  Index first;
+  select::RowBounds bounds;
+  /// A bar rises to the likely value of the survivor of this rank, or stays if that is 0.
+  Index rank;
+};
+
+/// After a round: raises the bars, and drops the survivors below them. With a report it counts.
+void tighten(const Gpu& gpu, const Sifting& sifting, const Round& round, Report* report);
+/// Once the keys are there: empties the line of each probe for which the sieve has proved nothing, and lists it.
+void confirm(const Gpu& gpu, const Sifting& sifting, int* failed, Report* report);
+
+// cuda_exact.cu
+
+void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& probes, const Stored& gallery);
+
+/// Room to compute every pair of some probes with up to `rows` rows.
+struct DenseRoom {
+  DenseRoom(Index probes, Index most_rows, Index dims, Scratch& memory);
+
+  Index rows;
+  Index depth;
+  double* probe_panels;
+  double* row_panels;
+  /// Equal rows are computed once: a hash table of rows, each row's slot in it, and the rows that are computed.
+  Index slots;
+  int* firsts;
+  int* slot_of_row;
+  int* distinct_count;
+  int* distinct;
+  int* columns;
+};
+
+void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room);
+/// Writes a line of `keys` for each arranged probe. The offers still lack their first row.
+select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
+                           double* keys);
+
+// cuda_offers.cu
+
+void find_overflow(const Gpu& gpu, const select::Selection& selection, const select::Offers& offers, Index probes,
+                   Range tile, Report* report);
+void take_pairs(const Gpu& gpu, Measure measure, const select::Selection& selection, const select::Offers& offers,
+                Index probes, const select::PairCollector& pairs);
+
+}  // namespace rankfold::search

@@ -1,0 +1,153 @@
+// Keeps the bars between the sieve's rounds. A warp takes a probe.
+//
+// A bar rises on estimates, so that few pairs need be computed. That is a guess, which `confirm` proves afterwards from
+// the exact keys; a probe for which it cannot is searched again without one.
+
+#include "core/cuda_launch.cuh"
+#include "core/cuda_warp.cuh"
+#include "kernels/search/cuda_steps.hpp"
+
+namespace rankfold::search {
+namespace {
+
+constexpr int block_warps = 4;
+constexpr int block_threads = block_warps * warp_size;
+constexpr const char* doing = "sieving pairs";
+
+// The bar that the probe's list and the threshold justify.
+__device__ float proven_bar(const Sifting& sifting, Index probe) {
+  const double last = sifting.lists.top > 0 ? sifting.lists.of(probe).last().score : -INFINITY;
+  return sifting.frame.bar_for(max(last, sifting.selection.min_score), sifting.probe_terms[probe]);
+}
+
+__global__ void __launch_bounds__(block_threads) open_kernel(Sifting sifting) {
+  const Index which = Index{blockIdx.x} * block_threads + threadIdx.x;
+  if (which >= sifting.open.count) return;
+  const Index probe = sifting.open[which];
+  sifting.survivors.bars[probe] = proven_bar(sifting, probe);
+  sifting.tightened[probe] = 0;
+}
+
+__device__ unsigned ordered(float value) {
+  const unsigned bits = __float_as_uint(value);
+  return bits >> 31 ? ~bits : bits | 1U << 31;
+}
+
+// The value of this rank, from 1 for the greatest, found bit by bit.
+__device__ float ranked(const float* values, int count, unsigned rank) {
+  unsigned key = 0;
+  for (unsigned bit = 1U << 31; bit != 0; bit >>= 1) {
+    unsigned reaching = 0;
+#pragma unroll 4
+    for (int i = lane_number(); i < count; i += warp_size) reaching += ordered(values[i]) >= (key | bit);
+    if (warp_sum(reaching) >= rank) key |= bit;
+  }
+  return __uint_as_float(key >> 31 ? key & ~(1U << 31) : ~key);
+}
+
+struct Line {
+  int* rows;
+  float* uppers;
+  float* likely;
+
+  __device__ Line(const Sifting& sifting, Index probe)
+      : rows(sifting.survivors.rows + probe * sifting.survivors.capacity),
+        uppers(sifting.survivors.uppers + probe * sifting.survivors.capacity),
+        likely(sifting.likely + probe * sifting.survivors.capacity) {}
+
+  // Returns how many of the survivors are left.
+  __device__ int drop_below(float bar, int count) const {
+    int kept = 0;
+    for (int start = 0; start < count; start += warp_size) {
+      const int i = min(start + lane_number(), count - 1);
+      const int row = rows[i];
+      const float upper = uppers[i], estimate = likely[i];
+      const bool stays = start + lane_number() < count && upper >= bar;
+      const unsigned staying = __ballot_sync(whole_warp, stays);
+      __syncwarp();
+      if (stays) {
+        const int place = kept + __popc(staying & ((1U << lane_number()) - 1));
+        rows[place] = row;
+        uppers[place] = upper;
+        likely[place] = estimate;
+      }
+      kept += __popc(staying);
+    }
+    return kept;
+  }
+};
+
+__device__ void take_in(const Sifting& sifting, const Round& round, Index probe, Line line, int count) {
+  // The bound allows for all roundings going one way. Independent ones add up to about 1 / sqrt(dims) of that.
+  const float doubt = 1 + min(1.0F, 6 * rsqrtf(static_cast<float>(sifting.frame.dims)));
+  const float probe_doubt = doubt * sifting.probe_bounds.slacks[probe];
+  for (int i = sifting.tightened[probe] + lane_number(); i < count; i += warp_size) {
+    const select::RowBound bound = round.bounds[line.rows[i]];
+    const Index row = sifting.order[round.first + line.rows[i]];
+    const float upper = line.uppers[i];
+    const bool counts = !sifting.selection.passes_over(probe, sifting.first_row + row);
+    const float likely = upper - probe_doubt * bound.slack - 0x1p-18F * (fabsf(bound.offset) + fabsf(upper));
+    line.rows[i] = static_cast<int>(row);
+    line.uppers[i] = counts ? upper : NAN;
+    line.likely[i] = counts && isfinite(likely) ? likely : -INFINITY;
+  }
+  __syncwarp();
+}
+
+__global__ void __launch_bounds__(block_threads) tighten_kernel(Sifting sifting, Round round, Report* report) {
+  const Index which = Index{blockIdx.x} * block_warps + warp_number();
+  if (which >= sifting.open.count) return;
+  const Index probe = sifting.open[which];
+  const Line line(sifting, probe);
+  float bar = sifting.survivors.bars[probe];
+  int count = isnan(bar) ? 0 : sifting.survivors.counts[probe];
+  take_in(sifting, round, probe, line, count);
+  if (round.rank > 0 && count >= round.rank) bar = max(bar, ranked(line.likely, count, round.rank));
+  count = line.drop_below(bar, count);
+  if (lane_number() > 0) return;
+  sifting.survivors.bars[probe] = bar;
+  sifting.survivors.counts[probe] = sifting.tightened[probe] = count;
+  if (report) atomicAdd(isnan(bar) ? &report->failures : &report->survivors, isnan(bar) ? 1 : count);
+}
+
+// A pair below the bar is worse than any whose key justifies that bar. So a full list's worth of those proves it.
+__global__ void __launch_bounds__(block_threads) confirm_kernel(Sifting sifting, int* failed, Report* report) {
+  const Index which = Index{blockIdx.x} * block_warps + warp_number();
+  if (which >= sifting.open.count) return;
+  const Index probe = sifting.open[which];
+  const float bar = sifting.survivors.bars[probe];
+  const int count = sifting.survivors.counts[probe];
+  const double* keys = sifting.keys + probe * sifting.survivors.capacity;
+  unsigned proofs = 0;
+  for (int i = lane_number(); i < count; i += warp_size) {
+    proofs += sifting.frame.bar_for(keys[i], sifting.probe_terms[probe]) >= bar;
+  }
+  proofs = warp_sum(proofs);
+  __syncwarp();
+  if (lane_number() > 0) return;
+  atomicAdd(&report->survivors, count);
+  if (!isnan(bar) && (bar <= proven_bar(sifting, probe) || proofs >= sifting.lists.top)) return;
+  sifting.survivors.counts[probe] = 0;
+  failed[atomicAdd(&report->failures, 1)] = static_cast<int>(probe);
+}
+
+Grid warp_for_each(ProbeSet probes) { return {ceil_div(probes.count, block_warps), block_threads}; }
+
+}  // namespace
+
+void open_bars(const Gpu& gpu, const Sifting& sifting, Index padded_probes) {
+  constexpr int bytes_of_nan = 0xff;
+  gpu.set_bytes(sifting.survivors.bars, bytes_of_nan, padded_probes * Index{sizeof(float)});
+  gpu.set_bytes(sifting.survivors.counts, 0, padded_probes * Index{sizeof(int)});
+  launch(gpu, doing, open_kernel, {ceil_div(sifting.open.count, block_threads), block_threads}, sifting);
+}
+
+void tighten(const Gpu& gpu, const Sifting& sifting, const Round& round, Report* report) {
+  launch(gpu, doing, tighten_kernel, warp_for_each(sifting.open), sifting, round, report);
+}
+
+void confirm(const Gpu& gpu, const Sifting& sifting, int* failed, Report* report) {
+  launch(gpu, doing, confirm_kernel, warp_for_each(sifting.open), sifting, failed, report);
+}
+
+}  // namespace rankfold::search

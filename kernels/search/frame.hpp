@@ -1,0 +1,80 @@
+#pragma once
+
+// Turns every metric into one form that the sieve can bound: x . y + a term of the row + a term of the probe.
+// x and y are the rows moved to the gallery's centre, since what a sketch loses grows with their lengths.
+// docs/bounds.md has the proof.
+
+#include "kernels/search/arithmetic.hpp"
+#include "kernels/select/bound.hpp"
+
+namespace rankfold::search {
+
+enum class Side { gallery, probes };
+
+/// Of a row in the frame: its sum of squares, its dot product with the centre, and its greatest magnitude.
+struct RowSums {
+  double squares = 0;
+  double along = 0;
+  float peak = 0;
+};
+
+struct Frame {
+  Measure measure = Measure::cosine;
+  Index dims = 0;
+  /// A power of two that brings the values into float32's range. 1 for a cosine.
+  double shrink = 1;
+  /// In device memory, and already multiplied by `shrink`.
+  const double* centre = nullptr;
+  double centre_squares = 0;
+
+  /// An inner product leaves the probes where they are: their lengths need not be anything like the gallery's.
+  RANKFOLD_HD bool centres(Side side) const { return side == Side::gallery || measure != Measure::ip; }
+
+  /// A value in the frame is `fma(value, factor, -centre)`. `squares` are the row's own, and count only for a cosine.
+  RANKFOLD_HD double factor(double squares) const {
+    if (!is_cosine(measure)) return shrink;
+    return squares > 0 ? 1 / std::sqrt(squares) : 0;
+  }
+
+  /// No less than the row's length before it was moved.
+  RANKFOLD_HD double reach(Side side, const RowSums& sums) const {
+    return std::sqrt(sums.squares) + (centres(side) ? std::sqrt(centre_squares) : 0);
+  }
+
+  /// False too if the row is not finite, or if a sum with it might overflow.
+  RANKFOLD_HD bool can_bound(Side side, const RowSums& sums) const {
+    return dims <= select::most_sketch_columns && reach(side, sums) <= std::min(select::greatest_length / 2, 0x1p500 * shrink);
+  }
+
+  RANKFOLD_HD static float scale_for(select::Precision precision, const RowSums& sums) {
+    const auto extent = static_cast<float>(precision == select::Precision::int16 ? std::sqrt(sums.squares) : sums.peak);
+    return std::max(extent, float{select::least_length}) / (precision == select::Precision::int8 ? 127.0F : 32000.0F);
+  }
+
+  /// `losses` is the sum of the squares of what rounding lost, in units of `scale`, as float32 adds it up.
+  RANKFOLD_HD select::RowBound bound(Side side, select::Precision precision, const RowSums& sums, float scale,
+                                     float losses) const {
+    const double rest = is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2)) * reach(side, sums);
+    const double lost = scale * std::sqrt(static_cast<double>(losses)) * (1 + 0x1p-7);
+    const double offset = is_l2(measure) ? -sums.squares / 2 : is_cosine(measure) ? sums.along : 0;
+    return select::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset);
+  }
+
+  RANKFOLD_HD double probe_term(const RowSums& sums) const {
+    if (is_l2(measure)) return -sums.squares / 2 * (1 - 0x1p-30);
+    return is_cosine(measure) ? sums.along + centre_squares : sums.along;
+  }
+
+  /// Every pair of a probe whose key is at least this one has an upper bound of at least the result.
+  RANKFOLD_HD float bar_for(double key, double term) const {
+    double goal = key * shrink;
+    if (measure == Measure::cosine_distance) goal = 1 + key - 0x1p-51;
+    if (measure == Measure::ip) goal = goal * shrink;
+    if (measure == Measure::l2sq) goal = goal * shrink / 2;
+    if (measure == Measure::l2) goal = goal * std::fabs(goal) / 2;
+    if (std::isinf(goal)) return static_cast<float>(goal);
+    return select::rounded_down(goal - term - 0x1p-49 * (std::fabs(goal) + std::fabs(term)));
+  }
+};
+
+}  // namespace rankfold::search

@@ -1,0 +1,101 @@
+#pragma once
+
+// Finds, for a block of probes, the best gallery rows or all that reach a threshold. A sieve on narrow sketches rules
+// most pairs out, and the others get the keys of arithmetic.hpp. Every back end and every path gives the same matches.
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "kernels/search/frame.hpp"
+#include "kernels/select/footprint.hpp"
+#include "kernels/select/lists.hpp"
+#include "kernels/select/pairs.hpp"
+#include "kernels/select/sketch.hpp"
+
+namespace rankfold::search {
+
+/// The sketch of some gallery rows, to spare later searches its making.
+struct KeptSketch {
+  Frame frame;
+  select::Sketch sketch;
+  /// If the rows are scaled.
+  double* units = nullptr;
+  Index rows = 0;
+  std::shared_ptr<std::byte> memory;
+};
+
+/// Consecutive rows as they are stored, in device memory that is aligned to 16 bytes. A value that is not finite is an
+/// InputError that names the first such row.
+struct Vectors {
+  /// Their numbers in the whole input. Never empty.
+  Range rows;
+  const void* values = nullptr;
+  DType dtype = DType::float32;
+  std::string_view name;
+  select::Labels labels;
+  /// Of exactly these rows, made on this device.
+  const KeptSketch* kept = nullptr;
+};
+
+/// Only speed depends on these.
+struct Tuning {
+  /// A GPU computes every pair of a tile with fewer rows than this, or fewer than this for each place in a list.
+  Index least_sieved_rows = 1024;
+  Index rows_per_place = 16;
+  /// The survivors that it holds for a probe, before it computes all that probe's pairs: 0 to let it choose.
+  Index capacity = 0;
+  std::optional<select::Precision> precision;
+};
+
+struct Plan {
+  Measure measure = Measure::cosine;
+  Index dims = 0;
+  Index probes = 0;
+  /// The places in a list, or 0 for all pairs that the selection admits.
+  Index top = 0;
+  /// Its least score is a key. Its first probe and its labels come from the vectors.
+  select::Selection selection;
+  Tuning tuning;
+};
+
+/// Where matches go: as keys into the lists or, for a plan with no `top`, as values to the collector.
+struct Target {
+  select::Lists lists{};
+  select::PairCollector pairs;
+};
+
+/// What the sieve has done so far.
+struct SieveCounts {
+  /// Pairs that it bounded, by the precision that settled them; and pairs that were computed in float64.
+  Index bounded[3] = {};
+  Index computed = 0;
+};
+
+class Searcher {
+ public:
+  virtual ~Searcher() = default;
+
+  /// Tiles may come in any order, but no row twice. A sum that overflows is an InputError, unless its pair is passed over.
+  virtual void search(const Vectors& gallery, const Target& target, Scratch scratch) = 0;
+  virtual SieveCounts counts() const = 0;
+};
+
+/// The probes must outlive it.
+std::unique_ptr<Searcher> make_searcher(const Cpu& cpu, const Plan& plan, const Vectors& probes);
+std::unique_ptr<Searcher> make_searcher(const Gpu& gpu, const Plan& plan, const Vectors& probes);
+
+select::Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);
+select::Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows);
+
+/// The most rows in a tile, and so in a kept sketch.
+inline constexpr Index most_tile_rows = Index{1} << 30;
+
+KeptSketch keep_sketch(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery);
+KeptSketch keep_sketch(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery);
+
+/// Turns the keys of finished lists into values.
+void turn(const Cpu& cpu, Measure measure, select::Lists lists);
+void turn(const Gpu& gpu, Measure measure, select::Lists lists);
+
+}  // namespace rankfold::search

@@ -1,0 +1,122 @@
+#pragma once
+
+// Where kernels put the pairs that they find, when there may be any number.
+
+#include <atomic>
+
+#include "core/buffer.hpp"
+
+namespace rankfold::select {
+
+/// Returns what `*counter` was before. Any thread of the device may call it.
+RANKFOLD_HD Index fetch_add(Index* counter, Index amount) {
+#ifdef __CUDA_ARCH__
+  return atomicAdd(reinterpret_cast<unsigned long long*>(counter), amount);
+#else
+  return std::atomic_ref(*counter).fetch_add(amount, std::memory_order_relaxed);
+#endif
+}
+
+/// Groups of rows: each row's parent is a lesser row of its group or, for the least, itself.
+struct Forest {
+  Index* parents = nullptr;
+
+  RANKFOLD_HD Index root_of(Index row) const {
+    for (Index parent = parent_of(row); parent != row; parent = parent_of(row)) {
+      const Index grandparent = parent_of(parent);
+      if (grandparent != parent) adopt(row, parent, grandparent);
+      row = grandparent;
+    }
+    return row;
+  }
+
+  /// Any threads may join rows at once, and the groups do not depend on their order.
+  RANKFOLD_HD void join(Index a, Index b) const {
+    do {
+      a = root_of(a);
+      b = root_of(b);
+    } while (a != b && !(a < b ? adopt(b, b, a) : adopt(a, a, b)));
+  }
+
+  /// Gives `row` a new parent, unless another thread has changed the old one.
+  RANKFOLD_HD bool adopt(Index row, Index old_parent, Index parent) const {
+#ifdef __CUDA_ARCH__
+    return static_cast<Index>(atomicCAS(reinterpret_cast<unsigned long long*>(parents + row), old_parent, parent)) == old_parent;
+#else
+    return std::atomic_ref(parents[row]).compare_exchange_strong(old_parent, parent, std::memory_order_relaxed);
+#endif
+  }
+
+  RANKFOLD_HD Index parent_of(Index row) const {
+#ifdef __CUDA_ARCH__
+    return static_cast<const volatile Index*>(parents)[row];
+#else
+    return std::atomic_ref(parents[row]).load(std::memory_order_relaxed);
+#endif
+  }
+};
+
+/// Pairs in any order, in device memory. A key is `probe * rows + row`, with the probe counted within its block.
+struct PairTable {
+  /// The pairs that were added. Those beyond the capacity are lost.
+  Index* count = nullptr;
+  Index* keys = nullptr;
+  double* values = nullptr;
+  Index capacity = 0;
+
+  /// All of it in one block of this many bytes.
+  static Index bytes(Index capacity) { return (1 + 2 * capacity) * Index{sizeof(Index)}; }
+  static PairTable in(std::byte* block, Index capacity) {
+    auto* words = reinterpret_cast<Index*>(block);
+    return {words, words + 1, reinterpret_cast<double*>(words + 1 + capacity), capacity};
+  }
+};
+
+/// Takes the pairs of a block of probes. `probe` is a number within the block.
+struct PairCollector {
+  /// The block's first probe, and the rows in the whole gallery.
+  Index first_probe = 0;
+  Index rows = 0;
+  PairTable table;
+  /// Each probe's pairs, if they are to be counted.
+  Index* counts = nullptr;
+  /// If the probes are the gallery's own rows, and groups are wanted.
+  Forest forest;
+
+  /// Announces pairs of one probe, and returns the first of their consecutive slots.
+  RANKFOLD_HD Index reserve(Index probe, Index pairs) const {
+    if (counts) fetch_add(counts + probe, pairs);
+    return fetch_add(table.count, pairs);
+  }
+
+  RANKFOLD_HD void put(Index slot, Index probe, Index row, double value) const {
+    if (forest.parents) forest.join(first_probe + probe, row);
+    if (slot >= table.capacity) return;
+    table.keys[slot] = probe * rows + row;
+    table.values[slot] = value;
+  }
+};
+
+/// Pairs in ascending order: (count, 2) probes and rows, and their values.
+struct SortedPairs {
+  const Index* pairs;
+  const double* values;
+};
+
+/// Sorts the first `count` pairs of the table, which it spoils. The result lies in `scratch`, or in the table.
+SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index count, Scratch scratch);
+SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index count, Scratch scratch);
+Index sorting_bytes(const Cpu& cpu, Index count);
+Index sorting_bytes(const Gpu& gpu, Index count);
+
+/// Makes each of the rows a group of its own.
+void clear(const Cpu& cpu, Forest forest, Index rows);
+void clear(const Gpu& gpu, Forest forest, Index rows);
+/// Joins in `into` all that `from` joins.
+void merge(const Cpu& cpu, Forest into, Forest from, Index rows);
+void merge(const Gpu& gpu, Forest into, Forest from, Index rows);
+/// Makes every row's parent the least row of its group, and returns the number of groups.
+Index flatten(const Cpu& cpu, Forest forest, Index rows);
+Index flatten(const Gpu& gpu, Forest forest, Index rows);
+
+}  // namespace rankfold::select

@@ -1,0 +1,216 @@
+// Holds the searchers to the serial reference, to the bit, on data that is built to break their bound.
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "problem.hpp"
+
+namespace rankfold::search {
+namespace {
+
+using select::Precision;
+
+struct Attack {
+  const char* name;
+  DType dtype;
+  std::function<double(Problem&, double value, Index row, Index dim)> value;
+};
+
+double pattern(Index dim) { return std::sin(static_cast<double>(dim * dim + 1)); }
+
+const std::vector<Attack>& attacks() {
+  constexpr DType f32 = DType::float32, f64 = DType::float64;
+  static const std::vector<Attack> all{
+      {"normal", f32, [](Problem&, double v, Index, Index) { return v; }},
+      {"far from the origin", f32, [](Problem&, double v, Index, Index) { return 1000 + v / 100; }},
+      {"farther, in float64", f64, [](Problem&, double v, Index, Index dim) { return 1e9 * pattern(dim) + v; }},
+      {"two distant clusters", f32, [](Problem&, double v, Index row, Index) { return (row % 2 ? 300 : -300) + v / 50; }},
+      {"huge float32", f32, [](Problem&, double v, Index, Index) { return v * 1e37; }},
+      {"subnormal float32", f32, [](Problem&, double v, Index, Index) { return v * 1e-42; }},
+      {"huge float64", f64, [](Problem&, double v, Index, Index) { return v * 1e151; }},
+      {"products that underflow", f64, [](Problem&, double v, Index, Index) { return v * 1e-161; }},
+      {"subnormal float64", f64, [](Problem&, double v, Index, Index) { return v * 1e-320; }},
+      {"rows of every size", f64, [](Problem&, double v, Index row, Index) { return std::ldexp(v, static_cast<int>(row * 37 % 900) - 450); }},
+      {"values of every size", f32, [](Problem& p, double v, Index, Index) { return v * std::exp2(8 * p.normal()); }},
+      {"near ties", f32, [](Problem&, double v, Index row, Index dim) { return pattern(dim + row % 3) * (1 + v * 1e-7); }},
+      {"ties but for the last bit", f64, [](Problem&, double v, Index, Index dim) { return pattern(dim) * (1 + v * 1e-16); }},
+      {"zero rows", f32, [](Problem&, double v, Index row, Index) { return row % 3 ? 0 : v; }},
+      {"all rows equal", f32, [](Problem&, double, Index, Index dim) { return pattern(dim); }},
+      {"all zero", f32, [](Problem&, double, Index, Index) { return 0.0; }},
+      {"sparse", f32, [](Problem&, double v, Index, Index) { return std::fabs(v) > 2.2 ? v : 0; }},
+      {"a lattice", DType::int8, [](Problem&, double v, Index, Index) { return std::round(v / 2); }},
+      // One value sets the scale, so that the others all round the same way. Estimates are then as wrong as they can be.
+      {"every rounding one way", f32,
+       [](Problem&, double v, Index row, Index dim) {
+         if (row % 7 < 4) return 0.0;
+         return dim == 0 ? 127 : 40 + (row % 7 == 4 ? 0.499 : row % 7 == 5 ? 0.501 : 0.02 * v) + 0.001 * v;
+       }},
+  };
+  return all;
+}
+
+class Searching : public test::OnEachDevice {
+ protected:
+  /// Each way in which the device can take a tile.
+  static std::vector<Tuning> tunings() {
+    if (!device().is_gpu()) return {{}};
+    return {{1, 1, 0, Precision::int8}, {1, 1, 0, Precision::float16}, {1, 1, 260}, {most_tile_rows}};
+  }
+
+  static void expect_serial_answer(Problem& problem, const std::vector<Row>& keys, const std::string& what) {
+    const Answer expected = problem.serial_answer(keys);
+    int way = 0;
+    for (const Tuning& tuning : tunings()) {
+      problem.plan.tuning = tuning;
+      EXPECT_TRUE(problem.answer(device()) == expected)
+          << fmt::format("{}: measure {}, top {}, tuning {}", what, static_cast<int>(problem.plan.measure), problem.plan.top, way++);
+    }
+  }
+
+  static std::string error_of(Problem& problem) {
+    try {
+      problem.answer(device());
+    } catch (const InputError& error) {
+      return error.what();
+    }
+    return "no error";
+  }
+};
+RANKFOLD_ON_EACH_DEVICE(Searching);
+
+TEST_P(Searching, NoDataBreaksTheBound) {
+  std::uint64_t seed = 0;
+  for (const Attack& attack : attacks()) {
+    for (const Measure measure : all_measures) {
+      constexpr Index dims[] = {1, 3, 37, 64, 132, 200};
+      Problem problem(13, 700, dims[seed % std::size(dims)], seed);
+      problem.change([&](double value, Index row, Index dim) { return attack.value(problem, value, row, dim); });
+      problem.set_type(attack.dtype);
+      problem.plan.measure = measure;
+      problem.tile_rows = ++seed % 2 ? 700 : 333;
+      const std::vector<Row> keys = problem.serial_keys();
+      problem.plan.top = 5;
+      expect_serial_answer(problem, keys, attack.name);
+
+      // A threshold that a pair meets exactly.
+      Row first = keys[4];
+      std::ranges::nth_element(first, first.begin() + 20, std::greater{});
+      problem.plan.top = 0;
+      problem.plan.selection.min_score = first[20];
+      expect_serial_answer(problem, keys, attack.name);
+    }
+  }
+}
+
+TEST_P(Searching, EveryElementTypeOnEitherSide) {
+  for (std::size_t type = 0; type < all_dtypes.size(); ++type) {
+    Problem problem(5, 300, 21, type);
+    problem.change([](double value, Index, Index) { return std::min(std::fabs(value) * 30, 127.0); });
+    problem.gallery.dtype = all_dtypes[type];
+    problem.probes.dtype = all_dtypes[(type + 1) % all_dtypes.size()];
+    problem.plan.top = 4;
+    for (const Measure measure : {Measure::cosine, Measure::l2}) {
+      problem.plan.measure = measure;
+      expect_serial_answer(problem, problem.serial_keys(), std::string(name_of(all_dtypes[type])));
+    }
+  }
+}
+
+TEST_P(Searching, ListsOfAnyLength) {
+  Problem problem(3, 20000, 5);
+  problem.plan.measure = Measure::l2;
+  problem.tile_rows = 17000;
+  const std::vector<Row> keys = problem.serial_keys();
+  for (const Index top : {1, 100, 3000, 16385, 20000}) {
+    problem.plan.top = top;
+    expect_serial_answer(problem, keys, "long lists");
+  }
+}
+
+TEST_P(Searching, PairsArePassedOver) {
+  Problem problem(300, 300, 24);
+  problem.probes.rows = problem.gallery.rows;
+  const std::vector<Row> keys = problem.serial_keys();
+  problem.tile_rows = 280;
+  problem.plan.selection = {.min_score = 0.4, .exclude_self = true};
+  for (const bool labelled : {false, true}) {
+    for (Index row = 0; labelled && row < 300; ++row) problem.gallery.labels.push_back(static_cast<std::int16_t>(row % 3 - 1));
+    problem.probes.labels = problem.gallery.labels;
+    for (const Index top : {7, 0}) {
+      problem.plan.top = top;
+      problem.plan.selection.exclude_earlier = top == 0;
+      expect_serial_answer(problem, keys, labelled ? "labels" : "itself");
+    }
+  }
+}
+
+TEST_P(Searching, AKeptSketchServes) {
+  Problem problem(70, 2500, 40);
+  problem.keeps_sketches = true;
+  problem.set_type(DType::float64);
+  problem.plan.top = 3;
+  for (const Measure measure : all_measures) {
+    problem.plan.measure = measure;
+    problem.tile_rows = measure == Measure::ip ? 900 : 2500;
+    expect_serial_answer(problem, problem.serial_keys(), "kept");
+  }
+}
+
+TEST_P(Searching, FewPairsAreComputed) {
+  for (const double offset : {0, 1000}) {
+    for (const Measure measure : {Measure::cosine, Measure::ip, Measure::l2}) {
+      Problem problem(device().is_gpu() ? 300 : 20, 6000, 160);
+      problem.change([&](double value, Index, Index) { return offset + value / 100; });
+      problem.plan.measure = measure;
+      problem.plan.top = 2;
+      EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+      EXPECT_LT(problem.counts.computed, 40 * problem.plan.probes) << offset << ", measure " << static_cast<int>(measure);
+    }
+  }
+}
+
+TEST_P(Searching, AValueThatIsNotFiniteIsNamed) {
+  for (const Tuning& tuning : tunings()) {
+    for (const Measure measure : {Measure::cosine, Measure::l2}) {
+      for (const DType dtype : {DType::float16, DType::float32, DType::float64}) {
+        Problem problem(4, 600, 8);
+        problem.plan.tuning = tuning;
+        problem.plan.measure = measure;
+        problem.plan.top = 1;
+        problem.set_type(dtype);
+        problem.gallery.rows[590][0] = NAN;
+        problem.gallery.rows[19][7] = -INFINITY;
+        EXPECT_TRUE(error_of(problem).starts_with("gallery: row 19 holds NaN or infinity"));
+        problem.probes.rows[2][3] = NAN;
+        EXPECT_TRUE(error_of(problem).starts_with("probes: row 2 holds NaN or infinity"));
+      }
+    }
+  }
+}
+
+TEST_P(Searching, AnOverflowIsAnErrorEvenInThePoorestPair) {
+  for (const Tuning& tuning : tunings()) {
+    for (const Measure measure : {Measure::ip, Measure::l2}) {
+      Problem problem(4, 600, 8);
+      problem.set_type(DType::float64);
+      problem.plan = {measure, 8, 4, 1, {}, tuning};
+      problem.probes.rows[3][0] = 1e154;
+      problem.gallery.rows[400][0] = measure == Measure::ip ? -1e155 : -1e154;
+      EXPECT_EQ(error_of(problem), "the sum for row 3 of probes and row 400 of gallery overflows float64; scale the values down");
+
+      problem.gallery.labels.assign(600, 0);
+      problem.probes.labels = {1, 1, 1, 2};
+      problem.gallery.labels[400] = 2;
+      EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+    }
+  }
+}
+
+TEST_P(Searching, RowsTooLongToSketch) {
+  Problem problem(2, 5, select::most_sketch_columns + 1);
+  problem.plan.top = 2;
+  EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+}
+
+}  // namespace
+}  // namespace rankfold::search
