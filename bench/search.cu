@@ -30,31 +30,43 @@ struct Case {
 constexpr int hidden_dims = 96;
 
 // A shared mean, and a falling spectrum along random directions, as embeddings have.
-__device__ float embedding(std::uint64_t seed, Index row, Index dim, const float* hidden, const float* basis, Index dims) {
-  float value = 0.7F * basis[hidden_dims * dims + dim] + 0.45F * static_cast<float>(random_normal(seed, row * dims + dim));
+__device__ float embedding(std::uint64_t seed, Index row, Index dim, const float* hidden, const float* basis,
+                           Index dims) {
+  float value =
+      0.7F * basis[hidden_dims * dims + dim] + 0.45F * static_cast<float>(random_normal(seed, row * dims + dim));
   for (int k = 0; k < hidden_dims; ++k) value += hidden[row * hidden_dims + k] * basis[k * dims + dim];
   return value;
 }
 
 Buffer<float> make_rows(const Gpu& gpu, const Case& job, Index rows, std::uint64_t space, std::uint64_t seed) {
   const Index dims = job.dims;
-  const auto basis = tabulate<float>(gpu, (hidden_dims + 1) * dims, [=] __device__(Index i) { return random_normal(space, i); });
+  const auto basis =
+      tabulate<float>(gpu, (hidden_dims + 1) * dims, [=] __device__(Index i) { return random_normal(space, i); });
   const auto hidden = tabulate<float>(gpu, rows * hidden_dims, [=] __device__(Index i) {
     return random_normal(seed + 7, i) * 0.4 / sqrt(i % hidden_dims + 1.0);
   });
-  return tabulate<float>(gpu, rows * dims, [=, data = job.data, basis = basis.data(), hidden = hidden.data()] __device__(Index i) -> float {
-    const Index row = i / dims, dim = i % dims;
-    const auto noise = static_cast<float>(random_normal(seed, i));
-    switch (data) {
-      case Data::embeddings: return embedding(seed, row, dim, hidden, basis, dims);
-      case Data::noise: return noise;
-      case Data::clusters: return static_cast<float>(random_normal(space, row * 200 / rows * dims + dim)) + noise;
-      case Data::far: return 1000 + noise / 100;
-      case Data::sparse: return random_uniform(seed + 1, i) < 0.02 ? noise : 0;
-      case Data::equal: return basis[dim];
-      default: return (row % 2 ? 1000 : -1000) + noise / 100;
-    }
-  });
+  return tabulate<float>(
+      gpu, rows * dims,
+      [=, data = job.data, basis = basis.data(), hidden = hidden.data()] __device__(Index i) -> float {
+        const Index row = i / dims, dim = i % dims;
+        const auto noise = static_cast<float>(random_normal(seed, i));
+        switch (data) {
+          case Data::embeddings:
+            return embedding(seed, row, dim, hidden, basis, dims);
+          case Data::noise:
+            return noise;
+          case Data::clusters:
+            return static_cast<float>(random_normal(space, row * 200 / rows * dims + dim)) + noise;
+          case Data::far:
+            return 1000 + noise / 100;
+          case Data::sparse:
+            return random_uniform(seed + 1, i) < 0.02 ? noise : 0;
+          case Data::equal:
+            return basis[dim];
+          default:
+            return (row % 2 ? 1000 : -1000) + noise / 100;
+        }
+      });
 }
 
 class Workload {
@@ -81,8 +93,9 @@ class Workload {
   void check(const std::string& name) {
     const SieveCounts counts = launch();
     const auto pairs = static_cast<double>(plan_.probes * whole_.rows.size());
-    fmt::print(stderr, "  int8 {:.3f} and float16 {:.3f} of the pairs; {:.1f} computed for a probe\n", counts.bounded[0] / pairs,
-               counts.bounded[1] / pairs, static_cast<double>(counts.computed) / plan_.probes);
+    fmt::print(stderr, "  int8 {:.3f} and float16 {:.3f} of the pairs; {:.1f} computed for a probe\n",
+               counts.bounded[0] / pairs, counts.bounded[1] / pairs,
+               static_cast<double>(counts.computed) / plan_.probes);
     Plan dense = plan_;
     dense.probes = std::min<Index>(plan_.probes, 128);
     dense.tuning.least_sieved_rows = most_tile_rows;
@@ -158,11 +171,13 @@ void run(const Bench& bench) {
   };
   for (const Case& job : cases) {
     const auto rows = static_cast<Index>((Index{1} << 20) * bench.setting("fraction", 1));
-    const std::string name = fmt::format("search {} x {} x {}, top {}: {}.", rows, job.probes, job.dims, job.top, job.name);
+    const std::string name =
+        fmt::format("search {} x {} x {}, top {}: {}.", rows, job.probes, job.dims, job.top, job.name);
     if (!bench.wants(name)) continue;
     Workload workload(bench, job, rows);
     workload.check(name);
-    bench.time(name, "rankfold", {static_cast<double>(rows) * job.probes * job.dims, "G/s"}, [&] { workload.launch(); });
+    bench.time(name, "rankfold", {static_cast<double>(rows) * job.probes * job.dims, "G/s"},
+               [&] { workload.launch(); });
   }
 }
 

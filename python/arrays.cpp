@@ -85,6 +85,7 @@ Input input_of(nb::handle value, Call& call) {
     return array.whole ? whole(array.view) : array.view;
   }
   if (nb::isinstance<Tree>(value)) return nb::cast<const Tree&>(value);
+  if (nb::isinstance<Gallery>(value)) return nb::cast<const Gallery&>(value);
   return reader_of(nb::cast<const Streamed&>(value), call);
 }
 

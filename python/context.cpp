@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "algorithms/galleries.hpp"
 #include "algorithms/nearest.hpp"
 #include "python/arrays.hpp"
 
@@ -77,11 +78,23 @@ Arguments arguments_of(const Command& command, const Keywords& keywords, Call& c
   return arguments;
 }
 
-commands::Request tree_request(const Arguments& arguments, Report& report) {
-  return {"tree", parse_settings(arguments),
-          [&report, points = arguments.operand(0), options = tree_options(arguments)](Job& job, commands::Summary&) {
-            report.tree = algorithms::tree(job, points, options);
-          }};
+/// "tree" and "gallery" are no commands, and take their options from those that use them.
+const Command& command_for(const std::string& job) {
+  return find_command(commands::job_commands(), job == "tree" ? "nearest" : job == "gallery" ? "search" : job);
+}
+
+commands::Request request_for(const Arguments& arguments, Report& report) {
+  commands::Task build;
+  if (report.command == "tree") {
+    build = [&report, points = arguments.operand(0), options = tree_options(arguments)](Job& job, commands::Summary&) {
+      report.tree = algorithms::tree(job, points, options);
+    };
+  } else if (report.command == "gallery") {
+    build = [&report, rows = arguments.operand(0), options = gallery_options(arguments)](Job& job, commands::Summary&) {
+      report.gallery = algorithms::gallery(job, rows, options);
+    };
+  }
+  return build ? commands::Request{report.command, parse_settings(arguments), build} : make_request(arguments);
 }
 
 std::string description_of(const std::string& job, const Arguments& arguments) {
@@ -138,9 +151,8 @@ Report Context::run(const std::string& job, const Keywords& keywords, const Plac
   commands::Request request;
   std::optional<Fault> refusal;
   try {
-    const Arguments arguments =
-        arguments_of(find_command(commands::job_commands(), job == "tree" ? "nearest" : job), keywords, call);
-    request = job == "tree" ? tree_request(arguments, report) : make_request(arguments);
+    const Arguments arguments = arguments_of(command_for(job), keywords, call);
+    request = request_for(arguments, report);
     if (world_->size() > 1) request.settings.description = description_of(job, arguments);
   } catch (const std::exception&) {
     refusal = current_fault();

@@ -12,6 +12,7 @@ struct Report {
   commands::Summary summary;
   /// If the job was to build one.
   std::optional<Tree> tree;
+  std::optional<Gallery> gallery;
 };
 
 /// A call's arguments, by their keywords. Each value is a text, a list of texts, True for a flag, or what `input_of` or

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "algorithms/clouds.hpp"
+#include "algorithms/galleries.hpp"
 #include "core/parallel.hpp"
 #include "python/arrays.hpp"
 #include "python/context.hpp"
@@ -30,6 +31,10 @@ void define_arrays(nb::module_& module) {
   nb::class_<Tree>(module, "Tree")
       .def_prop_ro("shape", [](const Tree& tree) { return tree.points.shape; })
       .def_prop_ro("gpu", [](const Tree& tree) { return tree.cloud->gpu(); });
+  nb::class_<Gallery>(module, "Gallery")
+      .def_prop_ro("shape", [](const Gallery& gallery) { return gallery.rows.shape; })
+      .def_prop_ro("metric", [](const Gallery& gallery) { return algorithms::name_of(gallery.kept->metric()); })
+      .def_prop_ro("gpu", [](const Gallery& gallery) { return gallery.kept->gpu(); });
   module.def("check_dtype", [](const std::string& name, const char* role) { dtype_named(name, role); });
   module.def("allocate_on_gpu", allocate_on_gpu);
 }
@@ -37,6 +42,7 @@ void define_arrays(nb::module_& module) {
 void define_calls(nb::module_& module) {
   nb::class_<Report>(module, "Report")
       .def_ro("tree", &Report::tree)
+      .def_ro("gallery", &Report::gallery)
       .def_prop_ro("notices",
                    [](const Report& report) {
                      nb::list notices;

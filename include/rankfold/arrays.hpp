@@ -68,7 +68,8 @@ using Allocator = std::function<View(DType dtype, const Shape& shape)>;
 
 namespace algorithms {
 class KeptCloud;
-}
+class KeptGallery;
+}  // namespace algorithms
 
 /// A copy of some points with their search tree, from Context::tree. Copies share it, and any thread may use it.
 struct Tree {
@@ -77,7 +78,15 @@ struct Tree {
   ConstView points;
 };
 
-/// A file, a view, a reader or a tree; or nothing.
+/// A copy of some vectors with what `search` makes of them, from Context::gallery. It is shared as a Tree is.
+struct Gallery {
+  std::shared_ptr<const algorithms::KeptGallery> kept;
+  /// The copy: all the rows or, if several ranks built it, this one's.
+  ConstView rows;
+  bool whole = true;
+};
+
+/// A file, a view, a reader, a tree or a gallery; or nothing.
 struct Input {
   Input() = default;
   template <std::convertible_to<std::filesystem::path> Path>
@@ -87,10 +96,11 @@ struct Input {
   Input(const View& array) : origin(ConstView{array.data, array.dtype, array.shape, array.place}) {}
   Input(Reader reader) : origin(std::move(reader)) {}
   Input(Tree tree) : origin(std::move(tree)) {}
+  Input(Gallery gallery) : origin(std::move(gallery)) {}
 
   explicit operator bool() const { return origin.index() != 0; }
 
-  std::variant<std::monostate, std::string, RawFile, ConstView, Reader, Tree> origin;
+  std::variant<std::monostate, std::string, RawFile, ConstView, Reader, Tree, Gallery> origin;
   /// With a communicator, a view is this rank's rows unless this is set. Anything else is always the whole.
   bool whole = false;
   /// For files: give the values as they are stored, without what the file says of missing values and packing.

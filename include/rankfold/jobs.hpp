@@ -9,17 +9,52 @@
 
 namespace rankfold {
 
+enum class Metric { cosine, ip, l2, l2sq };
+
+struct GalleryOptions {
+  /// By default what the file's attribute `distance` says, or else the cosine.
+  std::optional<Metric> metric;
+};
+
+struct SearchOptions {
+  Output out;      ///< float64 (probes, top), or (pairs)
+  Output indices;  ///< int64 (probes, top)
+  Output pairs;    ///< int64 (pairs, 2)
+  Output groups;   ///< int64 (gallery)
+  /// By default as for a Gallery, or the Gallery's own.
+  std::optional<Metric> metric;
+  std::optional<Index> top;
+  std::optional<double> threshold;
+  bool as_distance = false;
+  Input labels;
+  Input probe_labels;
+};
+
+struct SearchResult {
+  Index probes = 0;
+  Index gallery = 0;
+  Metric metric = Metric::cosine;
+  /// The places in a list, and the probes that filled them all.
+  Index top = 0;
+  Index full = 0;
+  /// Without `top`.
+  std::optional<Index> pairs;
+  std::optional<Index> groups;
+};
+
 struct ScoreOptions {
   enum class Bound { automatic, on, off };
   /// A `step` that gives the plain cosine.
   static constexpr Index all = std::numeric_limits<Index>::max();
+  static constexpr Index usual_step = 16;
 
   Output out;      ///< float64 (probes, gallery), or (probes, top)
   Output indices;  ///< int64 (probes, top)
   std::optional<Index> top;
   bool exclude_self = false;
   std::optional<double> min_score;
-  Index step = 16;
+  /// By default `usual_step`.
+  std::optional<Index> step;
   std::optional<Index> prefix;
   Input gallery_weights;
   Input probe_weights;

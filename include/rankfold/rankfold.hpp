@@ -38,6 +38,10 @@ class RANKFOLD_API Context {
   /// For the jobs from now on.
   void set_stream(CUstream_st* stream);
 
+  /// With `{}` for the probes, the gallery meets itself.
+  SearchResult search(const Input& gallery, const Input& probes, const SearchOptions& options);
+  /// For any number of calls of `search`. Each rank keeps its share of the rows.
+  Gallery gallery(const Input& rows, const GalleryOptions& options = {});
   ScoreResult score(const Input& gallery, const Input& probes, const ScoreOptions& options);
   NearestResult nearest(const Input& queries, const Input& reference, const NearestOptions& options = {});
   /// A reference for any number of calls of `nearest`. Every rank gets a tree of all the ranks' points.

@@ -69,7 +69,7 @@ struct TileMemory {
     sorting = {probes, plan.top, rows, memory};
     if (!prunes(plan)) return;
     const Index capacity = probes * rows / plan.pruning.survivor_cost;
-    survivors = {pitch,    memory.take<int>(probes * pitch), memory.take<int>(probes), memory.take<Index>(capacity),
+    survivors = {pitch,    memory.take<int>(probes * pitch),  memory.take<int>(probes), memory.take<Index>(capacity),
                  capacity, memory.take<unsigned long long>(1)};
   }
 
@@ -123,7 +123,8 @@ class GpuScorer final : public Scorer {
   void keep_top(const Items& items, Lists lists, Scratch scratch) override {
     const TileMemory tile(plan_, items.rows.size(), scratch);
     const Packed gallery = pack(items, tile);
-    select::Offers offers{.scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
+    select::Offers offers{
+        .scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
     if (bound_is_due() && score_what_survives(items, gallery, tile, lists)) {
       offers.counts = tile.survivors.counts;
       offers.rows = tile.survivors.rows;

@@ -14,7 +14,9 @@ namespace rankfold::search {
 
 enum class Measure { cosine, cosine_distance, ip, l2, l2sq };
 
-RANKFOLD_HD bool is_cosine(Measure measure) { return measure == Measure::cosine || measure == Measure::cosine_distance; }
+RANKFOLD_HD bool is_cosine(Measure measure) {
+  return measure == Measure::cosine || measure == Measure::cosine_distance;
+}
 RANKFOLD_HD bool is_l2(Measure measure) { return measure == Measure::l2 || measure == Measure::l2sq; }
 RANKFOLD_HD bool is_distance(Measure measure) { return is_l2(measure) || measure == Measure::cosine_distance; }
 

@@ -27,12 +27,14 @@ std::vector<double> sample_of(const Device& device, Index dims, const Vectors& g
   auto* bytes = reinterpret_cast<std::byte*>(stored.data());
   Buffer<std::byte> packed(device, count * row_bytes);
   for (Index row = 0; row < count; ++row) {
-    device.copy(packed.data() + row * row_bytes, static_cast<const std::byte*>(gallery.values) + row * pitch, row_bytes);
+    device.copy(packed.data() + row * row_bytes, static_cast<const std::byte*>(gallery.values) + row * pitch,
+                row_bytes);
   }
   device.download(bytes, packed.data(), packed.bytes());
   std::vector<double> values(stored.size());
   const double* wide = exact::elements_as({bytes, gallery.dtype}, {0, count * dims}, values.data());
-  std::transform(wide, wide + count * dims, values.begin(), [](double value) { return std::isfinite(value) ? value : 0; });
+  std::transform(wide, wide + count * dims, values.begin(),
+                 [](double value) { return std::isfinite(value) ? value : 0; });
   return values;
 }
 

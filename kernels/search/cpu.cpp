@@ -33,7 +33,9 @@ Index turn_rows_for(const Plan& plan) {
   return round_up(std::max(usual, plan.top / places_per_row), Sketch::row_multiple);
 }
 
-Index sketched_rows_for(const Cpu& cpu, const Plan& plan) { return std::min(turn_rows_for(plan) * cpu.threads(), most_tile_rows); }
+Index sketched_rows_for(const Cpu& cpu, const Plan& plan) {
+  return std::min(turn_rows_for(plan) * cpu.threads(), most_tile_rows);
+}
 
 struct Resident {
   Resident(const Plan& plan, Scratch& memory)
@@ -57,7 +59,9 @@ Index resident_bytes(const Plan& plan) {
 /// Some rows of a tile, sketched.
 struct Stretch {
   Stretch(const Plan& plan, Range within_tile, Scratch& memory)
-      : rows(within_tile), sketch(Precision::int16, rows.size(), plan.dims, memory), units(memory.take<double>(rows.size())) {}
+      : rows(within_tile),
+        sketch(Precision::int16, rows.size(), plan.dims, memory),
+        units(memory.take<double>(rows.size())) {}
   explicit Stretch(const KeptSketch& kept) : rows{0, kept.rows}, sketch(kept.sketch), units(kept.units) {}
 
   Range rows;
@@ -150,7 +154,8 @@ class Worker {
     const Index runs = ceil_div(rows, lanes);
     wanted_.assign(lines_.size() * runs, 0);
     for (std::size_t line = 0; line < lines_.size(); ++line) {
-      for (const Survivor pair : lines_[line].survivors) wanted_[line * runs + pair.row / lanes] |= 1U << pair.row % lanes;
+      for (const Survivor pair : lines_[line].survivors)
+        wanted_[line * runs + pair.row / lanes] |= 1U << pair.row % lanes;
       lines_[line].survivors.clear();
     }
     for (Index run = 0; run < runs; ++run) {
@@ -204,12 +209,18 @@ class Worker {
 class CpuSearcher final : public Searcher {
  public:
   CpuSearcher(const Cpu& cpu, const Plan& plan, const Vectors& probes)
-      : cpu_(cpu), plan_(plan), probes_(probes), block_(cpu, resident_bytes(plan)), memory_(block_), resident_(plan, memory_) {}
+      : cpu_(cpu),
+        plan_(plan),
+        probes_(probes),
+        block_(cpu, resident_bytes(plan)),
+        memory_(block_),
+        resident_(plan, memory_) {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     if (!serves(frame_, gallery)) {
       frame_ = frame_for(cpu_, plan_, gallery, resident_.centre);
-      sketch(cpu_, frame_, Side::probes, probes_, {0, plan_.probes}, resident_.sketch, resident_.units, resident_.terms);
+      sketch(cpu_, frame_, Side::probes, probes_, {0, plan_.probes}, resident_.sketch, resident_.units,
+             resident_.terms);
     }
     Shared shared{plan_, frame_, probes_, resident_, gallery, target, selection_for(plan_, probes_, gallery)};
     std::vector<Worker> workers(cpu_.threads(), Worker(shared));
@@ -236,7 +247,8 @@ class CpuSearcher final : public Searcher {
     parallel_for(cpu_.threads(), groups * ceil_div(stretch.rows.size(), rows), 1, [&](Range turns, int thread) {
       for (Index turn = turns.begin; turn < turns.end; ++turn) {
         const Index probe = turn % groups * probes, row = turn / groups * rows;
-        workers[thread].take_turn({probe, std::min(probe + probes, plan_.probes)}, stretch, {row, std::min(row + rows, stretch.rows.size())});
+        workers[thread].take_turn({probe, std::min(probe + probes, plan_.probes)}, stretch,
+                                  {row, std::min(row + rows, stretch.rows.size())});
       }
     });
   }

@@ -26,7 +26,8 @@ WideRows::Keys sum_in_order(Index dims, const Step& step) {
 
 void WideProbe::load(const Vectors& probes, Index dims, Index probe, double unit) {
   values.resize(dims);
-  const double* stored = exact::elements_as({probes.values, probes.dtype}, {probe * dims, (probe + 1) * dims}, values.data());
+  const double* stored =
+      exact::elements_as({probes.values, probes.dtype}, {probe * dims, (probe + 1) * dims}, values.data());
   vectorised([&, wide = values.data()](auto) {
     double sum = 0;
     for (Index dim = 0; dim < dims; ++dim) {
@@ -51,7 +52,8 @@ void WideRows::load(const Vectors& gallery, Index first, const double* units, st
     }
   }
   if (!is_cosine(measure_)) return;
-  squares_ = sum_in_order(dims_, [=](double sum, Index dim, int lane) { return add_product(sum, values[dim][lane], values[dim][lane]); });
+  squares_ = sum_in_order(
+      dims_, [=](double sum, Index dim, int lane) { return add_product(sum, values[dim][lane], values[dim][lane]); });
 }
 
 WideRows::Keys WideRows::keys(const WideProbe& probe) const {

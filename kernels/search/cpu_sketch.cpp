@@ -41,7 +41,8 @@ class RowSketcher {
 
   Sketched sketch(Index row) {
     const Index dims = frame_.dims;
-    const double* stored = exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data());
+    const double* stored =
+        exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data());
     Sketched result{select::unbounded_row(), 1, 0};
     vectorised([&](auto) {
       if (is_scaled(frame_.measure, vectors_.dtype)) result.unit = unit_for(checked_peak(stored, row));
@@ -52,7 +53,8 @@ class RowSketcher {
       result.term = frame_.probe_term(sums);
     });
     if (std::isinf(result.bound.slack)) {
-      checked_peak(exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data()), row);
+      checked_peak(exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data()),
+                   row);
       std::ranges::fill(narrow_, 0);
     }
     return result;
@@ -103,8 +105,8 @@ class RowSketcher {
 
 }  // namespace
 
-void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows, const select::Sketch& into,
-            double* units, double* terms) {
+void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
+            const select::Sketch& into, double* units, double* terms) {
   constexpr Index turn_values = Index{1} << 16;
   const Index turn = round_up(ceil_div(turn_values, frame.dims), select::sieve_panel_rows);
   parallel_for(cpu.threads(), round_up(rows.size(), select::sieve_panel_rows), turn, [&](Range part, int) {
@@ -112,7 +114,8 @@ void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vector
     for (Index place = part.begin; place < part.end; ++place) {
       // Padding repeats the last values, which no bound then lets through.
       const bool real = place < rows.size();
-      const auto [bound, unit, term] = real ? sketcher.sketch(rows.begin + place) : RowSketcher::Sketched{select::absent_row()};
+      const auto [bound, unit, term] =
+          real ? sketcher.sketch(rows.begin + place) : RowSketcher::Sketched{select::absent_row()};
       (side == Side::probes ? select::write_probe : select::write_row)(into, place, sketcher.values());
       into.bounds.set(place, bound);
       if (real && units) units[place] = unit;

@@ -30,7 +30,9 @@ constexpr double sketch_as_probes = 1700;
 /// A second sieve costs about as much as all the pairs of one probe in this many.
 constexpr Index probes_per_failure = 32;
 
-bool may_sieve(const Plan& plan) { return plan.dims <= select::most_sketch_columns && plan.top <= select::most_short_places; }
+bool may_sieve(const Plan& plan) {
+  return plan.dims <= select::most_sketch_columns && plan.top <= select::most_short_places;
+}
 
 bool sieves(const Plan& plan, Index rows) {
   return may_sieve(plan) && rows >= std::max(plan.tuning.least_sieved_rows, plan.top * plan.tuning.rows_per_place);
@@ -60,11 +62,13 @@ Index safe_rank(Index top, Index seen, Index rows) {
 }
 
 struct Resident {
-  Resident(const Plan& plan, Scratch& memory) : report(memory.take<Report>(1)), units(memory.take<double>(plan.probes)) {
+  Resident(const Plan& plan, Scratch& memory)
+      : report(memory.take<Report>(1)), units(memory.take<double>(plan.probes)) {
     if (!may_sieve(plan)) return;
     centre = memory.take<double>(plan.dims);
     terms = memory.take<double>(plan.probes);
-    sketches = {{{Precision::int8, plan.probes, plan.dims, memory}, {Precision::float16, plan.probes, plan.dims, memory}}};
+    sketches = {
+        {{Precision::int8, plan.probes, plan.dims, memory}, {Precision::float16, plan.probes, plan.dims, memory}}};
     bars = memory.take<float>(sketches[0].rows);
     for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(sketches[0].rows);
   }
@@ -111,7 +115,8 @@ struct TileMemory {
         keys(memory.take<double>(plan.probes * capacity)),
         sorting(plan.probes, plan.top, rows, memory) {
     Scratch shared = memory;
-    dense.emplace(plan.probes, std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{128}})), plan.dims, memory);
+    dense.emplace(plan.probes, std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{128}})),
+                  plan.dims, memory);
     if (sieves(plan, rows)) sieve.emplace(plan, rows, shared);
     bytes = std::max(memory.used(), shared.used());
   }
@@ -131,7 +136,9 @@ Report fetch(const Gpu& gpu, const Report* report) {
   return fetched;
 }
 
-void clear_counts(const Gpu& gpu, Report* report) { gpu.set_bytes(&report->survivors, 0, sizeof(Report) - offsetof(Report, survivors)); }
+void clear_counts(const Gpu& gpu, Report* report) {
+  gpu.set_bytes(&report->survivors, 0, sizeof(Report) - offsetof(Report, survivors));
+}
 
 void clear(const Gpu& gpu, Report* report) {
   gpu.set_bytes(report, 0xff, offsetof(Report, survivors));
@@ -161,17 +168,24 @@ class GpuSearcher final : public Searcher {
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     const Index rows = gallery.rows.size();
-    Tile tile{gallery, target, {plan_, rows, scratch}, selection_for(plan_, probes_, gallery), {gallery.values, gallery.dtype, rows, plan_.dims}};
+    Tile tile{gallery,
+              target,
+              {plan_, rows, scratch},
+              selection_for(plan_, probes_, gallery),
+              {gallery.values, gallery.dtype, rows, plan_.dims}};
     const bool scaled = is_scaled(plan_.measure, gallery.dtype);
-    if (!gallery.kept && (scaled || !tile.memory.sieve)) inspect(gpu_, tile.stored, scaled ? tile.memory.units : nullptr, resident_.report);
+    if (!gallery.kept && (scaled || !tile.memory.sieve))
+      inspect(gpu_, tile.stored, scaled ? tile.memory.units : nullptr, resident_.report);
     if (scaled) tile.stored.units = gallery.kept ? gallery.kept->units : tile.memory.units;
 
     ProbeSet left{plan_.probes};
     if (tile.memory.sieve) {
       take_frame(gallery);
-      const Precision first = plan_.tuning.precision.value_or(int8_pays(tile, 2 * expected_entrants(rows)) ? Precision::int8 : Precision::float16);
+      const Precision first = plan_.tuning.precision.value_or(
+          int8_pays(tile, 2 * expected_entrants(rows)) ? Precision::int8 : Precision::float16);
       left = sift(tile, first, left, resident_.failed);
-      if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure) left = sift(tile, Precision::float16, left, resident_.failed_again);
+      if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure)
+        left = sift(tile, Precision::float16, left, resident_.failed_again);
     }
     if (left.count > 0) compute_every_pair(tile, left);
     rows_seen_ += rows;
@@ -188,12 +202,15 @@ class GpuSearcher final : public Searcher {
     Stored stored;
   };
 
-  double expected_entrants(Index rows) const { return static_cast<double>(plan_.top * rows) / static_cast<double>(rows + rows_seen_); }
+  double expected_entrants(Index rows) const {
+    return static_cast<double>(plan_.top * rows) / static_cast<double>(rows + rows_seen_);
+  }
 
   /// With this many survivors for each probe.
   bool int8_pays(const Tile& tile, double survivors) const {
     const auto dims = static_cast<double>(plan_.dims);
-    const double saved_pairs = static_cast<double>(tile.stored.count) * (tile.vectors.kept ? 1 + sketch_as_probes / plan_.probes : 1);
+    const double saved_pairs =
+        static_cast<double>(tile.stored.count) * (tile.vectors.kept ? 1 + sketch_as_probes / plan_.probes : 1);
     const bool halves_the_work = plan_.dims > select::slab_row_bytes / 2 || tile.vectors.kept;
     return halves_the_work && survivors * (dims + survivor_overhead_dims) * pairs_per_survivor < saved_pairs * dims;
   }
@@ -207,7 +224,8 @@ class GpuSearcher final : public Searcher {
   const Sketch& sketched_probes(Precision precision) {
     const auto which = static_cast<std::size_t>(precision);
     if (!std::exchange(is_sketched_[which], true)) {
-      sketch(gpu_, {frame_, Side::probes, stored_probes_, {plan_.probes}, 0, resident_.terms}, resident_.sketches[which], resident_.report);
+      sketch(gpu_, {frame_, Side::probes, stored_probes_, {plan_.probes}, 0, resident_.terms},
+             resident_.sketches[which], resident_.report);
     }
     return resident_.sketches[which];
   }
@@ -225,15 +243,25 @@ class GpuSearcher final : public Searcher {
     const Index rows = tile.stored.count;
     const SieveRoom& room = *tile.memory.sieve;
     const Sketch& probes = sketched_probes(precision);
-    const Sifting sifting{frame_, tile.selection, tile.target.lists, tile.vectors.rows.begin, shuffle_of(rows), open,
-                          probes.bounds, resident_.terms, {resident_.bars, resident_.counts, room.rows, room.uppers, tile.memory.capacity},
-                          resident_.tightened, room.likely, tile.memory.keys};
+    const Sifting sifting{frame_,
+                          tile.selection,
+                          tile.target.lists,
+                          tile.vectors.rows.begin,
+                          shuffle_of(rows),
+                          open,
+                          probes.bounds,
+                          resident_.terms,
+                          {resident_.bars, resident_.counts, room.rows, room.uppers, tile.memory.capacity},
+                          resident_.tightened,
+                          room.likely,
+                          tile.memory.keys};
     open_bars(gpu_, sifting, probes.rows);
     bool on_trial = precision == Precision::int8 && !plan_.tuning.precision;
     // A threshold needs no small rounds to set its bars.
     const Index first_round = round_up(plan_.top > 0 ? 1 : ceil_div(rows, trial_divisor), Sketch::row_multiple);
     for (Range places; places.end < rows;) {
-      const Index size = std::min(places.end > 0 ? places.end * (round_growth - 1) : first_round, round_rows_for(plan_, rows));
+      const Index size =
+          std::min(places.end > 0 ? places.end * (round_growth - 1) : first_round, round_rows_for(plan_, rows));
       places = {places.end, std::min(places.end + size, rows)};
       const Sketch gallery = sketched_rows(tile, precision, sifting.order, places);
       select::sieve(gpu_, probes, gallery, sifting.survivors);
@@ -247,8 +275,12 @@ class GpuSearcher final : public Searcher {
     compute_survivors(gpu_, sifting, stored_probes_, tile.stored);
     clear_counts(gpu_, resident_.report);
     confirm(gpu_, sifting, failed, resident_.report);
-    take(tile, {.scores = sifting.keys, .pitch = tile.memory.capacity, .count = tile.memory.capacity, .counts = resident_.counts,
-                .first_row = sifting.first_row, .rows = room.rows});
+    take(tile, {.scores = sifting.keys,
+                .pitch = tile.memory.capacity,
+                .count = tile.memory.capacity,
+                .counts = resident_.counts,
+                .first_row = sifting.first_row,
+                .rows = room.rows});
     const Report report = checked_report(tile);
     const ProbeSet left{static_cast<Index>(report.failures), failed};
     counts_.bounded[static_cast<int>(precision)] += (open.count - left.count) * rows;
@@ -258,7 +290,8 @@ class GpuSearcher final : public Searcher {
 
   bool passes_trial(const Tile& tile, const Round& round, Index seen) const {
     const Report report = fetch(gpu_, resident_.report);
-    const double growth = plan_.top > 0 ? static_cast<double>(plan_.top) / round.rank : static_cast<double>(tile.stored.count) / seen;
+    const double growth =
+        plan_.top > 0 ? static_cast<double>(plan_.top) / round.rank : static_cast<double>(tile.stored.count) / seen;
     return static_cast<Index>(report.failures) <= plan_.probes / probes_per_failure &&
            int8_pays(tile, static_cast<double>(report.survivors) / plan_.probes * growth);
   }
@@ -291,7 +324,8 @@ class GpuSearcher final : public Searcher {
     const Report report = fetch(gpu_, resident_.report);
     require_finite(report, tile.vectors);
     const auto pair = static_cast<Index>(report.overflow);
-    if (report.overflow != Report::none) reject_overflow(probes_, pair / tile.stored.count, tile.vectors, pair % tile.stored.count);
+    if (report.overflow != Report::none)
+      reject_overflow(probes_, pair / tile.stored.count, tile.vectors, pair % tile.stored.count);
     return report;
   }
 
@@ -312,12 +346,13 @@ class GpuSearcher final : public Searcher {
 
 select::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
   const Index streamed = std::max(tile_bytes / (4 * plan.dims), 4 * plan.top * plan.tuning.rows_per_place);
-  // With nothing to copy, a tile should be as large as a second allows: its rounds raise the bars at less cost than tiles.
+  // With nothing to copy, a tile should be as large as a second allows: its rounds raise the bars at less cost than
+  // tiles.
   const auto in_a_second = static_cast<Index>(3e14 / static_cast<double>((plan.probes + 2000) * (plan.dims + 256)));
   return {.resident_bytes = resident_bytes(plan),
           .scratch_bytes = TileMemory(plan, tile_rows, Scratch()).bytes,
           .preferred_rows = std::clamp<Index>(streamed, Sketch::row_multiple, most_tile_rows),
-          .granule = Sketch::row_multiple,
+          .granule = plan.tuning.least_sieved_rows,
           .preferred_rows_in_place = std::clamp<Index>(in_a_second, Sketch::row_multiple, most_tile_rows)};
 }
 

@@ -13,7 +13,9 @@ constexpr const char* doing = "computing pairs";
 
 __device__ __forceinline__ double value_at(const Stored& rows, Index row, Index dim) {
   const Index element = row * rows.dims + dim;
-  return rows.unit(row) * visit(rows.dtype, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(rows.values)[element]); });
+  return rows.unit(row) * visit(rows.dtype, [&]<class T>(T) {
+           return static_cast<double>(static_cast<const T*>(rows.values)[element]);
+         });
 }
 
 // Survivors. Each lane sums one pair, and the warp reads their rows together, through shared memory.
@@ -42,12 +44,14 @@ __device__ __forceinline__ void read_rows(const Stored& gallery, int own_row, in
 }
 
 template <bool l2>
-__global__ void __launch_bounds__(survivor_warps* warp_size) survivors_kernel(Sifting sifting, Stored probes, Stored gallery) {
+__global__ void __launch_bounds__(survivor_warps* warp_size)
+    survivors_kernel(Sifting sifting, Stored probes, Stored gallery) {
   __shared__ Chunk chunks[survivor_warps];
   Chunk& chunk = chunks[warp_number()];
   const Index probe = sifting.open[blockIdx.x];
   const int survivors = sifting.survivors.counts[probe];
-  for (int first = blockIdx.y * blockDim.x + warp_number() * warp_size; first < survivors; first += gridDim.y * blockDim.x) {
+  for (int first = blockIdx.y * blockDim.x + warp_number() * warp_size; first < survivors;
+       first += gridDim.y * blockDim.x) {
     const int count = min(survivors - first, warp_size);
     const int own = min(lane_number(), count - 1);
     const Index place = probe * sifting.survivors.capacity + first + own;
@@ -92,13 +96,14 @@ __global__ void __launch_bounds__(panel_rows)
   if (panel * panel_rows >= count) return;
 #pragma unroll 1
   for (Index dim = first_dim; dim < first_dim + step_dims; ++dim) {
-    panels[(panel * depth + dim) * panel_rows + threadIdx.x] = which < count && dim < rows.dims ? value_at(rows, chosen[which], dim) : 0;
+    panels[(panel * depth + dim) * panel_rows + threadIdx.x] =
+        which < count && dim < rows.dims ? value_at(rows, chosen[which], dim) : 0;
   }
 }
 
 void arrange(const Gpu& gpu, const Stored& rows, ProbeSet chosen, const int* listed, Index depth, double* panels) {
-  launch(gpu, doing, arrange_kernel, {ceil_div(chosen.count, panel_rows) * (depth / step_dims), panel_rows}, rows, chosen,
-         listed, depth, panels);
+  launch(gpu, doing, arrange_kernel, {ceil_div(chosen.count, panel_rows) * (depth / step_dims), panel_rows}, rows,
+         chosen, listed, depth, panels);
 }
 
 template <bool l2>
@@ -113,7 +118,8 @@ __global__ void __launch_bounds__(block_threads)
   if (first_row >= rows) return;
   const int side = threadIdx.x / panel_rows, place = threadIdx.x % panel_rows;
   const auto* source = reinterpret_cast<const double2*>(side == 0 ? room.probe_panels + first_probe * room.depth
-                                                                  : room.row_panels + first_row * room.depth) + place;
+                                                                  : room.row_panels + first_row * room.depth) +
+                       place;
   const int down = threadIdx.x / side_threads, across = threadIdx.x % side_threads;
 
   double sums[2 * own_pairs][2 * own_pairs] = {};
@@ -142,7 +148,8 @@ __global__ void __launch_bounds__(block_threads)
       for (int i = 0; i < 2 * own_pairs; ++i) {
 #pragma unroll
         for (int j = 0; j < 2 * own_pairs; ++j) {
-          sums[i][j] = add_term<l2>(sums[i][j], j % 2 ? right[j / 2].y : right[j / 2].x, i % 2 ? left[i / 2].y : left[i / 2].x);
+          sums[i][j] =
+              add_term<l2>(sums[i][j], j % 2 ? right[j / 2].y : right[j / 2].x, i % 2 ? left[i / 2].y : left[i / 2].x);
         }
       }
       if (l2) continue;
@@ -157,7 +164,8 @@ __global__ void __launch_bounds__(block_threads)
   const auto place_of = [](int i, int thread) { return (i / 2 * side_threads + thread) * 2 + i % 2; };
   const auto each_pair = [&](int i, int j, auto use) {
     const int probe = place_of(i, down), row = place_of(j, across);
-    if (first_probe + probe < probes && first_row + row < rows) use(keys[(first_probe + probe) * pitch + first_row + row], probe, row);
+    if (first_probe + probe < probes && first_row + row < rows)
+      use(keys[(first_probe + probe) * pitch + first_row + row], probe, row);
   };
 #pragma unroll
   for (int pair = 0; pair < 4 * own_pairs * own_pairs; ++pair) {
@@ -197,7 +205,8 @@ __global__ void __launch_bounds__(row_warps* warp_size) distinguish_kernel(Store
   if (row >= rows.count) return;
   const Index first = room.firsts[room.slot_of_row[row]];
   bool equal = first != row;
-  for (Index dim = lane_number(); equal && dim < rows.dims; dim += warp_size) equal = value_at(rows, row, dim) == value_at(rows, first, dim);
+  for (Index dim = lane_number(); equal && dim < rows.dims; dim += warp_size)
+    equal = value_at(rows, row, dim) == value_at(rows, first, dim);
   const bool repeats = __all_sync(whole_warp, equal);
   if (lane_number() > 0) return;
   const int column = repeats ? -1 : atomicAdd(room.distinct_count, 1);
@@ -215,7 +224,8 @@ __global__ void __launch_bounds__(block_threads) share_columns_kernel(Index rows
 void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& probes, const Stored& gallery) {
   constexpr int threads = survivor_warps * warp_size;
   const Index blocks_to_fill_gpu = 16 * gpu.info().multiprocessors;
-  const Index shares = std::min(ceil_div(blocks_to_fill_gpu, sifting.open.count), ceil_div(sifting.survivors.capacity, threads));
+  const Index shares =
+      std::min(ceil_div(blocks_to_fill_gpu, sifting.open.count), ceil_div(sifting.survivors.capacity, threads));
   launch(gpu, doing, is_l2(sifting.frame.measure) ? survivors_kernel<true> : survivors_kernel<false>,
          {.blocks = sifting.open.count, .block_threads = threads, .block_rows = shares}, sifting, probes, gallery);
 }
@@ -236,8 +246,8 @@ void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const
   arrange(gpu, probes, chosen, nullptr, room.depth, room.probe_panels);
 }
 
-select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
-                           double* keys) {
+select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery,
+                           const DenseRoom& room, double* keys) {
   const Index rows = gallery.count;
   const Grid warp_for_each{ceil_div(rows, row_warps), row_warps * warp_size};
   gpu.set_bytes(room.firsts, 0xff, room.slots * Index{sizeof(int)});
@@ -246,9 +256,17 @@ select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, con
   launch(gpu, doing, distinguish_kernel, warp_for_each, gallery, room);
   launch(gpu, doing, share_columns_kernel, {ceil_div(rows, block_threads), block_threads}, rows, room);
   arrange(gpu, gallery, {rows, room.distinct}, room.distinct_count, room.depth, room.row_panels);
-  const Grid grid{.blocks = ceil_div(rows, panel_rows), .block_threads = block_threads, .block_rows = ceil_div(chosen.count, panel_rows)};
-  launch(gpu, doing, is_l2(measure) ? panels_kernel<true> : panels_kernel<false>, grid, measure, room, chosen.count, keys, rows);
-  return {.scores = keys, .pitch = rows, .count = rows, .columns = room.columns, .probes = chosen.list, .listed_probes = chosen.count};
+  const Grid grid{.blocks = ceil_div(rows, panel_rows),
+                  .block_threads = block_threads,
+                  .block_rows = ceil_div(chosen.count, panel_rows)};
+  launch(gpu, doing, is_l2(measure) ? panels_kernel<true> : panels_kernel<false>, grid, measure, room, chosen.count,
+         keys, rows);
+  return {.scores = keys,
+          .pitch = rows,
+          .count = rows,
+          .columns = room.columns,
+          .probes = chosen.list,
+          .listed_probes = chosen.count};
 }
 
 }  // namespace rankfold::search

@@ -13,7 +13,8 @@ using select::Selection;
 
 constexpr int block_threads = 128;
 
-__global__ void __launch_bounds__(block_threads) overflow_kernel(Selection selection, Offers offers, Range tile, Report* report) {
+__global__ void __launch_bounds__(block_threads)
+    overflow_kernel(Selection selection, Offers offers, Range tile, Report* report) {
   const Index probe = offers.probe_of(blockIdx.x);
   for (Index slot = threadIdx.x; slot < offers.count_of(blockIdx.x); slot += block_threads) {
     const Match match = offers.at(blockIdx.x, slot);
@@ -33,7 +34,8 @@ __global__ void __launch_bounds__(block_threads)
     const unsigned lanes = __ballot_sync(whole_warp, admitted);
     if (lanes == 0) continue;
     const Index start = from_lane(lane_number() == 0 ? pairs.reserve(probe, __popc(lanes)) : 0, 0);
-    if (admitted) pairs.put(start + __popc(lanes & ((1U << lane_number()) - 1)), probe, match.index, turned(measure, match.score));
+    if (admitted)
+      pairs.put(start + __popc(lanes & ((1U << lane_number()) - 1)), probe, match.index, turned(measure, match.score));
   }
 }
 
@@ -44,7 +46,8 @@ __global__ void __launch_bounds__(block_threads) turn_kernel(Measure measure, se
 
 }  // namespace
 
-void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& offers, Index probes, Range tile, Report* report) {
+void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& offers, Index probes, Range tile,
+                   Report* report) {
   launch(gpu, "checking sums", overflow_kernel, {offers.lines(probes), block_threads}, selection, offers, tile, report);
 }
 
@@ -54,7 +57,8 @@ void take_pairs(const Gpu& gpu, Measure measure, const Selection& selection, con
 }
 
 void turn(const Gpu& gpu, Measure measure, select::Lists lists) {
-  launch(gpu, "writing distances", turn_kernel, {ceil_div(lists.probes * lists.top, block_threads), block_threads}, measure, lists);
+  launch(gpu, "writing distances", turn_kernel, {ceil_div(lists.probes * lists.top, block_threads), block_threads},
+         measure, lists);
 }
 
 }  // namespace rankfold::search

@@ -24,7 +24,8 @@ struct Four {
 template <bool plain>
 __device__ __forceinline__ Four load(const Stored& rows, Index row, int dim, double unit) {
   if constexpr (plain) {
-    const float4 four = __ldg(reinterpret_cast<const float4*>(static_cast<const float*>(rows.values) + row * rows.dims + dim));
+    const float4 four =
+        __ldg(reinterpret_cast<const float4*>(static_cast<const float*>(rows.values) + row * rows.dims + dim));
     return {{four.x, four.y, four.z, four.w}};
   }
   Four four;
@@ -59,7 +60,8 @@ __global__ void __launch_bounds__(block_threads) inspect_kernel(Stored rows, dou
 }
 
 // Rounds four values, writes them, and returns the sum of the squares of what they lost.
-__device__ __forceinline__ float write_rounded(const select::Sketch& into, Index row, int dim, float (&values)[lane_dims]) {
+__device__ __forceinline__ float write_rounded(const select::Sketch& into, Index row, int dim,
+                                               float (&values)[lane_dims]) {
   float losses = 0;
   if (into.precision == Precision::int8) {
     constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
@@ -175,7 +177,8 @@ __global__ void __launch_bounds__(block_threads) sketch_kernel(SketchTask task, 
   const float losses = warp_sum(sketcher.write(into, place, real && bounded ? task.rows.dims : 0, scale));
   if (lane_number() > 0) return;
   if (!real) return into.bounds.set(place, select::absent_row());
-  into.bounds.set(place, bounded ? task.frame.bound(task.side, into.precision, sums, scale, losses) : select::unbounded_row());
+  into.bounds.set(place,
+                  bounded ? task.frame.bound(task.side, into.precision, sums, scale, losses) : select::unbounded_row());
   if (task.terms) task.terms[place] = bounded ? task.frame.probe_term(sums) : 0;
 }
 
@@ -187,8 +190,8 @@ void inspect(const Gpu& gpu, const Stored& rows, double* units, Report* report) 
 
 void sketch(const Gpu& gpu, const SketchTask& task, const select::Sketch& into, Report* report) {
   const bool plain = task.rows.dtype == DType::float32 && task.rows.dims % lane_dims == 0;
-  launch(gpu, "sketching rows", plain ? sketch_kernel<true> : sketch_kernel<false>, {into.rows / block_warps, block_threads}, task,
-         into, report);
+  launch(gpu, "sketching rows", plain ? sketch_kernel<true> : sketch_kernel<false>,
+         {into.rows / block_warps, block_threads}, task, into, report);
 }
 
 }  // namespace rankfold::search

@@ -126,8 +126,8 @@ struct DenseRoom {
 
 void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room);
 /// Writes a line of `keys` for each arranged probe. The offers still lack their first row.
-select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
-                           double* keys);
+select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery,
+                           const DenseRoom& room, double* keys);
 
 // cuda_offers.cu
 

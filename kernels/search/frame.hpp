@@ -43,7 +43,8 @@ struct Frame {
 
   /// False too if the row is not finite, or if a sum with it might overflow.
   RANKFOLD_HD bool can_bound(Side side, const RowSums& sums) const {
-    return dims <= select::most_sketch_columns && reach(side, sums) <= std::min(select::greatest_length / 2, 0x1p500 * shrink);
+    return dims <= select::most_sketch_columns &&
+           reach(side, sums) <= std::min(select::greatest_length / 2, 0x1p500 * shrink);
   }
 
   RANKFOLD_HD static float scale_for(select::Precision precision, const RowSums& sums) {
@@ -54,7 +55,8 @@ struct Frame {
   /// `losses` is the sum of the squares of what rounding lost, in units of `scale`, as float32 adds it up.
   RANKFOLD_HD select::RowBound bound(Side side, select::Precision precision, const RowSums& sums, float scale,
                                      float losses) const {
-    const double rest = is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2)) * reach(side, sums);
+    const double rest =
+        is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2)) * reach(side, sums);
     const double lost = scale * std::sqrt(static_cast<double>(losses)) * (1 + 0x1p-7);
     const double offset = is_l2(measure) ? -sums.squares / 2 : is_cosine(measure) ? sums.along : 0;
     return select::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset);

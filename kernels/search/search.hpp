@@ -76,7 +76,8 @@ class Searcher {
  public:
   virtual ~Searcher() = default;
 
-  /// Tiles may come in any order, but no row twice. A sum that overflows is an InputError, unless its pair is passed over.
+  /// Tiles may come in any order, but no row twice. A sum that overflows is an InputError, unless its pair is passed
+  /// over.
   virtual void search(const Vectors& gallery, const Target& target, Scratch scratch) = 0;
   virtual SieveCounts counts() const = 0;
 };

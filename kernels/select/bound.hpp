@@ -59,7 +59,8 @@ RANKFOLD_HD RowBound row_bound(Precision precision, Index columns, float scale, 
   const double lost = lengths.lost + 0x1p-20 * lengths.whole + least_length;
   const double length = lengths.whole + lost;
   const double usual = usual_loss(precision, columns);
-  const double squared = lost * lost / usual + (usual + summation_error(precision, columns) + 0x1p-20) * length * length +
+  const double squared = lost * lost / usual +
+                         (usual + summation_error(precision, columns) + 0x1p-20) * length * length +
                          lengths.rest * lengths.rest;
   return {scale, static_cast<float>(std::sqrt(squared) * (1 + 0x1p-18)),
           static_cast<float>(offset + 0x1p-20 * std::fabs(offset))};

@@ -33,7 +33,8 @@ SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index count, Scratc
   std::vector<Index> starts(buckets + 1);
   for (Index pair = 0; pair < count; ++pair) ++starts[bucket_of(pair)];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (Index pair = count - 1; pair >= 0; --pair) entries[--starts[bucket_of(pair)]] = {table.keys[pair], table.values[pair]};
+  for (Index pair = count - 1; pair >= 0; --pair)
+    entries[--starts[bucket_of(pair)]] = {table.keys[pair], table.values[pair]};
 
   auto* pairs = reinterpret_cast<Index*>(entries);
   parallel_for(cpu.threads(), buckets, buckets * turn_rows / (count + turn_rows), [&](Range part, int) {
@@ -50,7 +51,9 @@ SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index count, Scratc
   return {pairs, table.values};
 }
 
-void clear(const Cpu& /*cpu*/, Forest forest, Index rows) { std::iota(forest.parents, forest.parents + rows, Index{0}); }
+void clear(const Cpu& /*cpu*/, Forest forest, Index rows) {
+  std::iota(forest.parents, forest.parents + rows, Index{0});
+}
 
 void merge(const Cpu& cpu, Forest into, Forest from, Index rows) {
   parallel_for(cpu.threads(), rows, turn_rows, [&](Range part, int) {

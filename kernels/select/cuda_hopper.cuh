@@ -59,8 +59,8 @@ __device__ __forceinline__ void copy(void* to, const void* from, unsigned bytes,
 template <int blocks>
 __device__ __forceinline__ void copy_to_all(void* to, const void* from, unsigned bytes, Barrier& landed) {
   asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], %4;" ::
-          "r"(shared_address(to)),
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], "
+      "%4;" ::"r"(shared_address(to)),
       "l"(from), "r"(bytes), "r"(landed.address()), "h"(static_cast<std::uint16_t>((1 << blocks) - 1))
       : "memory");
 }
@@ -85,18 +85,20 @@ __device__ __forceinline__ void multiply(std::uint32_t (&sums)[lane_products], s
 #define RANKFOLD_4(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])
 #define RANKFOLD_16(i) RANKFOLD_4(i), RANKFOLD_4(i + 4), RANKFOLD_4(i + 8), RANKFOLD_4(i + 12)
 #define RANKFOLD_64(i) RANKFOLD_16(i), RANKFOLD_16(i + 16), RANKFOLD_16(i + 32), RANKFOLD_16(i + 48)
-#define RANKFOLD_WGMMA(types, options) \
-  asm volatile("{ .reg .pred adds; setp.eq.b32 adds, %130, 0; wgmma.mma_async.sync.aligned.m64n256" types " " \
-"{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-"%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
-"%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-"%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, " \
-"%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
-"%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, " \
-"%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
-"%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}" \
-  ", %128, %129, adds" options "; }" \
-  : RANKFOLD_64(0), RANKFOLD_64(64) : "l"(left), "l"(right), "r"(int{fresh}))
+#define RANKFOLD_WGMMA(types, options)                                                                           \
+  asm volatile("{ .reg .pred adds; setp.eq.b32 adds, %130, 0; wgmma.mma_async.sync.aligned.m64n256" types        \
+               " "                                                                                               \
+               "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "                         \
+               "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "                \
+               "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "                \
+               "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, "                \
+               "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, "                \
+               "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, "                \
+               "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, "    \
+               "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}" \
+               ", %128, %129, adds" options "; }"                                                                \
+               : RANKFOLD_64(0), RANKFOLD_64(64)                                                                 \
+               : "l"(left), "l"(right), "r"(int{fresh}))
   if constexpr (precision == Precision::int8) {
     RANKFOLD_WGMMA("k32.s32.s8.s8", "");
   } else {

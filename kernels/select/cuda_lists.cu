@@ -57,8 +57,8 @@ __global__ void __launch_bounds__(block_threads) select_kernel(Selection selecti
 
 void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
   if (lists.top > most_short_places) return keep_best_in_long_lists(gpu, selection, offers, lists, room);
-  launch(gpu, "selecting the best scores", select_kernel, {offers.lines(lists.probes), block_threads}, selection, offers,
-         lists);
+  launch(gpu, "selecting the best scores", select_kernel, {offers.lines(lists.probes), block_threads}, selection,
+         offers, lists);
 }
 
 void clear(const Gpu& gpu, Lists lists) {

@@ -92,7 +92,8 @@ __global__ void __launch_bounds__(block_threads) merge_lists(Lists into, Lists f
 
 }  // namespace
 
-void keep_best_in_long_lists(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
+void keep_best_in_long_lists(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists,
+                             SortingRoom room) {
   const Grid shares = Share::grid(room.matches);
   const Index width = room.matches.top;
   for (Index start = 0; start < offers.count; start += width) {

@@ -31,7 +31,8 @@ struct SortingMemory {
 
   /// Without `work`, it only measures that.
   void sort(const Gpu& gpu) {
-    check_cuda(cub::DeviceRadixSort::SortPairs(work, work_bytes, keys, values, count, 0, 64, gpu.stream()), "sorting pairs");
+    check_cuda(cub::DeviceRadixSort::SortPairs(work, work_bytes, keys, values, count, 0, 64, gpu.stream()),
+               "sorting pairs");
   }
 
   int count;
@@ -53,10 +54,11 @@ Index sorting_bytes(const Gpu& gpu, Index count) {
 SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index count, Scratch scratch) {
   SortingMemory memory(gpu, found.table, count, scratch);
   memory.sort(gpu);
-  for_each(gpu, "sorting pairs", count, [found, keys = memory.keys.Current(), pairs = memory.pairs] __device__(Index pair) {
-    pairs[2 * pair] = found.first_probe + keys[pair] / found.rows;
-    pairs[2 * pair + 1] = keys[pair] % found.rows;
-  });
+  for_each(gpu, "sorting pairs", count,
+           [found, keys = memory.keys.Current(), pairs = memory.pairs] __device__(Index pair) {
+             pairs[2 * pair] = found.first_probe + keys[pair] / found.rows;
+             pairs[2 * pair + 1] = keys[pair] % found.rows;
+           });
   return {memory.pairs, memory.values.Current()};
 }
 

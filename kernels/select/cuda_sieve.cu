@@ -41,11 +41,11 @@ struct Fragment {
 // Adds the products of the probes with 8 rows, whose bytes are in `first` and `second`.
 template <Precision precision>
 __device__ void multiply(std::uint32_t* sums, const Fragment& probes, std::uint32_t first, std::uint32_t second) {
-#define RANKFOLD_MMA(code)                                                                                        \
-  asm(code                                                                                                        \
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                                                \
-      : "r"(probes.quarters[0]), "r"(probes.quarters[1]), "r"(probes.quarters[2]), "r"(probes.quarters[3]), "r"(first), \
-        "r"(second))
+#define RANKFOLD_MMA(code)                                                                                  \
+  asm(code                                                                                                  \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                                          \
+      : "r"(probes.quarters[0]), "r"(probes.quarters[1]), "r"(probes.quarters[2]), "r"(probes.quarters[3]), \
+        "r"(first), "r"(second))
 #if __CUDA_ARCH__ >= 800
 #define RANKFOLD_OPERANDS " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
   if constexpr (precision == Precision::int8) {
@@ -104,7 +104,8 @@ __global__ void __launch_bounds__(block_threads, 2)
 
 void sieve(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
   if (sieve_on_sm90a(gpu, probes, gallery, survivors)) return;
-  const auto kernel = probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
+  const auto kernel =
+      probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
   const Sweep sweep{static_cast<int>(probes.rows / slab_rows), static_cast<int>(gallery.rows / slab_rows), band_slabs};
   const int blocks = std::min(sweep.size(), resident_blocks(gpu, kernel, block_threads, sizeof(Memory)));
   launch(gpu, "sieving pairs", kernel, {blocks, block_threads, sizeof(Memory)}, probes, gallery, sweep, survivors);

@@ -78,8 +78,10 @@ __device__ __forceinline__ void fetch_slabs(const Task<cluster_blocks>& task, Me
       copy(stage.probes, slab_of(task.probes, first_probe, step), slab_bytes, filled);
       for (int slab = task.member(); slab < row_slabs; slab += cluster_blocks) {
         const std::byte* from = slab_of(task.gallery, first_row + slab * slab_rows, step);
-        if (cluster_blocks == 1) copy(stage.gallery[slab], from, slab_bytes, filled);
-        else copy_to_all<cluster_blocks>(stage.gallery[slab], from, slab_bytes, filled);
+        if (cluster_blocks == 1)
+          copy(stage.gallery[slab], from, slab_bytes, filled);
+        else
+          copy_to_all<cluster_blocks>(stage.gallery[slab], from, slab_bytes, filled);
       }
       if (step > 0) continue;
       const RowBounds bounds = task.gallery.bounds.from(first_row);
@@ -91,7 +93,8 @@ __device__ __forceinline__ void fetch_slabs(const Task<cluster_blocks>& task, Me
 }
 
 template <Precision precision, int cluster_blocks>
-__device__ __forceinline__ void multiply_and_sift(const Task<cluster_blocks>& task, Memory& memory, const Survivors& survivors) {
+__device__ __forceinline__ void multiply_and_sift(const Task<cluster_blocks>& task, Memory& memory,
+                                                  const Survivors& survivors) {
   const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
   Sifter<precision> sifter(memory.trays[warp], survivors);
   RingPlace at;
@@ -99,7 +102,12 @@ __device__ __forceinline__ void multiply_and_sift(const Task<cluster_blocks>& ta
     __syncwarp();
     if (lane_number() < cluster_blocks) memory.freed[(at.count - 1) % stages].arrive_in(lane_number());
   };
-  if (warp >= 4 && task.skew) { memory.filled[0].wait(0); const auto t = clock64(); while (clock64() - t < task.skew) {} }
+  if (warp >= 4 && task.skew) {
+    memory.filled[0].wait(0);
+    const auto t = clock64();
+    while (clock64() - t < task.skew) {
+    }
+  }
   std::uint32_t products[lane_products] = {};
   task.take_turns([&](int first_probe, int first_row, int slot) {
     sifter.begin(task.probes.bounds, first_probe + warp * warp_probes);
@@ -150,9 +158,10 @@ int knob(const char* name, int usual) { return std::getenv(name) ? std::atoi(std
 
 template <int cluster_blocks>
 void run(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
-  const auto kernel = probes.precision == Precision::int8 ? sieve_kernel<Precision::int8, cluster_blocks> : sieve_kernel<Precision::float16, cluster_blocks>;
-  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)), static_cast<int>(gallery.rows / block_rows),
-                    knob("BAND", 16) / cluster_blocks};
+  const auto kernel = probes.precision == Precision::int8 ? sieve_kernel<Precision::int8, cluster_blocks>
+                                                          : sieve_kernel<Precision::float16, cluster_blocks>;
+  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
+                    static_cast<int>(gallery.rows / block_rows), knob("BAND", 16) / cluster_blocks};
   const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
   launch(gpu, "sieving pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
          {probes, gallery, sweep, knob("SKEW", 0)}, survivors);
@@ -161,7 +170,9 @@ void run(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Surv
 }  // namespace
 
 bool sieve_on_sm90a(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
-  if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)} || knob("PORTABLE", 0)) return false;
+  if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)} ||
+      knob("PORTABLE", 0))
+    return false;
   (knob("CLUSTER", 2) == 2 ? run<2> : run<1>)(gpu, probes, gallery, survivors);
   return true;
 }

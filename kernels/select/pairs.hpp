@@ -41,7 +41,8 @@ struct Forest {
   /// Gives `row` a new parent, unless another thread has changed the old one.
   RANKFOLD_HD bool adopt(Index row, Index old_parent, Index parent) const {
 #ifdef __CUDA_ARCH__
-    return static_cast<Index>(atomicCAS(reinterpret_cast<unsigned long long*>(parents + row), old_parent, parent)) == old_parent;
+    return static_cast<Index>(atomicCAS(reinterpret_cast<unsigned long long*>(parents + row), old_parent, parent)) ==
+           old_parent;
 #else
     return std::atomic_ref(parents[row]).compare_exchange_strong(old_parent, parent, std::memory_order_relaxed);
 #endif

@@ -13,7 +13,8 @@ from ._call import Common, Notice
 from ._contexts import release
 from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score, stats
 from ._operands import whole
-from ._results import Full, Histogram, Matches, Nearest, Recurrence, Result, Statistics
+from ._results import Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
+from ._search import Gallery, search
 from ._tree import Tree
 
 __version__: str = _native.version
@@ -21,10 +22,12 @@ __version__: str = _native.version
 __all__ = [
     "Common",
     "Full",
+    "Gallery",
     "Histogram",
     "Matches",
     "Nearest",
     "Notice",
+    "Pairs",
     "Recurrence",
     "Result",
     "Statistics",
@@ -38,6 +41,7 @@ __all__ = [
     "recur",
     "release",
     "score",
+    "search",
     "stats",
     "whole",
 ]

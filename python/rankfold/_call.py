@@ -51,6 +51,11 @@ class Common(TypedDict, total=False):
     header: bool
 
 
+def wanted(out: Any) -> Any:
+    """For an output that is made unless the caller declines it."""
+    return True if out is None else out
+
+
 def _word(value: Any, name: str) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)

@@ -10,15 +10,11 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._call import Common, FilePath, run
+from ._call import Common, FilePath, run, wanted
 from ._results import Full, Histogram, Matches, Nearest, Recurrence, Statistics
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def _wanted(out: Any) -> Any:
-    return True if out is None else out
 
 
 def _number(value: str | float) -> int | float:
@@ -59,7 +55,7 @@ def score(
         "score",
         {"gallery": gallery, "probes": probes},
         {"gallery_weights": gallery_weights, "probe_weights": probe_weights},
-        {"out": _wanted(out), "indices": indices if top is None else _wanted(indices)},
+        {"out": wanted(out), "indices": indices if top is None else wanted(indices)},
         {
             "top": top,
             "exclude_self": exclude_self,
@@ -109,7 +105,7 @@ def nearest(
         "nearest",
         {"queries": queries, "reference": reference},
         {},
-        {"out": _wanted(out), "indices": _wanted(indices), "offsets": offsets},
+        {"out": wanted(out), "indices": wanted(indices), "offsets": offsets},
         {
             "max_distance": max_distance,
             "symmetric": symmetric,
@@ -162,7 +158,7 @@ def denoise(
         "denoise",
         {"signals": signals},
         {},
-        {"out": _wanted(out)},
+        {"out": wanted(out)},
         {
             "wavelet": wavelet,
             "levels": levels,
@@ -209,7 +205,7 @@ def histogram(
         "histogram",
         {"data": data},
         {"weights": weights, "bin_edges": bin_edges},
-        {"out": _wanted(out), "edges": _wanted(edges)},
+        {"out": wanted(out), "edges": wanted(edges)},
         {"bins": bins, "range": range, "log": log, "plot": plot, "plot_log": plot_log},
         common,
     )
@@ -243,7 +239,7 @@ def dot(a: Any, b: Any, *, full: bool = False, **common: Unpack[Common]) -> Any:
 
 def add(a: Any, b: Any, *, out: Any = None, full: bool = False, **common: Unpack[Common]) -> Any:
     """NumPy's `a + b`, for two arrays of one shape. It returns the sums, or `Full` if `full`."""
-    results, report = run("add", {"a": a, "b": b}, {}, {"out": _wanted(out)}, {}, common)
+    results, report = run("add", {"a": a, "b": b}, {}, {"out": wanted(out)}, {}, common)
     return Full(report, results["out"]) if full else results["out"]
 
 
@@ -273,7 +269,7 @@ def recur(
         "recur",
         {},
         {"increments": increments, "initial": initial, "permutation": permutation},
-        {"out": _wanted(out), "history": history},
+        {"out": wanted(out), "history": history},
         {"lanes": lanes, "steps": steps, "chains": chains, "seed": seed, "every": every},
         common,
     )
@@ -295,6 +291,6 @@ def generate(
     noise: The deviation of the normal noise that is added.
     """
     results, report = run(
-        "generate", {"kind": str(kind)}, {}, {"out": _wanted(out)}, {"seed": seed, "noise": noise}, common
+        "generate", {"kind": str(kind)}, {}, {"out": wanted(out)}, {"seed": seed, "noise": noise}, common
     )
     return Full(report, results["out"]) if full else results["out"]

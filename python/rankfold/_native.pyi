@@ -23,7 +23,17 @@ class Tree:
     @property
     def gpu(self) -> int | None: ...
 
+class Gallery:
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def metric(self) -> str: ...
+    @property
+    def gpu(self) -> int | None: ...
+
 class Report:
+    @property
+    def gallery(self) -> Gallery | None: ...
     @property
     def tree(self) -> Tree | None: ...
     @property
@@ -35,9 +45,9 @@ class Context:
     def run(
         self,
         job: str,
-        operands: list[str | Array | Streamed | Tree],
+        operands: list[str | Array | Streamed | Tree | Gallery],
         options: dict[str, str | list[str] | bool],
-        inputs: dict[str, Array | Streamed | Tree],
+        inputs: dict[str, Array | Streamed | Tree | Gallery],
         outputs: dict[str, Array | Streamed | Callable[[str, list[int]], Array]],
         device: int | None,
         stream: int | None,

@@ -24,7 +24,13 @@ def whole(array: Any) -> Whole:
 class Kept:
     """The base of what the module has built and holds."""
 
-    _native: _native.Tree
+    _native: _native.Tree | _native.Gallery
+
+    def __len__(self) -> int:
+        return self._native.shape[0]
+
+    def _place(self) -> str:
+        return "in host memory" if self._native.gpu is None else f"on GPU {self._native.gpu}"
 
 
 class Operands:
@@ -63,7 +69,7 @@ class Operands:
             raise ValueError(f"{role} cannot be passed through DLPack: {error}") from None
         return _native.Array(exported, role, is_whole, written)
 
-    def input(self, value: Any, role: str) -> str | _native.Array | _native.Streamed | _native.Tree:
+    def input(self, value: Any, role: str) -> str | _native.Array | _native.Streamed | _native.Tree | _native.Gallery:
         is_whole = type(value) is Whole
         if is_whole:
             value = value.array

@@ -51,6 +51,16 @@ class Matches(Result):
 
 
 @dataclass(frozen=True, eq=False)
+class Pairs(Result):
+    """Unpacks to `scores` and `pairs`."""
+
+    scores: Any
+    pairs: Any
+    groups: Any
+    _unpacked = ("scores", "pairs")
+
+
+@dataclass(frozen=True, eq=False)
 class Nearest(Result):
     """Unpacks to `distances` and `indices`."""
 

@@ -28,9 +28,5 @@ class Tree(Kept):
         assert report.tree is not None
         self._native = report.tree
 
-    def __len__(self) -> int:
-        return self._native.shape[0]
-
     def __repr__(self) -> str:
-        gpu = self._native.gpu
-        return f"<rankfold.Tree of {len(self)} points {'in host memory' if gpu is None else f'on GPU {gpu}'}>"
+        return f"<rankfold.Tree of {len(self)} points {self._place()}>"

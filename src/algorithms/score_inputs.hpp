@@ -31,6 +31,7 @@ class ScoreInput {
   }
 
   const io::Source& values() const { return *values_; }
+  std::shared_ptr<const io::Source> shared_values() const { return values_; }
   Index count() const { return values_->shape().front(); }
   Index members() const { return values_->shape().size() == 3 ? values_->shape()[1] : 1; }
   Index dims() const { return values_->shape().back(); }

@@ -33,7 +33,7 @@ struct Command {
   std::string name;
   /// One line, for the list of commands.
   std::string purpose;
-  /// The operands' names, such as "GALLERY".
+  /// The operands' names, such as "GALLERY". The last may be optional, and is then in brackets.
   std::vector<std::string> operands;
   /// Its own, besides those of every command.
   std::vector<Option> options;
@@ -64,9 +64,12 @@ Command histogram_command();
 Command nearest_command();
 Command recur_command();
 Command score_command();
+Command search_command();
 Command stats_command();
 
 /// The options of `nearest` that shape a tree.
 TreeOptions tree_options(const Arguments& arguments);
+/// Those of `search` that shape a gallery.
+GalleryOptions gallery_options(const Arguments& arguments);
 
 }  // namespace rankfold::commands

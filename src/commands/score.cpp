@@ -1,6 +1,7 @@
 #include "algorithms/score.hpp"
 
 #include "commands/command.hpp"
+#include "commands/lists.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -21,25 +22,17 @@ void summarise(Summary& summary, const algorithms::Scored& result) {
     summary.set("greatest_score", *result.greatest_score);
     summary.say("the greatest possible score is {}", *result.greatest_score);
   }
-  if (result.top == 0) return;
-  for (std::size_t probe = 0; probe < result.first_matches.size(); ++probe) {
-    const score::Match& best = result.first_matches[probe];
-    summary.say("  probe {}: {}", probe,
-                best.index < 0 ? "no match" : fmt::format("best match {}, score {:.6g}", best.index, best.score));
-  }
-  summary.set("top", result.top);
-  summary.set("full", result.full);
-  summary.say("{} of {} probes filled all {} places", result.full, result.probes, result.top);
+  if (result.top > 0) summarise_lists(summary, result.probes, result.top, {result.full, result.first_matches});
 }
 
 Task prepare(const Arguments& arguments) {
-  const std::string& step = arguments.text("step");
+  const bool whole_members = arguments.text("step") == "all";
   const ScoreOptions options{.out = arguments.output("output"),
                              .indices = arguments.output("indices"),
                              .top = arguments.integer("top"),
                              .exclude_self = arguments.has("exclude-self"),
                              .min_score = arguments.number("min-score"),
-                             .step = step == "all" ? ScoreOptions::all : parse_integer("step", step),
+                             .step = whole_members ? ScoreOptions::all : arguments.integer("step"),
                              .prefix = arguments.integer("prefix"),
                              .gallery_weights = arguments.input("gallery-weights"),
                              .probe_weights = arguments.input("probe-weights"),
@@ -62,7 +55,7 @@ Command score_command() {
                       {"exclude-self", "", "with --top, pass over gallery row i for probe i"},
                       {"min-score", "S", "with --top, pass over scores below S"},
                       {"step", "DIMS", "dimensions in a segment, or 'all' for the plain cosine",
-                       std::to_string(ScoreOptions{}.step)},
+                       std::to_string(ScoreOptions::usual_step)},
                       {"prefix", "DIMS", "use only the first DIMS dimensions of each member"},
                       {"gallery-weights", "FILE", "floats, (items, members, segments) or (items, members)"},
                       {"probe-weights", "FILE", "the same for the probes"},

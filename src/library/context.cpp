@@ -3,11 +3,13 @@
 #include "algorithms/add.hpp"
 #include "algorithms/denoise.hpp"
 #include "algorithms/dot.hpp"
+#include "algorithms/galleries.hpp"
 #include "algorithms/generate.hpp"
 #include "algorithms/histogram.hpp"
 #include "algorithms/nearest.hpp"
 #include "algorithms/recur.hpp"
 #include "algorithms/score.hpp"
+#include "algorithms/search.hpp"
 #include "algorithms/stats.hpp"
 #include "pipeline/runner.hpp"
 #include "rankfold/rankfold.hpp"
@@ -54,6 +56,15 @@ Context& Context::operator=(Context&& other) noexcept = default;
 Context::~Context() = default;
 
 void Context::set_stream(CUstream_st* stream) { parts_->settings.stream = stream; }
+
+SearchResult Context::search(const Input& gallery, const Input& probes, const SearchOptions& options) {
+  return parts_->run<SearchResult>("search",
+                                   [&](Job& job) { return algorithms::search(job, gallery, probes, options); });
+}
+
+Gallery Context::gallery(const Input& rows, const GalleryOptions& options) {
+  return parts_->run<Gallery>("gallery", [&](Job& job) { return algorithms::gallery(job, rows, options); });
+}
 
 ScoreResult Context::score(const Input& gallery, const Input& probes, const ScoreOptions& options) {
   return parts_->run<ScoreResult>("score", [&](Job& job) { return algorithms::score(job, gallery, probes, options); });

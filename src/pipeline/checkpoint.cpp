@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* manifest_name = "rankfold-manifest";
 constexpr const char* publishing_name = "rankfold-publishing";
+constexpr const char* carried_name = "rankfold-carried";
 constexpr const char* lock_name = "rankfold-lock";
 constexpr Index piece_values = mebibyte / sizeof(std::int64_t);
 
@@ -66,6 +67,17 @@ void absorb(const Device& device, RecordReader& record, const Fold& fold) {
   device.synchronize();
 }
 
+/// What a finished step's record holds.
+Pass without_carried_fold(Pass pass) {
+  std::erase_if(pass.folds, [](const Fold& fold) { return fold.carried_on; });
+  return pass;
+}
+
+const Fold* carried_fold_of(const Pass& pass) {
+  const auto found = std::ranges::find(pass.folds, true, &Fold::carried_on);
+  return found == pass.folds.end() ? nullptr : &*found;
+}
+
 void remove_if_there(const fs::path& path) {
   std::error_code ignored;
   fs::remove(path, ignored);
@@ -90,7 +102,8 @@ std::vector<fs::path> Checkpoint::own_files() const {
   std::vector<fs::path> files;
   for (const fs::path& path : fs::directory_iterator(folder_)) {
     const std::string name = path.extension() == unfinished_record_suffix ? path.stem() : path.filename();
-    if (name == manifest_name || name == publishing_name || parse_step_name(name)) files.push_back(path);
+    if (name == manifest_name || name == publishing_name || name == carried_name || parse_step_name(name))
+      files.push_back(path);
   }
   return files;
 }
@@ -198,12 +211,16 @@ void Checkpoint::read_pass(const fs::path& path, const Pass& pass, comm::RowSet&
   for (const Fold& fold : pass.folds) absorb(device_, record, fold);
 }
 
-comm::RowSet Checkpoint::restore(Index step, const Pass& pass) const {
+comm::RowSet Checkpoint::restore(Index step, const Pass& pass) {
   comm::RowSet rows;
   if (!saved_.contains(step)) return rows;
   const SavedStep& saved = saved_.at(step);
   if (saved.done) {
-    read_pass(done_path(step), pass, rows);
+    read_pass(done_path(step), without_carried_fold(pass), rows);
+    if (const Fold* carried = carried_fold_of(pass); carried && !std::exchange(has_restored_carried_, true)) {
+      RecordReader record = read_step(folder_ / carried_name);
+      absorb(device_, record, *carried);
+    }
   } else {
     for (const fs::path& path : saved.records_by_run.rbegin()->second) read_pass(path, pass, rows);
     save(step, 0, pass, rows);
@@ -218,7 +235,12 @@ void Checkpoint::save(Index step, int rank, const Pass& pass, const comm::RowSet
 
 void Checkpoint::finish(Index step, int ranks, const Pass& pass) const {
   if (saved_.contains(step) && saved_.at(step).done) return;
-  write_pass(done_path(step), pass, comm::RowSet({0, pass.rows}));
+  if (const Fold* carried = carried_fold_of(pass)) {
+    RecordWriter record = write_step(folder_ / carried_name);
+    record.put(device_, carried->state, carried->bytes);
+    record.commit();
+  }
+  write_pass(done_path(step), without_carried_fold(pass), comm::RowSet({0, pass.rows}));
   for (int rank = 0; rank < ranks; ++rank) remove_if_there(rank_path(step, rank));
 }
 

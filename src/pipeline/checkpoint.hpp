@@ -47,7 +47,7 @@ class Checkpoint {
   void save_plan(Index step, Index value) const;
 
   /// Rank 0: merges what earlier runs saved into the pass's folds, and returns the rows that it covers.
-  comm::RowSet restore(Index step, const Pass& pass) const;
+  comm::RowSet restore(Index step, const Pass& pass);
   /// The pass's outputs must have been synced.
   void save(Index step, int rank, const Pass& pass, const comm::RowSet& rows) const;
   /// Rank 0: replaces the records of `ranks` ranks with one of the merged folds.
@@ -82,6 +82,7 @@ class Checkpoint {
   std::optional<io::StagedFile> lock_;
   Stamp stamp_;
   std::map<Index, SavedStep> saved_;
+  bool has_restored_carried_ = false;
 };
 
 /// Creates a folder for checkpoints, with its parents. A failure is an InputError.

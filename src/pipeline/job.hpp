@@ -81,6 +81,8 @@ class Job {
   /// Collective. Declares an output, which the job owns. Null if it is not wanted. One whose shape depends on a pass
   /// may be declared after it.
   virtual io::Sink* output(const Output& output, const OutputPlan& plan) = 0;
+  /// Collective. Refuses now what would be wrong with the name of an output that is to be declared after a pass.
+  virtual void expect_output(const Output& output, const OutputPlan& plan) = 0;
   /// The files behind the inputs so far.
   virtual std::vector<FileRows> input_files() const = 0;
   /// Declares a text output, whose name must end in `extension`.
@@ -91,6 +93,9 @@ class Job {
   virtual Index plan(Index proposal) = 0;
   /// Collective. Splits the pass's rows across the ranks, streams them, and merges the folds.
   virtual void run(const Pass& pass) = 0;
+  /// Collective. Runs `work`, whose passes save nothing, and which writes to these outputs, some of which may be null.
+  /// A resumed job skips it if it had ended.
+  virtual void run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) = 0;
   /// Collective. Gives every rank every tile, as `gather` does, with no output, merge or checkpoint: for loading a
   /// shared operand through a kernel.
   virtual void run_everywhere(const Pass& pass) = 0;

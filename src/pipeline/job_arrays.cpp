@@ -82,6 +82,7 @@ Kind kind_of(const Input& input) {
   if (!input) return Kind::absent;
   if (std::holds_alternative<Reader>(input.origin)) return Kind::streamed;
   if (std::holds_alternative<Tree>(input.origin)) return Kind::whole;
+  if (const auto* gallery = std::get_if<Gallery>(&input.origin)) return gallery->whole ? Kind::whole : Kind::rows;
   if (std::holds_alternative<ConstView>(input.origin)) return input.whole ? Kind::whole : Kind::rows;
   return Kind::file;
 }
@@ -145,7 +146,8 @@ std::shared_ptr<const io::Source> JobArrays::open_whole(const Input& input, cons
   refuse_with_checkpoint(role);
   if (const auto* reader = std::get_if<Reader>(&input.origin)) return io::streamed_source(role, *reader);
   const auto* tree = std::get_if<Tree>(&input.origin);
-  const ConstView& view = tree ? tree->points : std::get<ConstView>(input.origin);
+  const auto* gallery = std::get_if<Gallery>(&input.origin);
+  const ConstView& view = tree ? tree->points : gallery ? gallery->rows : std::get<ConstView>(input.origin);
   return std::make_shared<io::MemorySource>(role, view.dtype, view.shape,
                                             borrow(role, view, {0, element_count(view.shape, role)}, false));
 }
@@ -210,6 +212,12 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
   auto sink = writer ? io::streamed_sink(plan.role, *writer, world.size()) : open_in_memory(output, plan);
   if (plan.transposed) sink = io::turned_sink(std::move(sink), world.rank(), world.size());
   return sinks_.emplace_back(std::move(sink)).get();
+}
+
+void JobArrays::expect_output(const Output& output, const OutputPlan& plan) {
+  const auto* path = std::get_if<std::string>(&output.destination);
+  if (path) files_.expect_output(*path, {.dtype = plan.dtype, .shape = plan.shape, .role = plan.role});
+  if (output && !path) refuse_with_checkpoint(plan.role);
 }
 
 void JobArrays::finish() {

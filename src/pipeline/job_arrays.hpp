@@ -14,6 +14,7 @@ class JobArrays {
   std::shared_ptr<const io::Source> input(const Input& input, const std::string& role, io::ReadOptions options);
   /// Collective.
   io::Sink* output(const Output& output, const OutputPlan& plan);
+  void expect_output(const Output& output, const OutputPlan& plan);
   /// Completes the outputs that are not files.
   void finish();
 

@@ -77,16 +77,33 @@ std::vector<std::string> JobFiles::output_names() const {
   return names;
 }
 
+void JobFiles::refuse_to_replace_input(const io::OutputSpec& output) const {
+  for (const InputFile& input : inputs_) {
+    if (!input.file.is_at(output.path.c_str()) || lies_beside(output, *input.source)) continue;
+    throw InputError("{}: the output would replace the input {}; choose another name", output.name(),
+                     input.source->name());
+  }
+}
+
+void JobFiles::expect_output(const std::string& name, const io::OutputSpec& whole) {
+  const auto format = io::output_format(io::outputs_named(name, whole).front());
+  const io::OutputSpec& spec = format->spec();
+  const std::filesystem::path destination = io::destination_of(spec.path);
+  const bool is_taken = outputs_.writes_to(destination) || !expected_.insert(destination).second;
+  if (is_taken && !format->shares_files()) throw InputError("{}: two outputs have this name; give each its own", name);
+  refuse_to_replace_input(spec);
+  for (const InputSet& set : sets_) set.refuse_to_include({spec.path});
+  if (!runtime_.world().leads()) return;
+  const io::StagedFile trial(io::StagedFile::create(destination, "trial", name),
+                             io::StagedFile::path_for(destination, "trial"));
+}
+
 void JobFiles::refuse_clashes() {
   outputs_.make_folders();
   std::vector<std::string> paths;
   const auto refuse_inputs = [&](const io::OutputSpec& output) {
     paths.push_back(output.path);
-    for (const InputFile& input : inputs_) {
-      if (!input.file.is_at(output.path.c_str()) || lies_beside(output, *input.source)) continue;
-      throw InputError("{}: the output would replace the input {}; choose another name", output.name(),
-                       input.source->name());
-    }
+    refuse_to_replace_input(output);
   };
   for (const io::OutputSpec* output : outputs_.waiting_arrays()) refuse_inputs(*output);
   std::set<std::string> destinations;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "pipeline/checkpoint.hpp"
 #include "pipeline/input_sets.hpp"
@@ -27,6 +28,8 @@ class JobFiles {
   std::vector<FileRows> input_files() const;
   /// Collective. One that comes after `open` is opened at once, as a step of its own.
   JobOutputs::Declared output(const std::string& name, const io::OutputSpec& spec);
+  /// Throws what `output` would, whatever the first extent turns out to be.
+  void expect_output(const std::string& name, const io::OutputSpec& whole);
   Document* document(const std::string& path, const std::string& extension);
 
   /// Collective, the first time. Creates the declared outputs, or finds them and the checkpoint that names them.
@@ -51,6 +54,7 @@ class JobFiles {
   };
 
   std::vector<std::string> output_names() const;
+  void refuse_to_replace_input(const io::OutputSpec& output) const;
   void refuse_clashes();
   void refuse_unequal_inputs() const;
   void refuse_changed_inputs() const;
@@ -76,6 +80,7 @@ class JobFiles {
   /// Of both kinds, in the order in which they were opened.
   std::vector<const io::Source*> sources_;
   JobOutputs outputs_;
+  std::set<std::string> expected_;
   std::list<StagedDocument> documents_;
 };
 

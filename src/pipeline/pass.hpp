@@ -56,6 +56,9 @@ struct Fold {
   std::byte* state;
   Index bytes;
   comm::Merge merge;
+  /// For a state that goes on from pass to pass, and that merging with an earlier one of its own does not change. It
+  /// need not start as the identity, and a checkpoint keeps only the latest. A job may have one.
+  bool carried_on = false;
 
   /// Merges element by element.
   Fold(Buffer<std::int64_t>& buffer, comm::Reduction reduction)

@@ -111,13 +111,13 @@ Index RunningJob::plan(Index proposal) {
 
 void RunningJob::run(const Pass& pass) {
   files_.open();
-  const Index step = files_.take_step();
+  const Index step = within_step_ ? 0 : files_.take_step();
   timed(seconds_.merge, [&] {  // a fault in the transport should show before the work
     for (const Fold& fold : pass.folds) runtime_.transport(comm::traffic_of(fold.merge));
   });
   pass_on_remarks();
 
-  Checkpoint* checkpoint = files_.checkpoint();
+  Checkpoint* checkpoint = checkpoint_for_passes();
   if (SpreadPass::is_needed(pass)) {
     std::optional<SpreadPass> spread;
     timed(seconds_.merge, [&] { spread.emplace(runtime_, pass); });
@@ -139,13 +139,13 @@ void RunningJob::run(const Pass& pass) {
 }
 
 bool RunningJob::save_is_due() const {
-  return settings_.checkpoint && since_saved_.seconds() >= settings_.checkpoint->every_seconds;
+  return settings_.checkpoint && !within_step_ && since_saved_.seconds() >= settings_.checkpoint->every_seconds;
 }
 
 /// Collective. Streams this rank's rows, and waits for the others. `covered` holds those that its folds already
 /// include.
 void RunningJob::stream_share(const Pass& pass, Index step, const comm::RowSet& rows, comm::RowSet covered) {
-  Checkpoint* checkpoint = files_.checkpoint();
+  Checkpoint* checkpoint = checkpoint_for_passes();
   bool unsaved = false;
   const auto sync_outputs = [&] {
     for (const PassOutput& output : pass.outputs) output.sink->flush(true);
@@ -189,6 +189,24 @@ void RunningJob::stream_share(const Pass& pass, Index step, const comm::RowSet& 
     throw;
   }
   seconds_.merge += waiting.seconds();
+}
+
+void RunningJob::run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) {
+  files_.open();
+  const Index step = files_.take_step();
+  Checkpoint* checkpoint = files_.checkpoint();
+  if (checkpoint && world_.broadcast({leads() && checkpoint->saved_plan(step)}).front()) return;
+  within_step_ = true;
+  work();
+  within_step_ = false;
+  if (!checkpoint) return;
+  timed(seconds_.checkpoint, [&] {
+    for (io::Sink* output : outputs) {
+      if (output) output->flush(true);
+    }
+    world_.meet();
+    if (leads()) checkpoint->save_plan(step, 0);
+  });
 }
 
 void RunningJob::run_everywhere(const Pass& pass) {

@@ -43,6 +43,7 @@ class RunningJob final : public Job {
   std::shared_ptr<const io::Source> input(const Input& input, const std::string& role,
                                           io::ReadOptions options) override;
   io::Sink* output(const Output& output, const OutputPlan& plan) override { return arrays_.output(output, plan); }
+  void expect_output(const Output& output, const OutputPlan& plan) override { arrays_.expect_output(output, plan); }
   Document* document(const std::string& path, const std::string& extension) override {
     return files_.document(path, extension);
   }
@@ -51,6 +52,7 @@ class RunningJob final : public Job {
 
   Index plan(Index proposal) override;
   void run(const Pass& pass) override;
+  void run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) override;
   void run_everywhere(const Pass& pass) override;
   Resident gather(const io::Source& source, const Rectangle& part) override;
   std::shared_ptr<const io::Source> whole(std::shared_ptr<const io::Source> source) override;
@@ -60,6 +62,8 @@ class RunningJob final : public Job {
   void notice(const std::string& message) override;
 
  private:
+  /// Null unless passes save their progress.
+  Checkpoint* checkpoint_for_passes() { return within_step_ ? nullptr : files_.checkpoint(); }
   void pass_on_remarks();
   void report_progress(const Pass& pass, Index done, Index total) const;
   void stream_share(const Pass& pass, Index step, const comm::RowSet& rows, comm::RowSet covered);
@@ -79,6 +83,7 @@ class RunningJob final : public Job {
   JobFiles files_;
   JobArrays arrays_;
   Stopwatch since_saved_;
+  bool within_step_ = false;
   bool stopping_ = false;
 };
 

@@ -28,9 +28,12 @@ void on_calling_thread(const Device& device, const io::Array& array, const Recta
 }  // namespace
 
 std::byte* in_place(const io::Array& array, const Rectangle& part, const Device& device) {
-  if (!is_on(device, array)) return nullptr;
-  const Rectangle local = array.memory()->locate(part);
-  std::byte* first = array.memory()->data + local.first * size_of(array.dtype());
+  const io::Memory* memory = is_on(device, array) ? array.memory() : array.held_copy();
+  if (!memory) return nullptr;
+  const Range held{memory->held.first, memory->held.first + memory->held.size()};
+  if (memory == array.held_copy() && part.within(held).size() < part.size()) return nullptr;
+  const Rectangle local = memory->locate(part);
+  std::byte* first = memory->data + local.first * size_of(array.dtype());
   return local.contiguous() && reinterpret_cast<std::uintptr_t>(first) % tile_alignment == 0 ? first : nullptr;
 }
 

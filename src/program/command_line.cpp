@@ -88,6 +88,7 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
 
   const std::size_t count = arguments.operands.size();
   if (arguments.has("help") || count == command.operands.size()) return arguments;
+  if (count + 1 == command.operands.size() && command.operands.back().starts_with('[')) return arguments;
   if (count < command.operands.size())
     throw InputError("{} is missing; usage: {}", command.operands[count], usage(command));
   throw InputError("'{}' is one operand too many; usage: {}", arguments.operands[command.operands.size()],

@@ -29,8 +29,8 @@ def test_score_on_embeddings_names_the_plain_cosine(rankfold):
         return notices_of(rankfold, "score", rankfold.save("a.npy", array), "a.npy", "-o", "s.npy", *options)
 
     vectors = np.ones((3, 64), "f4")
-    assert "--step all" in notices(vectors)
-    assert not notices(vectors, "--step", "all") and not notices(vectors, "--step", 8)
+    assert "use search" in notices(vectors) and "--step all" in notices(vectors)
+    assert not notices(vectors, "--step", "all") and not notices(vectors, "--step", 16)
     for other in vectors[:, :16], vectors.astype("i1"), vectors.reshape(3, 2, 32):
         assert not notices(other)
 

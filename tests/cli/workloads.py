@@ -31,6 +31,7 @@ class Workload:
 
 VECTORS = {"a.npy": (300_001, "float32"), "b.npy": (300_001, "float32")}
 GALLERY = {"gallery.npy": ((3001, 2, 40), "int8"), "probes.npy": ((20, 2, 40), "int8")}
+EMBEDDINGS = {"gallery.npy": ((3001, 12), "float32"), "probes.npy": ((20, 12), "float16")}
 CLOUDS = {"a.npy": ((20_001, 3), "float32"), "b.npy": ((1501, 3), "float32")}
 
 WORKLOADS = {
@@ -42,6 +43,10 @@ WORKLOADS = {
     "add": Workload("add a.npy b.npy -o out.npy", VECTORS),
     "recur chains": Workload("recur --chains 3001 --steps 50 -o out.npy", {}),
     "recur history": Workload("recur --steps 20001 -o out.npy --history out-history.npy --every 3", {}),
+    "search": Workload("search gallery.npy probes.npy --top 7 -o out.npy --indices out-indices.npy", EMBEDDINGS),
+    "search pairs": Workload(
+        "search gallery.npy --threshold 0.85 -o out.npy --pairs out-pairs.npy --groups out-groups.npy", EMBEDDINGS
+    ),
     "score": Workload("score gallery.npy probes.npy -o out.npy", GALLERY),
     "score top": Workload("score gallery.npy probes.npy --top 70 -o out.npy --indices out-indices.npy", GALLERY),
     "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),

@@ -76,6 +76,22 @@ class Library : public test::OnEachDevice {
 };
 RANKFOLD_ON_EACH_DEVICE(Library);
 
+TEST_P(Library, SearchRowsAndAGallery) {
+  Context context = open_context();
+  const View rows = input("g", DType::float32, {2000, 12});
+  const View probes = input("p", DType::float16, {30, 12});
+  program("search g.npy p.npy --metric l2 --top 5 -o scores.bin --indices indices.bin");
+  const std::string summary = program("search g.npy --metric l2 --threshold 2 --pairs pairs.bin --groups groups.bin");
+  for (const Input& gallery : {Input(rows), Input(context.gallery(rows, {Metric::l2}))}) {
+    context.search(gallery, probes,
+                   {.out = output("scores"), .indices = output("indices"), .metric = Metric::l2, .top = 5});
+    const SearchResult result = context.search(
+        gallery, {}, {.pairs = output("pairs"), .groups = output("groups"), .metric = Metric::l2, .threshold = 2});
+    for (const char* name : {"scores", "indices", "pairs", "groups"}) expect_same(name);
+    expect_key(summary, "pairs", result.pairs.value());
+  }
+}
+
 TEST_P(Library, Score) {
   const ScoreResult result = open_context().score(
       input("g", DType::int8, {700, 2, 40}), input("p", DType::float32, {30, 2, 40}),

@@ -80,11 +80,19 @@ def denoise(signals, **options):
 
 GALLERY = {"gallery": values("int8", 2003, 2, 21), "probes": values("float32", 37, 2, 21)}
 WEIGHTS = {"gallery_weights": values("float32", 2003, 2), "probe_weights": values("float64", 37, 2, 2)}
+EMBEDDINGS = {"gallery": values("float16", 2003, 11), "probes": values("float64", 37, 11)}
+LABELS = {"labels": values("int8", 2003) // 32, "probe_labels": values("int64", 37) // 32}
+PAIRS = {"out": "scores", "pairs": "pairs"}
 LISTS = {"out": "scores", "indices": "indices"}
 STATES = {"out": "states", "history": "history"}
 COUNTS = {"out": "counts", "edges": "edges"}
 
 CASES = {
+    "search": Case("search", EMBEDDINGS, {"top": 9, "metric": "l2"}, LISTS, LABELS, ("probes",)),
+    "search pairs": Case("search", EMBEDDINGS, {"threshold": 0.3, "as_distance": True}, PAIRS),
+    "search groups": Case(
+        "search", {"gallery": EMBEDDINGS["gallery"]}, {"threshold": 0.9}, {"groups": "groups"}, rows_of=("gallery",)
+    ),
     "score": Case("score", GALLERY, {"step": "all"}, {"out": "scores"}, rows_of=("probes",)),
     "score top": Case("score", GALLERY, {"top": 9, "exclude_self": True}, LISTS, rows_of=("probes",)),
     "score weights": Case("score", GALLERY, {"top": 3, "min_score": 1e7}, LISTS, WEIGHTS, ("probes",)),

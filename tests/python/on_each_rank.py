@@ -158,6 +158,12 @@ def trees_and_communicators():
         result = rf.nearest(to_library(LIBRARY, queries[mine]), tree, **TOGETHER)
         assert_same_bytes(to_numpy(result.indices), expected.indices[mine])
         assert result.summary["mean"] == expected.summary["mean"]
+    matches = rf.search(queries, surface[:7], top=3, backend="cpu")
+    for rows, how in (queries, {}), (rf.whole(queries), TOGETHER), (to_library(LIBRARY, queries[mine]), TOGETHER):
+        gallery = rf.Gallery(rows, **({"backend": BACKEND} | how))
+        assert_same_bytes(rf.search(gallery, rf.whole(surface[:7]), top=3, **TOGETHER).indices, matches.indices)
+    with pytest.raises(ValueError, match="give it the same communicator"):
+        rf.search(gallery, top=1, backend=BACKEND)
     # A rank with nothing need not know the type or the width.
     assert rf.nearest(queries if RANK == 1 else [], rf.whole(surface), **TOGETHER).summary["count"] == len(queries)
 

@@ -13,7 +13,8 @@ namespace rankfold::search {
 
 using reference::Row;
 
-inline constexpr Measure all_measures[] = {Measure::cosine, Measure::cosine_distance, Measure::ip, Measure::l2, Measure::l2sq};
+inline constexpr Measure all_measures[] = {Measure::cosine, Measure::cosine_distance, Measure::ip, Measure::l2,
+                                           Measure::l2sq};
 
 struct Table {
   std::vector<Row> rows;
@@ -67,7 +68,8 @@ struct Answer {
 struct Problem {
   /// Normal values. The tuning makes a GPU sieve even a small tile.
   Problem(Index probe_count, Index row_count, Index dims, std::uint64_t seed = 1)
-      : random(seed), plan{.dims = dims, .probes = probe_count, .tuning = {.least_sieved_rows = 1, .rows_per_place = 1}} {
+      : random(seed),
+        plan{.dims = dims, .probes = probe_count, .tuning = {.least_sieved_rows = 1, .rows_per_place = 1}} {
     probes.rows.assign(probe_count, Row(dims));
     gallery.rows.assign(row_count, Row(dims));
     change([&](double, Index, Index) { return normal(); });
@@ -98,7 +100,8 @@ struct Problem {
     std::vector<Row> keys;
     for (const Row& probe : prepared(probes.rows)) {
       keys.emplace_back();
-      for (const Row& row : rows) keys.back().push_back(turned(plan.measure, reference::value(plan.measure, row, probe)));
+      for (const Row& row : rows)
+        keys.back().push_back(turned(plan.measure, reference::value(plan.measure, row, probe)));
     }
     return keys;
   }
@@ -110,7 +113,8 @@ struct Problem {
     for (Index probe = 0; probe < plan.probes; ++probe) {
       std::vector<select::Match> kept;
       for (Index row = 0; row < std::ssize(gallery.rows); ++row) {
-        const bool passed_over = (plan.selection.exclude_self && row == probe) || (plan.selection.exclude_earlier && row < probe) ||
+        const bool passed_over = (plan.selection.exclude_self && row == probe) ||
+                                 (plan.selection.exclude_earlier && row < probe) ||
                                  (!gallery.labels.empty() && gallery.labels[row] == probes.labels[probe]);
         if (!passed_over && keys[probe][row] >= plan.selection.min_score) kept.push_back({keys[probe][row], row});
       }
@@ -150,14 +154,16 @@ struct Problem {
     std::vector<KeptSketch> kept;
     for (Index first = (rows - 1) / tile_rows * tile_rows; first >= 0; first -= tile_rows) {
       Uploaded tile(on, gallery, {first, std::min(first + tile_rows, rows)}, "gallery");
-      if (keeps_sketches) tile.vectors.kept = &kept.emplace_back(keep_sketch(on, plan.measure, plan.dims, tile.vectors));
+      if (keeps_sketches)
+        tile.vectors.kept = &kept.emplace_back(keep_sketch(on, plan.measure, plan.dims, tile.vectors));
       searcher->search(tile.vectors, target, Scratch(scratch));
       on.synchronize();
     }
     counts = searcher->counts();
   }
 
-  static Answer fetch(const Device& device, const Index* indices, Index index_count, const double* values, Index count) {
+  static Answer fetch(const Device& device, const Index* indices, Index index_count, const double* values,
+                      Index count) {
     Answer answer{std::vector<Index>(index_count), std::vector<std::uint64_t>(count)};
     if (count == 0) return answer;
     device.download(answer.indices.data(), indices, index_count * Index{sizeof(Index)});

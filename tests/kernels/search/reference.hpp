@@ -32,7 +32,8 @@ inline double value(Measure measure, const Row& gallery, const Row& probe) {
   if (measure == Measure::ip) return dot(gallery, probe) + 0.0;
   if (measure == Measure::l2 || measure == Measure::l2sq) {
     double sum = 0;
-    for (std::size_t dim = 0; dim < probe.size(); ++dim) sum = std::fma(gallery[dim] - probe[dim], gallery[dim] - probe[dim], sum);
+    for (std::size_t dim = 0; dim < probe.size(); ++dim)
+      sum = std::fma(gallery[dim] - probe[dim], gallery[dim] - probe[dim], sum);
     return measure == Measure::l2 ? std::sqrt(sum) : sum;
   }
   const double lengths = std::sqrt(dot(gallery, gallery) * dot(probe, probe));

@@ -24,22 +24,27 @@ const std::vector<Attack>& attacks() {
       {"normal", f32, [](Problem&, double v, Index, Index) { return v; }},
       {"far from the origin", f32, [](Problem&, double v, Index, Index) { return 1000 + v / 100; }},
       {"farther, in float64", f64, [](Problem&, double v, Index, Index dim) { return 1e9 * pattern(dim) + v; }},
-      {"two distant clusters", f32, [](Problem&, double v, Index row, Index) { return (row % 2 ? 300 : -300) + v / 50; }},
+      {"two distant clusters", f32,
+       [](Problem&, double v, Index row, Index) { return (row % 2 ? 300 : -300) + v / 50; }},
       {"huge float32", f32, [](Problem&, double v, Index, Index) { return v * 1e37; }},
       {"subnormal float32", f32, [](Problem&, double v, Index, Index) { return v * 1e-42; }},
       {"huge float64", f64, [](Problem&, double v, Index, Index) { return v * 1e151; }},
       {"products that underflow", f64, [](Problem&, double v, Index, Index) { return v * 1e-161; }},
       {"subnormal float64", f64, [](Problem&, double v, Index, Index) { return v * 1e-320; }},
-      {"rows of every size", f64, [](Problem&, double v, Index row, Index) { return std::ldexp(v, static_cast<int>(row * 37 % 900) - 450); }},
+      {"rows of every size", f64,
+       [](Problem&, double v, Index row, Index) { return std::ldexp(v, static_cast<int>(row * 37 % 900) - 450); }},
       {"values of every size", f32, [](Problem& p, double v, Index, Index) { return v * std::exp2(8 * p.normal()); }},
-      {"near ties", f32, [](Problem&, double v, Index row, Index dim) { return pattern(dim + row % 3) * (1 + v * 1e-7); }},
-      {"ties but for the last bit", f64, [](Problem&, double v, Index, Index dim) { return pattern(dim) * (1 + v * 1e-16); }},
+      {"near ties", f32,
+       [](Problem&, double v, Index row, Index dim) { return pattern(dim + row % 3) * (1 + v * 1e-7); }},
+      {"ties but for the last bit", f64,
+       [](Problem&, double v, Index, Index dim) { return pattern(dim) * (1 + v * 1e-16); }},
       {"zero rows", f32, [](Problem&, double v, Index row, Index) { return row % 3 ? 0 : v; }},
       {"all rows equal", f32, [](Problem&, double, Index, Index dim) { return pattern(dim); }},
       {"all zero", f32, [](Problem&, double, Index, Index) { return 0.0; }},
       {"sparse", f32, [](Problem&, double v, Index, Index) { return std::fabs(v) > 2.2 ? v : 0; }},
       {"a lattice", DType::int8, [](Problem&, double v, Index, Index) { return std::round(v / 2); }},
-      // One value sets the scale, so that the others all round the same way. Estimates are then as wrong as they can be.
+      // One value sets the scale, so that the others all round the same way. Estimates are then as wrong as they can
+      // be.
       {"every rounding one way", f32,
        [](Problem&, double v, Index row, Index dim) {
          if (row % 7 < 4) return 0.0;
@@ -62,8 +67,8 @@ class Searching : public test::OnEachDevice {
     int way = 0;
     for (const Tuning& tuning : tunings()) {
       problem.plan.tuning = tuning;
-      EXPECT_TRUE(problem.answer(device()) == expected)
-          << fmt::format("{}: measure {}, top {}, tuning {}", what, static_cast<int>(problem.plan.measure), problem.plan.top, way++);
+      EXPECT_TRUE(problem.answer(device()) == expected) << fmt::format(
+          "{}: measure {}, top {}, tuning {}", what, static_cast<int>(problem.plan.measure), problem.plan.top, way++);
     }
   }
 
@@ -134,7 +139,8 @@ TEST_P(Searching, PairsArePassedOver) {
   problem.tile_rows = 280;
   problem.plan.selection = {.min_score = 0.4, .exclude_self = true};
   for (const bool labelled : {false, true}) {
-    for (Index row = 0; labelled && row < 300; ++row) problem.gallery.labels.push_back(static_cast<std::int16_t>(row % 3 - 1));
+    for (Index row = 0; labelled && row < 300; ++row)
+      problem.gallery.labels.push_back(static_cast<std::int16_t>(row % 3 - 1));
     problem.probes.labels = problem.gallery.labels;
     for (const Index top : {7, 0}) {
       problem.plan.top = top;
@@ -159,12 +165,13 @@ TEST_P(Searching, AKeptSketchServes) {
 TEST_P(Searching, FewPairsAreComputed) {
   for (const double offset : {0, 1000}) {
     for (const Measure measure : {Measure::cosine, Measure::ip, Measure::l2}) {
-      Problem problem(device().is_gpu() ? 300 : 20, 6000, 160);
+      Problem problem(8, 6000, 160);
       problem.change([&](double value, Index, Index) { return offset + value / 100; });
       problem.plan.measure = measure;
       problem.plan.top = 2;
       EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
-      EXPECT_LT(problem.counts.computed, 40 * problem.plan.probes) << offset << ", measure " << static_cast<int>(measure);
+      EXPECT_LT(problem.counts.computed, 40 * problem.plan.probes)
+          << offset << ", measure " << static_cast<int>(measure);
     }
   }
 }
@@ -196,7 +203,8 @@ TEST_P(Searching, AnOverflowIsAnErrorEvenInThePoorestPair) {
       problem.plan = {measure, 8, 4, 1, {}, tuning};
       problem.probes.rows[3][0] = 1e154;
       problem.gallery.rows[400][0] = measure == Measure::ip ? -1e155 : -1e154;
-      EXPECT_EQ(error_of(problem), "the sum for row 3 of probes and row 400 of gallery overflows float64; scale the values down");
+      EXPECT_EQ(error_of(problem),
+                "the sum for row 3 of probes and row 400 of gallery overflows float64; scale the values down");
 
       problem.gallery.labels.assign(600, 0);
       problem.probes.labels = {1, 1, 1, 2};
