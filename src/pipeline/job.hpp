@@ -10,6 +10,8 @@
 
 namespace rankfold {
 
+class ScratchSpace;
+
 /// A small text output, such as a plot. What rank 0 leaves in `text` is published with the other outputs.
 struct Document {
   std::string text;
@@ -118,6 +120,9 @@ class Job {
     if (own.empty()) return;
     write(*sink, own, static_cast<const std::byte*>(source) + (own.begin - elements.begin) * size_of(sink->dtype()));
   }
+
+  /// For arrays that only the job itself reads.
+  virtual ScratchSpace& scratch() = 0;
 
   /// Says, once, that something was guessed or passed over that could change the answer. Every rank must say it.
   virtual void notice(const std::string& message) = 0;

@@ -226,8 +226,9 @@ void JobFiles::remove_checkpoint() {
   outputs_.set_kept(false);
 }
 
-void JobFiles::abandon_new_checkpoint() {
+bool JobFiles::abandon_new_checkpoint() {
   if (began_checkpoint_) remove_checkpoint();
+  return began_checkpoint_;
 }
 
 void JobFiles::put_in_place() {

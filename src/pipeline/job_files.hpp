@@ -40,8 +40,8 @@ class JobFiles {
   Checkpoint* checkpoint() { return checkpoint_ ? &*checkpoint_ : nullptr; }
   /// Collective. Puts all the outputs in place, or none, and removes the checkpoint.
   void publish();
-  /// Removes a checkpoint that this run began, and lets the unfinished outputs go with it.
-  void abandon_new_checkpoint();
+  /// Removes a checkpoint that this run began, and lets the unfinished outputs go with it. Says if there was one.
+  bool abandon_new_checkpoint();
 
   /// On rank 0, after `publish`.
   std::vector<UsedFile> used() const;

@@ -63,7 +63,7 @@ void RunningJob::carry_out(const std::function<void(Job&)>& task) {
 void RunningJob::fail(const Error& error) {
   // The remedy is to change the input or an option, which the checkpoint would then refuse. It holds little.
   const bool early = settings_.checkpoint && clock_.seconds() < settings_.checkpoint->every_seconds;
-  if (error.status() == Status::bad_input && early) files_.abandon_new_checkpoint();
+  if (error.status() == Status::bad_input && early && files_.abandon_new_checkpoint()) scratch_.remove_kept_files();
 }
 
 void RunningJob::pass_on_remarks() {

@@ -2,6 +2,7 @@
 
 #include "core/stopwatch.hpp"
 #include "pipeline/job_arrays.hpp"
+#include "pipeline/scratch.hpp"
 #include "pipeline/tiles.hpp"
 
 namespace rankfold {
@@ -59,6 +60,7 @@ class RunningJob final : public Job {
   void read(const io::Source& source, const Rectangle& part, void* destination) override;
   Range own_part(const io::Sink& sink, Range elements) const override;
   void write(io::Sink& sink, Range elements, const void* source) override;
+  ScratchSpace& scratch() override { return scratch_; }
   void notice(const std::string& message) override;
 
  private:
@@ -82,6 +84,7 @@ class RunningJob final : public Job {
   PhaseSeconds& seconds_;
   JobFiles files_;
   JobArrays arrays_;
+  ScratchSpace scratch_{*this, runtime_, settings_.checkpoint ? settings_.checkpoint->folder : "", seconds_};
   Stopwatch since_saved_;
   bool within_step_ = false;
   bool stopping_ = false;
