@@ -13,6 +13,7 @@
 #include "io/arrays/safetensors.hpp"
 #include "io/arrays/unread.hpp"
 #include "io/arrays/vectors.hpp"
+#include "io/meshes/mesh.hpp"
 #include "io/points/las.hpp"
 #include "io/points/pcd.hpp"
 #include "io/points/ply.hpp"
@@ -82,6 +83,9 @@ constexpr std::array formats{
     added_later(".parquet", open_parquet),
     added_later(".nc", open_netcdf),
     added_later(".nc4", open_netcdf),
+    added_later(".obj", open_obj),
+    added_later(".off", open_off),
+    added_later(".stl", open_stl),
 };
 
 /// A format that can do nothing, if the extension is not known.

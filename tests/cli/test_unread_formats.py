@@ -16,9 +16,6 @@ from test_files import assert_reads
         ("scan", b"ASTM-E57", "E57", "pye57"),
         ("a.npz", b"PK\3\4", ".npz", "numpy.load"),
         ("a.mat", b"MATLAB 5.0 MAT-file", "MATLAB", "scipy"),
-        ("part.STL", b"", "STL", "trimesh"),
-        ("part.obj", b"v 0 0 0\n", "OBJ", "trimesh"),
-        ("part.off", b"OFF\n", "OFF", "trimesh"),
     ],
 )
 def test_a_known_format_is_named_with_the_way_through_python(rankfold, name, start, kind, module):

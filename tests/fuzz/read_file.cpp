@@ -4,7 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
-#include "io/formats.hpp"
+#include "io/meshes/mesh.hpp"
 
 namespace rankfold {
 
@@ -23,6 +23,7 @@ void read_all(const std::string& path, bool points) {
     source = io::open_source(path, {.points = points});
     whole.resize(source->size() * size_of(source->dtype()));
     source->read({0, source->size()}, whole.data());
+    if (points) io::read_faces(path);
   } catch (const InputError&) {
     return;
   }

@@ -27,7 +27,8 @@ def npy(header):
 
 
 def ply(form, data):
-    elements = b"element face 1\nproperty list uchar int v\nelement vertex 2\nproperty float x\nproperty double y\n"
+    elements = b"element face 1\nproperty list uchar int vertex_index\n"
+    elements += b"element vertex 2\nproperty float x\nproperty double y\n"
     return b"ply\nformat " + form + b" 1.0\n" + elements + b"property list char short z1\nend_header\n" + data
 
 
@@ -58,6 +59,9 @@ SEEDS = {
     "csv": TABLES,
     "pts": TABLES,
     "ply": [ply(b"ascii", b"1 7\n1 2 0\n3 4 1 5\n"), ply(b"binary_big_endian", b"\1" * 40)],
+    "obj": [b"v 0 0 0\nv 1 0 0\nv 0 1 \\\n0 # c\nf 1/1 -1//2 2 3\n"],
+    "off": [b"COFF\n2 1 0\n0 0 0 1\n1 1 1 1\n3 0 1 1\n"],
+    "stl": [b"solid\nfacet\n" + b"vertex 0 1 2\n" * 3 + b"endloop\nendsolid\n", bytes(80) + b"\1" + bytes(53)],
     "pcd": [
         pcd(b"ascii", b"1 2 3 0 0\n4 5 6 0 0\n"),
         pcd(b"binary", bytes(36)),

@@ -22,7 +22,6 @@ struct Unread {
 };
 
 constexpr std::string_view edf_loader = "mne.io.read_raw(path).get_data()";
-constexpr std::string_view mesh_loader = "trimesh.load_mesh(path).vertices";
 constexpr Unread wfdb{"a WFDB record", ".hea", "", "wfdb.rdrecord(path_without_extension).p_signal"};
 constexpr Unread zarr{"a Zarr store", ".zarr", "", "zarr.open_array(path, mode='r')[...]"};
 constexpr std::array unread_formats{
@@ -34,9 +33,6 @@ constexpr std::array unread_formats{
     Unread{"an E57 scan", ".e57", "ASTM-E57", "pye57.E57(path).read_scan(0)['cartesianX']"},
     Unread{"a NumPy .npz archive", ".npz", "", "numpy.load(path)[name]"},
     Unread{"a MATLAB file older than version 7.3", "", "MATLAB 5.0", "scipy.io.loadmat(path)[name]"},
-    Unread{"an OBJ mesh", ".obj", "", mesh_loader},
-    Unread{"an STL mesh", ".stl", "solid ", mesh_loader},
-    Unread{"an OFF mesh", ".off", "OFF\n", mesh_loader},
 };
 
 bool is_there(const fs::path& path) {

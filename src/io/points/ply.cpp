@@ -7,18 +7,6 @@
 namespace rankfold::io {
 namespace {
 
-struct Element {
-  std::string name;
-  Index count = 0;
-  Fields fields;
-};
-
-struct PlyHeader {
-  std::optional<std::endian> binary_order;
-  std::vector<Element> elements;
-  Index size = 0;
-};
-
 /// The original names, in the order of DType. Files may use NumPy's names too.
 constexpr std::array<std::string_view, all_dtypes.size()> type_names{
     "char", "uchar", "short", "ushort", "int", "uint", "", "", "", "float", "double"};
@@ -50,7 +38,9 @@ std::optional<std::endian> parse_format(const HeaderLines& lines, std::string_vi
   return std::nullopt;
 }
 
-PlyHeader read_header(const File& file) {
+}  // namespace
+
+PlyHeader read_ply_header(const File& file) {
   if (lower_case(file.read_up_to(0, 3)) != "ply") {
     throw InputError("{}: is not a PLY file: it does not start with 'ply'", file.name());
   }
@@ -71,29 +61,36 @@ PlyHeader read_header(const File& file) {
     }
   }
   if (!has_format) lines.reject("there was no format line");
-  for (Element& element : header.elements) {
+  for (PlyElement& element : header.elements) {
     for (Field& field : element.fields) field.order = header.binary_order.value_or(field.order);
   }
   header.size = lines.offset();
   return header;
 }
 
-}  // namespace
+const PlyElement* PlyHeader::find(std::string_view name) const {
+  const auto found = std::ranges::find(elements, name, &PlyElement::name);
+  return found == elements.end() ? nullptr : &*found;
+}
+
+Index PlyHeader::offset_of(const File& file, const PlyElement& element) const {
+  Index offset = size;
+  for (const auto& [name, count, fields] : std::span(elements.data(), &element)) {
+    if (fields.empty()) continue;
+    const std::string what = excerpt(name) + " elements";
+    offset = binary_order ? skip_records(file, offset, count, fields, what) : skip_lines(file, offset, count, what);
+  }
+  return offset;
+}
 
 std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& options) {
   File file = File::open_input(path);
-  const auto [order, elements, header_size] = read_header(file);
-  Index offset = header_size;
-  for (const auto& [name, count, fields] : elements) {
-    if (name == "vertex") {
-      return order ? binary_points(std::move(file), offset, count, fields, options)
-                   : text_points(std::move(file), offset, count, fields, options);
-    }
-    if (fields.empty()) continue;
-    const std::string what = excerpt(name) + " elements";
-    offset = order ? skip_records(file, offset, count, fields, what) : skip_lines(file, offset, count, what);
-  }
-  throw InputError("{}: the PLY header has no 'vertex' element", path);
+  const PlyHeader header = read_ply_header(file);
+  const PlyElement* vertices = header.find("vertex");
+  if (!vertices) throw InputError("{}: the PLY header has no 'vertex' element", path);
+  const Index offset = header.offset_of(file, *vertices);
+  return (header.binary_order ? binary_points : text_points)(std::move(file), offset, vertices->count, vertices->fields,
+                                                             options);
 }
 
 }  // namespace rankfold::io
