@@ -110,5 +110,48 @@ def nearest(space: Workspace) -> None:
             compare(space, f"nearest, 10^6 x 10^6, {name}", "nearest a.npy b.npy", "SciPy", peer, 1e-12, cores)
 
 
+def neighbours(space: Workspace) -> None:
+    from scipy.spatial import cKDTree
+
+    def peer(queries: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return cKDTree(reference, balanced_tree=False).query(queries, 16, workers=len(os.sched_getaffinity(0)))[0]
+
+    generate_pair(space, "uniform --dtype float64 --shape 1000000,3")
+    for cores in sorted({1, len(ALL_CORES)}):
+        compare(space, "nearest --top 16, 10^6 x 10^6", "nearest a.npy b.npy --top 16", "SciPy", peer, 1e-12, cores)
+
+
+def on_torus(around: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """The bumpy torus of nearest.cu. The angles are in turns."""
+    around, across = 2 * np.pi * around, 2 * np.pi * across
+    tube = 0.4 + 0.04 * np.sin(7 * around) * np.cos(5 * across)
+    radius = 1 + tube * np.cos(across)
+    return np.c_[radius * np.cos(around), radius * np.sin(around), tube * np.sin(across)].astype(np.float32)
+
+
+def surface(space: Workspace) -> None:
+    import open3d
+
+    def peer(queries: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+        threads = len(os.sched_getaffinity(0))
+        scene = open3d.t.geometry.RaycastingScene(threads)
+        scene.add_triangles(vertices, faces)
+        return scene.compute_distance(queries, threads).numpy()
+
+    around, across = np.divmod(np.arange(1000 * 500), 500)
+    np.save(space.folder / "b.npy", on_torus(around / 1000, across / 500))
+    steps = [(0, 0), (1, 0), (1, 1), (0, 0), (1, 1), (0, 1)]
+    corners = np.stack([(around + i) % 1000 * 500 + (across + j) % 500 for i, j in steps], axis=1)
+    np.save(space.folder / "faces.npy", corners.reshape(-1, 3).astype(np.uint32))
+    generator = np.random.default_rng(0)
+    near = on_torus(*generator.random((2, 10**6))) + generator.normal(0, 0.002, (10**6, 3))
+    far = generator.uniform(-1, 1, (10**5, 3)) * [1.44, 1.44, 0.44]
+    for name, queries in {"10^6 near": near, "10^5 filling its box": far}.items():
+        np.save(space.folder / "a.npy", queries.astype(np.float32))
+        for cores in sorted({1, len(ALL_CORES)}):
+            line = "nearest a.npy b.npy --faces faces.npy --surface"
+            compare(space, f"nearest --surface, 10^6 triangles, {name}", line, "Open3D", peer, 1e-3, cores)
+
+
 if __name__ == "__main__":
-    measure_each(__doc__, [streaming, score, denoise, nearest])
+    measure_each(__doc__, [streaming, score, denoise, nearest, neighbours, surface])

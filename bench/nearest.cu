@@ -15,8 +15,40 @@ using namespace nearest;
 
 constexpr Index checked_queries = 256;
 constexpr int check_threads = 512;
+constexpr Index torus_rings = 500;
+constexpr Index torus_triangles = 4 * torus_rings * torus_rings;
 
-enum class Set { cube, sphere, near_sphere, sheet, clusters, terrain, identical, plane, line, outlier, distant };
+enum class Set {
+  cube,
+  sphere,
+  near_sphere,
+  sheet,
+  clusters,
+  terrain,
+  identical,
+  plane,
+  line,
+  outlier,
+  distant,
+  torus,
+  near_torus,
+  torus_box
+};
+
+/// A torus of radius 1 whose tube is bumpy. Both angles are in turns.
+__device__ Vector<double> on_torus(double around, double across) {
+  const double tube = 0.4 + 0.04 * sinpi(14 * around) * cospi(10 * across);
+  const double radius = 1 + tube * cospi(2 * across);
+  return {radius * cospi(2 * around), radius * sinpi(2 * around), tube * sinpi(2 * across)};
+}
+
+/// Corner i of a mesh of that torus.
+__device__ Vector<double> torus_corner(Index i) {
+  const Index cell = i / 6, corner = i % 6;
+  const Index around = cell / torus_rings + (corner == 1 || corner == 2 || corner == 4);
+  const Index across = cell % torus_rings + (corner == 2 || corner == 4 || corner == 5);
+  return on_torus(0.5 * around / torus_rings, 1.0 * across / torus_rings);
+}
 
 __device__ Vector<double> point_of(Set set, std::uint64_t seed, Index i) {
   using V = Vector<double>;
@@ -41,6 +73,9 @@ __device__ Vector<double> point_of(Set set, std::uint64_t seed, Index i) {
     case Set::line: return V{1, 0.7, 0.4} * u.x;
     case Set::outlier: return i == 12345 ? V{1e9, 1e9, 1e9} : u;
     case Set::distant: return normalised(normal(10)) * 1732.0;
+    case Set::torus: return torus_corner(i);
+    case Set::near_torus: return on_torus(u.x, u.y) + normal(10) * 0.002;
+    case Set::torus_box: return {2.88 * u.x - 1.44, 2.88 * u.y - 1.44, 0.88 * u.z - 0.44};
     default: return u;
   }
   // clang-format on
@@ -54,24 +89,39 @@ Buffer<Vector<T>> make_points(const Gpu& gpu, Set set, std::uint64_t seed, Index
   });
 }
 
-/// Each block holds one query's match to brute force.
 template <class T>
-__global__ void count_faults(const Vector<T>* queries, const Match<T>* matches, Index stride,
-                             const Vector<T>* reference, Index count, int* faults) {
+__device__ Match<T> brute_match(const Vector<T>& query, const Rows<T>& reference, Index row) {
+  if (reference.corners == 1) return {squared_length(query - reference.stored(row)), {}, row};
+  Point<T> corners[3] = {{reference.vectors(row)[0]}, {reference.vectors(row)[1]}, {reference.vectors(row)[2]}};
+  const Frame<T> frame = frame_of(corners);
+  return TriangleFormula<T>::match({{corners}, &frame}, 0, query, {row});
+}
+
+/// Each block holds one query's last match to brute force: it is there, and `top` - 1 others beat it.
+template <class T>
+__global__ void count_faults(const Vector<T>* queries, const Match<T>* matches, Index stride, int top,
+                             Rows<T> reference, int* faults) {
+  __shared__ int better, equal;
+  better = equal = 0;
+  __syncthreads();
   const Vector<T> query = queries[blockIdx.x * stride];
-  const Match<T> match = matches[blockIdx.x * stride];
-  bool wrong = !match.found();
-  for (Index i = threadIdx.x; i < count; i += check_threads) {
-    const Match<T> other{squared_length(query - reference[i]), {}, i};
-    wrong |= i == match.index ? other.squared != match.squared : other.beats(match);
+  const Match<T> last = matches[(blockIdx.x * stride + 1) * top - 1];
+  for (Index row = threadIdx.x; row < reference.count; row += check_threads) {
+    const Match<T> other = brute_match(query, reference, row);
+    if (other.beats(last)) atomicAdd(&better, 1);
+    if (other.index == last.index && other.squared == last.squared) atomicAdd(&equal, 1);
   }
-  if (wrong) atomicAdd(faults, 1);
+  __syncthreads();
+  if (better != top - 1 || equal != 1) atomicAdd(faults, 1);
 }
 
 struct Case {
   std::string name;
   Set queries, reference;
   Index query_count, reference_count;
+  int top = 1;
+
+  int corners() const { return reference == Set::torus ? 3 : 1; }
 };
 
 /// A case's points and memory on the GPU.
@@ -80,19 +130,22 @@ class Problem {
  public:
   Problem(const Gpu& gpu, const Case& c)
       : gpu_(gpu),
+        case_(c),
         queries_(make_points<T>(gpu, c.queries, 100, c.query_count)),
-        reference_(make_points<T>(gpu, c.reference, 200, c.reference_count)),
-        matches_(gpu, c.query_count) {
-    const Footprint for_tree = tree_footprint<T>(gpu, c.reference_count);
-    const Footprint for_queries = queries_footprint<T>(gpu, c.query_count);
+        reference_(make_points<T>(gpu, c.reference, 200, c.reference_count * c.corners())),
+        matches_(gpu, c.query_count * c.top) {
+    const Footprint for_tree = target_footprint<T>(gpu, c.reference_count, c.corners());
+    const Footprint for_queries = tree::queries_footprint<T>(gpu, c.query_count);
     tree_memory_ = {gpu, for_tree.kept};
     query_memory_ = {gpu, for_queries.kept};
-    work_ = {gpu, std::max(for_tree.work, for_queries.work)};
+    work_ = {gpu, std::max({for_tree.work, for_queries.work, search_work_bytes<T>(gpu, c.query_count, c.top)})};
   }
 
-  void build() { tree_ = build_tree(gpu_, rows_of(reference_), Scratch(tree_memory_), Scratch(work_)); }
+  void build() {
+    target_ = build_target(gpu_, rows_of(reference_, case_.corners()), Scratch(tree_memory_), Scratch(work_));
+  }
   void order() { ordered_ = order_queries(gpu_, rows_of(queries_), Scratch(query_memory_), Scratch(work_)); }
-  void find() { search(gpu_, tree_, ordered_, Matching<T>{matches_.data()}); }
+  void find() { search(gpu_, target_, ordered_, {{}, matches_.data(), case_.top}, Scratch(work_)); }
 
   void solve() {
     build();
@@ -103,18 +156,21 @@ class Problem {
   bool solved() const {
     auto faults = Buffer<int>::zeros(gpu_, 1);
     launch(gpu_, "checking", count_faults<T>, {checked_queries, check_threads}, queries_.data(), matches_.data(),
-           queries_.size() / checked_queries, reference_.data(), reference_.size(), faults.data());
+           queries_.size() / checked_queries, case_.top, rows_of(reference_, case_.corners()), faults.data());
     return faults.download().front() == 0;
   }
 
  private:
-  static Rows<T> rows_of(const Buffer<Vector<T>>& points) { return {points.data(), dtype_of<T>, points.size()}; }
+  static Rows<T> rows_of(const Buffer<Vector<T>>& points, int corners = 1) {
+    return {points.data(), dtype_of<T>, points.size() / corners, 3 * corners, 1, corners};
+  }
 
   const Gpu& gpu_;
+  Case case_;
   Buffer<Vector<T>> queries_, reference_;
   Buffer<Match<T>> matches_;
   Buffer<std::byte> tree_memory_, query_memory_, work_;
-  Tree<T> tree_{};
+  Target<T> target_{};
   Queries<T> ordered_;
 };
 
@@ -138,8 +194,11 @@ void time_case(const Bench& bench, const Case& c) {
 void run(const Bench& bench) {
   const auto n = static_cast<Index>(bench.setting("points", 1e7));
   const Index small = n / 10;
-  for (const Case& c : {Case{"cube", Set::cube, Set::cube, n, n}, Case{"sphere", Set::near_sphere, Set::sphere, n, n},
-                        Case{"cube to sheet", Set::cube, Set::sheet, n, n}}) {
+  for (const Case& c :
+       {Case{"cube", Set::cube, Set::cube, n, n}, Case{"sphere", Set::near_sphere, Set::sphere, n, n},
+        Case{"cube to sheet", Set::cube, Set::sheet, n, n}, Case{"top 16, cube", Set::cube, Set::cube, n, n, 16},
+        Case{"surface, near", Set::near_torus, Set::torus, n, torus_triangles},
+        Case{"surface, in its box", Set::torus_box, Set::torus, n, torus_triangles}}) {
     time_case<float>(bench, c);
     time_case<double>(bench, c);
   }
@@ -148,6 +207,10 @@ void run(const Bench& bench) {
            {"cube", Set::cube, Set::cube, 10 * n, 10 * n},
            {"cube", Set::cube, Set::cube, small, n},
            {"cube", Set::cube, Set::cube, n, 1000},
+           {"top 4, cube", Set::cube, Set::cube, n, n, 4},
+           {"top 64, cube", Set::cube, Set::cube, small, n, 64},
+           {"top 256, cube", Set::cube, Set::cube, small, n, 256},
+           {"top 16, terrain", Set::terrain, Set::terrain, n, n, 16},
            {"clusters", Set::clusters, Set::clusters, n, n},
            {"terrain", Set::terrain, Set::terrain, n, n},
            {"cube to terrain", Set::cube, Set::terrain, n, n},

@@ -116,5 +116,25 @@ def many_files(space: Workspace) -> None:
     verify(np.array_equal(space.load("out.npy"), expected), case)
 
 
+def nearest_beyond_memory(space: Workspace) -> None:
+    """Ten times the points in the same memory, in random order and as cubic tiles of about 10^5."""
+    for tiled in (False, True):
+        for count in (10**7, 10**8):
+            for seed, name in enumerate(["a.npy", "b.npy"]):
+                (space.folder / name).unlink(missing_ok=True)
+                space.run(f"generate uniform --shape {count},3 --seed {seed} -o {name} --backend cpu")
+                if tiled:
+                    side = round((count / 10**5) ** (1 / 3))
+                    points = np.load(space.folder / name, mmap_mode="r+")
+                    for corner, tile in zip(np.ndindex(side, side, side), np.array_split(points, side**3), strict=True):
+                        tile += np.array(corner, np.float32)
+            case = f"whole run: nearest in 256M, {count} x {count}, {'in tiles' if tiled else 'shuffled'}"
+            space.run("nearest a.npy b.npy -o expected.npy --split queries --backend cuda")
+            summary = space.median_run("nearest a.npy b.npy -o out.npy --memory 256M --backend cuda")
+            verify(np.array_equal(space.load("out.npy"), space.load("expected.npy")), case)
+            (space.folder / "expected.npy").unlink()
+            report_run(case, summary, 0)
+
+
 if __name__ == "__main__":
-    measure_each(__doc__, [histogram, writing, ply_output, many_files])
+    measure_each(__doc__, [histogram, writing, ply_output, many_files, nearest_beyond_memory])

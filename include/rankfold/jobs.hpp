@@ -72,11 +72,14 @@ struct ScoreResult {
 };
 
 /// What the ranks of `nearest` share out.
-enum class Split { reference, queries, automatic };
+enum class Split { reference, queries, automatic, space };
 
 struct TreeOptions {
   std::optional<double> z_scale;
   std::vector<Index> classes;
+  /// A tree of a mesh's triangles. `faces` is as in NearestOptions.
+  bool surface = false;
+  Input faces;
 };
 
 struct NearestOptions {
@@ -90,6 +93,23 @@ struct NearestOptions {
   std::optional<double> z_scale;
   std::vector<Index> classes;
   Split split = Split::automatic;
+  /// The K nearest: each output gets a second axis of K.
+  std::optional<Index> top;
+  bool exclude_self = false;
+  /// int64 (n, 2): every query and reference row within `max_distance`. `out` is then their n distances.
+  Output pairs;
+  bool surface = false;
+  /// The command's --signed.
+  bool signed_distances = false;
+  /// Integers, (n, 3) or wider, that make a mesh of the reference's points, or of the queries. Mesh files need none.
+  Input faces;
+  Input query_faces;
+  std::optional<Index> samples;
+  std::optional<std::uint64_t> seed;
+  std::vector<double> quantiles;
+  /// Further distances, after `within`.
+  std::vector<double> also_within;
+  std::string scratch;
 };
 
 /// The distances from one cloud to another. A figure that is taken over no points is NaN.
@@ -100,6 +120,8 @@ struct Distances {
   double mean = 0;
   double rms = 0;
   double max = 0;
+  double mean_dz = 0;
+  std::vector<double> quantiles;
 };
 
 struct NearestResult : Distances {
@@ -111,10 +133,20 @@ struct NearestResult : Distances {
     double chamfer_sum_squares = 0;
   };
 
+  struct Within {
+    double distance = 0;
+    double precision = 0;
+    /// With `symmetric`.
+    std::optional<double> recall, f_score;
+  };
+
   Split split = Split::queries;
   std::optional<Symmetric> symmetric;
   /// With `within`, and the last two with `symmetric` as well.
   std::optional<double> precision, recall, f_score;
+  /// The same for `within` and for each of `also_within`.
+  std::vector<Within> within;
+  std::optional<Index> pairs;
 };
 
 struct DenoiseOptions {

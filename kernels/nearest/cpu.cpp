@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <vector>
 
 #include "core/parallel.hpp"
@@ -11,21 +12,71 @@ namespace {
 constexpr Index search_chunk = 1024;
 constexpr Index copy_chunk = 1 << 14;
 
+template <class Formula, class T>
+void search_for_best(const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Range part) {
+  vectorised([&](auto) {
+    Place last = nowhere;
+    for (Index i = part.begin; i < part.end; ++i) last = find_best<Formula>(target, queries.points[i], matching, last);
+  });
+}
+
+template <class T>
+void search_for_lists(const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Range part) {
+  std::vector<Candidate<T>> room(matching.top);
+  vectorised([&](auto) {
+    for (Index i = part.begin; i < part.end; ++i) find_best_few(target, queries.points[i], matching, room.data(), 1);
+  });
+}
+
 }  // namespace
 
 template <class T>
-void search(const Cpu& cpu, const Tree<T>& tree, const Queries<T>& queries, const Matching<T>& matching) {
+void frame_triangles(const Cpu& cpu, const Tree<T>& tree, Frame<T>* frames) {
+  parallel_for(cpu.threads(), tree.count / 3, copy_chunk, [&](Range part, int) {
+    for (Index i = part.begin; i < part.end; ++i) frames[i] = frame_of(tree.points + 3 * i);
+  });
+}
+
+template <class T>
+Index search_work_bytes(const Cpu&, Index, int) {
+  return 0;
+}
+
+template <class T>
+void search(const Cpu& cpu, const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Scratch) {
+  parallel_for(cpu.threads(), queries.count, ceil_div(search_chunk, matching.top), [&](Range part, int) {
+    if (target.frames) return search_for_best<TriangleFormula<T>>(target, queries, matching, part);
+    if (matching.needs_lists()) return search_for_lists(target, queries, matching, part);
+    search_for_best<PointFormula<T>>(target, queries, matching, part);
+  });
+}
+
+template <class T>
+void pair_up(const Cpu& cpu, const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing) {
   parallel_for(cpu.threads(), queries.count, search_chunk, [&](Range part, int) {
     vectorised([&](auto) {
-      // The last query's winner is a good first bound, and costs less than a descent.
-      Search<T> last = matching.start(tree, queries.points[part.begin]);
+      for (Index i = part.begin; i < part.end; ++i) find_pairs(tree, queries.points[i], pairing);
+    });
+  });
+}
+
+template <class T>
+void mark_wanted(const Cpu& cpu, const Queries<T>& queries, const Matching<T>& matching, Prospect<T>* prospects,
+                 int count) {
+  parallel_for(cpu.threads(), queries.count, copy_chunk, [&](Range part, int) {
+    vectorised([&](auto) {
       for (Index i = part.begin; i < part.end; ++i) {
         const Point<T> query = queries.points[i];
-        Search<T> search = matching.start(tree, query);
-        if (last.found()) search.try_point(last.place());
-        search.try_tree(last.found() ? no_link : search.try_likely_leaf());
-        matching.finish(tree, query, search);
-        last = search;
+        const Match<T> bar = matching.bar_for(query);
+        if (matching.is_settled(query.at, bar)) continue;
+        const std::int64_t key = ordered_key(bar.squared);
+        for (Prospect<T>* prospect = prospects; prospect < prospects + count; ++prospect) {
+          const std::atomic_ref greatest(prospect->bar_key);
+          std::int64_t seen = greatest;
+          if (key <= seen || !prospect->might_beat(query.at, bar)) continue;
+          while (key > seen && !greatest.compare_exchange_weak(seen, key)) {
+          }
+        }
       }
     });
   });
@@ -37,20 +88,27 @@ void clear(const Cpu&, Match<T>* matches, Index count) {
 }
 
 template <class T>
-void merge(const Cpu& cpu, Match<T>* into, const Match<T>* from, Index count) {
+void merge(const Cpu& cpu, Match<T>* into, const Match<T>* from, Index count, int top) {
   parallel_for(cpu.threads(), count, copy_chunk, [&](Range part, int) {
     for (Index i = part.begin; i < part.end; ++i) {
-      if (from[i].beats(into[i])) into[i] = from[i];
+      merge_lists(into + i * top, top, [&](int rank) { return from[i * top + rank]; });
     }
+  });
+}
+
+template <class T>
+void unsort(const Cpu& cpu, const Unsorting<T>& job) {
+  parallel_for(cpu.threads(), job.count * job.top, copy_chunk, [&](Range part, int) {
+    for (Index place = part.begin; place < part.end; ++place) job.move(place);
   });
 }
 
 template <class T>
 Tally report(const Cpu& cpu, const Report<T>& job, Scratch) {
   std::vector<Tally> by_thread(cpu.threads());
-  parallel_for(cpu.threads(), job.queries.count, copy_chunk, [&](Range part, int thread) {
+  parallel_for(cpu.threads(), job.places(), copy_chunk, [&](Range part, int thread) {
     Tally tally;
-    for (Index row = part.begin; row < part.end; ++row) tally.include(job.write(row));
+    for (Index place = part.begin; place < part.end; ++place) tally.include(job.write(place));
     by_thread[thread].include(tally);
   });
   Tally total;
@@ -65,15 +123,12 @@ void count_bins(const Cpu&, const T* distances, Index count, double bins_per_uni
   }
 }
 
-template void search(const Cpu&, const Tree<float>&, const Queries<float>&, const Matching<float>&);
-template void search(const Cpu&, const Tree<double>&, const Queries<double>&, const Matching<double>&);
-template void clear(const Cpu&, Match<float>*, Index);
-template void clear(const Cpu&, Match<double>*, Index);
-template void merge(const Cpu&, Match<float>*, const Match<float>*, Index);
-template void merge(const Cpu&, Match<double>*, const Match<double>*, Index);
-template Tally report(const Cpu&, const Report<float>&, Scratch);
-template Tally report(const Cpu&, const Report<double>&, Scratch);
-template void count_bins(const Cpu&, const float*, Index, double, Index*);
-template void count_bins(const Cpu&, const double*, Index, double, Index*);
+template <class T>
+void count_within(const Cpu&, const T* distances, Index count, T limit, Index* total) {
+  *total += std::count_if(distances, distances + count, [&](T one) { return one <= limit && std::isfinite(one); });
+}
+
+RANKFOLD_NEAREST_KERNELS(Cpu, float);
+RANKFOLD_NEAREST_KERNELS(Cpu, double);
 
 }  // namespace rankfold::nearest

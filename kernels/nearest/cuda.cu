@@ -1,43 +1,91 @@
-#include "kernels/nearest/cuda_support.hpp"
 #include "kernels/nearest/nearest.hpp"
+#include "kernels/tree/cuda_support.hpp"
 
 namespace rankfold::nearest {
 namespace {
 
+using tree::atomic_add;
+using tree::block_threads;
+using tree::launch_threads;
+using tree::thread_number;
+
 constexpr int rows_per_reporting_thread = 16;
+/// Longer lists would leave too few blocks on a multiprocessor, and are kept in the device's memory.
+constexpr Index most_shared_bytes = 64 * kibibyte;
+
+template <class T>
+__global__ void make_frames(Tree<T> tree, Frame<T>* frames) {
+  const Place triangle = thread_number();
+  if (triangle < tree.count / 3) frames[triangle] = frame_of(tree.points + 3 * triangle);
+}
 
 /// One thread for each query. Neighbours share a warp, so they take much the same path and read the same nodes.
-template <class T>
-__global__ void __launch_bounds__(block_threads) search_tree(Tree<T> tree, Queries<T> queries, Matching<T> matching) {
+template <class T, class Formula>
+__global__ void __launch_bounds__(block_threads)
+    search_for_best(Target<T> target, Queries<T> queries, Matching<T> matching) {
   const Place place = thread_number();
   if (place >= queries.count) return;
   const Point<T> query = queries.points[place];
-  Search<T> search = matching.start(tree, query);
-  search.try_tree(search.try_likely_leaf());
-  matching.finish(tree, query, search);
+  find_best<Formula>(target, query, matching, nowhere);
 }
+
+/// A block's heaps are interleaved, so that a warp's lanes never meet in a bank.
+template <class T, bool shared>
+__global__ void __launch_bounds__(block_threads)
+    search_for_lists(Target<T> target, Queries<T> queries, Matching<T> matching, Candidate<T>* heaps) {
+  extern __shared__ Candidate<double> shared_heaps[];
+  const Place place = thread_number();
+  if (place >= queries.count) return;
+  Candidate<T>* block =
+      shared ? reinterpret_cast<Candidate<T>*>(shared_heaps) : heaps + Index{blockIdx.x} * block_threads * matching.top;
+  const Point<T> query = queries.points[place];
+  find_best_few(target, query, matching, block + threadIdx.x, block_threads);
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    search_for_pairs(Tree<T> tree, Queries<T> queries, Pairing<T> pairing) {
+  if (thread_number() >= queries.count) return;
+  const Point<T> query = queries.points[thread_number()];
+  find_pairs(tree, query, pairing);
+}
+
+template <class T>
+__global__ void mark_prospects(Queries<T> queries, Matching<T> matching, Prospect<T>* prospects, int count) {
+  if (thread_number() >= queries.count) return;
+  const Point<T> query = queries.points[thread_number()];
+  const Match<T> bar = matching.bar_for(query);
+  if (matching.is_settled(query.at, bar)) return;
+  const long long key = ordered_key(bar.squared);
+  for (int i = 0; i < count; ++i) {
+    auto* greatest = reinterpret_cast<long long*>(&prospects[i].bar_key);
+    if (prospects[i].might_beat(query.at, bar) && key > __ldcg(greatest)) atomicMax(greatest, key);
+  }
+}
+
+__device__ Index wide_thread_number() { return Index{blockIdx.x} * block_threads + threadIdx.x; }
 
 template <class T>
 __global__ void clear_matches(Match<T>* matches, Index count) {
-  const Place row = thread_number();
-  if (row < count) matches[row] = Match<T>::none();
+  if (wide_thread_number() < count) matches[wide_thread_number()] = Match<T>::none();
 }
 
 template <class T>
-__global__ void merge_matches(Match<T>* into, const Match<T>* from, Index count) {
-  const Place row = thread_number();
-  if (row < count && from[row].beats(into[row])) into[row] = from[row];
+__global__ void merge_matches(Match<T>* into, const Match<T>* from, Index count, int top) {
+  const Index row = thread_number();
+  if (row < count) merge_lists(into + row * top, top, [&](int rank) { return from[row * top + rank]; });
 }
 
-__device__ void atomic_add(Index& total, Index amount) {
-  if (amount != 0) atomicAdd(reinterpret_cast<unsigned long long*>(&total), amount);
+template <class T>
+__global__ void unsort_matches(Unsorting<T> job) {
+  if (wide_thread_number() < job.count * job.top) job.move(wide_thread_number());
 }
 
 template <class T>
 __global__ void write_report(Report<T> job, Tally* total) {
   Tally tally;
-  for (Index row = thread_number(); row < job.queries.count; row += gridDim.x * block_threads) {
-    tally.include(job.write(row));
+  for (Index place = thread_number(); place < job.places(); place += gridDim.x * block_threads) {
+    tally.include(job.write(place));
   }
   tally = warp_include(tally);
   if (lane_number() != 0) return;
@@ -60,11 +108,59 @@ __global__ void add_to_bins(const T* distances, Index count, double bins_per_uni
   for (int bin = threadIdx.x; bin < bin_count; bin += block_threads) atomic_add(counts[bin], block_counts[bin]);
 }
 
+template <class T>
+__global__ void add_within(const T* distances, Index count, T limit, Index* total) {
+  unsigned within = 0;
+  for (Index i = thread_number(); i < count; i += gridDim.x * block_threads) {
+    within += distances[i] <= limit && std::isfinite(distances[i]);
+  }
+  within = warp_sum(within);
+  if (lane_number() == 0) atomic_add(*total, within);
+}
+
+template <class T>
+Index block_heap_bytes(int top) {
+  return Index{top} * block_threads * Index{sizeof(Candidate<T>)};
+}
+
 }  // namespace
 
 template <class T>
-void search(const Gpu& gpu, const Tree<T>& tree, const Queries<T>& queries, const Matching<T>& matching) {
-  launch_threads(gpu, "searching the tree", search_tree<T>, queries.count, tree, queries, matching);
+void frame_triangles(const Gpu& gpu, const Tree<T>& tree, Frame<T>* frames) {
+  launch_threads(gpu, "framing triangles", make_frames<T>, tree.count / 3, tree, frames);
+}
+
+template <class T>
+Index search_work_bytes(const Gpu&, Index queries, int top) {
+  return block_heap_bytes<T>(top) <= most_shared_bytes ? 0
+                                                       : ceil_div(queries, block_threads) * block_heap_bytes<T>(top);
+}
+
+template <class T>
+void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching,
+            Scratch work) {
+  constexpr const char* doing = "searching the tree";
+  if (target.frames || !matching.needs_lists()) {
+    const auto kernel = target.frames ? search_for_best<T, TriangleFormula<T>> : search_for_best<T, PointFormula<T>>;
+    return launch_threads(gpu, doing, kernel, queries.count, target, queries, matching);
+  }
+  const Index work_bytes = search_work_bytes<T>(gpu, queries.count, matching.top);
+  const bool shared = work_bytes == 0;
+  launch(gpu, doing, shared ? search_for_lists<T, true> : search_for_lists<T, false>,
+         {ceil_div(queries.count, block_threads), block_threads, shared ? block_heap_bytes<T>(matching.top) : 0},
+         target, queries, matching,
+         shared ? nullptr : reinterpret_cast<Candidate<T>*>(work.take<std::byte>(work_bytes)));
+}
+
+template <class T>
+void pair_up(const Gpu& gpu, const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing) {
+  launch_threads(gpu, "finding pairs", search_for_pairs<T>, queries.count, tree, queries, pairing);
+}
+
+template <class T>
+void mark_wanted(const Gpu& gpu, const Queries<T>& queries, const Matching<T>& matching, Prospect<T>* prospects,
+                 int count) {
+  launch_threads(gpu, "choosing regions", mark_prospects<T>, queries.count, queries, matching, prospects, count);
 }
 
 template <class T>
@@ -73,17 +169,22 @@ void clear(const Gpu& gpu, Match<T>* matches, Index count) {
 }
 
 template <class T>
-void merge(const Gpu& gpu, Match<T>* into, const Match<T>* from, Index count) {
-  launch_threads(gpu, "merging matches", merge_matches<T>, count, into, from, count);
+void merge(const Gpu& gpu, Match<T>* into, const Match<T>* from, Index count, int top) {
+  launch_threads(gpu, "merging matches", merge_matches<T>, count, into, from, count, top);
+}
+
+template <class T>
+void unsort(const Gpu& gpu, const Unsorting<T>& job) {
+  launch_threads(gpu, "putting matches in order", unsort_matches<T>, job.count * job.top, job);
 }
 
 template <class T>
 Tally report(const Gpu& gpu, const Report<T>& job, Scratch work) {
   auto* total = work.take<Tally>(1);
   gpu.set_bytes(total, 0, sizeof(Tally));
-  launch_threads(gpu, "reporting matches", write_report<T>, ceil_div(job.queries.count, rows_per_reporting_thread), job,
+  launch_threads(gpu, "reporting matches", write_report<T>, ceil_div(job.places(), rows_per_reporting_thread), job,
                  total);
-  return fetch(gpu, total);
+  return tree::fetch(gpu, total);
 }
 
 template <class T>
@@ -92,15 +193,13 @@ void count_bins(const Gpu& gpu, const T* distances, Index count, double bins_per
                  count, bins_per_unit, counts);
 }
 
-template void search(const Gpu&, const Tree<float>&, const Queries<float>&, const Matching<float>&);
-template void search(const Gpu&, const Tree<double>&, const Queries<double>&, const Matching<double>&);
-template void clear(const Gpu&, Match<float>*, Index);
-template void clear(const Gpu&, Match<double>*, Index);
-template void merge(const Gpu&, Match<float>*, const Match<float>*, Index);
-template void merge(const Gpu&, Match<double>*, const Match<double>*, Index);
-template Tally report(const Gpu&, const Report<float>&, Scratch);
-template Tally report(const Gpu&, const Report<double>&, Scratch);
-template void count_bins(const Gpu&, const float*, Index, double, Index*);
-template void count_bins(const Gpu&, const double*, Index, double, Index*);
+template <class T>
+void count_within(const Gpu& gpu, const T* distances, Index count, T limit, Index* total) {
+  launch_threads(gpu, "counting distances", add_within<T>, ceil_div(count, rows_per_reporting_thread), distances, count,
+                 limit, total);
+}
+
+RANKFOLD_NEAREST_KERNELS(Gpu, float);
+RANKFOLD_NEAREST_KERNELS(Gpu, double);
 
 }  // namespace rankfold::nearest

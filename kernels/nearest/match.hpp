@@ -1,18 +1,18 @@
 #pragma once
 
-// A query's answer: as it is found and merged, and as it is reported.
+// A query's answer, as it is found and merged.
 
 #include "core/floats.hpp"
-#include "kernels/nearest/rows.hpp"
-#include "kernels/nearest/search.hpp"
+#include "kernels/nearest/triangle.hpp"
 
 namespace rankfold::nearest {
 
-/// The best so far. Checkpoints hold these bytes.
+/// Checkpoints hold these bytes.
 template <class T>
 struct Match {
   T squared;
-  Vector<T> offset;  ///< the query minus its winner
+  Vector<T> offset;  ///< the query minus its closest point
+  /// A point's index. For a triangle, twice its index, plus 1 if the query is known to be inside.
   Index index;
 
   static RANKFOLD_HD Match none() { return {infinity<T>, {0, 0, 0}, -1}; }
@@ -23,6 +23,28 @@ struct Match {
     return squared < other.squared || (squared == other.squared && index < other.index);
   }
 };
+
+/// Leaves in `list` the best `size` of itself and of `other(0)` to `other(size - 1)`. Both are sorted and padded, and a
+/// match that is in both counts once.
+template <class T, class Other>
+RANKFOLD_HD void merge_lists(Match<T>* list, int size, const Other& other) {
+  int own = 0, others = 0, taken = 0;
+  for (; taken < size; ++taken) {
+    const Match<T> next = other(others);
+    if (!next.found()) break;
+    const bool is_new = next.beats(list[own]);
+    others += is_new || next.index == list[own].index;
+    own += !is_new;
+  }
+  // The rest is the list's own, and it is filled from the back.
+  own += size - taken;
+  for (int place = size - 1; others > 0; --place) {
+    const Match<T> last = other(others - 1);
+    const bool is_new = own == 0 || list[own - 1].beats(last);
+    others -= is_new || last.index == list[own - 1].index;
+    list[place] = is_new ? last : list[--own];
+  }
+}
 
 /// The greatest finite square whose rounded root is within `distance`.
 template <class T>
@@ -35,85 +57,86 @@ T greatest_square_within(T distance) {
   return squared;
 }
 
+/// The indices that some rows have in their whole cloud. They ascend.
+struct Numbering {
+  /// None is lower.
+  Index first = 0;
+  /// Null if they are consecutive.
+  const Index* listed = nullptr;
+
+  RANKFOLD_HD Index of(Place row) const { return listed ? listed[row] : first + row; }
+};
+
+/// Some of the reference, ready to be searched.
+template <class T>
+struct Target {
+  Tree<T> tree;
+  /// Null for points.
+  const Frame<T>* frames = nullptr;
+  /// Null without signs.
+  const Vector<T>* signed_rows = nullptr;
+};
+
+/// Which of the reference's rows a query may meet.
+template <class T>
+struct Limits {
+  /// Farther ones do not match.
+  T greatest_square = largest_finite<T>;
+  Numbering reference;
+  /// Whether to pass over the one that has the query's own index.
+  bool excludes_self = false;
+  Numbering queries;
+
+  RANKFOLD_HD Index excluded_for(const Point<T>& query) const { return excludes_self ? queries.of(query.row) : -1; }
+};
+
 /// What a search looks for, and where its answers go.
 template <class T>
-struct Matching {
+struct Matching : Limits<T> {
+  /// `top` for each query, nearest first.
   Match<T>* matches = nullptr;
-  /// Farther points do not match.
-  T greatest_square = largest_finite<T>;
-  /// The index of the tree's row 0 in the whole reference.
-  Index first_index = 0;
+  int top = 1;
   /// Whether `matches` already holds the best of other pieces of the reference.
   bool improves = false;
+  /// If it does: a box around this piece, and one within which those have left out no point.
+  Box<T> extent = Box<T>::everything();
+  Box<T> covered = Box<T>::empty();
 
-  RANKFOLD_HD Search<T> start(const Tree<T>& tree, const Point<T>& query) const {
-    constexpr Place any_row_wins = UINT32_MAX;
-    if (!improves || !matches[query.row].found()) return {tree, query.at, greatest_square, any_row_wins};
-    const Match<T>& earlier = matches[query.row];
-    return {tree, query.at, earlier.squared, earlier.index < first_index ? 0 : any_row_wins};
+  RANKFOLD_HD Match<T>* list_of(const Point<T>& query) const { return matches + Index{query.row} * top; }
+  RANKFOLD_HD bool needs_lists() const { return top > 1 || this->excludes_self; }
+
+  /// The match that a new one must beat.
+  RANKFOLD_HD Match<T> bar_for(const Point<T>& query) const {
+    if (improves && list_of(query)[top - 1].found()) return list_of(query)[top - 1];
+    return {this->greatest_square, {}, INT64_MAX};
   }
 
-  RANKFOLD_HD void finish(const Tree<T>& tree, const Point<T>& query, const Search<T>& search) const {
-    if (search.found()) {
-      const Point<T> winner = tree.points[search.place()];
-      const Vector<T> offset = query.at - winner.at;
-      matches[query.row] = {squared_length(offset), offset, first_index + winner.row};
-    } else if (!improves) {
-      matches[query.row] = Match<T>::none();
-    }
+  /// Whether no point outside `covered` can beat the bar.
+  RANKFOLD_HD bool is_settled(const Vector<T>& at, const Match<T>& bar) const {
+    if (!covered.surrounds(at)) return false;
+    const T clearance = -greater_of((covered.low - at).largest(), (at - covered.high).largest());
+    return bar.squared < clearance * clearance;
   }
-};
 
-struct Tally {
-  Index unmatched = 0;
-  Index invalid = 0;
-  Index within = 0;
-  double greatest = 0;  ///< of the matched distances
-
-  RANKFOLD_HD void include(const Tally& other) {
-    unmatched += other.unmatched;
-    invalid += other.invalid;
-    within += other.within;
-    greatest = greater_of(greatest, other.greatest);
+  RANKFOLD_HD bool can_skip(const Vector<T>& at, const Match<T>& bar) const {
+    return improves && (least_squared(extent, at) > bar.squared || is_settled(at, bar));
   }
 };
 
-/// The outputs for some queries. Only `distances` must be given.
+/// A piece of the reference that has not been searched yet.
 template <class T>
-struct Report {
-  static constexpr int table_columns = 5;
+struct Prospect {
+  Box<T> extent;
+  /// As a Match would have it.
+  Index least_index;
+  /// The ordered key of the greatest bar that it might beat, if any.
+  std::int64_t bar_key = -1;
 
-  Rows<T> queries;
-  const Match<T>* matches = nullptr;
-  T within = 0;
-  T* distances = nullptr;
-  Index* indices = nullptr;
-  T* offsets = nullptr;  ///< as wide as the queries
-  T* table = nullptr;    ///< x, y and z as stored, the distance, and the offset in z
+  bool is_wanted() const { return bar_key >= 0; }
+  T reach() const { return static_cast<T>(from_ordered_key(bar_key)); }
 
-  RANKFOLD_HD Tally write(Index row) const {
-    const bool valid = queries.scaled(row).finite();
-    const Match<T> match = valid ? matches[row] : Match<T>::none();
-    const T nan = quiet_nan<T>();
-    const T distance = valid ? std::sqrt(match.squared) : nan;
-    const Vector<T> offset = match.found() ? match.offset : Vector<T>{nan, nan, nan};
-    distances[row] = distance;
-    if (indices) indices[row] = match.index;
-    if (offsets) put(offset, queries.columns, offsets + row * queries.columns);
-    if (table) {
-      T* record = table + row * table_columns;
-      put(queries.stored(row), 3, record);
-      record[3] = distance;
-      record[4] = offset.z;
-    }
-    return {valid && !match.found(), !valid, match.found() && distance <= within, match.found() ? distance : T{0}};
-  }
-
- private:
-  static RANKFOLD_HD void put(const Vector<T>& vector, int columns, T* values) {
-    values[0] = with_quiet_nan(vector.x);
-    values[1] = with_quiet_nan(vector.y);
-    if (columns == 3) values[2] = with_quiet_nan(vector.z);
+  RANKFOLD_HD bool might_beat(const Vector<T>& at, const Match<T>& bar) const {
+    return Match<T>{least_squared(extent, at), {}, least_index}.beats(bar);
   }
 };
 

@@ -1,121 +1,112 @@
 #pragma once
 
-#include "kernels/nearest/tree.hpp"
+// The visitors that find a query's one nearest point or triangle.
+
+#include "kernels/nearest/match.hpp"
+#include "kernels/tree/walk.hpp"
 
 namespace rankfold::nearest {
 
-/// One query's search. It finds the least (squared distance, row) below the pair that it starts with.
 template <class T>
-class Search {
- public:
-  RANKFOLD_HD Search(const Tree<T>& tree, const Vector<T>& query, T squared, Place row)
-      : tree_(tree), query_(query), squared_(squared), row_(row) {}
+struct PointFormula {
+  static constexpr int slack = tree::point_slack;
+  static constexpr int corners = 1;
 
-  RANKFOLD_HD bool found() const { return place_ != nowhere; }
-  /// The winner's place among the tree's points.
+  static RANKFOLD_HD Index index_in_match(Index index) { return index; }
+
+  static RANKFOLD_HD T squared(const Target<T>&, Place, const Point<T>& point, const Vector<T>& query, T /*reach*/) {
+    return squared_length(query - point.at);
+  }
+
+  static RANKFOLD_HD Match<T> match(const Target<T>& target, Place place, const Vector<T>& query,
+                                    const Numbering& numbering) {
+    const Point<T> point = target.tree.points[place];
+    const Vector<T> offset = query - point.at;
+    return {squared_length(offset), offset, numbering.of(point.row)};
+  }
+};
+
+template <class T>
+struct TriangleFormula {
+  static constexpr int slack = triangle_slack;
+  static constexpr int corners = 3;
+
+  static RANKFOLD_HD Index index_in_match(Index index) { return 2 * index; }
+
+  /// Exact only within `reach`.
+  static RANKFOLD_HD T squared(const Target<T>& target, Place place, const Point<T>& a, const Vector<T>& query,
+                               T reach) {
+    const Point<T> b = target.tree.points[place + 1], c = target.tree.points[place + 2];
+    const Frame<T> frame = target.frames[place / 3];
+    const T squared = squared_length(step_from(a.at, b.at, c.at, frame, query).offset);
+    return squared <= reach ? squared_of(squared, a.at, b.at, c.at, query) : squared;
+  }
+
+  static RANKFOLD_HD Match<T> match(const Target<T>& target, Place place, const Vector<T>& query,
+                                    const Numbering& numbering) {
+    const Point<T>* at = target.tree.points + place;
+    const Frame<T> frame = target.frames[place / 3];
+    const Step<T> step = step_from(at[0].at, at[1].at, at[2].at, frame, query);
+    const bool inside = target.signed_rows &&
+                        is_inside(step, frame, target.signed_rows + Index{at->row} * (signed_triangle_columns / 3));
+    return {squared_of(squared_length(step.offset), at[0].at, at[1].at, at[2].at, query), step.offset,
+            index_in_match(numbering.of(at->row)) + inside};
+  }
+};
+
+/// Finds the least (squared distance, row) that might beat the bar.
+template <class T, class Formula>
+class Best {
+ public:
+  static constexpr int slack = Formula::slack;
+
+  RANKFOLD_HD Best(const Target<T>& target, const Vector<T>& query, const Match<T>& bar, const Numbering& numbering)
+      : target_(target),
+        query_(query),
+        squared_(bar.squared),
+        row_(bar.index < Formula::index_in_match(numbering.first) ? 0 : nowhere) {}
+
+  RANKFOLD_HD T reach() const { return squared_; }
+  RANKFOLD_HD bool wants_tie(Place row) const { return row < row_; }
+
+  RANKFOLD_HD void take(Place begin, Place end) {
+    for (Place place = begin; place < end; place += Formula::corners) {
+      const Point<T> point = target_.tree.points[place];
+      const T squared = Formula::squared(target_, place, point, query_, squared_);
+      if (squared < squared_ || (squared == squared_ && point.row < row_)) {
+        squared_ = squared;
+        row_ = point.row;
+        place_ = place;
+      }
+    }
+  }
+
+  /// Among the tree's points; nowhere if there is no winner.
   RANKFOLD_HD Place place() const { return place_; }
 
-  RANKFOLD_HD void try_point(Place place) {
-    const Point<T> point = tree_.points[place];
-    const T squared = squared_length(query_ - point.at);
-    if (squared < squared_ || (squared == squared_ && point.row < row_)) {
-      squared_ = squared;
-      row_ = point.row;
-      place_ = place;
-    }
-  }
-
-  /// Gets a first bound by always taking the nearer child, and returns the leaf that it came to.
-  RANKFOLD_HD Link try_likely_leaf() {
-    Link link = tree_.root;
-    while (link >= 0) {
-      const Children children = measure(link);
-      link = children.right_bound < children.left_bound ? children.right : children.left;
-    }
-    try_leaf(link);
-    return link;
-  }
-
-  /// Tries every leaf that might hold a better point, but for `done`.
-  RANKFOLD_HD void try_tree(Link done) {
-    Pending pending[most_pending];
-    int count = 0;
-    const auto next_pending = [&] {
-      while (count > 0) {
-        const Pending next = pending[--count];
-        if (next.bound <= squared_) return next.link;
-      }
-      return no_link;
-    };
-    // Two loops rather than one, so that a warp's lanes scan their leaves together.
-    for (Link link = tree_.root;; link = next_pending()) {
-      while (link >= 0) {
-        const Children children = measure(link);
-        const bool left = children.left != done && might_win(children.left_bound, 2 * link);
-        const bool right = children.right != done && might_win(children.right_bound, 2 * link + 1);
-        if (left && right) {
-          const bool right_first =
-              count < freely_pending ? children.right_bound < children.left_bound : size(2 * link + 1) < size(2 * link);
-          pending[count++] =
-              right_first ? Pending{children.left_bound, children.left} : Pending{children.right_bound, children.right};
-          link = right_first ? children.right : children.left;
-        } else {
-          link = left ? children.left : right ? children.right : next_pending();
-        }
-      }
-      if (link == no_link) return;
-      try_leaf(link);
-    }
-  }
-
  private:
-  static constexpr Place nowhere = UINT32_MAX;
-
-  /// The stack cannot overflow, however deep the tree. Once freely_pending children wait, the smaller child goes first,
-  /// so that each further entry halves what is left, and there are at most 2^30 points.
-  static constexpr int freely_pending = 30;
-  static constexpr int most_pending = freely_pending + 30;
-
-  struct alignas(8) Pending {
-    T bound;
-    Link link;
-  };
-
-  struct Children {
-    T left_bound, right_bound;
-    Link left, right;
-  };
-
-  RANKFOLD_HD Children measure(Link link) const {
-    const Node<T> node = tree_.nodes[link];
-    T left = least_squared(node.boxes[0], query_);
-    T right = least_squared(node.boxes[1], query_);
-    if (lesser_of(left, right) > node.far_squared) {
-      const CylinderPair<T> cylinders = tree_.cylinders[link];
-      left = greater_of(left, least_squared(cylinders.sides[0], node.boxes[0], query_));
-      right = greater_of(right, least_squared(cylinders.sides[1], node.boxes[1], query_));
-    }
-    return {left, right, node.children[0], node.children[1]};
-  }
-
-  /// Pruning ties by row keeps a million equal points, or a query so far off that all distances round alike, cheap.
-  RANKFOLD_HD bool might_win(T bound, int slot) const {
-    if (bound != squared_) return bound < squared_;
-    return tree_.spans[slot].least_row < row_;
-  }
-
-  RANKFOLD_HD Place size(int slot) const { return tree_.spans[slot].end - tree_.spans[slot].begin; }
-
-  RANKFOLD_HD void try_leaf(Link leaf) {
-    const Span span = tree_.spans[~leaf];
-    for (Place place = span.begin; place < span.end; ++place) try_point(place);
-  }
-
-  Tree<T> tree_;
+  const Target<T>& target_;
   Vector<T> query_;
   T squared_;
   Place row_;
   Place place_ = nowhere;
 };
+
+/// Returns the winner's place. That of a neighbouring query, as `hint`, is a first bound that costs less than a
+/// descent.
+template <class Formula, class T>
+RANKFOLD_HD Place find_best(const Target<T>& target, const Point<T>& query, const Matching<T>& matching, Place hint) {
+  const Match<T> bar = matching.bar_for(query);
+  if (matching.can_skip(query.at, bar)) return nowhere;
+  Best<T, Formula> best(target, query.at, bar, matching.reference);
+  tree::Walk walk(target.tree, query.at, best);
+  if (hint != nowhere) best.take(hint, hint + 1);
+  walk.visit_all(hint != nowhere ? tree::no_link : walk.visit_likely_leaf());
+
+  const Match<T> match =
+      best.place() == nowhere ? Match<T>::none() : Formula::match(target, best.place(), query.at, matching.reference);
+  if (!matching.improves || match.beats(matching.matches[query.row])) matching.matches[query.row] = match;
+  return best.place();
+}
 
 }  // namespace rankfold::nearest

@@ -12,6 +12,7 @@ from . import _native
 from ._call import Common, Notice
 from ._contexts import release
 from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score, stats
+from ._mesh import Mesh
 from ._operands import whole
 from ._results import Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
 from ._search import Gallery, search
@@ -25,6 +26,7 @@ __all__ = [
     "Gallery",
     "Histogram",
     "Matches",
+    "Mesh",
     "Nearest",
     "Notice",
     "Pairs",

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Common, FilePath, run, wanted
+from ._mesh import faces_of, vertices_of
 from ._results import Full, Histogram, Matches, Nearest, Recurrence, Statistics
 
 if TYPE_CHECKING:
@@ -80,32 +81,52 @@ def nearest(
     offsets: Any = False,
     max_distance: float | None = None,
     symmetric: bool = False,
-    within: float | None = None,
+    within: Iterable[float] | float | None = None,
     z_scale: float | None = None,
     classes: Iterable[int] | int | None = None,
-    split: Literal["auto", "queries", "reference"] | None = None,
+    split: Literal["auto", "queries", "reference", "space"] | None = None,
+    top: int | None = None,
+    exclude_self: bool = False,
+    pairs: Any = False,
+    surface: bool = False,
+    signed: bool = False,
+    faces: Any = None,
+    query_faces: Any = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    quantiles: Iterable[float] | float | None = None,
+    scratch: FilePath | None = None,
     plot: FilePath | None = None,
     **common: Unpack[Common],
 ) -> Nearest:
     """The exact distance from each query to the nearest point of the reference, and that point's row.
 
-    Points are (n, 2), (n, 3) or wider. The reference may be a `Tree`. Distances are float32 if both inputs are float32
-    or float16, and otherwise float64. The lower row wins a tie.
+    Points are (n, 2), (n, 3) or wider. Either may be a `Mesh`, and the reference a `Tree`. Distances are float32 if
+    both inputs are float32 or float16, and otherwise float64. The lower row wins a tie.
 
     offsets: Each query minus its nearest point.
     max_distance: Farther queries are unmatched, with inf and -1.
     symmetric: Measure the other way too, for the Hausdorff and Chamfer distances in the summary.
-    within: Put the share of points within this distance in the summary.
+    within: Put the share of points within each of these distances in the summary.
     z_scale: Multiply z by this in both inputs.
     classes: Keep only these classes of LAS and LAZ files.
-    split: Which set the ranks share out.
+    split: What the ranks share out.
+    top: The K nearest, along a second axis.
+    exclude_self: Pass over reference row i for query i.
+    pairs: Every query and reference row within `max_distance`, (n, 2). The distances are then theirs.
+    surface: Measure to the reference's triangles. The indices are then faces.
+    signed: With `surface`, negative inside.
+    faces, query_faces: Make a mesh of the reference's points, or of the queries, as `Mesh` does.
+    samples, seed: Measure from this many points spread over a mesh, and not from its vertices.
+    quantiles: Put these quantiles of the distances in the summary.
+    scratch: A folder for what does not fit in memory.
     plot: An SVG file for the distances' distribution.
     """
     results, report = run(
         "nearest",
-        {"queries": queries, "reference": reference},
-        {},
-        {"out": wanted(out), "indices": wanted(indices), "offsets": offsets},
+        {"queries": vertices_of(queries), "reference": vertices_of(reference)},
+        {"query_faces": faces_of(queries, query_faces), "faces": faces_of(reference, faces)},
+        {"out": wanted(out), "indices": wanted(indices), "offsets": offsets, "pairs": pairs},
         {
             "max_distance": max_distance,
             "symmetric": symmetric,
@@ -113,11 +134,19 @@ def nearest(
             "z_scale": z_scale,
             "classes": classes,
             "split": split,
+            "top": top,
+            "exclude_self": exclude_self,
+            "surface": surface,
+            "signed": signed,
+            "samples": samples,
+            "seed": seed,
+            "quantiles": quantiles,
+            "scratch": scratch,
             "plot": plot,
         },
         common,
     )
-    return Nearest(report, results.get("out"), results.get("indices"), results.get("offsets"))
+    return Nearest(report, results.get("out"), results.get("indices"), results.get("offsets"), results.get("pairs"))
 
 
 def denoise(

@@ -67,6 +67,7 @@ class Nearest(Result):
     distances: Any
     indices: Any
     offsets: Any
+    pairs: Any
     _unpacked = ("distances", "indices")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ._call import Common, run
+from ._mesh import faces_of, vertices_of
 from ._operands import Kept
 
 if TYPE_CHECKING:
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 class Tree(Kept):
     """A copy of some points with their search tree: a reference for any number of calls of `nearest`, from any thread.
 
-    It fixes `z_scale` and `classes` for those calls. With `comm=`, every rank gets a tree of all the ranks' points.
+    With `surface` it is of a mesh's triangles. It fixes that, `z_scale` and `classes` for those calls. With `comm=`,
+    every rank gets a tree of all the ranks' points.
     """
 
     def __init__(
@@ -22,9 +24,11 @@ class Tree(Kept):
         *,
         z_scale: float | None = None,
         classes: Iterable[int] | int | None = None,
+        surface: bool = False,
         **common: Unpack[Common],
     ) -> None:
-        _, report = run("tree", {"points": points}, {}, {}, {"z_scale": z_scale, "classes": classes}, common)
+        options = {"z_scale": z_scale, "classes": classes, "surface": surface}
+        _, report = run("tree", {"points": vertices_of(points)}, {"faces": faces_of(points)}, {}, options, common)
         assert report.tree is not None
         self._native = report.tree
 

@@ -1,6 +1,7 @@
 #include "algorithms/clouds.hpp"
 
 #include "core/error.hpp"
+#include "io/arrays/memory.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -22,7 +23,7 @@ Slicing coordinates_from(const io::Source& points, Index first_row) {
 }
 
 DType working_type(const io::Source& first, const io::Source& second) {
-  return nearest::fits_float(first.dtype()) && nearest::fits_float(second.dtype()) ? DType::float32 : DType::float64;
+  return tree::fits_float(first.dtype()) && tree::fits_float(second.dtype()) ? DType::float32 : DType::float64;
 }
 
 void require_usable(const io::Source& reference, Index usable_points) {
@@ -31,13 +32,18 @@ void require_usable(const io::Source& reference, Index usable_points) {
                    reference.name());
 }
 
-KeptCloud::KeptCloud(Job& job, const io::Source& source, TreeOptions options, bool had_classes)
+void require_within_a_tree(const io::Source& reference, int corners, const std::string& remedy) {
+  if (reference.row_count() <= nearest::most_rows / corners) return;
+  throw InputError("a tree takes at most {} {}, and {} has {}; {}", nearest::most_rows / corners,
+                   corners == 1 ? "points" : "triangles", reference.name(), reference.row_count(), remedy);
+}
+
+KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool had_classes)
     : options_(std::move(options)), had_classes_(had_classes), gpu_(ordinal_of(job.device())) {
+  const io::Source& source = *input.vertices;
   const Index rows = source.row_count();
-  if (rows > nearest::most_rows) {
-    throw InputError("a tree takes at most {} points, and {} has {}; measure to the points themselves",
-                     nearest::most_rows, source.name(), rows);
-  }
+  options_.faces = {};  // the caller's array need not last
+  require_within_a_tree(source, 1, "measure to the points themselves");
   const Rectangle coordinates = coordinates_from(source, 0).part({0, rows});
   const Index bytes = coordinates.size() * size_of(source.dtype());
   job.require_memory(2 * bytes, "a copy of " + source.name());
@@ -46,9 +52,16 @@ KeptCloud::KeptCloud(Job& job, const io::Source& source, TreeOptions options, bo
   points_ = {values_.get(), source.dtype(), {rows, coordinates.columns}, gpu_ ? Place::gpu : Place::host};
 
   const DType dtype = working_type(source, source);
-  const Built& built = trees_[{gpu_, dtype}] =
-      dtype == DType::float32 ? build<float>(job, values_.get()) : build<double>(job, values_.get());
-  require_usable(source, std::visit([](const auto& tree) { return tree.count; }, built.tree));
+  std::shared_ptr<const io::Source> opened =
+      std::make_shared<io::MemorySource>(source.name(), source.dtype(), points_.shape,
+                                         io::Memory{values_.get(), Rectangle::of({0, coordinates.size()}),
+                                                    gpu_ ? static_cast<const Gpu*>(&job.device()) : nullptr});
+  if (options_.surface) {
+    mesh_ = std::make_shared<Mesh>(job, input, options_.z_scale.value_or(1));
+    opened = mesh_->triangles(dtype, false);
+  }
+  require_usable(source, dtype == DType::float32 ? target<float>(job, *opened, options_.surface).tree.count
+                                                 : target<double>(job, *opened, options_.surface).tree.count);
 }
 
 void KeptCloud::require_reachable(const io::Source& opened) const {
@@ -58,30 +71,36 @@ void KeptCloud::require_reachable(const io::Source& opened) const {
 }
 
 template <class T>
-KeptCloud::Built KeptCloud::build(Job& job, const std::byte* values) const {
-  const nearest::Rows<T> rows{values, points_.dtype, points_.shape[0], static_cast<int>(points_.shape[1]),
-                              static_cast<T>(options_.z_scale.value_or(1))};
+nearest::Target<T> KeptCloud::target(Job& job, const io::Source& opened, bool of_triangles) const {
+  nearest::Rows<T> rows = layout_of<T>(opened, of_triangles, options_.z_scale.value_or(1));
+  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, rows.columns);
+  const std::lock_guard lock(mutex_);
+  if (trees_.contains(key)) return std::get<nearest::Target<T>>(trees_.at(key).target);
+
+  rows.count = opened.row_count();
+  require_within_a_tree(opened, rows.corners, "measure to it without one");
   return dispatch(job.device(), [&](const auto& on) {
-    const nearest::Footprint footprint = nearest::tree_footprint<T>(on, rows.count);
-    job.require_memory(footprint.kept + footprint.work, "the tree");
-    const std::shared_ptr<std::byte> memory = on.allocate_lasting(footprint.kept);
+    const nearest::Footprint footprint = nearest::target_footprint<T>(on, rows.count, rows.corners);
+    const Rectangle all = Rectangle::of({0, opened.size()});
+    const Index row_bytes = of_triangles ? opened.size() * Index{sizeof(T)} : 0;
+    job.require_memory(footprint.kept + footprint.work + row_bytes, "the tree");
+    Built built{on.allocate_lasting(footprint.kept), on.allocate_lasting(row_bytes)};
+    // The points are in memory, so gathering them meets no other rank.
+    const Resident points = of_triangles ? Resident{} : job.gather(opened, all);
+    if (of_triangles) job.read(opened, all, built.rows.get());
+    rows.values = of_triangles ? built.rows.get() : points.data;
     Buffer<std::byte> work(on, footprint.work);
-    const nearest::Tree<T> tree = nearest::build_tree(on, rows, Scratch(memory.get(), footprint.kept), Scratch(work));
+    const nearest::Target<T> made =
+        nearest::build_target(on, rows, Scratch(built.memory.get(), footprint.kept), Scratch(work));
     on.synchronize();  // other streams will read it
-    return Built{memory, tree};
+    if (!made.signed_rows) built.rows.reset();
+    built.target = made;
+    trees_.emplace(key, std::move(built));
+    return made;
   });
 }
 
-template <class T>
-nearest::Tree<T> KeptCloud::tree(Job& job, const io::Source& opened) const {
-  const std::pair key(ordinal_of(job.device()), dtype_of<T>);
-  const std::lock_guard lock(mutex_);
-  if (!trees_.contains(key))
-    trees_.emplace(key, build<T>(job, job.gather(opened, Rectangle::of({0, opened.size()})).data));
-  return std::get<nearest::Tree<T>>(trees_.at(key).tree);
-}
-
-template nearest::Tree<float> KeptCloud::tree(Job&, const io::Source&) const;
-template nearest::Tree<double> KeptCloud::tree(Job&, const io::Source&) const;
+template nearest::Target<float> KeptCloud::target(Job&, const io::Source&, bool) const;
+template nearest::Target<double> KeptCloud::target(Job&, const io::Source&, bool) const;
 
 }  // namespace rankfold::algorithms

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "algorithms/meshes.hpp"
 #include "kernels/nearest/nearest.hpp"
 #include "pipeline/job.hpp"
 #include "rankfold/jobs.hpp"
@@ -17,48 +18,62 @@ int coordinates_of(const io::Source& points);
 /// The coordinates of a table's rows, counted from `first_row`.
 Slicing coordinates_from(const io::Source& points, Index first_row);
 
+/// How to read a table as T, with no values and no count. A mesh's triangles have been scaled already.
+template <class T>
+nearest::Rows<T> layout_of(const io::Source& table, bool of_triangles, double z_scale) {
+  if (of_triangles) return {nullptr, table.dtype(), 0, static_cast<int>(table.shape()[1]), 1, 3};
+  return {nullptr, table.dtype(), 0, coordinates_of(table), static_cast<T>(z_scale)};
+}
+
 /// The type of the arithmetic, and of the distances.
 DType working_type(const io::Source& first, const io::Source& second);
 
 /// Throws unless a tree of `reference` has found some usable points.
 void require_usable(const io::Source& reference, Index usable_points);
 
-/// A copy of a cloud's coordinates, and its trees. The working type depends on the queries too, and the back end on the
-/// job, so each further tree is built when it is first needed.
+/// Throws unless one tree can have all the rows.
+void require_within_a_tree(const io::Source& reference, int corners, const std::string& remedy);
+
+/// A copy of a cloud's coordinates or of a mesh, and its trees. The working type depends on the queries too, and the
+/// back end on the job, so each further tree is built when it is first needed.
 class KeptCloud {
  public:
   /// Collective.
-  KeptCloud(Job& job, const io::Source& source, TreeOptions options, bool had_classes);
+  KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool had_classes);
 
   const ConstView& points() const { return points_; }
   /// The ordinal of the GPU that holds the copy, if one does.
   std::optional<int> gpu() const { return gpu_; }
   const TreeOptions& options() const { return options_; }
+  /// Null unless it was built for `surface`.
+  const std::shared_ptr<const Mesh>& mesh() const { return mesh_; }
   /// Whether it came from a file that has classes.
   bool had_classes() const { return had_classes_; }
   /// Throws if the job that opened `points` as this source has another GPU than theirs.
   void require_reachable(const io::Source& opened) const;
 
-  /// For the job's device. It is not collective, and any thread may call it.
+  /// Of `opened`, which is its points or its mesh's triangles, for the job's device. It is not collective, and any
+  /// thread may call it.
   template <class T>
-  nearest::Tree<T> tree(Job& job, const io::Source& opened) const;
+  nearest::Target<T> target(Job& job, const io::Source& opened, bool of_triangles) const;
 
  private:
   struct Built {
     std::shared_ptr<std::byte> memory;
-    std::variant<nearest::Tree<float>, nearest::Tree<double>> tree;
+    /// The rows, if the target goes on reading them.
+    std::shared_ptr<std::byte> rows;
+    std::variant<nearest::Target<float>, nearest::Target<double>> target;
   };
-
-  template <class T>
-  Built build(Job& job, const std::byte* values) const;
 
   TreeOptions options_;
   bool had_classes_;
   std::optional<int> gpu_;
   std::shared_ptr<std::byte> values_;
   ConstView points_;
+  std::shared_ptr<const Mesh> mesh_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<std::optional<int>, DType>, Built> trees_;
+  /// By GPU, working type and columns.
+  mutable std::map<std::tuple<std::optional<int>, DType, int>, Built> trees_;
 };
 
 }  // namespace rankfold::algorithms

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "algorithms/nearest_passes.hpp"
+#include "algorithms/pairs.hpp"
+#include "algorithms/quantiles.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
 #include "io/listing.hpp"
@@ -12,6 +14,7 @@ namespace rankfold::algorithms {
 namespace {
 
 constexpr Index last_las_class = 255;
+constexpr Index longest_list = 1 << 24;
 /// Room for colours, normals and the like. A wider row is more likely a vector than a point.
 constexpr Index widest_usual_point = 16;
 
@@ -51,7 +54,7 @@ void check_shaping(const TreeOptions& options, bool any_has_classes) {
 
 /// The options that a tree has fixed stand for those that are not given.
 TreeOptions shaping_of(const Input& reference, const NearestOptions& options) {
-  TreeOptions given{options.z_scale, options.classes};
+  TreeOptions given{options.z_scale, options.classes, options.surface};
   const KeptCloud* kept = kept_cloud(reference);
   if (!kept) return given;
   const TreeOptions& fixed = kept->options();
@@ -61,7 +64,9 @@ TreeOptions shaping_of(const Input& reference, const NearestOptions& options) {
   if (given.z_scale && *given.z_scale != fixed.z_scale.value_or(1)) refuse("z-scale");
   if (kept->had_classes() && !given.classes.empty() && !std::ranges::is_permutation(given.classes, fixed.classes))
     refuse("classes");
-  return {fixed.z_scale, given.classes.empty() ? fixed.classes : given.classes};
+  if (given.surface && !fixed.surface) refuse("surface");
+  if (options.faces) refuse("faces");
+  return {fixed.z_scale, given.classes.empty() ? fixed.classes : given.classes, fixed.surface};
 }
 
 void note_unlikely_shape(Job& job, const io::Source& points) {
@@ -101,82 +106,210 @@ double z_scale_for(const TreeOptions& shaping, DType dtype) {
   return z_scale;
 }
 
-NearestOutputs declare_outputs(Job& job, const NearestOptions& options, const io::Source& queries, DType dtype) {
-  const Index count = queries.row_count();
+/// One of the two operands.
+struct Side {
+  MeshInput input;
+  const KeptCloud* kept = nullptr;
+  /// Once it is needed.
+  std::shared_ptr<const Mesh> mesh;
+  /// What is measured from it, and to it.
+  std::shared_ptr<const io::Source> from, to;
+  bool is_sampled = false, is_surface = false;
+
+  const io::Source& points() const { return *input.vertices; }
+  bool has_faces() const { return mesh || input.has_faces(); }
+
+  /// Collective.
+  void load(Job& job, const NearestOptions& options, DType dtype, double z_scale, bool with_normals) {
+    if ((is_sampled || is_surface) && !mesh) mesh = std::make_shared<Mesh>(job, input, z_scale);
+    from = is_sampled ? mesh->samples(dtype, *options.samples, options.seed.value_or(0)) : input.vertices;
+    to = is_surface ? mesh->triangles(dtype, with_normals) : input.vertices;
+  }
+
+  const Mesh* surface() const { return is_surface ? mesh.get() : nullptr; }
+};
+
+Side open_side(Job& job, const Input& given, const char* role, const Input& faces, const char* faces_role,
+               const TreeOptions& shaping) {
+  const KeptCloud* kept = kept_cloud(given);
+  return {MeshInput::open(job, given, open_points(job, given, role, shaping), faces, faces_role), kept,
+          kept ? kept->mesh() : nullptr};
+}
+
+void note_unused_faces(Job& job, const Side& reference) {
+  if (!reference.has_faces()) return;
+  job.notice(fmt::format("{}: has faces, but only its vertices are measured to; give {} for its triangles",
+                         reference.points().name(), mention_flag("surface")));
+}
+
+/// Says which sides are sampled, and which are measured to as triangles.
+void choose_forms(Job& job, Side& queries, Side& reference, const NearestOptions& options, bool surface) {
+  const bool queries_are_a_mesh = (options.samples || (surface && options.symmetric)) && queries.has_faces();
+  reference.is_surface = surface;
+  queries.is_surface = surface && options.symmetric && queries_are_a_mesh;
+  if (!surface) note_unused_faces(job, reference);
+  if (!options.samples) return;
+  queries.is_sampled = queries_are_a_mesh;
+  reference.is_sampled = options.symmetric && (surface || reference.has_faces());
+  if (queries.is_sampled || reference.is_sampled) return;
+  throw InputError("{} stands for a mesh that is measured from, and {} has no faces", mention("samples"),
+                   queries.points().name());
+}
+
+NearestOutputs declare_outputs(Job& job, const NearestOptions& options, const Side& side, DType dtype) {
+  const io::Source* queries = side.is_sampled ? nullptr : &side.points();
+  const Index count = queries ? queries->row_count() : *options.samples;
+  Shape lists{count};
+  if (options.top) lists.push_back(*options.top);
+  Shape offsets = lists;
+  offsets.push_back(coordinates_of(side.points()));
   NearestOutputs outputs;
   if (const auto* name = std::get_if<std::string>(&options.out.destination); name && io::holds_points(*name)) {
     const std::vector<std::string> names{"x", "y", "z", "distance", "dz"};
-    outputs.table = job.output(options.out, {"out", dtype, {count, std::ssize(names)}, &queries, names});
-  } else {
-    outputs.distances = job.output(options.out, {"out", dtype, {count}, &queries});
+    outputs.table = job.output(options.out, {"out", dtype, {count, std::ssize(names)}, queries, names});
+  } else if (!options.pairs) {
+    outputs.distances = job.output(options.out, {"out", dtype, lists, queries});
   }
-  outputs.indices = job.output(options.indices, {"indices", DType::int64, {count}, &queries});
-  outputs.offsets = job.output(options.offsets, {"offsets", dtype, {count, coordinates_of(queries)}, &queries});
+  outputs.indices = job.output(options.indices, {"indices", DType::int64, lists, queries});
+  outputs.offsets = job.output(options.offsets, {"offsets", dtype, offsets, queries});
   return outputs;
 }
 
-Distances figures_of(const DistanceStatistics& distances) {
-  return {distances.count,  distances.tally.unmatched, distances.tally.invalid,
-          distances.mean(), distances.rms(),           distances.max()};
+Distances figures_of(const Measurement& measured) {
+  const DistanceStatistics& distances = measured.statistics;
+  return {distances.count, distances.tally.unmatched, distances.tally.invalid, distances.mean(),
+          distances.rms(), distances.max(),           distances.mean_rise(),   measured.quantiles};
 }
 
-NearestResult::Symmetric both_ways(const DistanceStatistics& forward, const DistanceStatistics& reverse) {
+NearestResult::Symmetric both_ways(const DistanceStatistics& forward, const Measurement& back) {
+  const DistanceStatistics& reverse = back.statistics;
   DistanceStatistics both = forward;
   both.include(reverse);
   // A cap must not flatter these.
   const auto uncapped = [&](double value) {
     return both.tally.unmatched > 0 ? std::numeric_limits<double>::infinity() : value;
   };
-  return {figures_of(reverse), uncapped(both.max()), uncapped(forward.mean() + reverse.mean()),
+  return {figures_of(back), uncapped(both.max()), uncapped(forward.mean() + reverse.mean()),
           uncapped(forward.mean_square() + reverse.mean_square()), uncapped(exact::to_double(both.sum_of_squares))};
 }
 
 double harmonic_mean(double a, double b) { return a + b == 0 ? 0 : 2 * a * b / (a + b); }
 
+std::vector<double> limits_of(const NearestOptions& options) {
+  std::vector<double> limits = options.also_within;
+  if (options.within) limits.insert(limits.begin(), *options.within);
+  return limits;
+}
+
+void check_modes(const NearestOptions& options, bool surface) {
+  const Given on_surface{"surface", surface}, pairs{"pairs", options.pairs};
+  if (options.top) require_within("top", *options.top, 1, longest_list);
+  if (options.samples) require_within("samples", *options.samples, 1);
+  require_with({"seed", options.seed}, {"samples", options.samples});
+  require_with({"signed", options.signed_distances}, on_surface);
+  require_with(pairs, {"max-distance", options.max_distance});
+  forbid_together(pairs, {"top", options.top});
+  for (const Given& of_points : {Given{"top", options.top}, Given{"exclude-self", options.exclude_self}, pairs}) {
+    forbid_together(of_points, on_surface);
+  }
+}
+
+/// A checkpoint from before there was `mean_dz` has no sum of it, so that direction is measured once more.
+void complete_rises(Job& job, Measurement& measured, const Direction& direction, NearestRules rules) {
+  if (measured.statistics.rises == measured.statistics.count) return;
+  rules.quantiles.clear();
+  measured.statistics.sum_of_rises =
+      measure(job, {direction.queries, direction.reference}, rules).statistics.sum_of_rises;
+}
+
+void add_shares(NearestResult& result, const std::vector<double>& limits, const Measurement& forward,
+                const std::optional<Measurement>& reverse) {
+  for (std::size_t i = 0; i < limits.size(); ++i) {
+    NearestResult::Within within{limits[i], forward.statistics.share_within(i)};
+    if (reverse) within.recall = reverse->statistics.share_within(i);
+    if (reverse) within.f_score = harmonic_mean(within.precision, *within.recall);
+    result.within.push_back(within);
+  }
+  if (limits.empty()) return;
+  result.precision = result.within.front().precision;
+  result.recall = result.within.front().recall;
+  result.f_score = result.within.front().f_score;
+}
+
 }  // namespace
 
 void check(const Input& queries, const Input& reference, const NearestOptions& options) {
   check_distance("max-distance", options.max_distance);
-  check_distance("within", options.within);
-  if (options.within && options.max_distance && *options.within > *options.max_distance) {
-    throw InputError("{} is beyond {}, where nothing is measured; raise {}", mention("within", *options.within),
+  for (const double limit : limits_of(options)) {
+    check_distance("within", limit);
+    if (!options.max_distance || limit <= *options.max_distance) continue;
+    throw InputError("{} is beyond {}, where nothing is measured; raise {}", mention("within", limit),
                      mention("max-distance", *options.max_distance), mention("max-distance"));
   }
+  check_quantiles(options.quantiles);
   check_shaping({options.z_scale, options.classes}, has_classes(queries) || has_classes(reference));
+  check_modes(options, shaping_of(reference, options).surface);
 }
 
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options, bool binned) {
   check(queries, reference, options);
   const TreeOptions shaping = shaping_of(reference, options);
-  const auto from = open_points(job, queries, "queries", shaping);
-  const auto to = open_points(job, reference, "reference", shaping);
-  if (coordinates_of(*from) != coordinates_of(*to)) {
-    io::reject_shapes("one set has two coordinates and the other three; give both z, or neither", *from, *to);
+  Side near = open_side(job, queries, "queries", options.query_faces, "query_faces", shaping);
+  Side far = open_side(job, reference, "reference", options.faces, "faces", shaping);
+  if (coordinates_of(near.points()) != coordinates_of(far.points())) {
+    io::reject_shapes("one set has two coordinates and the other three; give both z, or neither", near.points(),
+                      far.points());
   }
-  note_different_systems(job, *from, *to);
-  const DType dtype = working_type(*from, *to);
+  note_different_systems(job, near.points(), far.points());
+  choose_forms(job, near, far, options, shaping.surface);
+  const DType dtype = working_type(near.points(), far.points());
   const NearestRules rules{options.max_distance.value_or(std::numeric_limits<double>::infinity()),
-                           options.within.value_or(0), z_scale_for(shaping, dtype), options.split};
+                           limits_of(options),
+                           z_scale_for(shaping, dtype),
+                           options.split,
+                           options.exclude_self,
+                           options.quantiles,
+                           {.folder = options.scratch, .outputs = {options.out, options.indices, options.offsets}}};
+  const Output unwanted;
+  const PairOutputs paired(job, options.pairs, options.pairs ? options.out : unwanted);
+  const NearestOutputs outputs = declare_outputs(job, options, near, dtype);
+  near.load(job, options, dtype, rules.z_scale, false);
+  far.load(job, options, dtype, rules.z_scale, options.signed_distances);
+  if (options.signed_distances && !far.mesh->doubt_about_signs().empty()) {
+    job.notice(fmt::format("{}: {}, so a negative distance means behind the nearest face, and need not mean inside",
+                           far.points().name(), far.mesh->doubt_about_signs()));
+  }
+  if (options.exclude_self && near.from->row_count() != far.to->row_count()) {
+    job.notice(fmt::format("{} passes over reference row i for query i, but {} has {} rows and {} has {}",
+                           mention_flag("exclude-self"), near.from->name(), near.from->row_count(), far.to->name(),
+                           far.to->row_count()));
+  }
 
-  const Direction there{*from, *to, kept_cloud(reference), declare_outputs(job, options, *from, dtype), binned};
-  const auto [forward, split] = measure(job, there, rules);
-  Measured result{{figures_of(forward), split}, from->name(), to->name(), forward.bins};
-  if (options.within) result.precision = forward.share_within();
-  if (!options.symmetric) return result;
+  const Direction there{
+      *near.from, *far.to, far.surface(), far.kept, outputs, binned, static_cast<int>(options.top.value_or(1))};
+  const Direction back{*far.from, *near.to, near.surface()};
+  Measurement forward = measure(job, there, rules);
+  std::optional<Measurement> reverse;
+  if (options.symmetric) reverse = measure(job, back, rules);
+  complete_rises(job, forward, there, rules);
+  if (reverse) complete_rises(job, *reverse, back, rules);
 
-  const DistanceStatistics reverse = measure(job, {*to, *from}, rules).statistics;
-  result.symmetric = both_ways(forward, reverse);
-  if (!options.within) return result;
-  result.recall = reverse.share_within();
-  result.f_score = harmonic_mean(forward.share_within(), reverse.share_within());
+  Measured result{
+      {figures_of(forward), forward.split}, near.points().name(), far.points().name(), forward.statistics.bins};
+  if (reverse) result.symmetric = both_ways(forward.statistics, *reverse);
+  add_shares(result, rules.within, forward, reverse);
+  if (!options.pairs) return result;
+  const auto all_queries = job.whole(near.from), all_reference = job.whole(far.to);
+  result.pairs = list_pairs(job, {*all_queries, *all_reference, nullptr, far.kept}, rules, paired.pairs, paired.values);
   return result;
 }
 
 Tree tree(Job& job, const Input& points, const TreeOptions& options) {
   check_shaping(options, has_classes(points));
-  const auto source = open_points(job, points, "points", options);
-  z_scale_for(options, working_type(*source, *source));
-  const auto cloud = std::make_shared<KeptCloud>(job, *source, options, has_classes(points));
+  const Side side = open_side(job, points, "points", options.faces, "faces", options);
+  if (!options.surface) note_unused_faces(job, side);
+  z_scale_for(options, working_type(side.points(), side.points()));
+  const auto cloud = std::make_shared<KeptCloud>(job, side.input, options, has_classes(points));
   return {cloud, cloud->points()};
 }
 

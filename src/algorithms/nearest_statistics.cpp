@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/dot/dot.hpp"
 
@@ -11,11 +12,15 @@ namespace {
 
 constexpr int bin_bits = std::countr_zero(unsigned{nearest::bin_count});
 
-/// What the kernels add up for a tile, laid out so that it is cleared and fetched in one piece.
+/// What the kernels add up for a tile, laid out so that it is cleared and fetched in one piece. A count
+/// follows for each limit after the first.
 struct Sums {
-  exact::Accumulator distances, squares;
+  exact::Accumulator distances, squares, rises;
   Index bins[nearest::bin_count];
 };
+constexpr Index sum_words = sizeof(Sums) / sizeof(Index);
+
+Index further(Index limits) { return std::max<Index>(limits - 1, 0); }
 
 }  // namespace
 
@@ -32,35 +37,7 @@ void DistanceBins::include(const DistanceBins& other) {
   *this = merged;
 }
 
-template <class T>
-DistanceStatistics DistanceStatistics::of(const Device& device, const nearest::Report<T>& report, bool binned,
-                                          Scratch work) {
-  const Index count = report.queries.count;
-  const nearest::Tally tally = dispatch(device, [&](const auto& on) { return nearest::report(on, report, work); });
-  const exact::Operand distances{report.distances, dtype_of<T>};
-  DistanceBins bins = DistanceBins::reaching(tally.greatest);
-  Sums* on_device = work.take<Sums>(1);
-  device.set_bytes(on_device, 0, sizeof(Sums));
-  dispatch(device, [&](const auto& on) {
-    dot::accumulate(on, distances, dot::ones, count, on_device->distances.limbs);
-    dot::accumulate(on, distances, distances, count, on_device->squares.limbs);
-    if (binned)
-      nearest::count_bins(on, report.distances, count, std::ldexp(1.0, -bins.width_exponent), on_device->bins);
-  });
-  Sums sums{};
-  device.download(&sums, on_device, sizeof sums);
-  std::ranges::copy(sums.bins, bins.counts.begin());
-  return {count, tally, exact::finite_part(sums.distances), exact::finite_part(sums.squares), bins};
-}
-
-template DistanceStatistics DistanceStatistics::of(const Device&, const nearest::Report<float>&, bool, Scratch);
-template DistanceStatistics DistanceStatistics::of(const Device&, const nearest::Report<double>&, bool, Scratch);
-
-Index DistanceStatistics::work_bytes() {
-  return round_up(std::max<Index>(nearest::report_work_bytes, sizeof(Sums)), device_alignment);
-}
-
-void DistanceStatistics::include(const DistanceStatistics& other) {
+void DistanceSums::include(const DistanceSums& other) {
   count += other.count;
   tally.include(other.tally);
   exact::merge(sum, other.sum);
@@ -68,29 +45,104 @@ void DistanceStatistics::include(const DistanceStatistics& other) {
   bins.include(other.bins);
 }
 
-StatisticsFold::StatisticsFold(const Job& job) : device_(job.device()) {
-  if (job.reads_folds()) state_ = {device_, std::vector<DistanceStatistics>(1)};
+template <class T>
+DistanceStatistics DistanceStatistics::of(const Device& device, const nearest::Report<T>& report,
+                                          const std::vector<T>& limits, bool binned, Scratch work) {
+  const Index count = report.queries.count;
+  const nearest::Tally tally = dispatch(device, [&](const auto& on) { return nearest::report(on, report, work); });
+  const exact::Operand sizes{report.sizes, dtype_of<T>};
+  DistanceBins bins = DistanceBins::reaching(tally.greatest);
+  std::vector<Index> words(sum_words + further(std::ssize(limits)));
+  const Index bytes = std::ssize(words) * Index{sizeof(Index)};
+  auto* on_device = work.take<Index>(std::ssize(words));
+  device.set_bytes(on_device, 0, bytes);
+  dispatch(device, [&](const auto& on) {
+    auto* sums = reinterpret_cast<Sums*>(on_device);
+    dot::accumulate(on, sizes, dot::ones, count, sums->distances.limbs);
+    dot::accumulate(on, sizes, sizes, count, sums->squares.limbs);
+    dot::accumulate(on, {report.rises, dtype_of<T>}, dot::ones, count, sums->rises.limbs);
+    if (binned) nearest::count_bins(on, report.sizes, count, std::ldexp(1.0, -bins.width_exponent), sums->bins);
+    for (std::size_t i = 1; i < limits.size(); ++i) {
+      nearest::count_within(on, report.sizes, count, limits[i], on_device + sum_words + i - 1);
+    }
+  });
+  device.download(words.data(), on_device, bytes);
+  Sums sums{};
+  std::memcpy(&sums, words.data(), sizeof sums);
+  std::ranges::copy(sums.bins, bins.counts.begin());
+  return {{count, tally, exact::finite_part(sums.distances), exact::finite_part(sums.squares), bins},
+          exact::finite_part(sums.rises),
+          count,
+          {words.begin() + sum_words, words.end()}};
+}
+
+template DistanceStatistics DistanceStatistics::of(const Device&, const nearest::Report<float>&,
+                                                   const std::vector<float>&, bool, Scratch);
+template DistanceStatistics DistanceStatistics::of(const Device&, const nearest::Report<double>&,
+                                                   const std::vector<double>&, bool, Scratch);
+
+Index DistanceStatistics::work_bytes(Index limits) {
+  return round_up(std::max(nearest::report_work_bytes, (sum_words + further(limits)) * Index{sizeof(Index)}),
+                  device_alignment);
+}
+
+void DistanceStatistics::include(const DistanceStatistics& other) {
+  DistanceSums::include(other);
+  exact::merge(sum_of_rises, other.sum_of_rises);
+  rises += other.rises;
+  also_within.resize(other.also_within.size());
+  for (std::size_t i = 0; i < also_within.size(); ++i) also_within[i] += other.also_within[i];
+}
+
+StatisticsFold::StatisticsFold(const Job& job, Index limits) : device_(job.device()) {
+  on_host_.also_within.resize(further(limits));
+  if (!job.reads_folds()) return;
+  sums_ = {device_, std::vector<DistanceSums>(1)};
+  rest_ = Buffer<Index>::zeros(device_, exact::limb_count + 1 + further(limits));
 }
 
 std::vector<Fold> StatisticsFold::folds() {
-  if (state_.size() == 0) return {};
-  return {{state_, [this](DistanceStatistics* into, const DistanceStatistics* from) { include(into, read(from)); }}};
+  if (sums_.size() == 0) return {};
+  std::vector<Fold> both{
+      {sums_, [this](DistanceSums* into, const DistanceSums* from) { add(into, read(from, nullptr)); }},
+      {rest_, [this](Index* into, const Index* from) { add(into, read(nullptr, from)); }}};
+  both.back().may_be_unsaved = true;
+  return both;
 }
 
 void StatisticsFold::include(const DistanceStatistics& more) {
-  state_.size() == 0 ? on_host_.include(more) : include(state_.data(), more);
+  if (sums_.size() == 0) return on_host_.include(more);
+  add(sums_.data(), more);
+  add(rest_.data(), more);
 }
 
-DistanceStatistics StatisticsFold::read(const DistanceStatistics* state) const {
-  DistanceStatistics value;
-  device_.download(&value, state, sizeof value);
+DistanceStatistics StatisticsFold::value() const { return read(sums_.data(), rest_.data()); }
+
+DistanceStatistics StatisticsFold::read(const DistanceSums* sums, const Index* rest) const {
+  DistanceStatistics value = on_host_;
+  if (sums) device_.download(static_cast<DistanceSums*>(&value), sums, sizeof(DistanceSums));
+  if (!rest) return value;
+  std::vector<Index> words(rest_.size());
+  device_.download(words.data(), rest, rest_.bytes());
+  std::copy_n(words.begin(), exact::limb_count, value.sum_of_rises.limbs);
+  value.rises = words[exact::limb_count];
+  value.also_within.assign(words.begin() + exact::limb_count + 1, words.end());
   return value;
 }
 
-void StatisticsFold::include(DistanceStatistics* state, const DistanceStatistics& more) const {
-  DistanceStatistics value = read(state);
+void StatisticsFold::add(DistanceSums* sums, const DistanceSums& more) const {
+  DistanceStatistics value = read(sums, nullptr);
+  value.DistanceSums::include(more);
+  device_.upload(sums, static_cast<const DistanceSums*>(&value), sizeof(DistanceSums));
+}
+
+void StatisticsFold::add(Index* rest, const DistanceStatistics& more) const {
+  DistanceStatistics value = read(nullptr, rest);
   value.include(more);
-  device_.upload(state, &value, sizeof value);
+  std::vector<Index> words(std::begin(value.sum_of_rises.limbs), std::end(value.sum_of_rises.limbs));
+  words.push_back(value.rises);
+  words.insert(words.end(), value.also_within.begin(), value.also_within.end());
+  device_.upload(rest, words.data(), rest_.bytes());
 }
 
 }  // namespace rankfold::algorithms

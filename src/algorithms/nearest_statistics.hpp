@@ -22,19 +22,14 @@ struct DistanceBins {
   void include(const DistanceBins& other);
 };
 
-/// What `nearest` knows of one direction's distances. It merges exactly, and checkpoints hold these bytes.
-struct DistanceStatistics {
+/// What the first checkpoints held of one direction's distances. It merges exactly, and these bytes must stay.
+struct DistanceSums {
   Index count = 0;
   nearest::Tally tally;
   exact::Accumulator sum{}, sum_of_squares{};
   DistanceBins bins;
 
-  /// Writes the report, and sums up its distances. Bins are counted only if `binned`.
-  template <class T>
-  static DistanceStatistics of(const Device& device, const nearest::Report<T>& report, bool binned, Scratch work);
-  static Index work_bytes();
-
-  void include(const DistanceStatistics& other);
+  void include(const DistanceSums& other);
 
   Index valid() const { return count - tally.invalid; }
   Index matched() const { return valid() - tally.unmatched; }
@@ -43,25 +38,49 @@ struct DistanceStatistics {
   double mean_square() const { return exact::mean(sum_of_squares, matched()); }
   double rms() const { return exact::root_mean(sum_of_squares, matched()); }
   double max() const { return matched() > 0 ? tally.greatest : quiet_nan<double>(); }
-  double share_within() const { return static_cast<double>(tally.within) / static_cast<double>(valid()); }
+};
+
+/// All that `nearest` knows of one direction's distances.
+struct DistanceStatistics : DistanceSums {
+  /// The offsets in z, and the queries that they are over: all, unless an older checkpoint held some.
+  exact::Accumulator sum_of_rises{};
+  Index rises = 0;
+  /// For each limit after the first.
+  std::vector<Index> also_within;
+
+  /// Writes the report, and sums up its distances. Bins are counted only if `binned`.
+  template <class T>
+  static DistanceStatistics of(const Device& device, const nearest::Report<T>& report, const std::vector<T>& limits,
+                               bool binned, Scratch work);
+  static Index work_bytes(Index limits);
+
+  void include(const DistanceStatistics& other);
+
+  double mean_rise() const { return exact::mean(sum_of_rises, matched()); }
+  double share_within(std::size_t limit) const {
+    return static_cast<double>(limit == 0 ? tally.within : also_within[limit - 1]) / static_cast<double>(valid());
+  }
 };
 
 /// Statistics where a pass can save and merge them: in the device's memory. If it does neither, they stay on the host,
 /// since the copies would be a tenth of a short job.
 class StatisticsFold {
  public:
-  explicit StatisticsFold(const Job& job);
+  StatisticsFold(const Job& job, Index limits);
 
   std::vector<Fold> folds();
   void include(const DistanceStatistics& more);
-  DistanceStatistics value() const { return state_.size() == 0 ? on_host_ : read(state_.data()); }
+  DistanceStatistics value() const;
 
  private:
-  DistanceStatistics read(const DistanceStatistics* state) const;
-  void include(DistanceStatistics* state, const DistanceStatistics& more) const;
+  void add(DistanceSums* sums, const DistanceSums& more) const;
+  void add(Index* rest, const DistanceStatistics& more) const;
+  DistanceStatistics read(const DistanceSums* sums, const Index* rest) const;
 
   const Device& device_;
-  Buffer<DistanceStatistics> state_;
+  Buffer<DistanceSums> sums_;
+  /// The limbs of the sum of rises, their count, and the further counts.
+  Buffer<Index> rest_;
   DistanceStatistics on_host_;
 };
 

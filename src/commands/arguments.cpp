@@ -102,6 +102,13 @@ std::vector<Index> Arguments::integers(const std::string& name) const {
   return values;
 }
 
+std::vector<double> Arguments::numbers(const std::string& name) const {
+  std::vector<double> values;
+  if (!has(name)) return values;
+  for (const std::string& word : split_at_commas(text(name))) values.push_back(parse_number(name, word));
+  return values;
+}
+
 std::size_t Arguments::position_in(const std::string& name, std::initializer_list<const char*> names) const {
   return choose(mention(name), text(name), {names.begin(), names.end()});
 }

@@ -52,6 +52,7 @@ struct Arguments {
   std::optional<double> number(const std::string& name) const;
   /// Separated by commas.
   std::vector<Index> integers(const std::string& name) const;
+  std::vector<double> numbers(const std::string& name) const;
   /// The enumerator at the value's position in `names`.
   template <class Enumeration>
   std::optional<Enumeration> choice(const std::string& name, std::initializer_list<const char*> names) const {

@@ -11,17 +11,24 @@ namespace {
 
 using algorithms::Measured;
 
+const std::initializer_list<const char*> split_names{"reference", "queries", "auto", "space"};
+
 void summarise_direction(Summary& summary, const std::string& prefix, const std::string& from, const std::string& to,
-                         const Distances& distances) {
+                         const Distances& distances, const std::vector<double>& shares) {
   summary.set(prefix + "count", distances.count);
   summary.set(prefix + "unmatched", distances.unmatched);
   summary.set(prefix + "invalid", distances.invalid);
   summary.set(prefix + "mean", distances.mean);
   summary.set(prefix + "rms", distances.rms);
   summary.set(prefix + "max", distances.max);
+  summary.set(prefix + "mean_dz", distances.mean_dz);
+  if (!shares.empty()) summary.set(prefix + "quantiles", distances.quantiles);
   summary.say("{} to {}: {} points, {} unmatched, {} invalid", from, to, distances.count, distances.unmatched,
               distances.invalid);
-  summary.say("  mean {:.7g}, rms {:.7g}, max {:.7g}", distances.mean, distances.rms, distances.max);
+  summary.say("  mean {:.7g}, rms {:.7g}, max {:.7g}, mean dz {:.7g}", distances.mean, distances.rms, distances.max,
+              distances.mean_dz);
+  for (std::size_t i = 0; i < shares.size(); ++i)
+    summary.say("  quantile {}: {:.7g}", shares[i], distances.quantiles[i]);
 }
 
 void summarise_both(Summary& summary, const NearestResult::Symmetric& both) {
@@ -35,20 +42,33 @@ void summarise_both(Summary& summary, const NearestResult::Symmetric& both) {
   add("chamfer_sum_squares", "Chamfer, sum of squares", both.chamfer_sum_squares);
 }
 
+void summarise_within(Summary& summary, const std::string& prefix, const NearestResult::Within& within) {
+  summary.set(prefix + "precision", within.precision);
+  if (!within.recall) return;
+  summary.set(prefix + "recall", *within.recall);
+  summary.set(prefix + "f_score", *within.f_score);
+}
+
 void summarise(Summary& summary, const NearestOptions& options, const Measured& result) {
-  summary.set("split", result.split == Split::queries ? "queries" : "reference");
-  summarise_direction(summary, "", result.queries_name, result.reference_name, result);
+  summary.set("split", split_names.begin()[static_cast<int>(result.split)]);
+  summarise_direction(summary, "", result.queries_name, result.reference_name, result, options.quantiles);
   if (result.symmetric) {
-    summarise_direction(summary, "reverse/", result.reference_name, result.queries_name, result.symmetric->reverse);
+    summarise_direction(summary, "reverse/", result.reference_name, result.queries_name, result.symmetric->reverse,
+                        options.quantiles);
     summarise_both(summary, *result.symmetric);
   }
-  if (!options.within) return;
-  summary.set("precision", *result.precision);
-  if (!result.symmetric) return summary.say("within {}: precision {:.7g}", *options.within, *result.precision);
-  summary.set("recall", *result.recall);
-  summary.set("f_score", *result.f_score);
-  summary.say("within {}: precision {:.7g}, recall {:.7g}, F-score {:.7g}", *options.within, *result.precision,
-              *result.recall, *result.f_score);
+  if (result.pairs) {
+    summary.set("pairs", *result.pairs);
+    summary.say("pairs: {}", *result.pairs);
+  }
+  if (!result.within.empty()) summarise_within(summary, "", result.within.front());
+  for (std::size_t i = 0; i < result.within.size(); ++i) {
+    const NearestResult::Within& within = result.within[i];
+    summary.set(fmt::format("within/{}/distance", i), within.distance);
+    summarise_within(summary, fmt::format("within/{}/", i), within);
+    summary.say("within {}: precision {:.7g}{}", within.distance, within.precision,
+                within.recall ? fmt::format(", recall {:.7g}, F-score {:.7g}", *within.recall, *within.f_score) : "");
+  }
 }
 
 std::string plot_svg(const Measured& result) {
@@ -65,16 +85,29 @@ std::string plot_svg(const Measured& result) {
 
 Task prepare(const Arguments& arguments) {
   const TreeOptions shaping = tree_options(arguments);
+  const std::vector<double> within = arguments.numbers("within");
   const NearestOptions options{
       .out = arguments.output("output"),
       .indices = arguments.output("indices"),
       .offsets = arguments.output("offsets"),
       .max_distance = arguments.number("max-distance"),
       .symmetric = arguments.has("symmetric"),
-      .within = arguments.number("within"),
+      .within = within.empty() ? std::nullopt : std::optional(within.front()),
       .z_scale = shaping.z_scale,
       .classes = shaping.classes,
-      .split = arguments.choice<Split>("split", {"reference", "queries", "auto"}).value_or(Split::automatic)};
+      .split = arguments.choice<Split>("split", split_names).value_or(Split::automatic),
+      .top = arguments.integer("top"),
+      .exclude_self = arguments.has("exclude-self"),
+      .pairs = arguments.output("pairs"),
+      .surface = shaping.surface,
+      .signed_distances = arguments.has("signed"),
+      .faces = shaping.faces,
+      .query_faces = arguments.input("query-faces"),
+      .samples = arguments.integer("samples"),
+      .seed = arguments.has("seed") ? std::optional(parse_unsigned("seed", arguments.text("seed"))) : std::nullopt,
+      .quantiles = arguments.numbers("quantiles"),
+      .also_within = {within.begin() + (within.empty() ? 0 : 1), within.end()},
+      .scratch = arguments.text_if_given("scratch").value_or("")};
   const Input queries = arguments.operand(0);
   const Input reference = arguments.operand(1);
   algorithms::check(queries, reference, options);
@@ -89,25 +122,38 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 TreeOptions tree_options(const Arguments& arguments) {
-  return {arguments.number("z-scale"), arguments.integers("classes")};
+  return {arguments.number("z-scale"), arguments.integers("classes"), arguments.has("surface"),
+          arguments.input("faces")};
 }
 
 Command nearest_command() {
-  return {.name = "nearest",
-          .purpose = "The exact distance from each point of one cloud to the nearest point of another",
-          .operands = {"QUERIES", "REFERENCE"},
-          .options = {{"output", "FILE", "the distances; a .ply file gets the queries with their distances"},
-                      {"indices", "FILE", "each query's nearest row of the reference"},
-                      {"offsets", "FILE", "each query minus its nearest point"},
-                      {"plot", "FILE.svg", "a chart of the distances' distribution"},
-                      {"max-distance", "D", "leave farther queries unmatched"},
-                      {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"},
-                      {"within", "D", "report the share of points within D: precision, recall and F-score"},
-                      {"z-scale", "F", "multiply z by this in both inputs", "1"},
-                      {"classes", "LIST", "keep only these LAS classes, such as 2,6"},
-                      {"split", "auto|queries|reference", "which set the ranks share out", "auto", false}},
-          .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
-          .prepare = prepare};
+  return {
+      .name = "nearest",
+      .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
+      .operands = {"QUERIES", "REFERENCE"},
+      .options = {{"output", "FILE", "the distances; a .ply file gets the queries with their distances"},
+                  {"indices", "FILE", "each query's nearest row of the reference"},
+                  {"offsets", "FILE", "each query minus its nearest point"},
+                  {"plot", "FILE.svg", "a chart of the distances' distribution"},
+                  {"max-distance", "D", "leave farther queries unmatched"},
+                  {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"},
+                  {"top", "K", "the K nearest for each query"},
+                  {"exclude-self", "", "pass over reference row i for query i"},
+                  {"pairs", "FILE", "all pairs of rows within --max-distance; -o is then their distances"},
+                  {"surface", "", "measure to the reference's triangles"},
+                  {"signed", "", "with --surface: negative inside"},
+                  {"faces", "FILE", "the reference's faces, if its own file has none"},
+                  {"query-faces", "FILE", "the same for the queries"},
+                  {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"},
+                  {"seed", "S", "for --samples", "0"},
+                  {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"},
+                  {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"},
+                  {"z-scale", "F", "multiply z by this in both inputs", "1"},
+                  {"classes", "LIST", "keep only these LAS classes, such as 2,6"},
+                  {"split", "auto|queries|reference|space", "what the ranks share out", "auto", false},
+                  {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+      .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
+      .prepare = prepare};
 }
 
 }  // namespace rankfold::commands

@@ -208,7 +208,9 @@ void Checkpoint::read_pass(const fs::path& path, const Pass& pass, comm::RowSet&
     const Range range{record.number(), record.number()};
     if (range.begin < 0 || range.end > pass.rows || !rows.add(range)) record.reject("its rows do not fit the others");
   }
-  for (const Fold& fold : pass.folds) absorb(device_, record, fold);
+  for (const Fold& fold : pass.folds) {
+    if (!fold.may_be_unsaved || !record.at_end()) absorb(device_, record, fold);
+  }
 }
 
 comm::RowSet Checkpoint::restore(Index step, const Pass& pass) {

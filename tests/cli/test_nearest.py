@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-SPLITS = ["queries", "reference"]
+SPLITS = ["queries", "reference", "space"]
 OUTPUTS = ["-o", "d.npy", "--indices", "i.npy", "--offsets", "o.npy"]
 
 

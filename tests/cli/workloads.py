@@ -51,6 +51,7 @@ WORKLOADS = {
     "score top": Workload("score gallery.npy probes.npy --top 70 -o out.npy --indices out-indices.npy", GALLERY),
     "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),
     "nearest split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
+    "nearest space": Workload("nearest a.npy b.npy --split space --top 2 -o out.npy --quantiles 0.5", CLOUDS),
     "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((2001, 128), "float32")}),
     "denoise columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((200, 901), "int16")}),
 }

@@ -119,6 +119,23 @@ TEST_P(Library, NearestToPointsAndToATree) {
   }
 }
 
+TEST_P(Library, NearestToAMesh) {
+  const std::vector<double> corners{0, 0, 0, 2, 0, 0, 2, 2, 0, 0, 2, 0}, queries{1, 0.5, -3, 5, 6, 0};
+  const std::vector<int> square{0, 1, 2, 3};
+  std::vector<double> distances;
+  const NearestResult result = open_context().nearest(view(queries.data(), {2, 3}), view(corners.data(), {4, 3}),
+                                                      {.out = distances,
+                                                       .within = 3,
+                                                       .surface = true,
+                                                       .signed_distances = true,
+                                                       .faces = view(square.data(), {1, 4}),
+                                                       .quantiles = {0.5},
+                                                       .also_within = {5}});
+  EXPECT_EQ(distances, (std::vector<double>{-3, 5}));
+  EXPECT_EQ(std::tuple(result.mean_dz, result.quantiles.at(0), result.precision, result.within.at(1).precision),
+            std::tuple(-1.5, 4.0, 0.5, 1.0));
+}
+
 TEST_P(Library, Denoise) {
   const DenoiseResult result =
       open_context().denoise(input("s", DType::int16, {50, 300}), {.out = output("clean"),

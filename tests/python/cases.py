@@ -99,6 +99,16 @@ CASES = {
     "nearest": nearest(with_gaps(values("float32", 9001, 3)), values("float32", 701, 3), symmetric=True, within=5),
     "nearest wide": nearest(values("float64", 3001, 5), values("int16", 501, 4), z_scale=0.3048, max_distance=9),
     "nearest split": nearest(values("float32", 5001, 2), values("float16", 9001, 2), split="reference"),
+    "nearest space": nearest(
+        with_gaps(values("float32", 5001, 3)), values("float32", 4001, 3), split="space", top=3, quantiles=[0.5, 1]
+    ),
+    "nearest quantiles": nearest(values("float32", 3001, 3), values("float32", 9001, 3), quantiles=0.5, within=[2, 9]),
+    "nearest pairs": Case(
+        "nearest",
+        {"queries": values("float32", 3001, 2), "reference": values("float32", 2001, 2)},
+        {"max_distance": 2},
+        {"out": "distances", "pairs": "pairs"},
+    ),
     "denoise": denoise(with_gaps(values("float32", 301, 101)), wavelet="sym4"),
     "denoise drop": denoise(values("int16", 33, 7, 128), drop=["d1", "a"], rate=360),
     "denoise one": denoise(values("float64", 10_001), threshold="universal", shrink="hard"),

@@ -192,6 +192,26 @@ def test_a_tree_gives_what_its_points_do(library, dtype, backend):
     assert len(tree) == len(SURFACE)
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_mesh_and_its_tree(library, backend):
+    corners = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], "f4")
+    faces = np.array([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]], "i4")
+    mesh = rf.Mesh(to_library(library, corners), to_library(library, faces))
+    queries = to_library(library, np.array([[0.25, 0.125, 0.25], [0.25, 0.25, -2]], "f4"))
+    tree = rf.Tree(mesh, surface=True, backend=backend)
+    for result in (
+        rf.nearest(queries, mesh, surface=True, signed=True, backend=backend),
+        rf.nearest(queries, tree, signed=True, backend=backend),
+    ):
+        assert [to_numpy(array).tolist() for array in result] == [[-0.125, 2], [1, 0]]
+    assert to_numpy(rf.nearest(queries, tree, backend=backend).distances).tolist() == [0.125, 2]
+    assert rf.nearest(mesh, tree, samples=100, symmetric=True, backend=backend).summary["hausdorff"] < 1e-7
+    with pytest.warns(rf.Notice, match="surface=True"):
+        points = rf.Tree(mesh, backend=backend)
+    with pytest.raises(ValueError, match="surface differs"):
+        rf.nearest(queries, points, surface=True)
+
+
 def test_a_tree_fixes_its_options_and_needs_a_point():
     with pytest.raises(ValueError, match="z_scale differs from what the tree was built with"):
         rf.nearest(POINTS, rf.Tree(SURFACE), z_scale=2)

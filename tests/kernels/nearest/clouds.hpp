@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/nearest/cylinder.hpp"
+#include "kernels/nearest/names.hpp"
 
 namespace rankfold::nearest {
 

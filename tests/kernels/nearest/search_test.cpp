@@ -1,100 +1,81 @@
-#include <algorithm>
-#include <cstring>
-
-#include "clouds.hpp"
-#include "kernels/nearest/nearest.hpp"
-#include "support/devices.hpp"
+#include "finding.hpp"
 
 namespace rankfold::nearest {
 namespace {
 
-template <class T>
-std::vector<Match<T>> brute_force(const Cloud<T>& queries, const Cloud<T>& reference, T max_distance) {
-  std::vector<Match<T>> matches(queries.size(), Match<T>::none());
-  for (std::size_t i = 0; i < queries.size(); ++i) {
-    for (std::size_t j = 0; j < reference.size(); ++j) {
-      const Vector<T> d = queries[i] - reference[j];
-      const T squared = std::fma(d.z, d.z, std::fma(d.y, d.y, d.x * d.x));
-      if (squared < matches[i].squared) matches[i] = {squared, d, static_cast<Index>(j)};
-    }
-    if (std::sqrt(matches[i].squared) > max_distance) matches[i] = Match<T>::none();
-  }
-  return matches;
-}
-
-/// Memory for one call, filled with junk.
-struct Memory {
-  Buffer<std::byte> kept, work;
-
-  Memory(const Device& device, Footprint footprint) : kept(device, footprint.kept), work(device, footprint.work) {
-    device.set_bytes(kept.data(), 0x5a, kept.bytes());
-    device.set_bytes(work.data(), 0x5a, work.bytes());
-  }
-};
-
 class Nearest : public test::OnEachDevice {
  protected:
-  /// Searches the pieces of the reference in turn, each through its own tree.
   template <class T>
-  static Buffer<Match<T>> find(const Cloud<T>& queries, const Cloud<T>& reference, const std::vector<Range>& pieces,
-                               T max_distance = infinity<T>) {
-    const Buffer<Vector<T>> query_rows(device(), queries), reference_rows(device(), reference);
-    Buffer<Match<T>> matches(device(), query_rows.size());
-    dispatch(device(), [&](const auto& on) {
-      clear(on, matches.data(), matches.size());
-      Memory order(on, queries_footprint<T>(on, matches.size()));
-      const auto ordered = order_queries<T>(on, {.values = query_rows.data(), .count = matches.size()},
-                                            Scratch(order.kept), Scratch(order.work));
-      for (const Range piece : pieces) {
-        Memory memory(on, tree_footprint<T>(on, piece.size()));
-        const auto tree = build_tree<T>(on, {.values = reference_rows.data() + piece.begin, .count = piece.size()},
-                                        Scratch(memory.kept), Scratch(memory.work));
-        search(on, tree, ordered,
-               {matches.data(), greatest_square_within(max_distance), piece.begin, pieces.size() > 1});
-        on.synchronize();
-      }
-    });
-    return matches;
+  static void expect_brute_force(const Cloud<T>& queries, const Cloud<T>& reference, const Question<T>& question = {}) {
+    expect_equal(find(device(), queries, reference, question), brute_force(queries, reference, question));
   }
 
   template <class T>
-  static void expect_equal(const Buffer<Match<T>>& found, const std::vector<Match<T>>& expected) {
-    const std::vector<Match<T>> actual = found.download();
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the bits are what is promised
-      ASSERT_EQ(std::memcmp(&actual[i], &expected[i], sizeof(Match<T>)), 0)
-          << "query " << i << " in float" << 8 * sizeof(T) << ": index " << actual[i].index << " at "
-          << actual[i].squared << ", not " << expected[i].index << " at " << expected[i].squared;
-    }
-  }
-
-  template <class T>
-  static void expect_brute_force(const Cloud<T>& queries, const Cloud<T>& reference, T max_distance = infinity<T>) {
-    expect_equal(find(queries, reference, {{0, std::ssize(reference)}}, max_distance),
-                 brute_force(queries, reference, max_distance));
-  }
-
-  template <class T>
-  static void try_every_shape() {
+  static void try_every_shape(int top, Index size) {
     for (const auto& [name, shape] : shapes<T>()) {
       SCOPED_TRACE(name);
-      const Cloud<T> reference = draw<T>(shape, 3000, 1);
-      Cloud<T> queries = draw<T>(shape, 200, 2);
-      Dice dice(3);
-      for (int i = 0; i < 60; ++i) {
-        const Vector<T> point = reference[i];
-        const T size = (point - reference[i + 1]).largest();
-        const Vector<T> away = rounded<T>(dice.direction());
-        queries.insert(queries.end(), {point, point + away * size, away, away * 1000, away * T{1e9}});
-      }
-      expect_brute_force(queries, reference);
+      const Cloud<T> reference = draw<T>(shape, size, 1);
+      Cloud<T> queries = draw<T>(shape, size / 15, 2);
+      std::ranges::copy(queries_around(reference, size / 50), std::back_inserter(queries));
+      expect_brute_force(queries, reference, {.top = top});
     }
   }
 };
 RANKFOLD_ON_EACH_DEVICE(Nearest);
 
-TEST_P(Nearest, EqualsBruteForceOnEveryShapeInFloat32) { try_every_shape<float>(); }
-TEST_P(Nearest, EqualsBruteForceOnEveryShapeInFloat64) { try_every_shape<double>(); }
+TEST_P(Nearest, EqualsBruteForceOnEveryShapeInFloat32) { try_every_shape<float>(1, 3000); }
+TEST_P(Nearest, EqualsBruteForceOnEveryShapeInFloat64) { try_every_shape<double>(1, 3000); }
+
+TEST_P(Nearest, ListsEqualBruteForceOnEveryShape) {
+  try_every_shape<float>(16, 1000);
+  try_every_shape<double>(5, 1000);
+}
+
+TEST_P(Nearest, ListsOfAnyLengthEqualBruteForce) {
+  for (const char* name : {"cube", "lattice", "with holes"}) {
+    const auto points = draw<float>(shapes<float>().at(name), 300, 1);
+    for (const int top : {1, 2, 64, 65, 299, 301}) {
+      SCOPED_TRACE(std::to_string(top) + " " + name);
+      expect_brute_force(points, points, {.top = top, .excludes_self = top != 2});
+      expect_brute_force(points, points, {.max_distance = 0.25, .top = top});
+    }
+  }
+}
+
+TEST_P(Nearest, ListsAllPairsWithinADistance) {
+  for (const char* name : {"sheet", "lattice", "with holes", "identical"}) {
+    const auto points = draw<float>(shapes<float>().at(name), 400, 1);
+    const Question<float> question{.max_distance = 0.25, .excludes_self = name[0] != 's'};
+    std::vector<Index> counts, starts, pairs;
+    std::vector<float> distances;
+    for (Index i = 0; i < std::ssize(points); ++i) {
+      starts.push_back(std::ssize(distances));
+      for (const Match<float>& match : all_within(points, i, points, question)) {
+        pairs.insert(pairs.end(), {i, match.index});
+        distances.push_back(std::sqrt(match.squared));
+      }
+      counts.push_back(std::ssize(distances) - starts.back());
+    }
+    dispatch(device(), [&](const auto& on) {
+      const Buffer<Vector<float>> values(on, points);
+      const Rows<float> rows{values.data(), DType::float32, values.size()};
+      Memory order(on, tree::queries_footprint<float>(on, rows.count));
+      Memory memory(on, tree::tree_footprint<float>(on, rows.count));
+      const auto queries = order_queries(on, rows, Scratch(order.kept), Scratch(order.work));
+      const auto tree = build_tree(on, rows, Scratch(memory.kept), Scratch(memory.work));
+      const Limits<float> limits{greatest_square_within(question.max_distance), {}, question.excludes_self};
+      auto places = Buffer<Index>::zeros(on, rows.count);
+      pair_up(on, tree, queries, {limits, places.data()});
+      ASSERT_EQ(places.download(), counts) << name;
+      places = {on, starts};
+      Buffer<Index> found(on, std::ssize(pairs));
+      Buffer<float> lengths(on, std::ssize(distances));
+      pair_up(on, tree, queries, {limits, places.data(), reinterpret_cast<Pair*>(found.data()), lengths.data()});
+      EXPECT_EQ(found.download(), pairs) << name;
+      EXPECT_EQ(lengths.download(), distances) << name;
+    });
+  }
+}
 
 TEST_P(Nearest, EqualsBruteForceEitherSideOfEachLeafAndBlockSize) {
   const auto all = shapes<float>();
@@ -121,7 +102,7 @@ TEST_P(Nearest, TakesTheFirstOfAMillionIdenticalPoints) {
   Cloud<float> reference(1'000'000, {1, 2, 3});
   reference[0].x = infinity<float>;
   const Cloud<float> queries = draw<float>(shapes<float>().at("cube"), 20'000, 1);
-  for (const Match<float>& match : find(queries, reference, {{0, std::ssize(reference)}}).download()) {
+  for (const Match<float>& match : find(device(), queries, reference).download()) {
     ASSERT_EQ(match.index, 1);
   }
 }
@@ -139,26 +120,31 @@ TEST_P(Nearest, SurvivesATreeDeeperThanItsStack) {
 TEST_P(Nearest, KeepsMatchesExactlyAtTheCap) {
   const Sampler cube = shapes<float>().at("cube");
   const auto queries = draw<float>(cube, 100, 1), reference = draw<float>(cube, 200, 2);
-  const auto uncapped = brute_force(queries, reference, infinity<float>);
+  const auto uncapped = brute_force(queries, reference);
   for (int i = 0; i < 20; ++i) {
     const float distance = std::sqrt(uncapped[i].squared);
-    expect_brute_force(queries, reference, distance);
-    expect_brute_force(queries, reference, std::nextafter(distance, 0.0F));
+    expect_brute_force(queries, reference, {distance});
+    expect_brute_force(queries, reference, {std::nextafter(distance, 0.0F)});
   }
-  expect_brute_force(reference, reference, 0.0F);
+  expect_brute_force(reference, reference, {0.0F});
 }
 
 TEST_P(Nearest, GivesTheSameMatchesFromPiecesInAnyOrder) {
   const auto all = shapes<double>();
   for (const char* name : {"lattice", "with holes"}) {
     const auto queries = draw<double>(all.at(name), 300, 1), reference = draw<double>(all.at(name), 900, 2);
-    const auto expected = brute_force(queries, reference, 0.1);
-    expect_equal(find(queries, reference, {{400, 700}, {0, 1}, {700, 900}, {1, 400}}, 0.1), expected);
+    for (const Question<double> question : {Question<double>{0.1}, {0.2, 7, true}}) {
+      const auto expected = brute_force(queries, reference, question);
+      const auto in_pieces = [&](const std::vector<Range>& pieces) {
+        return find(device(), queries, reference, question, pieces);
+      };
+      expect_equal(in_pieces({{400, 700}, {0, 1}, {600, 900}, {1, 450}}), expected);
 
-    auto late = find(queries, reference, {{450, 900}}, 0.1);
-    const auto early = find(queries, reference, {{0, 450}}, 0.1);
-    dispatch(device(), [&](const auto& on) { merge(on, late.data(), early.data(), late.size()); });
-    expect_equal(late, expected);
+      auto late = in_pieces({{400, 900}});
+      const auto early = in_pieces({{0, 450}});
+      dispatch(device(), [&](const auto& on) { merge(on, late.data(), early.data(), 300, question.top); });
+      expect_equal(late, expected);
+    }
   }
 }
 
@@ -196,7 +182,7 @@ int check_cylinder_bounds() {
     Vector<T> axis{};
     if (!choose_axis(points.data(), 0, points.size(), box, axis)) continue;
     ++cylinders;
-    const Cylinder<T> cylinder = measure_spread(points.data(), 0, points.size(), 1, box.centre(), axis).cylinder(axis);
+    const auto cylinder = measure_spread(points.data(), 0, points.size(), 1, box.centre(), axis).cylinder(axis);
     for (const Point<T>& point : points) {
       const Vector<T> outwards = normalised(cross(axis, cross(point.at - box.centre(), axis)));
       for (const Vector<T>& away : {axis, outwards, outwards - axis}) {

@@ -5,9 +5,9 @@
 // Seen from afar, a box around a tilted patch of width s is too near by about s, and thousands of leaves then look as
 // good as the winner's. A cylinder is too near by about s^2 times the curvature, and leaves a few.
 
-#include "kernels/nearest/geometry.hpp"
+#include "kernels/tree/geometry.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 
 /// Points looked at to choose an axis. A poor axis costs time, never correctness.
 inline constexpr Place axis_samples = 12;
@@ -15,6 +15,9 @@ inline constexpr Place axis_samples = 12;
 inline constexpr double curve_variance_ratio = 1e-3;
 /// Points get a cylinder if that is at most this fraction as thick as their box.
 inline constexpr double worthwhile_thickness = 0.25;
+
+/// The margin of a cylinder's bound that suits the distance between two points.
+inline constexpr int point_slack = 20;
 
 /// Measured from the centre of the points' box. Points with no cylinder have an infinite radius.
 template <class T>
@@ -32,10 +35,11 @@ struct Cylinder {
 /// Let u be the unit roundoff, the axis be within 4u of length 1, W be the farthest point's distance from the centre,
 /// and S = |offset| + W. Heights are within 8u S, so `along` squared is within 18u S^2. The radius is within 18u W and
 /// `from_axis` squared within 24u S^2, so `across` squared is within 35u S^2. The last sum, and the distance that this
-/// is compared with, add 9u S^2. That is 62u S^2, and the margin is 80u (|offset|^2 + 8 W^2), at least 71u S^2.
-/// `scale` is doubled so that it overflows before anything else can, and least_normal covers underflow.
+/// is compared with, add 9u S^2. That is 62u S^2, and the margin is 4u `slack` (|offset|^2 + 8 W^2): at least 71u S^2
+/// for points. `scale` is doubled so that it overflows before anything else can, and least_normal covers underflow.
 template <class T>
-RANKFOLD_HD T least_squared(const Cylinder<T>& cylinder, const Box<T>& box, const Vector<T>& query) {
+RANKFOLD_HD T least_squared(const Cylinder<T>& cylinder, const Box<T>& box, const Vector<T>& query,
+                            int slack = point_slack) {
   const Vector<T> offset = query - box.centre();
   const T length_squared = squared_length(offset);
   const T height = dot(offset, cylinder.axis);
@@ -44,7 +48,7 @@ RANKFOLD_HD T least_squared(const Cylinder<T>& cylinder, const Box<T>& box, cons
   const T across = greater_of(T{0}, from_axis - cylinder.radius);
   const T reach_squared = squared_length(Vector<T>{cylinder.bottom, cylinder.top, cylinder.radius});
   const T scale = std::fma(T{16}, reach_squared, 2 * length_squared);
-  return std::fma(along, along, across * across) - std::fma(scale, 20 * epsilon<T>, least_normal<T>);
+  return std::fma(along, along, across * across) - std::fma(scale, static_cast<T>(slack) * epsilon<T>, least_normal<T>);
 }
 
 /// The extent of some points along and around an axis, gathered in any order.
@@ -77,24 +81,6 @@ RANKFOLD_HD Spread<T> measure_spread(const Point<T>* points, Place begin, Place 
     spread.include({height, height, squared_length(offset - axis * height)});
   }
   return spread;
-}
-
-template <class T>
-RANKFOLD_HD Vector<T> cross(const Vector<T>& a, const Vector<T>& b) {
-  return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
-}
-
-template <class T>
-RANKFOLD_HD Vector<T> magnitudes(const Vector<T>& v) {
-  return {std::abs(v.x), std::abs(v.y), std::abs(v.z)};
-}
-
-/// Of length 1 to within 4u, or not finite.
-template <class T>
-RANKFOLD_HD Vector<T> normalised(const Vector<T>& v) {
-  const Vector<T> scaled = v * (1 / magnitudes(v).largest());
-  const T length = std::sqrt(squared_length(scaled));
-  return {scaled.x / length, scaled.y / length, scaled.z / length};
 }
 
 /// A symmetric 3 x 3 matrix, by rows.
@@ -149,4 +135,4 @@ RANKFOLD_HD bool choose_axis(const Point<T>* points, Place begin, Place end, con
   return half_thickness < static_cast<T>(worthwhile_thickness) * box_half_thickness;
 }
 
-}  // namespace rankfold::nearest
+}  // namespace rankfold::tree

@@ -7,19 +7,25 @@
 
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
-#include "kernels/nearest/nearest.hpp"
+#include "kernels/tree/build.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 namespace {
 
-constexpr Place leaf_points = 32;
-// No cut leaves fewer on either side. So cuts are this far apart, and a cut's place can number its node.
-constexpr Place least_leaf_points = 8;
+/// The rows in a leaf. No cut leaves fewer than `least` on either side, so a cut's place can number its node.
+struct LeafSize {
+  Place least, most;
+};
+constexpr LeafSize points_in_a_leaf{8, 32};
+constexpr LeafSize triangles_in_a_leaf{2, 6};
 // Queries need only be near enough to find each other's nodes in the cache.
-constexpr Place query_group = 64;
+constexpr LeafSize query_group{8, 64};
 // Below this depth cuts are at the median, which bounds the depth for any data.
 constexpr int most_middle_cuts = 64;
 constexpr Place task_points = 1 << 14;
+constexpr Index task_nodes = 256;
+
+LeafSize leaf_size(int corners) { return corners == 1 ? points_in_a_leaf : triangles_in_a_leaf; }
 
 template <class T>
 struct Part {
@@ -61,7 +67,7 @@ Place partition(Point<T>* points, const Span& span, T Vector<T>::*axis, T middle
 }
 
 template <class T>
-Halves<T> cut_in_two(Point<T>* points, const Part<T>& part) {
+Halves<T> cut_in_two(Point<T>* points, const Part<T>& part, Place least_leaf_points) {
   const Span& span = part.span;
   const Vector<T> sides = part.box.half_sides();
   const T longest = sides.largest();
@@ -79,11 +85,11 @@ Halves<T> cut_in_two(Point<T>* points, const Part<T>& part) {
   return {measure_part(points, span.begin, cut, part.depth + 1), measure_part(points, cut, span.end, part.depth + 1)};
 }
 
-/// Cuts until no part has more than `most_points`, and shows each cut to `on_cut(part, halves)`.
+/// Cuts until no part has more than a leaf's points, and shows each cut to `on_cut(part, halves)`.
 template <class T, class OnCut>
-void cut_up(const Cpu& cpu, Point<T>* points, const Part<T>& whole, Place most_points, const OnCut& on_cut) {
+void cut_up(const Cpu& cpu, Point<T>* points, const Part<T>& whole, LeafSize leaf, const OnCut& on_cut) {
   std::vector<Part<T>> tasks;
-  if (whole.size() > most_points) tasks.push_back(whole);
+  if (whole.size() > leaf.most) tasks.push_back(whole);
   while (!tasks.empty()) {
     std::vector<Part<T>> later;
     std::mutex later_mutex;
@@ -93,10 +99,10 @@ void cut_up(const Cpu& cpu, Point<T>* points, const Part<T>& whole, Place most_p
       do {
         const Part<T> part = parts.back();
         parts.pop_back();
-        Halves<T> halves = cut_in_two(points, part);
+        Halves<T> halves = cut_in_two(points, part, leaf.least);
         on_cut(part, halves);
         for (const Part<T>& half : halves) {
-          if (half.size() > most_points) parts.push_back(half);
+          if (half.size() > leaf.most) parts.push_back(half);
         }
       } while (!shared_out && !parts.empty());
       const std::lock_guard lock(later_mutex);
@@ -109,7 +115,7 @@ void cut_up(const Cpu& cpu, Point<T>* points, const Part<T>& whole, Place most_p
 template <class T>
 Part<T> load_finite(const Cpu& cpu, const Rows<T>& rows, Point<T>* points) {
   parallel_for(cpu.threads(), rows.count, task_points, [&](Range part, int) {
-    for (Index row = part.begin; row < part.end; ++row) points[row] = {rows.scaled(row), static_cast<Place>(row)};
+    for (Index row = part.begin; row < part.end; ++row) points[row] = {rows.centre(row), static_cast<Place>(row)};
   });
   const auto end = std::remove_if(points, points + rows.count, [](const auto& point) { return !point.at.finite(); });
   return measure_part(points, 0, end - points, 0);
@@ -122,48 +128,87 @@ Cylinder<T> fit_cylinder(const Point<T>* points, const Part<T>& part) {
   return measure_spread(points, part.span.begin, part.span.end, 1, part.box.centre(), axis).cylinder(axis);
 }
 
+/// Links a node into the tree, and returns its number.
 template <class T>
-void add_node(const TreeArrays<T>& arrays, const Part<T>& part, Halves<T>& halves) {
-  const auto number = static_cast<Link>(halves[1].span.begin / least_leaf_points);
+Link add_node(const TreeArrays<T>& arrays, const Part<T>& part, Halves<T>& halves, LeafSize leaf) {
+  const auto number = static_cast<Link>(halves[1].span.begin / leaf.least);
   *part.link = number;
-  Node<T>& node = arrays.nodes[number];
-  Cylinder<T>* cylinders = arrays.cylinders[number].sides;
   for (int side = 0; side < 2; ++side) {
     const int slot = 2 * number + side;
-    node.boxes[side] = halves[side].box;
-    node.children[side] = ~slot;
     arrays.spans[slot] = halves[side].span;
-    cylinders[side] = fit_cylinder(arrays.points, halves[side]);
-    halves[side].link = &node.children[side];
+    halves[side].link = &arrays.nodes[number].children[side];
+    *halves[side].link = ~slot;
   }
-  node.far_squared = far_squared(node.boxes[0], node.boxes[1], cylinders[0].exists() || cylinders[1].exists());
+  return number;
 }
 
 template <class T>
-TreeArrays<T> take_arrays(Scratch& memory, Index rows) {
-  return {memory, rows, rows / least_leaf_points + 1};
+void bound_node(const TreeArrays<T>& arrays, Link number, const Halves<T>& halves) {
+  vectorised([&](auto) {
+    Node<T>& node = arrays.nodes[number];
+    Cylinder<T>* cylinders = arrays.cylinders[number].sides;
+    for (int side = 0; side < 2; ++side) {
+      node.boxes[side] = halves[side].box;
+      cylinders[side] = fit_cylinder(arrays.points, halves[side]);
+    }
+    node.far_squared = far_squared(node.boxes[0], node.boxes[1], cylinders[0].exists() || cylinders[1].exists());
+  });
 }
+
+/// Turns a tree of the rows' centres into one of their corners. Nodes that are not in use must have empty spans.
+template <class T>
+void bound_corners(const Cpu& cpu, const TreeArrays<T>& arrays, const Rows<T>& rows, const Point<T>* centres,
+                   Place count) {
+  const auto corners = static_cast<Place>(rows.corners);
+  parallel_for(cpu.threads(), count, task_points, [&](Range part, int) {
+    for (Index place = part.begin; place < part.end; ++place) put_corners(rows, centres, place, arrays.points);
+  });
+  arrays.spans[0].end *= corners;
+  parallel_for(cpu.threads(), count / triangles_in_a_leaf.least + 1, task_nodes, [&](Range part, int) {
+    for (Index number = std::max<Index>(part.begin, 1); number < part.end; ++number) {
+      Span* spans = arrays.spans + 2 * number;
+      if (spans[0].end == 0) continue;
+      Halves<T> halves;
+      for (int side = 0; side < 2; ++side) {
+        halves[side] = measure_part(arrays.points, spans[side].begin * corners, spans[side].end * corners, 0);
+        spans[side] = halves[side].span;
+      }
+      bound_node(arrays, static_cast<Link>(number), halves);
+    }
+  });
+}
+
+Index most_nodes(Index rows, int corners) { return rows / leaf_size(corners).least + 1; }
 
 }  // namespace
 
 template <class T>
-Footprint tree_footprint(const Cpu&, Index rows) {
-  Scratch kept;
-  take_arrays<T>(kept, rows);
-  return {kept.used(), 0};
+Footprint tree_footprint(const Cpu&, Index rows, int corners) {
+  Scratch kept, work;
+  const TreeArrays<T> arrays(kept, rows * corners, most_nodes(rows, corners));
+  if (corners > 1) work.take<Point<T>>(rows);
+  return {kept.used(), work.used()};
 }
 
 template <class T>
-Tree<T> build_tree(const Cpu& cpu, const Rows<T>& rows, Scratch kept, Scratch) {
-  const TreeArrays<T> arrays = take_arrays<T>(kept, rows.count);
-  Part<T> whole = load_finite(cpu, rows, arrays.points);
+Tree<T> build_tree(const Cpu& cpu, const Rows<T>& rows, Scratch kept, Scratch work) {
+  const Index nodes = most_nodes(rows.count, rows.corners);
+  const TreeArrays<T> arrays(kept, rows.count * rows.corners, nodes);
+  const bool of_points = rows.corners == 1;
+  Point<T>* centres = of_points ? arrays.points : work.take<Point<T>>(rows.count);
+  if (!of_points) std::fill_n(arrays.spans, 2 * nodes, Span{});
+  Part<T> whole = load_finite(cpu, rows, centres);
   // No cut numbers its node 0, so that slot is free for a tree that is one leaf.
   Link root = ~0;
   arrays.spans[0] = whole.span;
   whole.link = &root;
-  cut_up(cpu, arrays.points, whole, leaf_points,
-         [&](const Part<T>& part, Halves<T>& halves) { vectorised([&](auto) { add_node(arrays, part, halves); }); });
-  return arrays.tree(root, whole.size());
+  const LeafSize leaf = leaf_size(rows.corners);
+  cut_up(cpu, centres, whole, leaf, [&](const Part<T>& part, Halves<T>& halves) {
+    const Link number = add_node(arrays, part, halves, leaf);
+    if (of_points) bound_node(arrays, number, halves);
+  });
+  if (!of_points) bound_corners(cpu, arrays, rows, centres, whole.size());
+  return arrays.tree(root, Index{whole.size()} * rows.corners);
 }
 
 template <class T>
@@ -181,8 +226,8 @@ Queries<T> order_queries(const Cpu& cpu, const Rows<T>& rows, Scratch kept, Scra
   return {points, whole.size()};
 }
 
-template Footprint tree_footprint<float>(const Cpu&, Index);
-template Footprint tree_footprint<double>(const Cpu&, Index);
+template Footprint tree_footprint<float>(const Cpu&, Index, int);
+template Footprint tree_footprint<double>(const Cpu&, Index, int);
 template Tree<float> build_tree(const Cpu&, const Rows<float>&, Scratch, Scratch);
 template Tree<double> build_tree(const Cpu&, const Rows<double>&, Scratch, Scratch);
 template Footprint queries_footprint<float>(const Cpu&, Index);
@@ -190,4 +235,4 @@ template Footprint queries_footprint<double>(const Cpu&, Index);
 template Queries<float> order_queries(const Cpu&, const Rows<float>&, Scratch, Scratch);
 template Queries<double> order_queries(const Cpu&, const Rows<double>&, Scratch, Scratch);
 
-}  // namespace rankfold::nearest
+}  // namespace rankfold::tree

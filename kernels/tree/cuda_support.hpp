@@ -1,17 +1,21 @@
 #pragma once
 
-// What this folder's CUDA files share.
+// What the kernels that build and walk trees share.
 
 #include "core/cuda_launch.cuh"
 #include "core/cuda_warp.cuh"
 #include "core/floats.hpp"
-#include "kernels/nearest/geometry.hpp"
+#include "kernels/tree/geometry.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 
 inline constexpr int block_threads = 128;
 
 __device__ inline Place thread_number() { return blockIdx.x * block_threads + threadIdx.x; }
+
+__device__ inline void atomic_add(Index& total, Index amount) {
+  if (amount != 0) atomicAdd(reinterpret_cast<unsigned long long*>(&total), amount);
+}
 
 /// Runs a kernel on at least `threads` threads.
 template <class... Parameters, class... Arguments>
@@ -27,4 +31,4 @@ Value fetch(const Gpu& gpu, const Value* on_device) {
   return value;
 }
 
-}  // namespace rankfold::nearest
+}  // namespace rankfold::tree

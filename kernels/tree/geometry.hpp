@@ -8,10 +8,11 @@
 
 #include "core/index.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 
 /// A position within one set of points. Sets are limited to 2^30 points, which halves a tree's traffic.
 using Place = std::uint32_t;
+inline constexpr Place nowhere = UINT32_MAX;
 
 template <class T>
 inline constexpr T infinity = std::numeric_limits<T>::infinity();
@@ -48,6 +49,7 @@ struct Vector {
   RANKFOLD_HD Vector operator+(const Vector& other) const { return {x + other.x, y + other.y, z + other.z}; }
   RANKFOLD_HD Vector operator-(const Vector& other) const { return {x - other.x, y - other.y, z - other.z}; }
   RANKFOLD_HD Vector operator*(T factor) const { return {x * factor, y * factor, z * factor}; }
+  RANKFOLD_HD T along(int axis) const { return axis == 0 ? x : axis == 1 ? y : z; }
   RANKFOLD_HD T largest() const { return greater_of(greater_of(x, y), z); }
   RANKFOLD_HD bool finite() const { return std::isfinite(x) && std::isfinite(y) && std::isfinite(z); }
 };
@@ -63,6 +65,24 @@ RANKFOLD_HD T squared_length(const Vector<T>& v) {
   return dot(v, v);
 }
 
+template <class T>
+RANKFOLD_HD Vector<T> cross(const Vector<T>& a, const Vector<T>& b) {
+  return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+
+template <class T>
+RANKFOLD_HD Vector<T> magnitudes(const Vector<T>& v) {
+  return {std::abs(v.x), std::abs(v.y), std::abs(v.z)};
+}
+
+/// Of length 1 to within 4u, or not finite.
+template <class T>
+RANKFOLD_HD Vector<T> normalised(const Vector<T>& v) {
+  const Vector<T> scaled = v * (1 / magnitudes(v).largest());
+  const T length = std::sqrt(squared_length(scaled));
+  return {scaled.x / length, scaled.y / length, scaled.z / length};
+}
+
 /// A point that remembers its row, so that a set can be reordered.
 template <class T>
 struct alignas(16) Point {
@@ -76,6 +96,13 @@ struct Box {
 
   static RANKFOLD_HD Box empty() {
     return {{infinity<T>, infinity<T>, infinity<T>}, {-infinity<T>, -infinity<T>, -infinity<T>}};
+  }
+
+  static RANKFOLD_HD Box everything() { return {empty().high, empty().low}; }
+
+  /// Whether a point is inside, and not on a face.
+  RANKFOLD_HD bool surrounds(const Vector<T>& at) const {
+    return low.x < at.x && at.x < high.x && low.y < at.y && at.y < high.y && low.z < at.z && at.z < high.z;
   }
 
   RANKFOLD_HD void include(const Box& other) {
@@ -104,4 +131,12 @@ RANKFOLD_HD T least_squared(const Box<T>& box, const Vector<T>& query) {
                                   gap(query.z, box.low.z, box.high.z)});
 }
 
-}  // namespace rankfold::nearest
+/// The same for every query in another box.
+template <class T>
+RANKFOLD_HD T least_squared(const Box<T>& box, const Box<T>& queries) {
+  const Vector<T> above = box.low - queries.high, below = queries.low - box.high;
+  const auto apart = [](T a, T b) { return greater_of(greater_of(T{0}, a), b); };
+  return squared_length(Vector<T>{apart(above.x, below.x), apart(above.y, below.y), apart(above.z, below.z)});
+}
+
+}  // namespace rankfold::tree

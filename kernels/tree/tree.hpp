@@ -3,10 +3,10 @@
 // The binary tree that both back ends build.
 
 #include "core/buffer.hpp"
-#include "kernels/nearest/cylinder.hpp"
-#include "kernels/nearest/geometry.hpp"
+#include "kernels/tree/cylinder.hpp"
+#include "kernels/tree/geometry.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 
 /// Cylinders are consulted when the squared distance to a node exceeds this many times its squared half diagonal.
 inline constexpr double far_ratio = 1.0;
@@ -35,7 +35,7 @@ struct alignas(16) CylinderPair {
 
 template <class T>
 struct Tree {
-  const Point<T>* points;
+  Point<T>* points;
   const Node<T>* nodes;
   const CylinderPair<T>* cylinders;  ///< by node
   const Span* spans;                 ///< by slot
@@ -66,4 +66,4 @@ RANKFOLD_HD T far_squared(Box<T> left, const Box<T>& right, bool has_cylinder) {
   return has_cylinder ? static_cast<T>(far_ratio) * squared_length(left.half_sides()) : infinity<T>;
 }
 
-}  // namespace rankfold::nearest
+}  // namespace rankfold::tree

@@ -6,10 +6,10 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/nearest/cuda_sort.hpp"
-#include "kernels/nearest/cuda_support.hpp"
+#include "kernels/tree/cuda_sort.hpp"
+#include "kernels/tree/cuda_support.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 namespace {
 
 // A key is a crowd's number and then a cell's.
@@ -54,7 +54,7 @@ template <class T>
 __global__ void load_rows(Rows<T> rows, Round<T> round) {
   const Place row = thread_number();
   if (row == 0) round.crowds[0] = {Box<T>::empty(), 0, round.point_count, 0};
-  if (row < round.point_count) round.loose[row] = {rows.scaled(row), row};
+  if (row < round.point_count) round.loose[row] = {rows.centre(row), row};
 }
 
 template <class T>
@@ -196,50 +196,53 @@ __global__ void place_points(Round<T> round, const Key* keys, const Place* order
   }
 }
 
-void sort_keys(cudaStream_t stream, void* memory, std::size_t& bytes, cub::DoubleBuffer<Key>& keys,
-               cub::DoubleBuffer<Place>& order, Place count) {
-  check_cuda(cub::DeviceRadixSort::SortPairs(memory, bytes, keys, order, count, 0, key_bits + 1, stream),
-             "sorting points");
-}
-
 template <class T>
 struct SortArrays {
   Point<T>* loose;
-  cub::DoubleBuffer<Key> keys;
-  cub::DoubleBuffer<Place> order;
+  PairSorter pairs;
   Crowd<T>* crowds;
   Crowd<T>* next_crowds;
   Leftovers* leftovers;
-  std::size_t cub_bytes = 0;
-  std::byte* cub_memory;
 
   SortArrays(Scratch& work, Index rows, Place crowd_limit)
       : loose(work.take<Point<T>>(rows)),
-        keys{work.take<Key>(rows), work.take<Key>(rows)},
-        order{work.take<Place>(rows), work.take<Place>(rows)},
+        pairs(work, rows),
         crowds(work.take<Crowd<T>>(rows / crowd_limit + 1)),
         next_crowds(work.take<Crowd<T>>(rows / crowd_limit + 1)),
-        leftovers(work.take<Leftovers>(1)) {
-    sort_keys(nullptr, nullptr, cub_bytes, keys, order, rows);
-    cub_memory = work.take<std::byte>(cub_bytes);
-  }
+        leftovers(work.take<Leftovers>(1)) {}
 };
 
 template <class T>
 Leftovers sort_round(const Gpu& gpu, const Round<T>& round, SortArrays<T>& arrays, const SortedPoints<T>& sorted) {
   const Place count = round.point_count;
   launch_threads(gpu, "bounding points", bound_crowds<T>, ceil_div(count, points_per_bounding_thread), round);
-  launch_threads(gpu, "finding points' cells", make_keys<T>, count, round, arrays.keys.Current(),
-                 arrays.order.Current());
-  sort_keys(gpu.stream(), arrays.cub_memory, arrays.cub_bytes, arrays.keys, arrays.order, count);
+  launch_threads(gpu, "finding points' cells", make_keys<T>, count, round, arrays.pairs.keys, arrays.pairs.values);
+  arrays.pairs.sort(gpu, count, key_bits + 1);
   gpu.set_bytes(arrays.leftovers, 0, sizeof(Leftovers));
-  launch_threads(gpu, "placing points", place_points<T>, count, round, arrays.keys.Current(), arrays.order.Current(),
-                 sorted, arrays.next_crowds, arrays.leftovers);
+  launch_threads(gpu, "placing points", place_points<T>, count, round, arrays.pairs.keys, arrays.pairs.values, sorted,
+                 arrays.next_crowds, arrays.leftovers);
   std::swap(arrays.crowds, arrays.next_crowds);
   return fetch(gpu, arrays.leftovers);
 }
 
 }  // namespace
+
+PairSorter::PairSorter(Scratch& work, Index capacity)
+    : keys(work.take<Place>(capacity)),
+      values(work.take<Place>(capacity)),
+      spare_keys_(work.take<Place>(capacity)),
+      spare_values_(work.take<Place>(capacity)) {
+  run(nullptr, static_cast<Place>(capacity), key_bits + 1);
+  memory_ = work.take<std::byte>(bytes_);
+}
+
+void PairSorter::run(CUstream_st* stream, Place count, int bits) {
+  cub::DoubleBuffer<Place> key_buffers(keys, spare_keys_), value_buffers(values, spare_values_);
+  check_cuda(cub::DeviceRadixSort::SortPairs(memory_, bytes_, key_buffers, value_buffers, count, 0, bits, stream),
+             "sorting points");
+  if (key_buffers.Current() != keys) std::swap(keys, spare_keys_);
+  if (value_buffers.Current() != values) std::swap(values, spare_values_);
+}
 
 template <class T>
 Index sort_work_bytes(Index rows, Place crowd_limit) {
@@ -275,4 +278,4 @@ template Index sort_work_bytes<double>(Index, Place);
 template Index sort_points(const Gpu&, const Rows<float>&, const SortedPoints<float>&, Scratch);
 template Index sort_points(const Gpu&, const Rows<double>&, const SortedPoints<double>&, Scratch);
 
-}  // namespace rankfold::nearest
+}  // namespace rankfold::tree

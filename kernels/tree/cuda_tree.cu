@@ -6,14 +6,15 @@
 
 #include <algorithm>
 
-#include "kernels/nearest/cuda_sort.hpp"
-#include "kernels/nearest/cuda_support.hpp"
-#include "kernels/nearest/nearest.hpp"
+#include "kernels/tree/build.hpp"
+#include "kernels/tree/cuda_sort.hpp"
+#include "kernels/tree/cuda_support.hpp"
 
-namespace rankfold::nearest {
+namespace rankfold::tree {
 namespace {
 
-constexpr Place leaf_points = 16;
+constexpr Place points_in_a_leaf = 16;
+constexpr Place triangles_in_a_leaf = 4;
 // Leaves are two thirds full in most clouds. There is room for this many times the fewest possible.
 constexpr Index leaf_allowance = 3;
 constexpr Place query_crowd_limit = 128;
@@ -45,9 +46,11 @@ struct Leaves {
   const Level* levels;
   Place* starts;
   Place count;
-  Place point_count;
+  Place row_count;
+  Place corners;
 
-  __device__ Place start(Place leaf) const { return leaf < count ? starts[leaf] : point_count; }
+  /// Among the tree's points.
+  __device__ Place start(Place leaf) const { return corners * (leaf < count ? starts[leaf] : row_count); }
 
   /// Whether the subtree of leaves [first, last] joins what follows it before what comes before it.
   __device__ bool is_left_child(Place first, Place last) const {
@@ -55,7 +58,10 @@ struct Leaves {
   }
 };
 
-constexpr Place nobody = UINT32_MAX;
+template <class T>
+__global__ void lay_out_corners(Rows<T> rows, const Point<T>* centres, Place count, Point<T>* corners) {
+  if (thread_number() < count) put_corners(rows, centres, thread_number(), corners);
+}
 
 /// Reads what another block wrote during this kernel.
 template <class T>
@@ -89,7 +95,7 @@ __global__ void join_leaves(Leaves leaves, TreeArrays<T> tree, Place* arrivals, 
     tree.spans[slot] = span;
     __threadfence();
     const Place far_leaf = atomicExch(&arrivals[parent], side == 0 ? first : last);
-    if (far_leaf == nobody) return;
+    if (far_leaf == nowhere) return;
     __threadfence();
     (side == 0 ? last : first) = far_leaf;
     box.include({read_fresh(node.boxes[1 - side].low), read_fresh(node.boxes[1 - side].high)});
@@ -129,7 +135,8 @@ __global__ void fit_cylinders(TreeArrays<T> tree, Place slots, Place most_points
   if (slot % 2 == 0) node.far_squared = far_squared(box, node.boxes[1], thin || sibling_thin);
 }
 
-Index most_leaves(Index rows) { return leaf_allowance * rows / leaf_points + 1; }
+Place leaf_size(int corners) { return corners == 1 ? points_in_a_leaf : triangles_in_a_leaf; }
+Index most_leaves(Index rows, int corners) { return leaf_allowance * rows / leaf_size(corners) + 1; }
 
 /// What joining needs of the memory that sorting is done with.
 struct JoinArrays {
@@ -140,9 +147,9 @@ struct JoinArrays {
   std::size_t cub_bytes = 0;
   std::byte* cub_memory = nullptr;
 
-  JoinArrays(Scratch& work, Index rows)
+  JoinArrays(Scratch& work, Index rows, int corners)
       : starts(work.take<Place>(rows)),
-        arrivals(work.take<Place>(most_leaves(rows))),
+        arrivals(work.take<Place>(most_leaves(rows, corners))),
         leaf_count(work.take<Place>(1)),
         root(work.take<Link>(1)) {
     select(nullptr, {nullptr, static_cast<Place>(rows), 0});
@@ -156,44 +163,51 @@ struct JoinArrays {
   }
 };
 
-Leaves find_leaves(const Gpu& gpu, const Level* levels, Place count, JoinArrays& arrays) {
+Leaves find_leaves(const Gpu& gpu, const Level* levels, Place count, int corners, JoinArrays& arrays) {
   // Points that thin out geometrically make many tiny leaves. They get larger ones, so that memory stays bounded.
-  for (Place most_points = leaf_points;; most_points *= 2) {
+  for (Place most_points = leaf_size(corners);; most_points *= 2) {
     arrays.select(gpu.stream(), {levels, count, most_points});
     const Place leaves = fetch(gpu, arrays.leaf_count);
-    if (leaves <= most_leaves(count)) return {levels, arrays.starts, leaves, count};
+    if (leaves <= most_leaves(count, corners))
+      return {levels, arrays.starts, leaves, count, static_cast<Place>(corners)};
   }
 }
 
 }  // namespace
 
 template <class T>
-Footprint tree_footprint(const Gpu&, Index rows) {
-  Scratch kept, levels, joining;
-  const TreeArrays<T> tree(kept, rows, most_leaves(rows));
-  levels.take<Level>(rows);
-  const JoinArrays arrays(joining, rows);
-  return {kept.used(), levels.used() + std::max(sort_work_bytes<T>(rows, leaf_points), joining.used())};
+Footprint tree_footprint(const Gpu&, Index rows, int corners) {
+  Scratch kept, sorted, joining;
+  const TreeArrays<T> tree(kept, rows * corners, most_leaves(rows, corners));
+  sorted.take<Level>(rows);
+  if (corners > 1) sorted.take<Point<T>>(rows);
+  const JoinArrays arrays(joining, rows, corners);
+  return {kept.used(), sorted.used() + std::max(sort_work_bytes<T>(rows, leaf_size(corners)), joining.used())};
 }
 
 template <class T>
 Tree<T> build_tree(const Gpu& gpu, const Rows<T>& rows, Scratch kept, Scratch work) {
-  const TreeArrays<T> tree(kept, rows.count, most_leaves(rows.count));
+  const int corners = rows.corners;
+  const TreeArrays<T> tree(kept, rows.count * corners, most_leaves(rows.count, corners));
   Level* levels = work.take<Level>(rows.count);
-  const Index count = sort_points(gpu, rows, {tree.points, levels, leaf_points}, work);
+  Point<T>* centres = corners == 1 ? tree.points : work.take<Point<T>>(rows.count);
+  const auto count = static_cast<Place>(sort_points(gpu, rows, {centres, levels, leaf_size(corners)}, work));
   if (count == 0) {
     gpu.set_bytes(tree.spans, 0, sizeof(Span));
     return tree.tree(~0, 0);
   }
+  if (corners > 1)
+    launch_threads(gpu, "laying out corners", lay_out_corners<T>, count, rows, centres, count, tree.points);
 
-  JoinArrays arrays(work, rows.count);
-  const Leaves leaves = find_leaves(gpu, levels, count, arrays);
+  JoinArrays arrays(work, rows.count, corners);
+  const Leaves leaves = find_leaves(gpu, levels, count, corners, arrays);
   gpu.set_bytes(arrays.arrivals, 0xff, leaves.count * sizeof(Place));
   launch_threads(gpu, "joining leaves", join_leaves<T>, leaves.count, leaves, tree, arrays.arrivals, arrays.root);
+  const Index points = Index{count} * corners;
   const Place slots = 2 * (leaves.count - 1);
   launch_threads(gpu, "fitting cylinders", fit_cylinders<T>, slots, tree, slots,
-                 std::max(least_cylinder_limit, count / cylinder_limit_divisor));
-  return tree.tree(fetch(gpu, arrays.root), count);
+                 std::max(least_cylinder_limit, points / cylinder_limit_divisor));
+  return tree.tree(fetch(gpu, arrays.root), points);
 }
 
 template <class T>
@@ -209,8 +223,8 @@ Queries<T> order_queries(const Gpu& gpu, const Rows<T>& rows, Scratch kept, Scra
   return {points, sort_points(gpu, rows, {points, nullptr, query_crowd_limit}, work)};
 }
 
-template Footprint tree_footprint<float>(const Gpu&, Index);
-template Footprint tree_footprint<double>(const Gpu&, Index);
+template Footprint tree_footprint<float>(const Gpu&, Index, int);
+template Footprint tree_footprint<double>(const Gpu&, Index, int);
 template Tree<float> build_tree(const Gpu&, const Rows<float>&, Scratch, Scratch);
 template Tree<double> build_tree(const Gpu&, const Rows<double>&, Scratch, Scratch);
 template Footprint queries_footprint<float>(const Gpu&, Index);
@@ -218,4 +232,4 @@ template Footprint queries_footprint<double>(const Gpu&, Index);
 template Queries<float> order_queries(const Gpu&, const Rows<float>&, Scratch, Scratch);
 template Queries<double> order_queries(const Gpu&, const Rows<double>&, Scratch, Scratch);
 
-}  // namespace rankfold::nearest
+}  // namespace rankfold::tree

@@ -1,0 +1,210 @@
+#pragma once
+
+// The visitors that find several points for a query: the K nearest, or all within a distance.
+
+#include "kernels/nearest/search.hpp"
+
+namespace rankfold::nearest {
+
+/// A binary heap with its last entry, by `precedes`, on top. Its entries lie `stride` apart.
+template <class Entry, class Precedes, class Size = int>
+struct Heap {
+  Entry* entries;
+  Size stride;
+  Precedes precedes;
+
+  RANKFOLD_HD Entry& operator[](Size place) const { return entries[place * stride]; }
+
+  /// Puts `entry` in place of the one at `hole`, among the first `size`.
+  RANKFOLD_HD void replace(Size hole, const Entry& entry, Size size) const {
+    for (Size child = 2 * hole + 1; child < size; child = 2 * hole + 1) {
+      Entry later = (*this)[child];
+      if (child + 1 < size) {
+        const Entry sibling = (*this)[child + 1];
+        const bool right = precedes(later, sibling);
+        later = right ? sibling : later;
+        child += right;
+      }
+      if (!precedes(entry, later)) break;
+      (*this)[hole] = later;
+      hole = child;
+    }
+    (*this)[hole] = entry;
+  }
+
+  RANKFOLD_HD void build(Size size) const {
+    for (Size place = size / 2 - 1; place >= 0; --place) replace(place, Entry((*this)[place]), size);
+  }
+
+  /// Leaves the entries in order.
+  RANKFOLD_HD void sort(Size size) const {
+    for (Size last = size - 1; last > 0; --last) {
+      const Entry entry = (*this)[last];
+      (*this)[last] = (*this)[0];
+      replace(0, entry, last);
+    }
+  }
+};
+
+/// One of the tree's points, or nowhere.
+template <class T>
+struct alignas(2 * sizeof(T)) Candidate {
+  T squared;
+  Place place;
+};
+
+/// Keeps the `top` least (squared distance, row) that might beat the bar.
+template <class T>
+class BestFew {
+ public:
+  static constexpr int slack = tree::point_slack;
+
+  RANKFOLD_HD BestFew(const Target<T>& target, const Point<T>& query, const Matching<T>& matching, const Match<T>& bar,
+                      Candidate<T>* room, int stride)
+      : target_(target),
+        matching_(matching),
+        query_(query.at),
+        excluded_(matching.excluded_for(query)),
+        heap_{room, stride, {target.tree.points, bar.index < matching.reference.first ? 0 : nowhere}},
+        worst_{bar.squared, nowhere} {}
+
+  RANKFOLD_HD T reach() const { return worst_.squared; }
+  RANKFOLD_HD bool wants_tie(Place row) const { return row < heap_.precedes.row_of(worst_); }
+
+  RANKFOLD_HD void take(Place begin, Place end) {
+    for (Place place = begin; place < end; ++place) {
+      const Point<T> point = target_.tree.points[place];
+      const T squared = squared_length(query_ - point.at);
+      if (!(squared <= worst_.squared) || (squared == worst_.squared && !wants_tie(point.row))) continue;
+      if (excluded_ >= 0 && matching_.reference.of(point.row) == excluded_) continue;
+      if (count_ == matching_.top) {
+        heap_.replace(0, {squared, place}, count_);
+      } else {
+        heap_[count_++] = {squared, place};
+        if (count_ < matching_.top) continue;
+        heap_.build(count_);
+      }
+      worst_ = heap_[0];
+    }
+  }
+
+  RANKFOLD_HD void finish(Match<T>* list) const {
+    if (count_ < matching_.top) heap_.build(count_);
+    heap_.sort(count_);
+    const auto match = [&](int rank) {
+      return rank < count_ ? PointFormula<T>::match(target_, heap_[rank].place, query_, matching_.reference)
+                           : Match<T>::none();
+    };
+    if (matching_.improves) return merge_lists(list, matching_.top, match);
+    for (int rank = 0; rank < matching_.top; ++rank) list[rank] = match(rank);
+  }
+
+ private:
+  /// Rows are looked up only for ties, which keeps the entries small.
+  struct Nearer {
+    const Point<T>* points;
+    Place row_of_bar;
+
+    RANKFOLD_HD Place row_of(const Candidate<T>& one) const {
+      return one.place == nowhere ? row_of_bar : points[one.place].row;
+    }
+    RANKFOLD_HD bool operator()(const Candidate<T>& a, const Candidate<T>& b) const {
+      if (a.squared == b.squared) return points[a.place].row < points[b.place].row;
+      return a.squared < b.squared;
+    }
+  };
+
+  const Target<T>& target_;
+  const Matching<T>& matching_;
+  Vector<T> query_;
+  Index excluded_;
+  Heap<Candidate<T>, Nearer> heap_;
+  Candidate<T> worst_;
+  int count_ = 0;
+};
+
+/// `room` has `matching.top` entries, `stride` apart.
+template <class T>
+RANKFOLD_HD void find_best_few(const Target<T>& target, const Point<T>& query, const Matching<T>& matching,
+                               Candidate<T>* room, int stride) {
+  const Match<T> bar = matching.bar_for(query);
+  if (matching.can_skip(query.at, bar)) return;
+  BestFew<T> few(target, query, matching, bar, room, stride);
+  tree::Walk(target.tree, query.at, few).visit_all();
+  few.finish(matching.list_of(query));
+}
+
+/// A query's index and a point's.
+struct Pair {
+  Index query, point;
+};
+
+/// All the points within reach of each query. They are counted first, and then listed.
+template <class T>
+struct Pairing : Limits<T> {
+  /// For each query, where its next pair goes. It advances by the number found. A negative one is passed over.
+  Index* places = nullptr;
+  /// Null to count.
+  Pair* pairs = nullptr;
+  T* distances = nullptr;
+};
+
+template <class T>
+class AllWithin {
+ public:
+  static constexpr int slack = tree::point_slack;
+
+  RANKFOLD_HD AllWithin(const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing, Pair* pairs)
+      : points_(tree.points),
+        pairing_(pairing),
+        query_(query.at),
+        excluded_(pairing.excluded_for(query)),
+        pairs_(pairs) {}
+
+  RANKFOLD_HD T reach() const { return pairing_.greatest_square; }
+  RANKFOLD_HD bool wants_tie(Place) const { return true; }
+
+  /// Until the pairs are sorted, each holds its point's place instead of its query.
+  RANKFOLD_HD void take(Place begin, Place end) {
+    for (Place place = begin; place < end; ++place) {
+      const Point<T> point = points_[place];
+      if (!(squared_length(query_ - point.at) <= reach())) continue;
+      const Index index = pairing_.reference.of(point.row);
+      if (index == excluded_) continue;
+      if (pairs_) pairs_[count_] = {place, index};
+      ++count_;
+    }
+  }
+
+  RANKFOLD_HD Index count() const { return count_; }
+
+ private:
+  const Point<T>* points_;
+  const Pairing<T>& pairing_;
+  Vector<T> query_;
+  Index excluded_;
+  Pair* pairs_;
+  Index count_ = 0;
+};
+
+template <class T>
+RANKFOLD_HD void find_pairs(const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing) {
+  const Index first = pairing.places[query.row];
+  if (first < 0) return;
+  Pair* pairs = pairing.pairs ? pairing.pairs + first : nullptr;
+  AllWithin<T> all(tree, query, pairing, pairs);
+  tree::Walk(tree, query.at, all).visit_all();
+  pairing.places[query.row] += all.count();
+  if (!pairs) return;
+  const auto by_point = [](const Pair& a, const Pair& b) { return a.point < b.point; };
+  const Heap<Pair, decltype(by_point), Index> heap{pairs, 1, by_point};
+  heap.build(all.count());
+  heap.sort(all.count());
+  for (Index i = 0; i < all.count(); ++i) {
+    const Vector<T> offset = query.at - tree.points[pairs[i].query].at;
+    if (pairing.distances) pairing.distances[first + i] = std::sqrt(squared_length(offset));
+    pairs[i].query = pairing.queries.of(query.row);
+  }
+}
+
+}  // namespace rankfold::nearest

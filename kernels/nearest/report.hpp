@@ -1,0 +1,99 @@
+#pragma once
+
+// Final matches, as the user sees them.
+
+#include "core/floats.hpp"
+#include "kernels/nearest/match.hpp"
+
+namespace rankfold::nearest {
+
+/// Of each query's nearest. Checkpoints hold these bytes.
+struct Tally {
+  Index unmatched = 0;
+  Index invalid = 0;
+  Index within = 0;
+  double greatest = 0;  ///< of the matched distances
+
+  RANKFOLD_HD void include(const Tally& other) {
+    unmatched += other.unmatched;
+    invalid += other.invalid;
+    within += other.within;
+    greatest = greater_of(greatest, other.greatest);
+  }
+};
+
+/// The outputs for some queries. Only `sizes` and `rises` must be given.
+template <class T>
+struct Report {
+  static constexpr int table_columns = 5;
+
+  Rows<T> queries;
+  const Match<T>* matches = nullptr;
+  int top = 1;
+  bool of_triangles = false;
+  /// Each triangle's face, unless the faces are the triangles.
+  const Index* faces = nullptr;
+  T within = 0;
+
+  // For each match.
+  T* distances = nullptr;
+  Index* indices = nullptr;
+  T* offsets = nullptr;  ///< as wide as the queries
+
+  // For each query's nearest.
+  T* sizes = nullptr;  ///< the distance without its sign
+  T* rises = nullptr;  ///< the offset in z
+  T* table = nullptr;  ///< x, y and z as stored, the distance, and the offset in z
+
+  RANKFOLD_HD Index places() const { return queries.count * top; }
+
+  RANKFOLD_HD Tally write(Index place) const {
+    const Index row = top == 1 ? place : place / top;
+    const bool valid = queries.scaled(row).finite();
+    const Match<T> match = valid ? matches[place] : Match<T>::none();
+    const bool on_triangle = of_triangles && match.found();
+    const T nan = quiet_nan<T>();
+    const T size = valid ? std::sqrt(match.squared) : nan;
+    const T distance = on_triangle && match.index % 2 == 1 && size > 0 ? -size : size;
+    const Vector<T> offset = match.found() ? match.offset : Vector<T>{nan, nan, nan};
+    if (distances) distances[place] = distance;
+    if (indices) indices[place] = !on_triangle ? match.index : faces ? faces[match.index / 2] : match.index / 2;
+    if (offsets) put(offset, queries.columns, offsets + place * queries.columns);
+    if (place != row * top) return {};
+
+    sizes[row] = size;
+    rises[row] = offset.z;
+    if (table) {
+      T* record = table + row * table_columns;
+      put(queries.stored(row), 3, record);
+      record[3] = distance;
+      record[4] = offset.z;
+    }
+    return {valid && !match.found(), !valid, match.found() && size <= within, match.found() ? size : T{0}};
+  }
+
+ private:
+  static RANKFOLD_HD void put(const Vector<T>& vector, int columns, T* values) {
+    values[0] = with_quiet_nan(vector.x);
+    values[1] = with_quiet_nan(vector.y);
+    if (columns == 3) values[2] = with_quiet_nan(vector.z);
+  }
+};
+
+/// Lists of matches that go back to their queries' order.
+template <class T>
+struct Unsorting {
+  const Match<T>* sorted;
+  const Index* indices;  ///< each list's query
+  Index count;
+  int top;
+  Index first_index;
+  Match<T>* matches;
+
+  RANKFOLD_HD void move(Index place) const {
+    const Index list = top == 1 ? place : place / top;
+    matches[place + (indices[list] - first_index - list) * top] = sorted[place];
+  }
+};
+
+}  // namespace rankfold::nearest

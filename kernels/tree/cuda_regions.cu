@@ -1,0 +1,144 @@
+#include <bit>
+#include <utility>
+
+#include "kernels/tree/cuda_sort.hpp"
+#include "kernels/tree/cuda_support.hpp"
+#include "kernels/tree/regions.hpp"
+
+namespace rankfold::tree {
+namespace {
+
+constexpr Place places_per_warp = 16 * warp_size;
+
+template <class T>
+__global__ void sample_rows(Sampling<T> sampling) {
+  if (thread_number() < sampling.count()) sampling.take(sampling.first() + thread_number());
+}
+
+template <class T>
+__device__ Place places_of(const Regions<T>& regions, const Rows<T>& rows, Index first_index, Place row) {
+  Place places = 0;
+  if (row < rows.count) regions.for_each_holder(rows.centre(row), first_index + row, [&](int) { ++places; });
+  return places;
+}
+
+template <class T>
+__global__ void add_places(Regions<T> regions, Rows<T> rows, Index first_index, Index* total) {
+  const Place places = warp_sum(places_of(regions, rows, first_index, thread_number()));
+  if (lane_number() == 0) atomic_add(*total, places);
+}
+
+/// Lists each row with each of its regions, in no order.
+template <class T>
+__global__ void list_places(Regions<T> regions, Run<T> run, Place* rows, Place* holders, Place capacity, Place* total) {
+  const Place row = thread_number();
+  const Place own = places_of(regions, run.rows, run.first_index, row);
+  const Place through = sum_through(own);
+  Place next = lane_number() == warp_size - 1 ? atomicAdd(total, through) : 0;
+  next = from_lane(next, warp_size - 1) + through - own;
+  if (own == 0 || next + own > capacity) return;
+  regions.for_each_holder(run.rows.centre(row), run.first_index + row, [&](int region) {
+    rows[next] = row;
+    holders[next++] = region;
+  });
+}
+
+/// The whole warp calls it, each lane with what it has seen.
+template <class T>
+__device__ void include(Extent& extent, Box<T> box, Index first_index, Place least_row) {
+  box = warp_include(box);
+  least_row = warp_min(least_row);
+  if (lane_number() != 0 || least_row == nowhere) return;
+  const Extent seen = Extent::of(box, first_index + least_row);
+  for (int key = 0; key < Extent::size; ++key) {
+    if (seen.keys[key] >= extent.keys[key]) continue;
+    atomicMin(reinterpret_cast<long long*>(&extent.keys[key]), static_cast<long long>(seen.keys[key]));
+  }
+}
+
+template <class T>
+__global__ void extend_over(Rows<T> rows, Index first_index, Extent* extent) {
+  Box<T> box = Box<T>::empty();
+  Place least_row = nowhere;
+  for (Place row = thread_number(); row < rows.count; row += gridDim.x * block_threads) {
+    if (!rows.centre(row).finite()) continue;
+    box.include(rows.box(row));
+    least_row = min(least_row, row);
+  }
+  include(*extent, box, first_index, least_row);
+}
+
+/// A warp moves a stretch of the sorted rows, one region at a time.
+template <class T>
+__global__ void move_rows(Run<T> run, const Place* holders, const Place* rows, Place count) {
+  const Place begin = thread_number() / warp_size * places_per_warp;
+  const Place end = min(begin + places_per_warp, count);
+  for (Place place = begin + lane_number();;) {
+    const Place region = warp_min(place < end ? holders[place] : nowhere);
+    if (region == nowhere) return;
+    Box<T> box = Box<T>::empty();
+    Place least_row = nowhere, moved = 0;
+    for (; place < end && holders[place] == region; place += warp_size, ++moved) {
+      run.put(place, rows[place]);
+      box.include(run.rows.box(rows[place]));
+      least_row = min(least_row, rows[place]);
+    }
+    include(run.extents[region], box, run.first_index, least_row);
+    moved = warp_sum(moved);
+    if (lane_number() == 0) atomic_add(run.counts[region], moved);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void take_samples(const Gpu& gpu, const Sampling<T>& sampling) {
+  launch_threads(gpu, "sampling points", sample_rows<T>, sampling.count(), sampling);
+}
+
+template <class T>
+void extend(const Gpu& gpu, const Rows<T>& rows, Index first_index, Extent* extent) {
+  launch_threads(gpu, "bounding points", extend_over<T>, ceil_div(rows.count, places_per_warp) * warp_size, rows,
+                 first_index, extent);
+}
+
+template <class T>
+void count_places(const Gpu& gpu, const Regions<T>& regions, const Rows<T>& rows, Index first_index, Index* total) {
+  launch_threads(gpu, "counting regions' points", add_places<T>, rows.count, regions, rows, first_index, total);
+}
+
+Index sort_run_bytes(const Gpu&, Index places) {
+  Scratch work;
+  const PairSorter pairs(work, places);
+  work.take<Place>(1);
+  return work.used();
+}
+
+template <class T>
+void sort_run(const Gpu& gpu, const Regions<T>& regions, const Run<T>& run, Index places, Scratch work) {
+  PairSorter pairs(work, places);
+  auto* total = work.take<Place>(1);
+  gpu.set_bytes(total, 0, sizeof(Place));
+  gpu.set_bytes(run.counts, 0, regions.count * Index{sizeof(Index)});
+  launch_threads(gpu, "finding points' regions", list_places<T>, run.rows.count, regions, run, pairs.keys, pairs.values,
+                 static_cast<Place>(places), total);
+  const Place count = fetch(gpu, total);
+  if (count > places) throw std::logic_error("a run took more places than were counted");
+  if (count == 0) return;
+  pairs.sort(gpu, count, std::bit_width(static_cast<Place>(run.rows.count)));
+  std::swap(pairs.keys, pairs.values);
+  pairs.sort(gpu, count, std::bit_width(static_cast<Place>(regions.count)));
+  launch_threads(gpu, "moving points to their regions", move_rows<T>, ceil_div(count, places_per_warp) * warp_size, run,
+                 pairs.keys, pairs.values, count);
+}
+
+template void take_samples(const Gpu&, const Sampling<float>&);
+template void take_samples(const Gpu&, const Sampling<double>&);
+template void extend(const Gpu&, const Rows<float>&, Index, Extent*);
+template void extend(const Gpu&, const Rows<double>&, Index, Extent*);
+template void count_places(const Gpu&, const Regions<float>&, const Rows<float>&, Index, Index*);
+template void count_places(const Gpu&, const Regions<double>&, const Rows<double>&, Index, Index*);
+template void sort_run(const Gpu&, const Regions<float>&, const Run<float>&, Index, Scratch);
+template void sort_run(const Gpu&, const Regions<double>&, const Run<double>&, Index, Scratch);
+
+}  // namespace rankfold::tree

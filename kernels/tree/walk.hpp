@@ -1,0 +1,110 @@
+#pragma once
+
+// One query's way through a tree, nearer child first, for host and device. A visitor says how far it looks, and takes
+// the leaves:
+//
+//     T reach() const                   the greatest squared distance that it still wants, which may only shrink
+//     bool wants_tie(Place row) const   whether it wants a point at just that distance, of this row or a later one
+//     void take(Place begin, Place end) looks at those points of the tree
+//     static constexpr int slack        the margin of the cylinders' bounds, for the visitor's own formula
+
+#include "kernels/tree/tree.hpp"
+
+namespace rankfold::tree {
+
+template <class T, class Visitor>
+class Walk {
+ public:
+  RANKFOLD_HD Walk(const Tree<T>& tree, const Vector<T>& query, Visitor& visitor)
+      : tree_(tree), query_(query), visitor_(visitor) {}
+
+  /// Shortens the visitor's reach by always taking the nearer child, and returns the leaf that it came to.
+  RANKFOLD_HD Link visit_likely_leaf() {
+    Link link = tree_.root;
+    while (link >= 0) {
+      const Children children = measure(link);
+      link = children.right_bound < children.left_bound ? children.right : children.left;
+    }
+    visit(link);
+    return link;
+  }
+
+  /// Visits every leaf within reach, but for `done`.
+  RANKFOLD_HD void visit_all(Link done = no_link) {
+    Pending pending[most_pending];
+    int count = 0;
+    const auto next_pending = [&] {
+      while (count > 0) {
+        const Pending next = pending[--count];
+        if (next.bound <= visitor_.reach()) return next.link;
+      }
+      return no_link;
+    };
+    // Two loops rather than one, so that a warp's lanes scan their leaves together.
+    for (Link link = tree_.root;; link = next_pending()) {
+      while (link >= 0) {
+        const Children children = measure(link);
+        const bool left = children.left != done && is_wanted(children.left_bound, 2 * link);
+        const bool right = children.right != done && is_wanted(children.right_bound, 2 * link + 1);
+        if (left && right) {
+          const bool right_first =
+              count < freely_pending ? children.right_bound < children.left_bound : size(2 * link + 1) < size(2 * link);
+          pending[count++] =
+              right_first ? Pending{children.left_bound, children.left} : Pending{children.right_bound, children.right};
+          link = right_first ? children.right : children.left;
+        } else {
+          link = left ? children.left : right ? children.right : next_pending();
+        }
+      }
+      if (link == no_link) return;
+      visit(link);
+    }
+  }
+
+ private:
+  /// The stack cannot overflow, however deep the tree. Once freely_pending children wait, the smaller child goes first,
+  /// so that each further entry halves what is left, and there are at most 2^30 points.
+  static constexpr int freely_pending = 30;
+  static constexpr int most_pending = freely_pending + 30;
+
+  struct alignas(8) Pending {
+    T bound;
+    Link link;
+  };
+
+  struct Children {
+    T left_bound, right_bound;
+    Link left, right;
+  };
+
+  RANKFOLD_HD Children measure(Link link) const {
+    const Node<T> node = tree_.nodes[link];
+    T left = least_squared(node.boxes[0], query_);
+    T right = least_squared(node.boxes[1], query_);
+    if (lesser_of(left, right) > node.far_squared) {
+      const CylinderPair<T> cylinders = tree_.cylinders[link];
+      left = greater_of(left, least_squared(cylinders.sides[0], node.boxes[0], query_, Visitor::slack));
+      right = greater_of(right, least_squared(cylinders.sides[1], node.boxes[1], query_, Visitor::slack));
+    }
+    return {left, right, node.children[0], node.children[1]};
+  }
+
+  /// Pruning ties by row keeps a million equal points, or a query so far off that all distances round alike, cheap.
+  RANKFOLD_HD bool is_wanted(T bound, int slot) const {
+    if (bound != visitor_.reach()) return bound < visitor_.reach();
+    return visitor_.wants_tie(tree_.spans[slot].least_row);
+  }
+
+  RANKFOLD_HD Place size(int slot) const { return tree_.spans[slot].end - tree_.spans[slot].begin; }
+
+  RANKFOLD_HD void visit(Link leaf) {
+    const Span span = tree_.spans[~leaf];
+    visitor_.take(span.begin, span.end);
+  }
+
+  const Tree<T>& tree_;
+  Vector<T> query_;
+  Visitor& visitor_;
+};
+
+}  // namespace rankfold::tree

@@ -1,0 +1,160 @@
+#include "algorithms/nearest_course.hpp"
+
+#include <algorithm>
+
+namespace rankfold::algorithms {
+
+Index rows_within(Index budget, Range choices, const std::function<Index(Index)>& bytes) {
+  while (choices.size() > 1) {
+    const Index rows = choices.begin + choices.size() / 2;
+    (bytes(rows) <= budget ? choices.begin : choices.end) = rows;
+  }
+  return choices.begin;
+}
+
+template <class T>
+Course<T>::Course(Job& for_job, const Direction& to_measure, const NearestRules& by_rules)
+    : job(for_job),
+      direction(to_measure),
+      rules(by_rules),
+      queries(Cloud<T>{direction.queries, layout_of<T>(direction.queries, false, rules.z_scale)}),
+      reference(
+          Cloud<T>{direction.reference, layout_of<T>(direction.reference, direction.mesh != nullptr, rules.z_scale)}),
+      greatest_square_(nearest::greatest_square_within(static_cast<T>(rules.max_distance))),
+      limits_(rules.within.begin(), rules.within.end()) {
+  if (!direction.mesh || direction.mesh->faces_are_triangles() || !direction.outputs.indices) return;
+  const std::vector<Index>& owners = direction.mesh->faces().owners;
+  job.require_memory(std::ssize(owners) * Index{sizeof(Index)}, "the numbers of the faces");
+  faces_ = {job.device(), owners};
+}
+
+template <class T>
+nearest::Footprint Course<T>::target_footprint(Index rows) const {
+  return dispatch(job.device(),
+                  [&](const auto& on) { return nearest::target_footprint<T>(on, rows, reference.layout.corners); });
+}
+
+template <class T>
+nearest::Footprint Course<T>::queries_footprint(Index rows) const {
+  return dispatch(job.device(), [&](const auto& on) { return tree::queries_footprint<T>(on, rows); });
+}
+
+template <class T>
+Index Course<T>::search_bytes(Index rows) const {
+  return dispatch(job.device(), [&](const auto& on) { return nearest::search_work_bytes<T>(on, rows, direction.top); });
+}
+
+template <class T>
+nearest::Target<T> Course<T>::build(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
+  return dispatch(job.device(), [&](const auto& on) { return nearest::build_target(on, rows, kept, work); });
+}
+
+template <class T>
+nearest::Queries<T> Course<T>::order(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
+  return dispatch(job.device(), [&](const auto& on) { return tree::order_queries(on, rows, kept, work); });
+}
+
+template <class T>
+nearest::Matching<T> Course<T>::matching(Match* matches, nearest::Numbering of_queries) const {
+  return {{greatest_square_, {}, rules.excludes_self, of_queries}, matches, direction.top};
+}
+
+template <class T>
+void Course<T>::clear(Match* matches, Index rows) const {
+  dispatch(job.device(), [&](const auto& on) { nearest::clear(on, matches, rows * direction.top); });
+}
+
+template <class T>
+void Course<T>::search(const nearest::Target<T>& target, const nearest::Queries<T>& ordered,
+                       const nearest::Matching<T>& matching, Scratch work) const {
+  dispatch(job.device(), [&](const auto& on) { nearest::search(on, target, ordered, matching, work); });
+}
+
+template <class T>
+DistanceStatistics Course<T>::report_tiles(const Finder& find, Index preferred_rows) const {
+  const auto matcher = [&](Range rows, const Tile& tile, Scratch& scratch) {
+    const nearest::Rows<T> values = queries.rows(tile.input(0), rows.size());
+    const Scratch kept = carve(scratch, queries_footprint(rows.size()).kept);
+    const nearest::Queries<T> ordered = order(values, kept, scratch);
+    auto* matches = scratch.take<Match>(rows.size() * direction.top);  // where the ordering worked
+    find(values, ordered, matching(matches, {rows.begin}), scratch);
+    return matches;
+  };
+  const auto bytes = [&](Index rows) {
+    const nearest::Footprint footprint = queries_footprint(rows);
+    return footprint.kept + std::max(footprint.work, list_bytes(rows) + search_bytes(rows));
+  };
+  return report({"measuring", {0, queries.count()}, matcher, bytes}, preferred_rows);
+}
+
+/// The outputs that were asked for, in the order in which `report_for` takes them.
+template <class T>
+std::vector<PassOutput> Course<T>::pass_outputs(const Reporting<T>& reporting) const {
+  const auto slicing = [all = reporting.rows, run = reporting.run_rows](Index width) {
+    const auto part = [=](Range runs) {
+      return by_rows(width).part(Range{all.begin + runs.begin * run, all.begin + runs.end * run}.within(all));
+    };
+    return Slicing{width * run, part, run == 1};
+  };
+  const NearestOutputs& outputs = direction.outputs;
+  std::vector<PassOutput> wanted{{outputs.distances, slicing(direction.top)},
+                                 {outputs.indices, slicing(direction.top)},
+                                 {outputs.offsets, slicing(Index{direction.top} * queries.layout.columns)},
+                                 {outputs.table, slicing(nearest::Report<T>::table_columns)},
+                                 {outputs.sizes, slicing(1)}};
+  std::erase_if(wanted, [](const PassOutput& entry) { return !entry.sink; });
+  return wanted;
+}
+
+template <class T>
+nearest::Report<T> Course<T>::report_for(const Tile& tile, Index count, Scratch& scratch) const {
+  nearest::Report<T> report{.queries = queries.rows(tile.inputs.back(), count),
+                            .top = direction.top,
+                            .of_triangles = direction.mesh != nullptr,
+                            .faces = faces_.data(),
+                            .within = limits_.empty() ? 0 : limits_.front()};
+  const NearestOutputs& outputs = direction.outputs;
+  std::size_t next = 0;
+  if (outputs.distances) report.distances = tile.output<T>(next++);
+  if (outputs.indices) report.indices = tile.output<Index>(next++);
+  if (outputs.offsets) report.offsets = tile.output<T>(next++);
+  if (outputs.table) report.table = tile.output<T>(next++);
+  const bool distances_are_sizes = report.distances && report.top == 1 && !report.of_triangles;
+  report.sizes = outputs.sizes         ? tile.output<T>(next++)
+                 : distances_are_sizes ? report.distances
+                                       : scratch.take<T>(count);
+  report.rises = scratch.take<T>(count);
+  return report;
+}
+
+template <class T>
+DistanceStatistics Course<T>::report(const Reporting<T>& reporting, Index preferred_rows) const {
+  const Range all = reporting.rows;
+  const Index run = reporting.run_rows;
+  StatisticsFold statistics(job, std::ssize(limits_));
+  Pass pass{.name = reporting.name, .rows = ceil_div(all.size(), run), .inputs = reporting.inputs};
+  pass.preferred_tile_rows = preferred_rows;
+  pass.inputs.push_back({&queries.source, queries.slicing(all.begin, run)});
+  pass.outputs = pass_outputs(reporting);
+  pass.folds = statistics.folds();
+  const Index summing_bytes = DistanceStatistics::work_bytes(std::ssize(limits_));
+  pass.scratch_bytes = [&](Index runs) {
+    return summing_bytes + 2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) +
+           reporting.matcher_bytes(runs * run);
+  };
+  pass.compute = [&](const Tile& tile) {
+    const Range rows = Range{all.begin + tile.rows.begin * run, all.begin + tile.rows.end * run}.within(all);
+    Scratch scratch = tile.scratch;
+    const Scratch summing = carve(scratch, summing_bytes);
+    nearest::Report<T> report = report_for(tile, rows.size(), scratch);
+    report.matches = reporting.matcher(rows, tile, scratch);
+    statistics.include(DistanceStatistics::of(job.device(), report, limits_, direction.binned, summing));
+  };
+  job.run(pass);
+  return statistics.value();
+}
+
+template class Course<float>;
+template class Course<double>;
+
+}  // namespace rankfold::algorithms
