@@ -1,9 +1,12 @@
 // The libFuzzer target of every parser. It saves each input as RANKFOLD_FUZZ_FILE, whose extension picks the parser.
+// What stands before a first '\1', if the input starts with a colon, is the part that follows the file's name.
 
 #include <cstdlib>
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
+#include "io/file_sink.hpp"
+#include "io/listing.hpp"
 #include "io/meshes/mesh.hpp"
 
 namespace rankfold {
@@ -15,31 +18,93 @@ void parallel_for(int /*threads*/, Index count, Index chunk, const std::function
 
 namespace {
 
+std::vector<std::byte> values_of(const io::Source& source, Range elements) {
+  std::vector<std::byte> values(elements.size() * size_of(source.dtype()));
+  source.read(elements, values.data());
+  return values;
+}
+
+/// Writes an output for the rows of `input`, all zeros, and returns its path.
+std::string write_zeros(const io::Source& input, const std::string& path, const io::ReadOptions& options,
+                        io::OutputSpec spec) {
+  const auto files =
+      std::make_shared<io::SourceFiles>(std::vector{io::Member::of(path, io::FileState::of(path), input)}, options);
+  spec.input = files;
+  spec.members = files->members;
+  const Index count = element_count(spec.shape, path);
+  io::OutputFile file(spec.path, {});
+  io::OutputFile::Array& array = file.add(io::output_format(spec));
+  std::filesystem::remove(spec.path);  // or it would be synced
+  file.create(1);
+  const std::vector<std::byte> zeros(spec.byte_count());
+  if (count > 0) file.write(array, Rectangle::of({0, count}), zeros.data());
+  if (file.begin_conversion()) file.convert({});
+  file.seal();
+  file.publish();
+  return spec.path;
+}
+
+/// Outputs that copy from their input parse it again.
+void copy(const io::Source& source, const std::string& path, const io::ReadOptions& options) {
+  if (source.has_words() && options.kept_columns[0] < source.elements_of({0, 1}).end) {
+    write_zeros(source, path, options,
+                {.path = path + ".tsv", .shape = source.shape(), .likeness = io::Likeness::columns});
+  }
+  if (!io::holds_las(path) || !options.points || !options.part.empty()) return;
+  const std::string output = write_zeros(
+      source, path, options, {path + ".las", DType::float64, {source.row_count(), 4}, {"x", "y", "z", "d"}});
+  const auto copied = io::open_source(output + ":x,y,z", {.stored = true});
+  const auto original = io::open_source(path, {.stored = true});
+  if (values_of(*copied, {0, copied->size()}) != values_of(*original, {0, original->size()})) std::abort();
+}
+
 /// The only failure allowed is an InputError, and a part must agree with the whole.
-void read_all(const std::string& path, bool points) {
+void read_all(const std::string& path, const io::ReadOptions& options) {
   std::unique_ptr<io::Source> source;
   std::vector<std::byte> whole;
   try {
-    source = io::open_source(path, {.points = points});
-    whole.resize(source->size() * size_of(source->dtype()));
-    source->read({0, source->size()}, whole.data());
-    if (points) io::read_faces(path);
+    source = io::open_one(path, options);
+    if (source->size() > mebibyte) return;  // a part may name one column any number of times
+    whole = values_of(*source, {0, source->size()});
+    io::describe(path, options);
+    copy(*source, path, options);
+    if (options.points) io::read_faces(path);
   } catch (const InputError&) {
     return;
   }
   const Range middle = balanced_part(source->size(), 3, 1);
-  std::vector<std::byte> part(middle.size() * size_of(source->dtype()));
-  source->read(middle, part.data());
+  const std::vector<std::byte> part = values_of(*source, middle);
   if (!std::equal(part.begin(), part.end(), whole.begin() + middle.begin * size_of(source->dtype()))) std::abort();
+}
+
+/// It only lists the names, and opens none of them.
+void read_list(const std::string& path) {
+  try {
+    if (io::list_files("@" + path).paths.empty()) std::abort();
+  } catch (const InputError&) {
+    return;
+  }
 }
 
 }  // namespace
 }  // namespace rankfold
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace rankfold;
   static const std::string path = std::getenv("RANKFOLD_FUZZ_FILE");
-  rankfold::io::File::create(path, path).write(0, data, static_cast<rankfold::Index>(size));
-  rankfold::read_all(path, false);
-  rankfold::read_all(path, true);
+  std::string_view contents(reinterpret_cast<const char*>(data), size);
+  std::string part;
+  if (const std::size_t end = contents.find('\1'); contents.starts_with(':') && end != std::string_view::npos) {
+    part = contents.substr(1, end - 1);
+    contents.remove_prefix(end + 1);
+  }
+  io::File::create(path, path).write(0, contents);
+  if (path.ends_with(".list")) {
+    read_list(path);
+    return 0;
+  }
+  read_all(path, {.part = part});
+  read_all(path, {.points = true, .part = part});
+  if (io::holds_text_table(path)) read_all(path, {.part = part, .header = true, .kept_columns = {0}});
   return 0;
 }
