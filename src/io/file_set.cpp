@@ -176,6 +176,9 @@ Member Member::of(const std::string& path, const FileState& state, const Source&
       path, state, source.dtype(), source.shape(), source.coordinate_system(), source.notices(), source.has_words()};
 }
 
+SourceFiles::SourceFiles(std::vector<Member> found, ReadOptions how)
+    : members(std::move(found)), options(std::move(how)), has_words(std::ranges::any_of(members, &Member::has_words)) {}
+
 const Member& model_of(std::span<const Member> members) {
   const auto filled = std::ranges::find_if_not(members, is_empty);
   return filled == members.end() ? members.front() : *filled;

@@ -25,9 +25,13 @@ struct Member {
 };
 
 struct SourceFiles {
+  SourceFiles(std::vector<Member> found, ReadOptions how);
+
   std::vector<Member> members;
   /// How each is opened.
   ReadOptions options;
+  /// Whether any member has.
+  bool has_words;
 };
 
 /// The first that has rows, or else the first.

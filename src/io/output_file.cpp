@@ -1,7 +1,6 @@
 #include "io/output_file.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
@@ -74,7 +73,9 @@ Index OutputFile::lay_out(const File& file, const std::string& path, std::size_t
   Draft draft{file, path, destination_};
   for (const Array& array : arrays_) draft.arrays.push_back(&array.format->spec());
   Index size = 0;
-  for (const Array& array : arrays_ | std::views::drop(from)) size = array.format->lay_out(draft);
+  for (auto array = std::next(arrays_.begin(), static_cast<Index>(from)); array != arrays_.end(); ++array) {
+    size = array->format->lay_out(draft);
+  }
   return size;
 }
 

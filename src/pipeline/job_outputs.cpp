@@ -2,8 +2,7 @@
 
 #include <unistd.h>
 
-#include <cstring>
-#include <ranges>
+#include <algorithm>
 
 #include "core/parallel.hpp"
 
@@ -27,7 +26,7 @@ std::vector<Index> joined_lists(comm::World& world, const std::vector<Index>& ow
 
 JobOutputs::~JobOutputs() {
   files_.clear();
-  for (const std::string& folder : made_folders_ | std::views::reverse) rmdir(folder.c_str());
+  for (; !made_folders_.empty(); made_folders_.pop_back()) rmdir(made_folders_.back().c_str());
 }
 
 JobOutputs::Declared JobOutputs::declare(const std::string& name, const io::OutputSpec& whole) {

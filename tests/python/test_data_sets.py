@@ -5,8 +5,8 @@ import pytest
 from cases import values
 from libraries import need
 from test_array_outputs import h5py  # noqa: F401
-from test_las import las, point
 from test_files import skip_without_library
+from test_las import las, point
 
 import rankfold as rf
 

@@ -96,8 +96,25 @@ class TypedCursor final : public Cursor {
   }
 
  private:
+  /// Whether the next row has that many values, and ends within a batch that has no nulls.
+  bool is_plain_row(Index length) const {
+    if (has_nulls_ || entry_ + length >= entries_ || repetitions_[entry_ + length] == 1) return false;
+    return std::count(&repetitions_[entry_ + 1], &repetitions_[entry_ + length], 1) == length - 1;
+  }
+
   template <class Out>
   void read_row(Index length, std::byte* destination) {
+    if (is_plain_row(length)) {
+      const auto* values = &values_[value_];
+      for (Index i = 0; i < length; ++i) {
+        const auto out = static_cast<Out>(value_of(values[i]));
+        std::memcpy(destination + i * sizeof(Out), &out, sizeof(Out));
+      }
+      entry_ += length;
+      value_ += length;
+      ++row_;
+      return;
+    }
     const Index row = row_;
     const auto put = [&](Index position, const Value* value) {
       if (position >= length) return;
@@ -163,6 +180,7 @@ class TypedCursor final : public Cursor {
     if (values_read != std::count(definitions_.begin(), definitions_.begin() + entries_, value_level_)) {
       throw std::runtime_error("a page is damaged near row " + std::to_string(row_));
     }
+    has_nulls_ = values_read != entries_;
     return entries_ > 0;
   }
 
@@ -178,6 +196,7 @@ class TypedCursor final : public Cursor {
   std::array<std::int16_t, entries_a_batch> repetitions_{};
   std::array<typename Stored::c_type, entries_a_batch> values_{};
   Index entries_ = 0;
+  bool has_nulls_ = false;
   Index entry_ = 0;
   Index value_ = 0;
 };

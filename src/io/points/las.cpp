@@ -18,8 +18,7 @@ class LasPoints final : public RecordSource {
 
  private:
   void decode(const char* bytes, Range rows, std::byte* destination) const override {
-    for (Index row = 0; row < rows.size(); ++row, bytes += record_size())
-      destination = columns_.write(bytes, destination);
+    columns_.write(std::string_view(bytes, rows.size() * record_size()), record_size(), destination);
   }
 
   LasColumns columns_;

@@ -121,8 +121,6 @@ ExtraBytes extra_bytes_of(const LasLayout& layout, bool stored) {
 
 double LasField::value_in(const char* record) const {
   if (mask != 0) return bits_in(record, *this) >> std::countr_zero(static_cast<unsigned>(mask));
-  // Coordinates are the usual case, and worth a short cut.
-  if (dtype == DType::int32 && !missing) return load<std::int32_t>(record + at) * scale + offset;
   const double value = visit(dtype, [&]<class T>(T) { return static_cast<double>(load<T>(record + at)); });
   return value == missing ? quiet_nan<double>() : value * scale + offset;
 }
@@ -141,6 +139,7 @@ LasColumns::LasColumns(const LasLayout& layout, const ReadOptions& options, cons
   for (const LasField& field : fields) list.names.push_back(field.name);
   for (const Index field : list.choose(options.part.empty() ? "0-2" : options.part, path))
     chosen_.push_back(fields[field]);
+  is_xyz_ = std::ranges::equal(chosen_, std::array<Index, 3>{0, 4, at_z}, {}, &LasField::at);
 }
 
 Index LasColumns::bytes_needed() const {
@@ -155,10 +154,29 @@ bool LasColumns::are_coordinates() const {
 
 bool LasColumns::has_heights() const { return std::ranges::count(chosen_, at_z, &LasField::at) > 0; }
 
-std::byte* LasColumns::write(const char* record, std::byte* destination) const {
-  const bool kept = kept_classes_[bits_in(record, class_)] && bits_in(record, withheld_) == 0;
-  for (const LasField& field : chosen_)
-    destination = store(destination, kept ? field.value_in(record) : quiet_nan<double>());
+std::byte* LasColumns::write(std::string_view records, Index size, std::byte* destination) const {
+  // Copies, since the compiler must assume that each store could change a member.
+  const auto is_kept = [classes = kept_classes_, at_class = class_.at, class_mask = class_.mask, at_flag = withheld_.at,
+                        flag = withheld_.mask](const char* record) {
+    return classes[load<std::uint8_t>(record + at_class) & class_mask] && (record[at_flag] & flag) == 0;
+  };
+  const auto absent = quiet_nan<double>();
+  if (!is_xyz_) {
+    for (const char* record = records.begin(); record != records.end(); record += size) {
+      const bool kept = is_kept(record);
+      for (const LasField& field : chosen_) destination = store(destination, kept ? field.value_in(record) : absent);
+    }
+    return destination;
+  }
+  const std::array scale{chosen_[0].scale, chosen_[1].scale, chosen_[2].scale};
+  const std::array offset{chosen_[0].offset, chosen_[1].offset, chosen_[2].offset};
+  for (const char* record = records.begin(); record != records.end(); record += size) {
+    const bool kept = is_kept(record);
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const double value = load<std::int32_t>(record + 4 * axis) * scale[axis] + offset[axis];
+      destination = store(destination, kept ? value : absent);
+    }
+  }
   return destination;
 }
 

@@ -69,8 +69,8 @@ class LasColumns {
   bool are_coordinates() const;
   bool has_heights() const;
 
-  /// Returns the place after the row.
-  std::byte* write(const char* record, std::byte* destination) const;
+  /// Makes rows of `records`, which have `size` bytes each. Returns the place after the last.
+  std::byte* write(std::string_view records, Index size, std::byte* destination) const;
 
  private:
   int point_format_;
@@ -78,6 +78,7 @@ class LasColumns {
   LasField class_;
   LasField withheld_;
   std::bitset<256> kept_classes_;
+  bool is_xyz_ = false;
 };
 
 }  // namespace rankfold::io

@@ -66,10 +66,7 @@ class Laszip {
     const auto size = static_cast<std::uint16_t>(columns.bytes_needed());
     read(
         {rows.begin, rows.size(), size, static_cast<std::uint16_t>(columns.point_format()), !columns.are_coordinates()},
-        [&](std::string_view records) {
-          for (; !records.empty(); records.remove_prefix(size))
-            destination = columns.write(records.data(), destination);
-        });
+        [&](std::string_view records) { destination = columns.write(records, size, destination); });
   }
 
  private:

@@ -79,9 +79,9 @@ class FixedPoints final : public RecordSource {
 
  private:
   void decode(const char* bytes, Range rows, std::byte* destination) const override {
-    for (Index row = 0; row < rows.size(); ++row, bytes += record_size()) {
-      for (const auto& [start, field] : chosen_)
-        destination = convert_field(bytes + start, field, dtype(), destination);
+    for (const auto& [start, field] : chosen_) {
+      destination =
+          convert_field(bytes + start, field, dtype(), destination, {rows.size(), record_size(), row_bytes()});
     }
   }
 
@@ -215,6 +215,21 @@ std::vector<Index> find_axes(const Fields& fields, const std::string& path) {
   return positions;
 }
 
+template <class From, class To>
+void convert_values(const char* bytes, const Field& field, std::byte* destination, Strides rows) {
+  const Index count = field.count;
+  const std::endian order = field.order;
+  for (Index row = 0; row < rows.count; ++row, bytes += rows.from, destination += rows.to) {
+    if (count == 1 && order == std::endian::native) {  // the usual case, and too short for a loop
+      store(destination, static_cast<To>(load<From>(bytes, std::endian::native)));
+      continue;
+    }
+    for (Index i = 0; i < count; ++i) {
+      store(destination + i * sizeof(To), static_cast<To>(load<From>(bytes + i * sizeof(From), order)));
+    }
+  }
+}
+
 DType common_type(DType first, DType second) {
   if (first == second) return first;
   if (is_float(first) || is_float(second)) return DType::float64;
@@ -245,20 +260,13 @@ ChosenFields::ChosenFields(const Fields& fields, const ReadOptions& options, con
   if ((options.points || options.part.empty()) && dtype != DType::float32) dtype = DType::float64;
 }
 
-std::byte* convert_field(const char* bytes, const Field& field, DType dtype, std::byte* destination) {
-  return visit(field.dtype, [&]<class T>(T) {
-    for (Index i = 0; i < field.count; ++i) {
-      const T value = load<T>(bytes + i * sizeof(T), field.order);
-      if (dtype == field.dtype) {
-        destination = store(destination, value);
-      } else if (dtype == DType::float64) {
-        destination = store(destination, static_cast<double>(value));
-      } else if constexpr (std::is_integral_v<T>) {
-        destination = store(destination, static_cast<std::int64_t>(value));
-      }
-    }
-    return destination;
+std::byte* convert_field(const char* bytes, const Field& field, DType dtype, std::byte* destination, Strides rows) {
+  visit(field.dtype, [&]<class From>(From) {
+    if (dtype == field.dtype) return convert_values<From, From>(bytes, field, destination, rows);
+    if (dtype == DType::float64) return convert_values<From, double>(bytes, field, destination, rows);
+    if constexpr (std::is_integral_v<From>) convert_values<From, std::int64_t>(bytes, field, destination, rows);
   });
+  return destination + field.count * size_of(dtype);
 }
 
 Index skip_records(const File& file, Index offset, Index count, const Fields& fields, std::string_view what) {

@@ -38,8 +38,15 @@ struct ChosenFields {
   DType dtype = DType::float32;
 };
 
+/// Some rows, and the bytes from each to the next where they are read and where they are written.
+struct Strides {
+  Index count = 1;
+  Index from = 0;
+  Index to = 0;
+};
+
 /// Writes the values of `field`, which are at `bytes`, as the chosen `dtype`. Returns the place after them.
-std::byte* convert_field(const char* bytes, const Field& field, DType dtype, std::byte* destination);
+std::byte* convert_field(const char* bytes, const Field& field, DType dtype, std::byte* destination, Strides rows = {});
 
 /// The offset after `count` binary records at `offset`. If the file ends sooner, an InputError that calls them `what`.
 Index skip_records(const File& file, Index offset, Index count, const Fields& fields, std::string_view what);

@@ -50,8 +50,7 @@ class TextOutput final : public OutputFormat {
 
   void convert(const Source& values, Appender& file) const override {
     file.append(header_line());
-    if (spec().likeness == Likeness::none || !spec().input ||
-        std::ranges::none_of(spec().input->members, &Member::has_words)) {
+    if (spec().likeness == Likeness::none || !spec().input || !spec().input->has_words) {
       file.append_each(values.size(), values_per_piece, [&](Range elements) { return printed(values, elements); });
       return;
     }
