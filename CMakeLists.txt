@@ -73,7 +73,7 @@ add_library(rankfold::rankfold ALIAS rankfold_library)
 target_link_libraries(rankfold_library PUBLIC MPI::MPI_CXX PRIVATE rankfold_algorithms)
 target_include_directories(rankfold_library PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(rankfold_library PUBLIC cxx_std_20)
-rankfold_export_only(rankfold_library "_ZN8rankfold7Context*; _ZN8rankfold7releaseEv; _ZT?N8rankfold5ErrorE")
+rankfold_export_only(rankfold_library "_ZN8rankfold7Context*; _ZNK8rankfold7Context*; _ZN8rankfold7releaseEv; _ZT?N8rankfold5ErrorE")
 # The structs of options grow from release to release, so callers are compiled again for each.
 set_target_properties(rankfold_library PROPERTIES OUTPUT_NAME rankfold EXPORT_NAME rankfold VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

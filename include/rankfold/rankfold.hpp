@@ -26,6 +26,15 @@ struct ContextOptions {
   Hooks hooks;
 };
 
+/// One file of a job's input, and its rows in that input.
+struct SourceFile {
+  /// Among the job's inputs that are files, from 1.
+  int input = 0;
+  std::string path;
+  Index first_row = 0;
+  Index count = 0;
+};
+
 /// Runs jobs, one at a time, and keeps its threads and connections between them. Give each thread its own.
 /// A job returns when its outputs are complete, or throws an Error, after which the context still works.
 class RANKFOLD_API Context {
@@ -37,6 +46,8 @@ class RANKFOLD_API Context {
 
   /// For the jobs from now on.
   void set_stream(CUstream_st* stream);
+  /// The files that the last job read, if it succeeded. They say which file an index into a set of them is from.
+  const std::vector<SourceFile>& sources() const;
 
   /// With `{}` for the probes, the gallery meets itself.
   SearchResult search(const Input& gallery, const Input& probes, const SearchOptions& options);

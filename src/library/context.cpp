@@ -37,7 +37,14 @@ struct Context::Parts {
   Result run(const char* name, const Algorithm& algorithm) {
     settings.description = name;
     Result result;
-    runner.run(settings, hooks, [&](Job& job) { result = algorithm(job); });
+    sources.clear();
+    std::vector<FileRows> files;
+    runner.run(settings, hooks, [&](Job& job) {
+      result = algorithm(job);
+      files = job.input_files();
+    });
+    for (FileRows& file : files)
+      sources.push_back({file.input, std::move(file.path), file.rows.begin, file.rows.size()});
     return result;
   }
 
@@ -45,6 +52,7 @@ struct Context::Parts {
   Hooks hooks;
   comm::World world;
   Runner runner{world};
+  std::vector<SourceFile> sources;
 };
 
 Context::Context(const ContextOptions& options)
@@ -54,6 +62,8 @@ Context::Context(const ContextOptions& options)
 Context::Context(Context&& other) noexcept = default;
 Context& Context::operator=(Context&& other) noexcept = default;
 Context::~Context() = default;
+
+const std::vector<SourceFile>& Context::sources() const { return parts_->sources; }
 
 void Context::set_stream(CUstream_st* stream) { parts_->settings.stream = stream; }
 

@@ -73,7 +73,7 @@ InputSet::InputSet(comm::World& world, const std::string& name, io::ReadOptions 
   const bool many = std::ssize(listing.paths) >= Index{threads} * world.size();
   if (many) options.threads = 1;
   std::vector<io::Member> found = survey(world, listing.paths, options, many ? threads : 1);
-  source = io::joined(name, std::make_shared<io::SourceFiles>(io::SourceFiles{std::move(found), std::move(options)}));
+  source = io::joined(name, std::make_shared<io::SourceFiles>(std::move(found), std::move(options)));
 }
 
 io::SetState InputSet::state() const {

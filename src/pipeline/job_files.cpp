@@ -39,7 +39,7 @@ std::shared_ptr<const io::Source> JobFiles::input(const std::string& name, io::R
   options.part = name.substr(std::min(file.name().size() + 1, name.size()));
   std::unique_ptr<io::Source> source = io::open_one(file.name(), options);
   source->set_files(
-      std::make_shared<io::SourceFiles>(io::SourceFiles{{io::Member::of(file.name(), state, *source)}, options}));
+      std::make_shared<io::SourceFiles>(std::vector{io::Member::of(file.name(), state, *source)}, options));
   inputs_.push_back({std::move(file), state, std::move(source)});
   sources_.push_back(inputs_.back().source.get());
   return inputs_.back().source;

@@ -205,6 +205,20 @@ TEST_P(Library, ErrorsAndNoticesUseTheMembersNamesAndLeaveItWorking) {
   release();
 }
 
+TEST_P(Library, TakesASetOfFilesAndWritesOneForEach) {
+  folder_.save("part9.csv", "a,b\n1,x\n2,y\n");
+  folder_.save("part10.csv", "a,b\n3,z\n");
+  Context context = open_context();
+  const std::vector<std::int64_t> tens{10, 20, 30};
+  context.add(folder_.path("part*.csv:a"), view(tens.data(), {3}), {.out = folder_.path("out/{stem}.txt")});
+  EXPECT_EQ(folder_.read("out/part9.txt"), "11\n22\n");
+  EXPECT_EQ(folder_.read("out/part10.txt"), "33\n");
+  ASSERT_EQ(context.sources().size(), 2U);
+  const SourceFile& last = context.sources()[1];
+  EXPECT_EQ(std::tie(last.input, last.path, last.first_row, last.count),
+            std::tuple(1, folder_.path("part10.csv"), 2, 1));
+}
+
 TEST(Communicator, IsRefusedWhileMpiIsNotRunning) { EXPECT_THROW(Context({.communicator = MPI_COMM_WORLD}), Error); }
 
 }  // namespace
