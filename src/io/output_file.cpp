@@ -46,7 +46,8 @@ OutputFile::Array& OutputFile::add(std::unique_ptr<OutputFormat> format) {
   if (spec.transposed && !is_packed_ && staged_arrays_ > 0)
     throw std::logic_error("a turned output joined a file too late");
   is_packed_ |= spec.transposed;
-  return arrays_.emplace_back(std::move(format));
+  arrays_.emplace_back().format = std::move(format);
+  return arrays_.back();
 }
 
 /// A copy notes the state of its original, which must not change meanwhile.
