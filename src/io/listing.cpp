@@ -74,12 +74,17 @@ std::vector<std::string> matches_of(const std::string& pattern) {
   return paths;
 }
 
+/// Hidden files, and those that Spark and Dask leave beside their shards.
+bool holds_no_data(const std::string& name) {
+  return name.starts_with('.') || name == "_SUCCESS" || name == "_metadata" || name == "_common_metadata";
+}
+
 std::vector<std::string> files_in(const std::string& folder) {
   reject_unread_format(folder);
   std::vector<std::string> paths;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().filename().native().starts_with('.')) continue;
+    if (holds_no_data(entry.path().filename())) continue;
     if (entry.is_directory()) {
       throw InputError("{}: holds the folder {}; name the files with a pattern, such as '{}'", folder,
                        entry.path().filename().string(), (fs::path(folder) / "*/*").string());

@@ -55,6 +55,13 @@ def test_numbers_in_names_sort_by_value_and_hidden_files_are_left_out(rankfold):
         assert joined(rankfold, operand).tolist() == [1, 2, 3, 4, 5]
 
 
+def test_a_folder_may_have_the_markers_of_spark_and_dask(rankfold):
+    write(rankfold, a="1")
+    for name in "_SUCCESS", "_metadata", "_common_metadata":
+        (rankfold.folder / "set" / name).touch()
+    assert joined(rankfold, "set").tolist() == [1]
+
+
 def test_a_list_keeps_its_order_and_its_paths_are_relative_to_it(rankfold):
     write(rankfold, **{"a": "1", "b c": "2"})
     (rankfold.folder / "set/list").write_bytes(f"\ufeffb c.csv\r\n\r\na.csv\r\n{rankfold.folder}/set/a.csv".encode())

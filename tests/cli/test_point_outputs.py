@@ -90,7 +90,7 @@ def test_tiles_give_the_distances_of_the_merged_survey(rankfold, laspy, backend)
         np.testing.assert_array_equal(merged["distance"], distances)
         np.testing.assert_array_equal([merged.header.mins, merged.header.maxs], [after.xyz.min(0), after.xyz.max(0)])
         assert list(merged.header.number_of_points_by_return[:3]) == np.bincount(after.return_number)[1:].tolist()
-        rankfold.run(*tiles, "-o", f"alone-{name}", "--threads", 1)
+        rankfold.run(*tiles, "-o", f"alone-{name}", "--threads", 1, "--split", "space", "--memory", "4M")
         assert (rankfold.folder / f"alone-{name}").read_bytes() == (rankfold.folder / name).read_bytes()
 
 

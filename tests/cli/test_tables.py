@@ -198,6 +198,19 @@ def test_words_are_refused_where_they_would_be_lost(rankfold):
     )
 
 
+@pytest.mark.parametrize(
+    ("first", "last", "cause"),
+    [
+        ("10:00,1.5", "Total,9", "'Total' marks a summary"),
+        ("10:00,", "10:09,1.5", "line 2, column 2: the cell is empty"),
+        ("10:00,about 2", "10:09,1.5", "line 2, column 2: 'about 2' is not a number"),
+    ],
+)
+def test_a_row_of_a_log_is_not_lost_or_made_up(rankfold, first, last, cause):
+    write(rankfold, "log.csv", "\n".join(["time,volts", first, *["10:05,1.5"] * 8, last]))
+    assert cause in rankfold.error("denoise", "log.csv", "--columns", "--keep-columns", 0, "-o", "x.csv")
+
+
 def test_a_header_is_kept_for_the_columns_that_are_read_and_only_where_they_stay(rankfold):
     write(rankfold, "a.csv", "0,10,20\n1,2,3\n")
     for arguments, text in [

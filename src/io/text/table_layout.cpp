@@ -20,6 +20,13 @@ std::optional<Index> as_count_line(const SampleLine& line, Index table_width) {
   return line.width == 1 && table_width > 1 ? parse_count(line.cells[0]) : std::nullopt;
 }
 
+/// Whether both start with a date, a time or the like, which no header does.
+bool has_same_stamp(const SampleLine& line, const SampleLine& typical) {
+  const auto is_stamp = [](std::string_view cell) { return is_numeric(cell) && !parse_real(cell); };
+  return typical.width > 1 && line.cells.size() == typical.cells.size() &&
+         line.cells[0].size() == typical.cells[0].size() && is_stamp(line.cells[0]) && is_stamp(typical.cells[0]);
+}
+
 /// pandas heads unnamed columns with their numbers.
 bool numbers_the_columns(const Cells& cells, Index first) {
   for (Index column = first; column < std::ssize(cells); ++column) {
@@ -96,8 +103,8 @@ class LayoutFinder {
       const SampleLine line = sample_.split_line(previous);
       // Any title splits at blanks, so there a single number in it proves little.
       const Index telling = sample_.separator == blanks ? ceil_div(typical.numeric, 2) : 1;
-      const bool could_be_row =
-          (line.width == typical.width && line.numbers >= telling) || 2 * line.numbers > line.filled;
+      const bool could_be_row = (line.width == typical.width && line.numbers >= telling) ||
+                                2 * line.numbers > line.filled || has_same_stamp(line, typical);
       if (!could_be_row || as_count_line(line, typical.width)) break;
       first_row_ = previous;
     }

@@ -28,8 +28,10 @@ Range span_of(const TableLayout& layout) {
   return {std::ranges::min(layout.chosen), std::ranges::max(layout.chosen) + 1};
 }
 
-/// `has_counts` allows count lines among the rows, as a .pts file has one for each scan.
-LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& layout, Range span, bool has_counts) {
+/// `has_counts` allows count lines among the rows, as a .pts file has one for each scan. `has_labels` says
+/// that the first column need not hold numbers.
+LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& layout, Range span, bool has_counts,
+                      bool has_labels) {
   // In a single column, a blank line may be a missing value.
   if (is_remark(line)) return layout.width == 1 && trimmed(line).empty() ? LineKind::empty_cells : LineKind::nothing;
   split(line, layout.separator, cells);
@@ -42,7 +44,7 @@ LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& la
   for (Index column = 0; column < layout.margin && column < std::ssize(cells); ++column) {
     if (!cells[column].empty()) throw CellError{column, "the other rows leave this column empty"};
   }
-  if (span.begin > layout.margin && is_summary_label(cells[layout.margin])) {
+  if (has_labels && is_summary_label(cells[layout.margin])) {
     throw CellError{layout.margin,
                     excerpt(cells[layout.margin]) + " marks a summary of the other rows; remove the line"};
   }
@@ -84,8 +86,16 @@ void check_count(const File& file, const Survey& survey, std::optional<Index> co
 struct Table {
   Table(const std::string& path, const ReadOptions& options)
       : file(File::open_input(path)), layout(find_layout(file, options)) {
-    pick = [layout = layout, span = span_of(layout), has_counts = extension_of(path) == ".pts"](
-               std::string_view line, Cells& cells) { return pick_columns(line, cells, layout, span, has_counts); };
+    const Range span = span_of(layout);
+    const auto is_first = [&](Index kept) {
+      return kept >= 0 && kept < layout.column_count() &&
+             (layout.chosen.empty() ? span.begin + kept : layout.chosen[kept]) == layout.margin;
+    };
+    const bool has_labels = span.begin > layout.margin || std::ranges::any_of(options.kept_columns, is_first);
+    pick = [layout = layout, span, has_counts = extension_of(path) == ".pts", has_labels](std::string_view line,
+                                                                                          Cells& cells) {
+      return pick_columns(line, cells, layout, span, has_counts, has_labels);
+    };
     rows = {.bytes = {layout.data_offset, file.size()}, .separator = layout.separator, .pick = pick};
     if (!options.kept_columns.empty()) hide_words(options.kept_columns);
     survey = survey_rows(file, rows, options.threads);
