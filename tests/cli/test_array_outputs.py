@@ -1,5 +1,6 @@
 """Files of vectors and HDF5 as outputs, read back by NumPy and h5py."""
 
+import resource
 import signal
 
 import numpy as np
@@ -153,6 +154,13 @@ def test_what_would_lose_data_is_refused(rankfold, h5py):
         file.flush()
         assert "lock" in rankfold.error("denoise", "a.h5:/g/v", "-o", "open.h5:/w")
     assert {name: (rankfold.folder / name).read_bytes() for name in before} == before
+
+
+def test_a_data_set_without_room_is_a_plain_failure(rankfold, h5py):
+    line = rankfold.command_line(["generate", "normal", "--shape", 10**6, "-o", "out.h5"])
+    process = rankfold.start(line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
+    assert "make room" in rankfold.finish(process, status=1).stderr
+    assert not list(rankfold.folder.glob("*out*"))
 
 
 @pytest.mark.parametrize("changed", [False, True])

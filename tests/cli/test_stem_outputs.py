@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+from shims import SEPARATE_HOSTS, preloading
 from test_array_outputs import h5py  # noqa: F401
 from test_file_sets import save_in_pieces
 from workloads import WORKLOADS, ranks_of, send, wait_until
@@ -91,6 +92,16 @@ def save_many(rankfold, count, values):
     (rankfold.folder / "set").mkdir()
     for i, piece in enumerate(np.split(values, count)):
         rankfold.save(f"set/{i}.npy", piece)
+
+
+@pytest.mark.parametrize("files", [2, 5], ids=["ranks share a file", "each takes whole files"])
+def test_ranks_on_several_hosts_write_and_convert(rankfold, files):
+    points = np.random.default_rng(0).random((40_000, 3))
+    save_many(rankfold, files, points)
+    job = ["nearest", "set", rankfold.save("origin.npy", np.zeros((1, 3))), "--offsets", "out/{stem}.csv"]
+    rankfold.run(*job, ranks=3, env=preloading(rankfold, SEPARATE_HOSTS))
+    written = [np.loadtxt(rankfold.folder / f"out/{i}.csv", delimiter=",") for i in range(files)]
+    np.testing.assert_array_equal(np.concatenate(written), points)
 
 
 @pytest.mark.parametrize("extension", ["npy", "csv"])

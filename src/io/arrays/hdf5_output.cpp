@@ -18,6 +18,9 @@ using namespace hdf5;
 constexpr hsize_t page_bytes = 4 * kibibyte;
 constexpr hsize_t least_aligned_bytes = 256 * kibibyte;
 
+/// Ample for a data set's header and its attributes.
+constexpr Index metadata_bytes = 256 * kibibyte;
+
 /// The run's own claim guards the staged file, and on NFS the library's lock would meet that.
 Handle staged_access() {
   Handle access(H5Pcreate(H5P_FILE_ACCESS));
@@ -51,6 +54,10 @@ class Hdf5Output final : public OutputFormat {
       const File original = File::open_input(draft.destination);
       draft.file.copy(0, original, {0, original.size()});
     }
+    // The library crashes at exit after a write that found no room, so that must show here.
+    const Index size = draft.file.size();
+    draft.file.reserve(size + spec().byte_count() + metadata_bytes);
+    draft.file.truncate(size);
     {
       const Handle file = is_new ? Handle(written(H5Fcreate(draft.path.c_str(), H5F_ACC_TRUNC,
                                                             timeless(H5P_FILE_CREATE), staged_access())))
