@@ -87,7 +87,24 @@ def denoise(space: Workspace) -> None:
         shrunk = [d - np.clip(d, -variance / e**0.5, variance / e**0.5) for d, e in zip(details, excess, strict=True)]
         return pywt.waverec([approximation, *shrunk], "db3", "symmetric")
 
+    def stationary(signals: np.ndarray) -> np.ndarray:
+        samples, margin = signals.shape[1], 7 << 7
+        sigma = np.median(np.abs(pywt.dwt(signals, "sym4")[1]), axis=1, keepdims=True) / 0.6744897501960817
+        padded = np.pad(signals, ((0, 0), (margin, margin)), "symmetric")
+        approximation, *details = pywt.swt(padded, "sym4", 7, trim_approx=True)
+        kept = [detail * (np.abs(detail) >= sigma * np.sqrt(2 * np.log(samples))) for detail in details]
+        return pywt.iswt([approximation, *kept], "sym4")[:, margin:-margin]
+
     warnings.filterwarnings("ignore", "Level value")
+    space.run("generate signals --dtype float64 --shape 1024,4096 -o a.npy --backend cpu")
+    compare(
+        space,
+        "denoise, 1024 x 4096 float64, --stationary",
+        "denoise a.npy --stationary",
+        "PyWavelets",
+        stationary,
+        1e-9,
+    )
     space.run("generate signals --shape 160000,128 -o a.npy --backend cpu")
     line = "denoise a.npy --drop d1,a --boundary periodization"
     compare(space, "denoise, 160000 x 128, --drop d1,a", line, "PyWavelets", band_filter, 1e-5)

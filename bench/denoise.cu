@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "bench/harness.hpp"
-#include "kernels/denoise/denoise.hpp"
+#include "kernels/denoise/stationary.hpp"
 
 namespace rankfold::bench {
 namespace {
@@ -34,6 +34,24 @@ Case thresholding(Index rows, Index samples, const std::string& wavelet = "db3",
   return {wavelet_option(wavelet) + (rule == Rule::bayes ? "bayes" : "sure"), rows, recipe};
 }
 
+Case stationary(Index rows, Index samples, const std::string& wavelet = "sym4") {
+  Recipe recipe{find_wavelet(wavelet),           samples, 0,     Boundary::symmetric,
+                {Rule::universal, Shrink::hard}, {},      false, true};
+  recipe.levels = default_levels(recipe);
+  return {wavelet + ", --stationary", rows, recipe};
+}
+
+template <class On>
+Index bytes_for(const On& on, const Recipe& recipe, DType dtype, Index rows) {
+  return recipe.stationary ? stationary_bytes(on, recipe, dtype, rows) : scratch_bytes(on, recipe, dtype, rows);
+}
+
+template <class On>
+void transform(const On& on, const Recipe& recipe, const Signals& signals, std::int64_t* invalid, Scratch scratch) {
+  recipe.stationary ? apply_stationary(on, recipe, signals, invalid, scratch)
+                    : apply(on, recipe, signals, invalid, scratch);
+}
+
 template <class Real>
 bool matches_cpu(const Gpu& gpu, const Recipe& recipe, const Real* input, const Real* output, Index rows) {
   const Cpu cpu(gpu.threads());
@@ -43,9 +61,9 @@ bool matches_cpu(const Gpu& gpu, const Recipe& recipe, const Real* input, const 
   const Index bytes = signals.size() * sizeof(Real);
   gpu.download(signals.data(), input, bytes);
   gpu.download(found.data(), output, bytes);
-  Buffer<std::byte> scratch(cpu, scratch_bytes(cpu, recipe, dtype_of<Real>, rows));
+  Buffer<std::byte> scratch(cpu, bytes_for(cpu, recipe, dtype_of<Real>, rows));
   std::int64_t invalid = 0;
-  apply(cpu, recipe, {signals.data(), dtype_of<Real>, rows, expected.data()}, &invalid, Scratch(scratch));
+  transform(cpu, recipe, {signals.data(), dtype_of<Real>, rows, expected.data()}, &invalid, Scratch(scratch));
   return std::memcmp(found.data(), expected.data(), bytes) == 0;
 }
 
@@ -67,9 +85,9 @@ void measure(const Bench& bench, const Case& job) {
   const auto input = tabulate<Real>(gpu, job.rows * recipe.samples, Signal<Real>{});
   auto output = Buffer<Real>::zeros(gpu, input.size());
   auto invalid = Buffer<std::int64_t>::zeros(gpu, 1);
-  Buffer<std::byte> scratch(gpu, scratch_bytes(gpu, recipe, dtype_of<Real>, job.rows));
+  Buffer<std::byte> scratch(gpu, bytes_for(gpu, recipe, dtype_of<Real>, job.rows));
   const auto launch = [&] {
-    apply(gpu, recipe, {input.data(), dtype_of<Real>, job.rows, output.data()}, invalid.data(), Scratch(scratch));
+    transform(gpu, recipe, {input.data(), dtype_of<Real>, job.rows, output.data()}, invalid.data(), Scratch(scratch));
   };
 
   launch();
@@ -90,10 +108,12 @@ void run(const Bench& bench) {
                           filtering(40'000, 512, "sym8"), filtering(200'000, 100, "sym4"), filtering(40'000, 1000),
                           filtering(32, 1'000'000), thresholding(160'000, 128), thresholding(40'000, 1000, "sym4"),
                           thresholding(8192, 5000, "sym8"), thresholding(2000, 20'000), thresholding(1, 30'000'000),
-                          thresholding(8192, 4096, "db3", Rule::sure)}) {
+                          thresholding(8192, 4096, "db3", Rule::sure), stationary(16'384, 4096),
+                          stationary(32, 1'000'000), stationary(8192, 5000, "sym8")}) {
     measure<float>(bench, job);
   }
-  for (const Case& job : {filtering(160'000, 128), thresholding(8192, 4096), thresholding(16, 1'000'000)}) {
+  for (const Case& job :
+       {filtering(160'000, 128), thresholding(8192, 4096), thresholding(16, 1'000'000), stationary(8192, 4096)}) {
     measure<double>(bench, job);
   }
 }

@@ -103,6 +103,20 @@ def ply_output(space: Workspace) -> None:
     report_run(case, summary, size)
 
 
+def axes(space: Workspace) -> None:
+    for rows, samples in (16, 2**24), (4096, 2**16):
+        case = f"whole run: denoise, {rows} x {samples}"
+        space.run(f"generate signals --shape {rows},{samples} -o rows.npy")
+        report_run(f"{case}, by rows", space.median_run("denoise rows.npy -o out.npy --backend cuda"), GIB)
+        expected = np.array(space.load("out.npy")[-1])
+        np.save(space.folder / "columns.npy", np.ascontiguousarray(space.load("rows.npy").T))
+        for options in "--axis 0", "--axis 0 --memory 1G":
+            report_run(
+                f"{case}, {options}", space.median_run(f"denoise columns.npy {options} -o out.npy --backend cuda"), GIB
+            )
+            verify(np.array_equal(space.load("out.npy")[:, -1], expected), case)
+
+
 def many_files(space: Workspace) -> None:
     files, size = 2000, 2**20
     space.run(f"generate uniform --dtype uint8 --shape {files},{size} -o one.npy")
@@ -137,4 +151,4 @@ def nearest_beyond_memory(space: Workspace) -> None:
 
 
 if __name__ == "__main__":
-    measure_each(__doc__, [histogram, writing, ply_output, many_files, nearest_beyond_memory])
+    measure_each(__doc__, [histogram, writing, axes, ply_output, many_files, nearest_beyond_memory])

@@ -154,9 +154,11 @@ struct DenoiseOptions {
   enum class Shrink { soft, hard };
   enum class Noise { finest, level };
   enum class Boundary { circular, periodization, symmetric, reflect };
+  enum class Gaps { invalid, bridge };
 
   Output out;  ///< the input's shape: float32 for float32 and for types of up to 16 bits, and otherwise float64
-  std::string wavelet = "db3";
+  /// By default db3, or sym4 if `stationary`.
+  std::string wavelet;
   std::optional<Index> levels;
   /// A rule, or the cutoff itself.
   std::optional<std::variant<Rule, double>> threshold;
@@ -170,6 +172,14 @@ struct DenoiseOptions {
   std::optional<Boundary> boundary;
   bool columns = false;
   std::vector<Index> keep_columns;
+  std::optional<Index> axis;
+  bool stationary = false;
+  Gaps gaps = Gaps::invalid;
+  Output sigmas;  ///< float64: the input's shape without the axis
+  /// Whether to work out `removed`, which costs a sweep.
+  bool measure = false;
+  /// A folder for what does not fit in memory.
+  std::string scratch;
 };
 
 struct DenoiseResult {
@@ -179,6 +189,8 @@ struct DenoiseResult {
   /// 0 if there was nothing to transform.
   Index levels = 0;
   DenoiseOptions::Boundary boundary = DenoiseOptions::Boundary::symmetric;
+  /// With `measure`: the share of the variance that was taken away.
+  std::optional<double> removed;
 };
 
 struct HistogramOptions {

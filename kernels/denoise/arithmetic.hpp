@@ -129,6 +129,9 @@ struct Centring {
   /// makes this false.
   RANKFOLD_HD static bool fits(Key<Real> peak) { return peak <= key_of(Real{largest_peak}); }
 
+  RANKFOLD_HD static Centring of(const RowFacts& facts) { return {static_cast<Real>(facts.first), facts.damped}; }
+  RANKFOLD_HD RowFacts facts(Key<Real> peak, double sigma) const { return {first, sigma / gain(), damped, fits(peak)}; }
+
   RANKFOLD_HD Real gain() const { return damped ? Real{damping} : Real{1}; }
   RANKFOLD_HD Real centre(Real sample) const { return std::fma(sample, gain(), -(first * gain())); }
   RANKFOLD_HD Real restore(Real value, bool with_offset) const {

@@ -62,18 +62,30 @@ class Worker {
   Worker(const Recipe& recipe, const Workspace& space, Real* memory)
       : recipe_(recipe), rule_(CutoffRule::of(recipe)), space_(space), memory_(memory), filter_(recipe) {}
 
-  /// Denoises up to Lanes rows, and returns how many were invalid. `output` may be `input`.
-  Index denoise(const Real* input, Real* output, int rows) {
+  /// Takes up to Lanes rows as far as their cutoffs, and returns how many were invalid.
+  Index survey(const Real* input, int rows) {
     vectorised([&](auto) {
       analyse_rows(input, rows);
       for (int j = 2; j <= recipe_.levels; ++j) analyse(j, approximation(j - 1));
     });
     if (rule_.shrunk.bits != 0) choose_cutoffs(rows);
+    return std::count_if(peaks_.begin(), peaks_.begin() + rows, std::not_fn(Centring<Real>::fits));
+  }
+
+  /// After `survey`. `output` may be its input.
+  void finish(Real* output, int rows) {
     vectorised([&](auto) {
       for (int j = recipe_.levels; j > 1; --j) synthesise(j, approximation(j - 1));
       synthesise_rows(output, rows);
     });
-    return std::count_if(peaks_.begin(), peaks_.begin() + rows, std::not_fn(Centring<Real>::fits));
+  }
+
+  void report(const Findings& findings, Index first_row, int rows) const {
+    for (int lane = 0; lane < rows; ++lane) {
+      const double sigma = rule_.estimated.has(1) && valid(lane) ? sigmas_[lane][0] : 0;
+      findings.rows[first_row + lane] = centrings_[lane].facts(peaks_[lane], sigma);
+      for (int j = 1; j <= recipe_.levels; ++j) findings.cutoff(first_row + lane, j) = cutoffs_[j][lane];
+    }
   }
 
  private:
@@ -245,7 +257,8 @@ Index denoise_rows(const Recipe& recipe, const Signals& signals, Range rows, con
     const auto count = static_cast<int>(std::min<Index>(Lanes, rows.end - row));
     const Index first = row * recipe.samples;
     if (!as_stored) convert_range<Real>(signals, {first, first + count * recipe.samples});
-    invalid += worker.denoise(input + first, output + first, count);
+    invalid += worker.survey(input + first, count);
+    signals.findings.rows ? worker.report(signals.findings, row, count) : worker.finish(output + first, count);
   }
   return invalid;
 }

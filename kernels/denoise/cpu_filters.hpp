@@ -73,6 +73,8 @@ template <class Real, int Lanes>
 class LevelFilter {
  public:
   using Cutoffs = std::array<Real, Lanes>;
+  /// Threads may share a level out, in parts of its bands that start at multiples of 1024.
+  static constexpr Range all{0, 2 * max_samples};
 
   explicit LevelFilter(const Recipe& recipe)
       : boundary_(recipe.boundary),
@@ -91,8 +93,8 @@ class LevelFilter {
   /// every sample, some more than once.
   template <class Prepare>
   void analyse(const Real* signal, Index length, Real* approximation, Real* detail, Index band_length,
-               Prepare&& prepare) {
-    for (Index first = 0; first < band_length; first += strip) {
+               Prepare&& prepare, Range part = all) {
+    for (Index first = part.begin; first < std::min(band_length, part.end); first += strip) {
       const auto count = static_cast<int>(std::min<Index>(strip, band_length - first));
       split_phases(signal, length, 2 * first - shift_, count + pairs_ - 1);
       prefetch<2 * strip>(signal, length, 2 * first);
@@ -108,9 +110,9 @@ class LevelFilter {
   /// Either band may be null, and so may `cutoffs`. Each value of the signal goes through `finish`.
   template <class Finish>
   void synthesise(const Real* approximation, const Real* detail, const Cutoffs* cutoffs, Index band_length,
-                  Real* signal, Index length, Finish finish) {
+                  Real* signal, Index length, Finish finish, Range part = all) {
     const auto& [low, high] = filters_.synthesis;
-    for (Index t = -(shift_ % 2); t < length; t += 2 * strip) {
+    for (Index t = 2 * part.begin - shift_ % 2; t < length && t < 2 * part.end - 1; t += 2 * strip) {
       const auto count = static_cast<int>(std::min<Index>(strip, (length - t + 1) / 2));
       const Index start = (t + shift_) / 2 - (pairs_ - 1);
       const int reach = count + pairs_ - 1;

@@ -130,25 +130,6 @@ double sigma_by_bins(Sizes<Real> band, KeyRange<Real> counted, Real* spare, Bin*
   return Middle<Real>{.before = key_of(*std::max_element(spare, middle)), .at = key_of(*middle)}.sigma(count);
 }
 
-template <class T>
-T fold_lanes(std::array<T, sum_lanes>& sums) {
-  for (int half = sum_lanes / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane) sums[lane] += sums[lane + half];
-  }
-  return sums[0];
-}
-
-template <class Real>
-Real leaf_energy(Sizes<Real> leaf, Real unit) {
-  std::array<Real, sum_lanes> sums{};
-  const auto add = [&](const Real* details, std::size_t count) {
-    for (std::size_t lane = 0; lane < count; ++lane) sums[lane] = add_square(sums[lane], details[lane], unit);
-  };
-  for (; leaf.size() >= sum_lanes; leaf = leaf.subspan(sum_lanes)) add(leaf.data(), sum_lanes);
-  add(leaf.data(), leaf.size());
-  return fold_lanes(sums);
-}
-
 }  // namespace
 
 template <class Real>
@@ -166,15 +147,15 @@ double Statistics<Real>::energy(std::span<const Real> band, Real unit) {
   double result = 0;
   vectorised([&](auto) {
     if (band.size() <= leaf_length) {
-      result = leaf_energy(band, unit);
+      result = leaf_energy(band.data(), std::ssize(band), unit);
       return;
     }
     std::array<double, sum_lanes> sums{};
     for (std::size_t begin = 0; begin < band.size(); begin += leaf_length) {
       const std::size_t length = std::min<std::size_t>(leaf_length, band.size() - begin);
-      sums[begin / leaf_length % sum_lanes] += leaf_energy(band.subspan(begin, length), unit);
+      sums[begin / leaf_length % sum_lanes] += leaf_energy(&band[begin], length, unit);
     }
-    result = fold_lanes(sums);
+    result = fold_lanes(sums.data());
   });
   return result;
 }

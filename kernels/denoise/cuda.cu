@@ -30,8 +30,9 @@ void apply_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, std:
   if (!as_stored) convert(gpu, signals, recipe.samples);
   const Rows<Real> rows{static_cast<const Real*>(as_stored ? signals.input : signals.output),
                         static_cast<Real*>(signals.output), signals.rows,
-                        reinterpret_cast<unsigned long long*>(invalid)};
-  if (RegisterRows<Real>::suit(recipe, rows)) return RegisterRows<Real>::apply(gpu, recipe, rows);
+                        reinterpret_cast<unsigned long long*>(invalid), signals.findings};
+  if (!rows.findings.rows && RegisterRows<Real>::suit(recipe, rows))
+    return RegisterRows<Real>::apply(gpu, recipe, rows);
   if (ShortRows<Real>::suit(gpu, recipe)) return ShortRows<Real>::apply(gpu, recipe, rows);
   LongRows<Real>::apply(gpu, recipe, rows, scratch);
 }

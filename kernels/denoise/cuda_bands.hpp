@@ -31,6 +31,7 @@ struct Bands {
   RowState<Real>* states;
   /// `levels` for each row.
   Real* cutoffs;
+  double* sigmas;
 
   RANKFOLD_HD Real* band(Index row, int level) const { return coefficients + row * pitch + offset[level]; }
 };
@@ -55,9 +56,8 @@ struct LongCutoffs {
   static void choose(const Gpu& gpu, const CutoffRule& rule, const Bands<Real>& bands, Scratch scratch);
 };
 
-/// The same for SURE, given the `levels` noise estimates of each row. It sorts each band's sizes into `spare`.
+/// The same for SURE, given the sigmas. It sorts the sizes of long bands into `spare`.
 template <class Real>
-void choose_by_sure(const Gpu& gpu, const CutoffRule& rule, const Bands<Real>& bands, const Spare<Real>& spare,
-                    const double* sigmas);
+void choose_by_sure(const Gpu& gpu, const CutoffRule& rule, const Bands<Real>& bands, const Spare<Real>& spare);
 
 }  // namespace rankfold::denoise

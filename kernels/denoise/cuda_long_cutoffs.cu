@@ -39,7 +39,6 @@ struct Workspace {
   /// Where each level's leaf sums start among a row's.
   Index first_leaf[max_levels + 2] = {};
   double* leaf_sums;
-  double* sigmas;
 
   Workspace(const CutoffRule& rule, const Bands<Real>& bands, Scratch& scratch) {
     for (int j = 1; j <= bands.levels; ++j) {
@@ -52,7 +51,6 @@ struct Workspace {
     censuses = scratch.take<Census<Real>>(bands.rows * long_levels);
     spare.values = scratch.take<Real>(bands.rows * spare.pitch);
     leaf_sums = scratch.take<double>(bands.rows * first_leaf[bands.levels + 1]);
-    sigmas = scratch.take<double>(bands.rows * bands.levels);
   }
 
   RANKFOLD_HD bool has_census(const CutoffRule& rule, int j) const { return j <= long_levels && rule.estimated.has(j); }
@@ -189,7 +187,7 @@ __global__ void __launch_bounds__(max_block_threads)
   const MedianTeam<Real> team{memory, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)};
   const Index row = blockIdx.x;
   const RowState<Real> state = bands.states[row];
-  double* sigmas = work.sigmas + row * bands.levels;
+  double* sigmas = bands.sigmas + row * bands.levels;
   for (int j = 1; rule.estimated.bits >> j != 0; ++j) {
     if (!rule.estimated.has(j)) continue;
     double sigma = 0;
@@ -241,7 +239,7 @@ void LongCutoffs<Real>::choose(const Gpu& gpu, const CutoffRule& rule, const Ban
   const Index threads = round_up(ceil_div(bands.length[1], sizes_per_finishing_thread), warp_size);
   launch_in_chain(gpu, finish_cutoffs<Real>, bands.rows, std::min<Index>(threads, max_block_threads), 0, rule, bands,
                   work);
-  if (rule.rule == Rule::sure) choose_by_sure(gpu, rule, bands, work.spare, work.sigmas);
+  if (rule.rule == Rule::sure) choose_by_sure(gpu, rule, bands, work.spare);
 }
 
 template struct LongCutoffs<float>;

@@ -112,6 +112,7 @@ struct Plan {
     bands.coefficients = scratch.take<Real>(rows * bands.pitch);
     bands.states = scratch.take<RowState<Real>>(rows);
     bands.cutoffs = scratch.take<Real>(rows * recipe.levels);
+    bands.sigmas = scratch.take<double>(rows * recipe.levels);
   }
 };
 
@@ -211,6 +212,21 @@ __global__ void __launch_bounds__(max_block_threads, 1)
                          arrays.signals + row * arrays.signal_pitch);
 }
 
+/// A warp for each row.
+template <class Real>
+__global__ void report_findings(const __grid_constant__ CutoffRule rule, const __grid_constant__ Bands<Real> bands,
+                                const Rows<Real> rows) {
+  follow_previous_kernel();
+  const Index row = blockIdx.x;
+  const int j = 1 + threadIdx.x;
+  if (j <= bands.levels && rule.shrunk.has(j)) rows.findings.cutoff(row, j) = bands.cutoffs[row * bands.levels + j - 1];
+  if (j > 1) return;
+  const RowState<Real> state = bands.states[row];
+  const double sigma = rule.estimated.has(1) ? bands.sigmas[row * bands.levels] : 0;
+  rows.findings.rows[row] = state.centring().facts(key_of(state.peak()), sigma);
+  if (!state.valid()) atomicAdd(rows.invalid, 1ULL);
+}
+
 /// The first stage's signals are the rows themselves.
 template <class Real, class Sample>
 Arrays<Real, Sample> arrays_of(const Recipe& recipe, const Bands<Real>& bands, const Stage& stage, Sample* rows) {
@@ -262,6 +278,8 @@ void LongRows<Real>::apply(const Gpu& gpu, const Recipe& recipe, const Rows<Real
     constexpr int unrolled_taps = decltype(taps)::value;
     for (const Stage& stage : plan.stages) analyse_stage<unrolled_taps>(gpu, recipe, bands, stage, rows.input);
     LongCutoffs<Real>::choose(gpu, rule, bands, scratch);
+    if (rows.findings.rows)
+      return launch_in_chain(gpu, report_findings<Real>, rows.count, max_levels, 0, rule, bands, rows);
     for (auto stage = plan.stages.rbegin(); stage != plan.stages.rend(); ++stage) {
       launch_stage<Real>(gpu, recipe, *stage, synthesise_windows<unrolled_taps, Real>, rows.count * stage->tiles,
                          arrays_of(recipe, bands, *stage, rows.output), finishing);

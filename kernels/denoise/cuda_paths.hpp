@@ -12,6 +12,7 @@ struct Rows {
   Real* output;
   Index count;
   unsigned long long* invalid;
+  Findings findings;
 };
 
 /// One kernel that keeps each row in the registers of a few lanes.

@@ -180,6 +180,17 @@ __global__ void __launch_bounds__(max_block_threads, 1)
 
   const bool valid = Centring<Real>::fits(shared_at<Key<Real>>(block.peaks)[row]);
   if (!valid && worker == 0) atomicAdd(all.invalid, 1ULL);
+  if (all.findings.rows != nullptr) {
+    if (worker != 0) return;
+    const double sigma = rule.estimated.has(1) ? shared_at<double>(block.sigmas)[row * transform.levels] : 0;
+    all.findings.rows[first_row + row] = centring.facts(shared_at<Key<Real>>(block.peaks)[row], sigma);
+#pragma unroll 1
+    for (int j = 1; j <= transform.levels; ++j) {
+      if (rule.shrunk.has(j))
+        all.findings.cutoff(first_row + row, j) = shared_at<Real>(block.cutoffs)[row * transform.levels + j - 1];
+    }
+    return;
+  }
   synthesise_signal<Taps>(transform, share, shared_at<Real>(block.cutoffs) + row * transform.levels, centring,
                           transform.keeps_approximation, valid);
   transfer_rows<Real>(block, signal, rows, all.output + first_row * signal.length);

@@ -81,6 +81,26 @@ RANKFOLD_HD Real add_square(Real sum, Real detail, Real unit) {
   return std::fma(detail * unit, detail * unit, sum);
 }
 
+template <class T>
+RANKFOLD_HD T fold_lanes(T* sums) {
+  for (int half = sum_lanes / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) sums[lane] += sums[lane + half];
+  }
+  return sums[0];
+}
+
+/// By one thread.
+template <class Real>
+RANKFOLD_HD Real leaf_energy(const Real* leaf, Index length, Real unit) {
+  Real sums[sum_lanes] = {};
+  const auto add = [&](const Real* details, Index count) {
+    for (Index lane = 0; lane < count; ++lane) sums[lane] = add_square(sums[lane], details[lane], unit);
+  };
+  for (; length >= sum_lanes; leaf += sum_lanes, length -= sum_lanes) add(leaf, sum_lanes);
+  add(leaf, length);
+  return fold_lanes(sums);
+}
+
 /// What a band's cutoff can depend on.
 template <class Real>
 struct BandFacts {
@@ -164,12 +184,17 @@ struct SureSearch {
     return sum;
   }
 
+  /// Given the sum of the squares through this one.
+  RANKFOLD_HD Choice choice(Index i, double through) const {
+    const double clipped = std::fma(static_cast<double>(length - 1 - i), square(i), through);
+    return {static_cast<double>(length - 2 * (i + 1)) + clipped, i};
+  }
+
   RANKFOLD_HD void try_run(Index begin, double earlier_total, Choice& best) const {
     double sum = 0;
     for (Index i = begin; i < run_end(begin); ++i) {
       sum += square(i);
-      const double clipped = std::fma(static_cast<double>(length - 1 - i), square(i), earlier_total + sum);
-      best.improve({static_cast<double>(length - 2 * (i + 1)) + clipped, i});
+      best.improve(choice(i, earlier_total + sum));
     }
   }
 

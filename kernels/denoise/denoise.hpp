@@ -49,6 +49,8 @@ struct Recipe {
   Thresholding thresholding;
   LevelSet dropped_details;
   bool drops_approximation = false;
+  /// For stationary.hpp. The functions here ignore it.
+  bool stationary = false;
 };
 
 constexpr int floor_log2(Index count) { return static_cast<int>(std::bit_width<std::uint64_t>(count)) - 1; }
@@ -56,9 +58,37 @@ constexpr int floor_log2(Index count) { return static_cast<int>(std::bit_width<s
 /// For thresholding, scikit-image's choice: three short of the level at which the filter outgrows the band.
 inline int default_levels(const Recipe& recipe) {
   constexpr int for_filtering = 6;
+  constexpr int most_stationary = 7;
+  const int fitting = floor_log2(recipe.samples / (recipe.wavelet.taps() - 1));
+  if (recipe.stationary) return std::clamp(fitting, 1, most_stationary);
   if (recipe.thresholding.rule == Rule::none) return std::min(for_filtering, floor_log2(recipe.samples));
-  return std::max(floor_log2(recipe.samples / (recipe.wavelet.taps() - 1)) - 3, 1);
+  return std::max(fitting - 3, 1);
 }
+
+/// What the forward transform learns of a signal. Numbers of the working type are widened.
+struct RowFacts {
+  double first;
+  /// In the finest band and the signal's own units, if the recipe estimates it.
+  double sigma;
+  bool damped;
+  bool valid;
+};
+
+/// In device memory, for some rows.
+struct Findings {
+  RowFacts* rows = nullptr;
+  /// `levels` for each row, of which those of the bands that are shrunk are set.
+  double* cutoffs = nullptr;
+  int levels = 0;
+
+  static Findings take(Scratch& scratch, Index rows, int levels) {
+    return {scratch.take<RowFacts>(rows), scratch.take<double>(rows * levels), levels};
+  }
+  /// The last cutoff stands for those of all coarser levels.
+  RANKFOLD_HD double& cutoff(Index row, int level) const {
+    return cutoffs[row * levels + (level < levels ? level : levels) - 1];
+  }
+};
 
 /// Packed rows in device memory. `output` has the working type, and may not overlap `input`.
 struct Signals {
@@ -66,6 +96,8 @@ struct Signals {
   DType dtype = DType::float32;
   Index rows = 0;
   void* output = nullptr;
+  /// If there is room for these, `apply` stops at them. Then only an input of another type needs an output, as room.
+  Findings findings;
 };
 
 /// The type of the arithmetic and of the output.

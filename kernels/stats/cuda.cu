@@ -18,13 +18,9 @@ using Squares = exact::BlockSum<1>;
 template <class T>
 class AnyMoments {
  public:
-  template <int count>
-  __device__ __forceinline__ void add(const T (&values)[count]) {
-#pragma unroll
-    for (const T value : values) {
-      sum_.add(value, T{1}, sum_total_);
-      squares_.add(value, value, squares_total_);
-    }
+  __device__ __forceinline__ void add(T value) {
+    sum_.add(value, T{1}, sum_total_);
+    squares_.add(value, value, squares_total_);
   }
 
   __device__ void flush() {
@@ -40,45 +36,37 @@ class AnyMoments {
 };
 
 /// A float64 sum of float32 values seldom rounds, nor does that of the errors of the sum of their squares. So both are
-/// added up twice, rounding down and rounding up, which costs a third of keeping their errors. Where the two differ,
-/// the values go to the long accumulators instead.
+/// added up twice, rounding down and rounding up, which costs a third of keeping their errors.
 class Float32Moments {
  public:
-  template <int count>
-  __device__ __forceinline__ void add(const float (&values)[count]) {
-    double squares = squares_;
-    Bounds sum{sum_, sum_};
-    Bounds errors{errors_, errors_};
-#pragma unroll
-    for (const double value : values) {
-      sum.add(value);
-      errors.add(exact::add_with_error(squares, value * value));
+  /// Afterwards `is_exact` says if they can be kept, which they never can after a value that is not finite.
+  __device__ __forceinline__ void try_adding(double value) {
+    sum_.add(value);
+    errors_.add(exact::add_with_error(squares_, value * value));
+  }
+  __device__ __forceinline__ bool is_exact() const { return sum_.low == sum_.high && errors_.low == errors_.high; }
+
+  __device__ __forceinline__ void add(double value) {
+    Float32Moments tried = *this;
+    tried.try_adding(value);
+    if (!tried.is_exact()) {
+      flush();
+      tried = {};
+      tried.try_adding(value);
     }
-    if (sum.low == sum.high && errors.low == errors.high) {
-      sum_ = sum.low;
-      squares_ = squares;
-      errors_ = errors.low;
-      return;
-    }
-    flush();
-#pragma unroll
-    for (const double value : values) {
-      exact::spill<Sum>(value);
-      exact::spill<Squares>(value * value);
-    }
+    *this = tried;
   }
 
-  __device__ __forceinline__ void flush() {
-    exact::spill<Sum>(sum_);
+  __device__ __forceinline__ void flush() const {
+    exact::spill<Sum>(sum_.low);
     exact::spill<Squares>(squares_);
-    exact::spill<Squares>(errors_);
-    sum_ = squares_ = errors_ = 0;
+    exact::spill<Squares>(errors_.low);
   }
 
  private:
   struct Bounds {
-    double low;
-    double high;
+    double low = 0;
+    double high = 0;
 
     __device__ __forceinline__ void add(double value) {
       low = __dadd_rd(low, value);
@@ -86,27 +74,41 @@ class Float32Moments {
     }
   };
 
-  double sum_ = 0;
+  Bounds sum_;
   double squares_ = 0;
-  double errors_ = 0;
+  Bounds errors_;
 };
 
 /// What a thread has seen.
 template <class T>
 class Tally {
  public:
-  template <int count>
-  __device__ __forceinline__ void add(const T (&values)[count]) {
-    Value finite[count];
-#pragma unroll
-    for (int i = 0; i < count; ++i) finite[i] = static_cast<Value>(values[i]);
-    if constexpr (std::is_integral_v<T>) {
-#pragma unroll
-      for (const T value : values) extent_.add(value);
-    } else {
-      take_floats(finite);
+  __device__ __forceinline__ void add(T stored) {
+    const auto value = static_cast<Value>(stored);
+    extent_.add(value);
+    if constexpr (!std::is_integral_v<T>) {
+      nan_ += isnan(value);
+      infinite_ += isinf(value);
+      if (!isfinite(value)) return;
     }
-    moments_.add(finite);
+    moments_.add(value);
+  }
+
+  /// Packets that are block_threads apart.
+  __device__ __forceinline__ void add_packets(const exact::Packet<T>* first) {
+    exact::Packet<T> packets[packets_in_flight];
+#pragma unroll
+    for (int p = 0; p < packets_in_flight; ++p) packets[p] = exact::load_packet<T>({first}, p * block_threads);
+    Tally tried = *this;
+#pragma unroll
+    for (const auto& packet : packets) {
+#pragma unroll
+      for (const T value : packet.values) tried.try_adding(value);
+    }
+    if constexpr (tries) {
+      if (!tried.moments_.is_exact()) return add_again(first);
+    }
+    *this = tried;
   }
 
   /// By a warp.
@@ -119,31 +121,27 @@ class Tally {
 
  private:
   using Value = typename order::Extent<T>::Value;
+  static constexpr bool tries = std::is_same_v<Value, float>;
 
-  /// Counts the values that are not finite, and leaves zeros in their place.
-  template <int count>
-  __device__ __forceinline__ void take_floats(Value (&values)[count]) {
-    bool all_finite = true;
-#pragma unroll
-    for (const Value value : values) all_finite &= isfinite(value);
-    if (all_finite) {
-#pragma unroll
-      for (const Value value : values) {
-        extent_.least = fmin(extent_.least, value);
-        extent_.greatest = fmax(extent_.greatest, value);
-      }
-      return;
-    }
-#pragma unroll
-    for (Value& value : values) {
-      extent_.add(value);
-      nan_ += isnan(value);
-      infinite_ += isinf(value);
-      value = isfinite(value) ? value : 0;
+  __device__ __forceinline__ void try_adding(T stored) {
+    if constexpr (tries) {
+      const auto value = static_cast<float>(stored);
+      extent_.least = fminf(extent_.least, value);
+      extent_.greatest = fmaxf(extent_.greatest, value);
+      moments_.try_adding(value);
+    } else {
+      add(stored);
     }
   }
 
-  std::conditional_t<std::is_same_v<Value, float>, Float32Moments, AnyMoments<Value>> moments_;
+  /// Reads the values once more, so that the usual path need not keep them.
+  __device__ __forceinline__ void add_again(const exact::Packet<T>* first) {
+    constexpr int size = exact::Packet<T>::size;
+#pragma unroll 1
+    for (int i = 0; i < packets_in_flight * size; ++i) add(first[i / size * block_threads].values[i % size]);
+  }
+
+  std::conditional_t<tries, Float32Moments, AnyMoments<Value>> moments_;
   order::Extent<Value> extent_;
   int nan_ = 0;
   int infinite_ = 0;
@@ -159,19 +157,12 @@ __global__ void __launch_bounds__(block_threads)
   constexpr Index group_size = packets_in_flight * block_threads * exact::Packet<T>::size;
   Tally<T> tally;
   for (Index group = blockIdx.x; group < size / group_size; group += gridDim.x) {
-    exact::Packet<T> packets[packets_in_flight];
-#pragma unroll
-    for (int p = 0; p < packets_in_flight; ++p) {
-      packets[p] = exact::load_packet<T>({values}, (group * packets_in_flight + p) * block_threads + threadIdx.x);
-    }
-#pragma unroll
-    for (const auto& packet : packets) tally.add(packet.values);
+    tally.add_packets(reinterpret_cast<const exact::Packet<T>*>(values + group * group_size) + threadIdx.x);
   }
 #pragma unroll 1
   for (Index i = size - size % group_size + Index{blockIdx.x} * block_threads + threadIdx.x; i < size;
        i += Index{gridDim.x} * block_threads) {
-    const T one[] = {values[i]};
-    tally.add(one);
+    tally.add(values[i]);
   }
   tally.flush(keys);
   __syncthreads();

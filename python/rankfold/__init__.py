@@ -14,7 +14,7 @@ from ._contexts import release
 from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score, stats
 from ._mesh import Mesh
 from ._operands import whole
-from ._results import Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
+from ._results import Denoised, Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
 from ._search import Gallery, search
 from ._tree import Tree
 
@@ -22,6 +22,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Common",
+    "Denoised",
     "Full",
     "Gallery",
     "Histogram",

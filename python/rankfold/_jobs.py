@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Common, FilePath, run, wanted
 from ._mesh import faces_of, vertices_of
-from ._results import Full, Histogram, Matches, Nearest, Recurrence, Statistics
+from ._results import Denoised, Full, Histogram, Matches, Nearest, Recurrence, Statistics
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -153,6 +153,7 @@ def denoise(
     signals: Any,
     *,
     out: Any = None,
+    stationary: bool = False,
     wavelet: str | None = None,
     levels: int | None = None,
     threshold: Literal["bayes", "universal", "minimax", "sure"] | float | None = None,
@@ -162,33 +163,50 @@ def denoise(
     rate: float | None = None,
     highpass: float | None = None,
     boundary: Literal["circular", "periodization", "symmetric", "reflect"] | None = None,
+    gaps: Literal["invalid", "bridge"] | None = None,
+    axis: int | None = None,
     columns: bool = False,
     keep_columns: Iterable[int] | int | None = None,
+    sigmas: Any = False,
+    scratch: FilePath | None = None,
     plot: FilePath | None = None,
     plot_signal: int | None = None,
+    plot_range: Sequence[int] | None = None,
     full: bool = False,
     **common: Unpack[Common],
 ) -> Any:
-    """Removes noise or frequency bands from each signal, along the last axis, with wavelets.
+    """Removes noise or frequency bands from each signal, with wavelets.
 
-    It returns an array of the input's shape, or `Full` if `full`. That is float32 for float32 and for types of up to 16
-    bits, and otherwise float64. A signal with a sample that is not finite comes out all NaN, with a `Notice`.
+    It returns an array of the input's shape, or `Denoised` if `full` or with `sigmas=True`. The array is float32 for
+    float32 and for types of up to 16 bits, and otherwise float64.
 
+    stationary: Average over every shift, which is better and slower.
     wavelet: PyWavelets' name for it, such as "sym4".
     levels: How many times to halve the bandwidth.
     threshold: The rule for each band's cutoff, or the cutoff itself.
     noise: Where to estimate it, or its sigma.
     drop: Bands to remove, such as ["d1", "a"]: d1 is the finest, and a the baseline.
     rate, highpass: Samples a second, and the frequency up to which the baseline is removed.
-    columns, keep_columns: The signals run down the columns of a table, and these are copied untouched.
-    plot, plot_signal: An SVG file for one signal before and after, and which.
+    gaps: A sample that is not finite makes its signal all NaN, with a `Notice`; or is bridged, and alone stays NaN.
+    axis, columns: The axis of time, by default the last. `columns` is `axis=0`.
+    keep_columns: Columns of a table to copy untouched.
+    sigmas: Each signal's noise.
+    scratch: A folder for what does not fit in memory.
+    plot, plot_signal, plot_range: An SVG file for one signal before and after, which, and its samples from A up to B.
     """
+    whole_result = bool(full) or sigmas is True
     results, report = run(
         "denoise",
         {"signals": signals},
         {},
-        {"out": wanted(out)},
+        {"out": wanted(out), "sigmas": sigmas},
         {
+            "json": whole_result,
+            "stationary": stationary,
+            "gaps": gaps,
+            "axis": axis,
+            "scratch": scratch,
+            "plot_range": plot_range,
             "wavelet": wavelet,
             "levels": levels,
             "threshold": threshold,
@@ -205,7 +223,7 @@ def denoise(
         },
         common,
     )
-    return Full(report, results["out"]) if full else results["out"]
+    return Denoised(report, results["out"], results.get("sigmas")) if whole_result else results["out"]
 
 
 def histogram(

@@ -42,6 +42,13 @@ class Full(Result):
 
 
 @dataclass(frozen=True, eq=False)
+class Denoised(Full):
+    """Unpacks to `value`."""
+
+    sigmas: Any
+
+
+@dataclass(frozen=True, eq=False)
 class Matches(Result):
     """Unpacks to `scores` and `indices`."""
 

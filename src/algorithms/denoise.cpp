@@ -1,8 +1,11 @@
 #include "algorithms/denoise.hpp"
 
-#include <set>
+#include <algorithm>
+#include <cctype>
+#include <cmath>
 
-#include "core/error.hpp"
+#include "algorithms/denoise_long.hpp"
+#include "algorithms/denoise_whole.hpp"
 #include "io/arrays/transposed.hpp"
 
 namespace rankfold::algorithms {
@@ -11,160 +14,198 @@ namespace {
 /// A table this narrow, and this many times as tall, probably has its signals in columns.
 constexpr Index narrow_table_width = 16;
 constexpr Index narrow_table_aspect = 16;
+/// A signal no longer than this would need as much memory if it were split.
+constexpr Index longest_never_split = 4096;
+/// Files are read and written well in runs of this many columns.
+constexpr Index efficient_columns = 1024;
+/// A slab of up to this size is not worth sharing out.
+constexpr Index small_slab_bytes = 16 * mebibyte;
 
-/// The input with each signal as a row.
-struct Signals {
-  std::shared_ptr<const io::Source> source;
-  Index rows;
-  Index samples;
-  /// The rows that are only copied.
-  std::set<Index> kept;
-};
+/// What a tile is, with what needs the least memory first.
+enum class Route : Index { stretch_of_time, columns, slabs };
 
 std::string columns_hint() { return "; if they run down the columns, add " + mention_flag("columns"); }
 
-Signals arrange(Job& job, const DenoiseOptions& options, const std::shared_ptr<const io::Source>& stored) {
-  const Shape& shape = stored->shape();
-  if (shape.empty()) throw InputError("{} is a single value, and a signal needs at least 2 samples", stored->name());
-  if (options.columns && shape.size() > 2) {
-    throw InputError("{} needs a table, but {} has shape {}", mention("columns"), stored->name(), to_string(shape));
-  }
-  Signals signals{options.columns ? io::transposed(job.whole(stored)) : stored};
-  const Shape& turned = signals.source->shape();
-  signals.samples = turned.back();
-  signals.rows = element_count({turned.begin(), turned.end() - 1}, stored->name());
-  signals.kept = {options.keep_columns.begin(), options.keep_columns.end()};
-
-  const bool may_be_columns = !options.columns && shape.size() == 2;
-  if ((signals.samples < 2 && shape[0] > 0) || signals.samples > denoise::max_samples) {
-    throw InputError("{} has shape {}, so its signals have length {}, but it must be from 2 to {}{}", stored->name(),
-                     to_string(shape), signals.samples, denoise::max_samples, may_be_columns ? columns_hint() : "");
-  }
-  if (may_be_columns && shape[1] <= narrow_table_width && shape[0] > narrow_table_aspect * shape[1]) {
-    job.notice(fmt::format("taking each row of {} as a signal of {} samples{}", stored->name(), signals.samples,
-                           columns_hint()));
-  }
-  if (!signals.kept.empty() && *signals.kept.rbegin() >= signals.rows) {
-    throw InputError("{}: {} has {} columns, counted from 0", mention("keep-columns", *signals.kept.rbegin()),
-                     stored->name(), signals.rows);
-  }
-  return signals;
+std::size_t axis_of(const DenoiseOptions& options, const io::Source& stored) {
+  const auto axes = static_cast<Index>(stored.shape().size());
+  if (axes == 0) throw InputError("{} is a single value, and a signal needs at least 2 samples", stored.name());
+  const Index axis = options.axis.value_or(options.columns ? 0 : -1);
+  if (axis >= -axes && axis < axes) return axis < 0 ? axis + axes : axis;
+  throw InputError("{}: {} has shape {}, so its axes are 0 to {}", mention("axis", axis), stored.name(),
+                   to_string(stored.shape()), axes - 1);
 }
 
-Index example_row(const ExampleRequest& request, const Signals& signals) {
+bool names_time(std::string name) {
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return name == "t" || name.find("time") != std::string::npos || name.starts_with("sample");
+}
+
+/// Returns whether the file names the axis.
+bool notice_named_axis(Job& job, const io::Source& stored, std::size_t axis) {
+  if (!stored.files() || stored.shape().size() < 2) return false;
+  const std::vector<std::string> names = stored.description().axes;
+  if (names.size() != stored.shape().size()) return false;
+  const auto time = std::ranges::find_if(names, names_time);
+  if (names_time(names[axis])) return true;
+  if (time == names.end() && names[axis].empty()) return false;
+  job.notice(fmt::format("denoising {} along its axis {}{}, which is not time; {}", stored.name(), axis,
+                         names[axis].empty() ? "" : ", '" + names[axis] + "'",
+                         time == names.end() ? mention("axis") + " chooses another"
+                                             : "for '" + *time + "', give " + mention("axis", time - names.begin())));
+  return true;
+}
+
+DenoiseWork arrange(Job& job, const DenoiseOptions& options, const io::Source& stored, std::size_t axis) {
+  const Shape& shape = stored.shape();
+  const Index samples = shape[axis];
+  DenoiseWork work{.source = &stored,
+                   .slabs = element_count({shape.begin(), shape.begin() + axis}, stored.name()),
+                   .width = element_count({shape.begin() + axis + 1, shape.end()}, stored.name()),
+                   .recipe = {.samples = samples},
+                   .kept = {options.keep_columns.begin(), options.keep_columns.end()},
+                   .bridges = options.gaps == DenoiseOptions::Gaps::bridge && is_float(stored.dtype()),
+                   .measures = options.measure,
+                   .estimates_sigmas = static_cast<bool>(options.sigmas)};
+
+  const bool may_be_columns = !options.columns && !options.axis && shape.size() == 2;
+  if ((samples < 2 && shape[0] > 0) || samples > denoise::max_samples) {
+    throw InputError("{} has shape {}, so its signals have length {}, but it must be from 2 to {}{}", stored.name(),
+                     to_string(shape), samples, denoise::max_samples, may_be_columns ? columns_hint() : "");
+  }
+  const bool named = notice_named_axis(job, stored, axis);
+  if (!named && may_be_columns && shape[1] <= narrow_table_width && shape[0] > narrow_table_aspect * shape[1]) {
+    job.notice(
+        fmt::format("taking each row of {} as a signal of {} samples{}", stored.name(), samples, columns_hint()));
+  }
+  if (!work.kept.empty() && (shape.size() > 2 || axis > 0)) {
+    throw InputError("{} needs a table with its signals in columns, but {} has shape {}, and the axis is {}",
+                     mention("keep-columns"), stored.name(), to_string(shape), axis);
+  }
+  if (!work.kept.empty() && *work.kept.rbegin() >= work.width) {
+    throw InputError("{}: {} has {} columns, counted from 0", mention("keep-columns", *work.kept.rbegin()),
+                     stored.name(), work.width);
+  }
+  return work;
+}
+
+Sketch blank_sketch(const SketchRequest& request, const DenoiseWork& work) {
   Index first = 0;
-  while (signals.kept.contains(first)) ++first;
-  const Index row = request.signal.value_or(first);
-  if (row < signals.rows && signals.samples > 0) return row;
-  throw InputError("{}: {} has no signal {}; {} counts its {} from 0", mention("plot"), signals.source->name(), row,
-                   mention("plot-signal"), signals.rows);
+  while (work.kept.contains(first)) ++first;
+  const Index signal = request.signal.value_or(first);
+  if (signal >= work.slabs * work.width || work.samples() == 0) {
+    throw InputError("{}: {} has no signal {}; {} counts its {} from 0", mention("plot"), work.source->name(), signal,
+                     mention("plot-signal"), work.slabs * work.width);
+  }
+  const Range samples = request.samples.value_or(Range{0, work.samples()});
+  if (samples.begin >= work.samples()) {
+    throw InputError("{}: the signals of {} have {} samples, counted from 0", mention("plot-range"),
+                     work.source->name(), work.samples());
+  }
+  return {signal, samples.within({0, work.samples()})};
 }
 
-/// The kernel of the pass.
-class Denoiser {
- public:
-  Denoiser(const Device& device, const Signals& signals, const denoise::Recipe& recipe)
-      : device_(device), signals_(signals), recipe_(recipe), invalid_(Buffer<std::int64_t>::zeros(device, 1)) {}
+bool sorts_bands(const DenoiseWork& work) { return work.recipe.thresholding.rule == denoise::Rule::sure; }
 
-  Fold fold() { return {invalid_, comm::Reduction::sum}; }
-  Index invalid() const { return invalid_.download()[0]; }
-
-  Index scratch_bytes(Index rows) const {
-    return dispatch(device_, [&](const auto& on) { return denoise::scratch_bytes(on, recipe_, dtype(), rows); });
-  }
-
-  void compute(const Tile& tile) {
-    const std::set<Index>& kept = signals_.kept;
-    dispatch(device_, [&](const auto& on) {
-      Index next = tile.rows.begin;
-      for (auto row = kept.lower_bound(next); row != kept.lower_bound(tile.rows.end); next = *row++ + 1) {
-        denoise::apply(on, recipe_, part_of(tile, {next, *row}), invalid_.data(), tile.scratch);
-        denoise::convert(on, part_of(tile, {*row, *row + 1}), signals_.samples);
-      }
-      denoise::apply(on, recipe_, part_of(tile, {next, tile.rows.end}), invalid_.data(), tile.scratch);
-    });
-  }
-
- private:
-  DType dtype() const { return signals_.source->dtype(); }
-
-  denoise::Signals part_of(const Tile& tile, Range rows) const {
-    const Index skipped = (rows.begin - tile.rows.begin) * signals_.samples;
-    return {tile.inputs[0] + skipped * size_of(dtype()), dtype(), rows.size(),
-            tile.outputs[0] + skipped * size_of(denoise::working_type(dtype()))};
-  }
-
-  const Device& device_;
-  const Signals& signals_;
-  const denoise::Recipe& recipe_;
-  Buffer<std::int64_t> invalid_;
-};
-
-/// Returns how many signals were invalid.
-Index denoise_rows(Job& job, const Signals& signals, const denoise::Recipe& recipe, io::Sink* output) {
-  const Device& device = job.device();
-  Denoiser denoiser(device, signals, recipe);
-  job.run({.name = "denoising",
-           .rows = signals.rows,
-           .inputs = {{signals.source.get(), by_rows(signals.samples)}},
-           .outputs = {{output, by_rows(signals.samples)}},
-           .folds = {denoiser.fold()},
-           .scratch_bytes = [&](Index rows) { return denoiser.scratch_bytes(rows); },
-           // A CPU thread takes whole signals.
-           .granule = device.is_gpu() ? 1 : device.threads(),
-           .compute = [&](const Tile& tile) { denoiser.compute(tile); }});
-  return denoiser.invalid();
+Route propose_route(const Job& job, const DenoiseWork& work) {
+  const auto fits = [&](Index columns) { return whole_signal_bytes(job.device(), work, columns) <= job.free_memory(); };
+  const bool splits = work.samples() > longest_never_split && !sorts_bands(work);
+  if (work.width == 1) return !splits || fits(1) ? Route::slabs : Route::stretch_of_time;
+  const bool small = work.samples() * work.width * size_of(work.working()) <= small_slab_bytes;
+  if (fits(work.width) && (small || work.slabs >= job.ranks())) return Route::slabs;
+  // Two tiles are on their way in and out while a third is worked on.
+  const bool wide = work.width >= efficient_columns * job.ranks() && fits(3 * efficient_columns);
+  // Split in time, short signals would go in narrower groups than they do whole.
+  const bool brief = work.width >= efficient_columns && work.samples() <= 4 * longest_never_split;
+  return wide || brief || !splits ? Route::columns : Route::stretch_of_time;
 }
 
-std::vector<double> download_as_doubles(const Device& device, const std::byte* values, DType dtype, Index count) {
-  return visit(dtype, [&]<class Stored>(Stored) {
-    std::vector<Stored> stored(count);
-    device.download(stored.data(), values, count * Index{sizeof(Stored)});
-    return std::vector<double>(stored.begin(), stored.end());
-  });
+Route choose_route(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
+  const bool may_be_planned = options.columns || work.width > 1 || work.samples() > longest_never_split;
+  if (!may_be_planned || job.resumes_in_a_pass()) return Route::slabs;
+  return static_cast<Route>(job.plan(static_cast<Index>(propose_route(job, work))));
 }
 
-/// A signal's result depends on that signal alone, so it is worked out again, and the output need not be read back.
-Denoised::Example denoise_again(Job& job, const Signals& signals, const denoise::Recipe& recipe, Index row) {
-  const Device& device = job.device();
-  const DType dtype = signals.source->dtype();
-  const Resident before = job.gather(*signals.source, by_rows(signals.samples).part({row, row + 1}));
-  Denoiser denoiser(device, signals, recipe);
-  Buffer<std::byte> after(device, signals.samples * size_of(denoise::working_type(dtype)));
-  Buffer<std::byte> scratch(device, denoiser.scratch_bytes(1));
-  denoiser.compute({{row, row + 1}, {before.data}, {after.data()}, Scratch(scratch)});
-  return {signals.source->name(), row, download_as_doubles(device, before.data, dtype, signals.samples),
-          download_as_doubles(device, after.data(), denoise::working_type(dtype), signals.samples)};
+/// Whether a table is better turned as it is read and written. That reads it many times over, but it is the only way to
+/// have whole columns of a narrow one that does not fit, and a checkpoint with no plan was saved so.
+bool turns_on_host(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
+  if (options.columns && job.resumes_in_a_pass()) return true;
+  const bool table = work.source->shape().size() == 2 && work.width > 1;
+  return table && sorts_bands(work) && (job.reads_folds() || propose_route(job, work) != Route::slabs);
+}
+
+DenoiseTotals run(Job& job, const DenoiseOptions& options, const DenoiseWork& work, Route route, Sketch* sketch) {
+  if (route == Route::stretch_of_time) {
+    return denoise_in_time(job, work, {.folder = options.scratch, .outputs = {options.out}}, sketch);
+  }
+  const DenoiseTotals totals =
+      route == Route::slabs ? denoise_slabs(job, work) : denoise_columns(job, work, efficient_columns);
+  if (sketch) sketch_whole_signal(job, work, *sketch);
+  return totals;
+}
+
+double share_removed(const DenoiseTotals& totals) {
+  const double before = exact::to_double(totals.deviations[0]);
+  if (!std::isfinite(before)) return quiet_nan<double>();
+  return before == 0 ? 0 : exact::to_double(totals.deviations[1]) / before;
 }
 
 }  // namespace
 
 Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
-                 const std::optional<ExampleRequest>& example) {
+                 const std::optional<SketchRequest>& request) {
   const DenoisePlan plan(options);
   const auto stored = job.operand(input, "signals", {.kept_columns = options.keep_columns});
-  const Signals signals = arrange(job, options, stored);
+  const std::size_t axis = axis_of(options, *stored);
+  DenoiseWork work = arrange(job, options, *stored, axis);
   for (const std::string& notice : plan.notices()) job.notice(notice);
   Denoised result;
-  if (signals.samples >= 2) result.recipe = plan.recipe_for(signals.samples, stored->name());
-  const Index shown_row = example ? example_row(*example, signals) : 0;
-  io::Sink* output = job.output(options.out, {.role = "out",
-                                              .dtype = denoise::working_type(stored->dtype()),
-                                              .shape = stored->shape(),
-                                              .rows_of = stored.get(),
-                                              .transposed = options.columns,
-                                              .likeness = io::Likeness::quantity});
+  result.samples = work.samples();
+  result.signals = work.samples() == 0 ? 0 : work.slabs * work.width - std::ssize(work.kept);
+  if (work.samples() >= 2) result.recipe = work.recipe = plan.recipe_for(work.samples(), stored->name());
+  if (request) {
+    result.sketch = blank_sketch(*request, work);
+    result.input_name = stored->name();
+    result.in_columns = axis == 0 && stored->shape().size() == 2;
+  }
 
-  result.signals = signals.samples == 0 ? 0 : signals.rows - std::ssize(signals.kept);
-  result.samples = signals.samples;
-  if (!result.recipe) return result;
-  result.levels = result.recipe->levels;
-  result.boundary = static_cast<DenoiseOptions::Boundary>(result.recipe->boundary);
-  result.invalid = denoise_rows(job, signals, *result.recipe, output);
-  if (example) result.example = denoise_again(job, signals, *result.recipe, shown_row);
+  const bool has_work = result.recipe && stored->size() > 0;
+  const bool transposed = has_work && turns_on_host(job, options, work);
+  work.output = job.output(options.out, {.role = "out",
+                                         .dtype = work.working(),
+                                         .shape = stored->shape(),
+                                         .rows_of = stored.get(),
+                                         .transposed = transposed,
+                                         .likeness = io::Likeness::quantity});
+  Shape others = stored->shape();
+  others.erase(others.begin() + axis);
+  work.sigmas = job.output(options.sigmas, {"sigmas", DType::float64, others, axis > 0 ? stored.get() : nullptr});
+  if (options.measure) result.removed = 0;
+  if (result.recipe) {
+    result.levels = result.recipe->levels;
+    result.boundary = static_cast<DenoiseOptions::Boundary>(result.recipe->boundary);
+  }
+  if (!has_work) {
+    if (!work.sigmas) return result;
+    const Buffer<double> none(job.device(), std::vector(work.sigmas->size(), quiet_nan<double>()));
+    job.write_merged(work.sigmas, {0, none.size()}, none.data());
+    return result;
+  }
+
+  const std::unique_ptr<io::Source> turned = transposed ? io::transposed(job.whole(stored)) : nullptr;
+  if (turned) {
+    work.source = turned.get();
+    std::swap(work.slabs, work.width);
+  }
+  const DenoiseTotals totals = run(job, options, work, turned ? Route::slabs : choose_route(job, options, work),
+                                   result.sketch ? &*result.sketch : nullptr);
+  result.invalid = totals.invalid;
+  if (options.measure) result.removed = share_removed(totals);
   if (result.invalid > 0) {
-    job.notice(fmt::format("warning: {} of {} signals had a sample that is not finite, and came out all NaN",
-                           result.invalid, result.signals));
+    job.notice(work.bridges ? fmt::format("warning: {} of {} signals had no finite sample, and came out all NaN",
+                                          result.invalid, result.signals)
+                            : fmt::format("warning: {} of {} signals had a sample that is not finite, and came out all "
+                                          "NaN; {} would denoise the rest of them",
+                                          result.invalid, result.signals, mention_text("gaps", "bridge")));
   }
   return result;
 }

@@ -27,6 +27,9 @@ class DenoisePlan {
   std::vector<std::string> notices_;
 };
 
+/// The one that is named, or else the default.
+std::string wavelet_of(const DenoiseOptions& options);
+
 inline void check(const DenoiseOptions& options) { [[maybe_unused]] const DenoisePlan plan(options); }
 
 }  // namespace rankfold::algorithms

@@ -9,19 +9,16 @@ void check_quantiles(const std::vector<double>& shares) {
   }
 }
 
-void select(order::Selection& selection, const CountingPass& pass) {
-  while (!selection.finished()) {
-    std::vector<Fold> folds{{selection.counts(), comm::Reduction::sum}};
-    if (selection.extremes().size() > 0) folds.emplace_back(selection.extremes(), comm::Reduction::min);
-    pass(selection, folds);
-    selection.narrow();
-  }
+std::vector<Fold> folds_of(order::Selection& selection) {
+  std::vector<Fold> folds{{selection.counts(), comm::Reduction::sum}};
+  if (selection.extremes().size() > 0) folds.emplace_back(selection.extremes(), comm::Reduction::min);
+  return folds;
 }
 
 std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass) {
   if (shares.empty()) return {};
   order::Selection selection = order::select_quantiles(job.device(), dtype, shares);
-  select(selection, pass);
+  for (; !selection.finished(); selection.narrow()) pass(selection, folds_of(selection));
   return order::quantiles_of(selection, shares);
 }
 

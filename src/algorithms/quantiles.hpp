@@ -16,8 +16,8 @@ void check_quantiles(const std::vector<double>& shares);
 /// One collective pass with the given folds, in which the ranks together `add` each value once to the selection.
 using CountingPass = std::function<void(order::Selection& selection, const std::vector<Fold>& folds)>;
 
-/// Collective. Runs as many passes as the selection needs.
-void select(order::Selection& selection, const CountingPass& pass);
+/// What the pass of a selection's round must merge.
+std::vector<Fold> folds_of(order::Selection& selection);
 
 /// Collective. NumPy's default quantiles of the finite values, as float64; NaN if there is none.
 std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass);

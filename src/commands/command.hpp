@@ -24,6 +24,8 @@ struct Option {
   std::string fallback;
   /// Whether the results, or where they go, depend on it. Only other options may change on a resume.
   bool shapes_result = true;
+  /// An option that changes this one's default, so that the fallback no longer says the same as its absence.
+  std::string changed_by;
 };
 
 /// A command whose options have been checked, ready to run.

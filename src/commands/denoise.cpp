@@ -43,8 +43,9 @@ void describe(Summary& summary, const Echoed& options, const denoise::Recipe& re
   summary.set("levels", Index{recipe.levels});
   summary.set("boundary", boundary);
   summary.set("threshold", threshold);
-  summary.say("{}, {} level{}, {} boundary, threshold {}", options.wavelet, recipe.levels,
-              recipe.levels == 1 ? "" : "s", boundary, threshold);
+  summary.set("stationary", recipe.stationary);
+  summary.say("{}{}, {} level{}, {} boundary, threshold {}", recipe.stationary ? "stationary " : "", options.wavelet,
+              recipe.levels, recipe.levels == 1 ? "" : "s", boundary, threshold);
 
   int count = 0;
   // A band reaches up to the rate over 2^octave.
@@ -69,22 +70,46 @@ void summarise(Summary& summary, const Echoed& options, const Denoised& result) 
   summary.set("signals", result.signals);
   summary.set("samples", result.samples);
   summary.set("invalid", result.invalid);
+  if (result.removed) summary.set("removed", *result.removed);
   summary.say("{} signal{} of {} samples", result.signals, result.signals == 1 ? "" : "s", result.samples);
   if (result.recipe) describe(summary, options, *result.recipe);
   if (result.invalid > 0) summary.say("{} invalid", result.invalid);
 }
 
-std::string plot_svg(const DenoiseOptions& options, const Denoised::Example& example) {
-  const io::PlotLabels labels{
-      fmt::format("{}, {} {}", example.input_name, options.columns ? "column" : "signal", example.signal),
-      options.rate ? "seconds" : "sample", "value"};
-  return io::lines_svg(labels, {{{"before", example.before}, {"after", example.after}}}, 1 / options.rate.value_or(1));
+std::string plot_svg(const DenoiseOptions& options, const Denoised& result) {
+  const std::string name =
+      fmt::format("{}, {} {}", result.input_name, result.in_columns ? "column" : "signal", result.sketch->signal());
+  const double period = 1 / options.rate.value_or(1);
+  std::vector<std::string> charts;
+  for (const algorithms::Sketch::Traces& traces : result.sketch->traces()) {
+    const auto draw = [&](const std::string& title, const std::vector<io::Series>& series) {
+      charts.push_back(io::lines_svg({title, options.rate ? "seconds" : "sample", "value"}, series,
+                                     traces.step * period, static_cast<double>(traces.first) * period));
+    };
+    const bool close = !charts.empty();
+    draw(close ? "Close up, from the middle" : name, {{"before", traces.before}, {"after", traces.after}});
+    if (!close) draw("What was removed", {{"removed", traces.removed}});
+  }
+  return io::stacked_svg(charts);
+}
+
+std::optional<algorithms::SketchRequest> sketch_request(const Arguments& arguments) {
+  for (const char* option : {"plot-signal", "plot-range"})
+    require_with(arguments.given(option), arguments.given("plot"));
+  if (!arguments.has("plot")) return std::nullopt;
+  algorithms::SketchRequest request{arguments.integer("plot-signal")};
+  if (request.signal) require_within("plot-signal", *request.signal, 0);
+  if (!arguments.has("plot-range")) return request;
+  const std::vector<std::string>& limits = arguments.options.at("plot-range");
+  request.samples = {parse_integer("plot-range", limits[0]), parse_integer("plot-range", limits[1])};
+  if (request.samples->begin >= 0 && !request.samples->empty()) return request;
+  throw InputError("{}: give the first sample, from 0, and then the one after the last", mention("plot-range"));
 }
 
 Task prepare(const Arguments& arguments) {
   DenoiseOptions options{
       .out = arguments.output("output"),
-      .wavelet = arguments.text("wavelet"),
+      .wavelet = arguments.text_if_given("wavelet").value_or(""),
       .levels = arguments.integer("levels"),
       .threshold = choice_or_number<DenoiseOptions::Rule>(arguments, "threshold", rule_names),
       .shrink = arguments.choice<DenoiseOptions::Shrink>("shrink", {"soft", "hard"}),
@@ -94,21 +119,23 @@ Task prepare(const Arguments& arguments) {
       .highpass = arguments.number("highpass"),
       .boundary = arguments.choice<DenoiseOptions::Boundary>("boundary", boundary_names),
       .columns = arguments.has("columns"),
-      .keep_columns = arguments.integers("keep-columns")};
+      .keep_columns = arguments.integers("keep-columns"),
+      .axis = arguments.integer("axis"),
+      .stationary = arguments.has("stationary"),
+      .gaps =
+          arguments.choice<DenoiseOptions::Gaps>("gaps", {"invalid", "bridge"}).value_or(DenoiseOptions::Gaps::invalid),
+      .sigmas = arguments.output("sigmas"),
+      .measure = arguments.has("json"),
+      .scratch = arguments.text_if_given("scratch").value_or("")};
   algorithms::check(options);
-  require_with(arguments.given("plot-signal"), arguments.given("plot"));
-  std::optional<algorithms::ExampleRequest> example;
-  if (arguments.has("plot")) example = {arguments.integer("plot-signal")};
-  if (example && example->signal) require_within("plot-signal", *example->signal, 0);
 
-  return [options = std::move(options), example, signals = arguments.operand(0),
+  return [options = std::move(options), request = sketch_request(arguments), signals = arguments.operand(0),
           path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
     Document* plot = path ? job.document(*path, ".svg") : nullptr;
-    Denoised result = algorithms::denoise(job, signals, options, example);
-    if (plot && job.leads()) plot->text = plot_svg(options, *result.example);
-    summary.finish_later([echoed = Echoed{options.wavelet, options.rate}, result = std::move(result)](Summary& later) {
-      summarise(later, echoed, result);
-    });
+    Denoised result = algorithms::denoise(job, signals, options, request);
+    if (plot && job.leads()) plot->text = plot_svg(options, result);
+    summary.finish_later([echoed = Echoed{algorithms::wavelet_of(options), options.rate},
+                          result = std::move(result)](Summary& later) { summarise(later, echoed, result); });
   };
 }
 
@@ -120,19 +147,26 @@ Command denoise_command() {
       .purpose = "Remove noise or frequency bands from each of many signals, with wavelets",
       .operands = {"SIGNALS"},
       .options = {{"output", "FILE", "the denoised signals, in the input's shape and units"},
-                  {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", DenoiseOptions{}.wavelet},
+                  {"stationary", "",
+                   "average over every shift, which is better and slower; it takes sym4, universal and hard"},
+                  {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", "db3", true, "stationary"},
                   {"levels", "J", "how many times to halve the bandwidth; by default, from the length"},
                   {"threshold", "RULE", "bayes, universal, minimax, sure or a number; bayes unless bands are dropped"},
-                  {"shrink", "HOW", "soft or hard", "soft"},
+                  {"shrink", "HOW", "soft or hard", "soft", true, "stationary"},
                   {"noise", "FROM", "estimate it from the finest band or from each level, or give its sigma", "finest"},
                   {"drop", "BANDS", "bands to remove, such as d1,a: d1 is the finest, a the baseline; or none"},
                   {"rate", "HZ", "samples a second, to report bands in hertz"},
                   {"highpass", "HZ", "remove the baseline, up to at most this frequency"},
                   {"boundary", "MODE",
                    "circular, periodization, symmetric or reflect; circular for --drop alone, else symmetric"},
-                  {"columns", "", "the signals run down the columns of a table"},
+                  {"gaps", "HOW", "a sample that is not finite makes its signal invalid, or gets a bridge", "invalid"},
+                  {"axis", "N", "the axis of time, counted from 0; by default, the last"},
+                  {"columns", "", "the same as --axis 0: the signals run down the columns of a table"},
                   {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"},
-                  {"plot", "FILE.svg", "draw one signal before and after"},
+                  {"sigmas", "FILE", "each signal's noise, as float64"},
+                  {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"},
+                  {"plot", "FILE.svg", "draw one signal before and after, and what was removed"},
+                  {"plot-range", "A B", "only the samples from A up to B, counted from 0"},
                   {"plot-signal", "N", "which one, counted from 0; by default, the first that is denoised"}},
       .example = "rankfold denoise ecg.npy -o clean.npy --wavelet sym4",
       .prepare = prepare};

@@ -66,7 +66,8 @@ std::map<std::string, std::string> defining_options(const Arguments& arguments) 
     std::string values = option.values.empty() ? "given" : "";
     for (const std::string& word : words) values += (values.empty() ? "" : " ") + word;
     // Defaults are left out, so that a later release can add options and still resume this one's checkpoints.
-    if (option.shapes_result && values != option.fallback) defining[name] = values;
+    const bool is_default = values == option.fallback && !arguments.has(option.changed_by);
+    if (option.shapes_result && !is_default) defining[name] = values;
   }
   return defining;
 }

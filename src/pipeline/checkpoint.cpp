@@ -176,6 +176,21 @@ RecordReader Checkpoint::read_step(const fs::path& path) const {
   return record;
 }
 
+bool Checkpoint::starts_with_a_pass() const {
+  if (!fs::exists(folder_ / manifest_name)) return false;
+  if (fs::exists(done_path(0))) {
+    // A plan's record holds only the token and the value.
+    RecordReader record(done_path(0));
+    record.number();
+    record.number();
+    return !record.at_end();
+  }
+  return std::ranges::any_of(own_files(), [](const fs::path& path) {
+    const std::optional<StepName> name = parse_step_name(path.filename());
+    return name && name->step == 0;
+  });
+}
+
 std::optional<Index> Checkpoint::saved_plan(Index step) const {
   // Steps are saved in order, so a plan that is missing before a later step has been lost.
   if (saved_.lower_bound(step) == saved_.end()) return std::nullopt;

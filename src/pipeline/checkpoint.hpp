@@ -43,6 +43,8 @@ class Checkpoint {
   void join(Stamp stamp);
 
   /// Rank 0.
+  /// Looks in the folder, so it may be asked at any time.
+  bool starts_with_a_pass() const;
   std::optional<Index> saved_plan(Index step) const;
   void save_plan(Index step, Index value) const;
 

@@ -93,6 +93,9 @@ class Job {
   /// Collective. The least of the ranks' proposals, or on a resume the value that the first run chose. Whatever shapes
   /// the passes, and depends on memory, ranks or the back end, must go through here.
   virtual Index plan(Index proposal) = 0;
+  /// Collective. Whether there is a checkpoint to resume whose first step is a pass. A job that has come to start with
+  /// a plan asks this, before it declares its outputs, so that it can still finish what an earlier release began.
+  virtual bool resumes_in_a_pass() = 0;
   /// Collective. Splits the pass's rows across the ranks, streams them, and merges the folds.
   virtual void run(const Pass& pass) = 0;
   /// Collective. Runs `work`, whose passes save nothing, and which writes to these outputs, some of which may be null.

@@ -109,6 +109,11 @@ Index RunningJob::plan(Index proposal) {
   return world_.broadcast({value}).front();
 }
 
+bool RunningJob::resumes_in_a_pass() {
+  const Checkpoint* checkpoint = files_.checkpoint();
+  return checkpoint && world_.broadcast({leads() && checkpoint->starts_with_a_pass()}).front() != 0;
+}
+
 void RunningJob::run(const Pass& pass) {
   files_.open();
   const Index step = within_step_ ? 0 : files_.take_step();

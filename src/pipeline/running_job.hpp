@@ -52,6 +52,7 @@ class RunningJob final : public Job {
   std::vector<FileRows> input_files() const override { return files_.input_files(); }
 
   Index plan(Index proposal) override;
+  bool resumes_in_a_pass() override;
   void run(const Pass& pass) override;
   void run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) override;
   void run_everywhere(const Pass& pass) override;

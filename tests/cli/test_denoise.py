@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from test_files import skip_without_library
 
 RULES = ["bayes", "universal", "minimax", "sure", "0.5"]
 
@@ -86,14 +87,14 @@ def test_the_output_keeps_the_shape_and_units(denoise, stored, written):
     np.testing.assert_array_equal(result, denoise(signals.astype(written)))
 
 
-def test_a_signal_that_is_not_finite_becomes_nan_and_spoils_no_other(rankfold, denoise):
+def test_a_signal_that_is_not_finite_becomes_nan_and_spoils_no_other(denoise):
     signals = noisy_signals(4, 100, np.float32)
     expected = denoise(signals)
     signals[1, 99], signals[2, 0] = np.inf, -np.nan
     expected[1:3] = np.nan
     assert denoise(signals).tobytes() == expected.tobytes()
     assert denoise.summary["invalid"] == 2
-    assert "2 of 4 signals" in rankfold.run("denoise", "in.npy", "-o", "out.npy").stderr
+    assert "2 of 4 signals" in denoise.summary["notices"][0] and "--gaps bridge" in denoise.summary["notices"][0]
 
 
 @pytest.mark.parametrize(("shape", "options"), [((0, 64), []), ((0,), []), ((0, 3), ["--columns"])])
@@ -115,6 +116,98 @@ def test_columns_of_a_text_table(rankfold, denoise, backend):
     assert "add --columns" in rankfold.run("denoise", "table.csv", "-o", "clean.csv").stderr
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((5, 70, 3), 1), ((70, 2, 40), 0), ((3, 70), -1), ((70, 2500), -2)])
+def test_any_axis_gives_the_bytes_of_rows(rankfold, denoise, shape, axis):
+    signals = np.random.default_rng(0).integers(-99, 99, shape, np.int16)
+    expected = np.moveaxis(denoise(np.moveaxis(signals, axis, -1).copy(), "--sigmas", "rows.npy"), -1, axis)
+    removed = denoise.summary["removed"]
+    for memory in ("1G", "64K"):
+        assert (
+            denoise(signals, f"--axis={axis}", "--sigmas", "sigmas.npy", "--memory", memory).tobytes()
+            == expected.tobytes()
+        )
+        np.testing.assert_array_equal(rankfold.load("sigmas.npy"), rankfold.load("rows.npy"), strict=True)
+        assert denoise.summary["removed"] == removed
+
+
+@pytest.mark.parametrize("options", [(), ("--stationary",), ("--drop", "a")])
+def test_gaps_are_bridged_by_straight_lines_and_come_back(denoise, options):
+    signals = noisy_signals(4, 3000)
+    signals[0, [5, 511, 512, 2000]] = np.nan, np.inf, np.nan, -np.inf
+    signals[1, :600] = signals[1, 1000:2200] = signals[1, -3:] = signals[2] = np.nan
+    known = np.isfinite(signals)
+    lines = [np.interp(range(3000), np.flatnonzero(known[row]), signals[row, known[row]]) for row in (0, 1, 3)]
+    expected = np.where(known, np.insert(denoise(np.array(lines), *options), 2, 0, axis=0), np.nan)
+    np.testing.assert_allclose(denoise(signals, "--gaps", "bridge", *options), expected, rtol=0, atol=1e-11)
+    assert denoise.summary["invalid"] == 1
+    assert denoise.summary["removed"] == pytest.approx(share_removed(signals[[0, 1, 3]], expected[[0, 1, 3]]))
+
+
+def share_removed(before, after):
+    counts = np.isfinite(after).sum(axis=1)
+    before = np.where(np.isfinite(after), before, np.nan)
+    return np.nanvar(before - after, axis=1) @ counts / (np.nanvar(before, axis=1) @ counts)
+
+
+def test_a_real_monitor_record_keeps_only_its_gaps(denoise, public_data):
+    record = np.load(public_data / "signals" / "monitor_v102s_gaps.npy")
+    missing = np.isnan(denoise(record, "--axis", 0, "--gaps", "bridge"))
+    assert missing.sum() == 23
+    np.testing.assert_array_equal(missing, np.isnan(record))
+
+
+def test_the_noise_and_the_share_removed_are_reported(rankfold, denoise):
+    signals = 1e9 + noisy_signals(3, 5000) * [[1], [30], [np.nan]]
+    result = denoise(signals, "--sigmas", "sigmas.npy", "--threshold", 2)
+    np.testing.assert_allclose(rankfold.load("sigmas.npy"), [1, 30, np.nan], rtol=0.05)
+    assert denoise.summary["removed"] == pytest.approx(share_removed(signals[:2], result[:2]), rel=1e-9)
+    denoise(np.full(9, 4.0))
+    assert denoise.summary["removed"] == 0
+
+
+def test_only_the_decimated_transform_makes_false_tones(denoise):
+    tone = np.sin(2 * np.pi * 50 / 360 * np.arange(7200))
+
+    def at_40_hertz(*options):
+        middle = denoise(tone, "--drop", "d1,d2", "--rate", 360, *options)[1800:5400]
+        return abs(np.fft.rfft(middle)[400]) / 1800
+
+    assert at_40_hertz() == pytest.approx(0.46, abs=0.01)
+    assert "false tones" in denoise.summary["notices"][0]
+    assert at_40_hertz("--stationary") < 0.001
+    assert denoise.summary["notices"] == []
+
+
+def test_a_real_ecg_through_the_stationary_transform(denoise, public_data):
+    result = denoise(np.load(public_data / "signals" / "ecg_ptb_s0010_i16.npy"), "--stationary")
+    assert result[0, :3] == pytest.approx([-463.844, -463.867, -463.904], abs=1e-2)
+    assert [denoise.summary[key] for key in ("wavelet", "levels", "threshold")] == ["sym4", 7, "universal"]
+
+
+def test_a_file_that_names_its_axes_shows_a_wrong_one(rankfold):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(rankfold.folder / "in.h5", "w") as file:
+        file["raw"] = noisy_signals(64, 32)
+        file["raw"].dims[0].label, file["raw"].dims[1].label = "time", "channel"
+    skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
+    (notice,) = rankfold.json("denoise", "in.h5:/raw", "-o", "out.npy")["notices"]
+    assert "'channel', which is not time; for 'time', give --axis 0" in notice
+    assert rankfold.json("denoise", "in.h5:/raw", "-o", "out.npy", "--axis", 0)["notices"] == []
+
+
+def test_a_long_plot_has_a_close_up_and_a_range_has_its_own_samples(rankfold):
+    signal = np.random.default_rng(0).normal(size=1_000_000).astype(np.float32)
+    signal[123_457] = 1000
+
+    def texts(*options):
+        rankfold.run("denoise", rankfold.save("in.npy", signal), "-o", "out.npy", "--plot", "plot.svg", *options)
+        assert (rankfold.folder / "plot.svg").stat().st_size < 120_000
+        return {text.text for text in ElementTree.parse(rankfold.folder / "plot.svg").findall(".//{*}text")}
+
+    assert {"1000", "Close up, from the middle", "499800"} <= texts()
+    assert texts("--plot-range", 200_000, 200_500) & {"1000", "Close up, from the middle", "200100"} == {"200100"}
+
+
 def test_highpass_drops_the_baseline_and_reports_hertz(denoise):
     signals = noisy_signals(2, 2000)
     expected = denoise(signals, "--drop", "d1,a", "--boundary", "symmetric", "--levels", 7)
@@ -130,7 +223,9 @@ def test_the_plot_shows_one_signal_before_and_after(rankfold):
     options = ["-o", "out.npy", "--plot", "plot.svg", "--plot-signal", 3, "--rate", 100]
     rankfold.run("denoise", name, *options)
     plot = (rankfold.folder / "plot.svg").read_text()
-    assert {"a<b&c.npy, signal 3", "before", "after", "seconds"} <= set(ElementTree.fromstring(plot).itertext())
+    assert {"a<b&c.npy, signal 3", "before", "after", "removed", "seconds"} <= set(
+        ElementTree.fromstring(plot).itertext()
+    )
     rankfold.run("denoise", name, *options, ranks=2)
     assert (rankfold.folder / "plot.svg").read_text() == plot
 
@@ -154,7 +249,13 @@ def test_the_plot_shows_one_signal_before_and_after(rankfold):
         ((2, 64), "--rate 128 --highpass 8 --levels 2", "--levels"),
         ((2, 64), "--keep-columns 0", "--columns"),
         ((64, 2), "--columns --keep-columns 2", "has 2 columns"),
-        ((2, 2, 64), "--columns", "needs a table"),
+        ((64, 2, 2), "--columns --keep-columns 0", "needs a table"),
+        ((2, 64), "--axis 2", "its axes are 0 to 1"),
+        ((2, 64), "--axis 0 --columns", "--columns"),
+        ((2, 64), "--gaps fill", "--gaps"),
+        ((2, 64), "--plot-range 0 9", "--plot"),
+        ((2, 64), "--plot p.svg --plot-range 9 9", "the one after the last"),
+        ((2, 64), "--plot p.svg --plot-range 64 99", "have 64 samples"),
         ((2, 64), "--plot p.svg --plot-signal 2", "no signal 2"),
         ((64, 1), "", "add --columns"),
         ((), "", "single value"),
@@ -165,9 +266,11 @@ def test_bad_input_is_explained(rankfold, shape, options, words):
     assert words in rankfold.error("denoise", name, "-o", "out.npy", *options.split())
 
 
-def test_a_signal_too_long_for_the_memory_is_explained(rankfold):
+def test_a_signal_too_long_for_sure_is_explained(rankfold):
     rankfold.save_zeros("in.bin", 10**9)
-    assert "--memory" in rankfold.error("denoise", "in.bin", "--dtype", "float32", "-o", "out.npy", "--memory", "1M")
+    assert "--memory" in rankfold.error(
+        "denoise", "in.bin", "--dtype", "float32", "-o", "out.npy", "--memory", "1M", "--threshold", "sure"
+    )
 
 
 def test_short_signals_give_the_same_bytes_in_any_layout(rankfold, layout):

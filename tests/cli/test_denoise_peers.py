@@ -116,3 +116,50 @@ def test_minimax_and_sure_match_their_definitions(rankfold):
         options = f"--levels 3 --threshold {rule.__name__} --noise {noise} --shrink {shrink}"
         cases.append((signal, options, edited(signal, "db3", "symmetric", 3, edit)))
     check_all(rankfold, cases)
+
+
+def stationary(signal, wavelet, levels, mode, edit):
+    """PyWavelets' `swt` of the continued signal and back, after `edit(band, level)` of each detail band."""
+    reach = pywt.Wavelet(wavelet).dec_len << levels
+    even = pywt.pad(signal.astype("float64"), 0, mode)  # periodization repeats the last of an odd number
+    padded = pywt.pad(even, (reach, reach + -even.size % 2**levels), mode)
+    approximation, *details = pywt.swt(padded, wavelet, levels, trim_approx=True)
+    bands = [approximation, *(edit(band, levels - i) for i, band in enumerate(details))]
+    return pywt.iswt(bands, wavelet)[reach : reach + signal.size]
+
+
+def test_the_stationary_transform_matches_swt_for_every_wavelet(rankfold):
+    random = np.random.default_rng(2)
+    cases = []
+    for wavelet, mode in zip(WAVELETS, itertools.cycle(MODES)):
+        signal = noisy_signal(random.integers(3, 700) | random.integers(2), random.choice(list(TOLERANCES)))
+        levels = random.integers(1, min(signal.size.bit_length(), 6))
+        expected = stationary(signal, wavelet, levels, mode, lambda band, _: pywt.threshold(band, 1.5))
+        options = f"--stationary --wavelet {wavelet} --boundary {mode} --levels {levels} --threshold 1.5 --shrink soft"
+        cases.append((signal, options, expected))
+    check_all(rankfold, cases)
+
+
+def test_the_stationary_defaults_take_the_cutoffs_of_the_decimated_transform(rankfold):
+    cases = []
+    for samples in (13, 151, 1001, 9999):
+        signal = noisy_signal(samples)
+        cutoff = sigma_of(pywt.dwt(signal, "sym4")[1]) * np.sqrt(2 * np.log(samples))
+        levels = np.clip(pywt.dwt_max_level(samples, "sym4"), 1, 7)
+        hard = stationary(signal, "sym4", levels, "symmetric", lambda band, _, at=cutoff: band * (abs(band) >= at))
+        dropped = stationary(signal, "sym4", levels, "symmetric", lambda band, level: band * (level != 1))
+        cases += [(signal, "--stationary", hard), (signal, "--stationary --drop d1", dropped)]
+    check_all(rankfold, cases)
+
+
+@pytest.mark.parametrize(
+    ("name", "decimated", "averaged"),
+    [("Blocks", 24.2, 28.7), ("Bumps", 23.6, 28.5), ("HeaviSine", 30.3, 34.0), ("Doppler", 26.8, 31.8)],
+)
+def test_the_standard_signals_come_out_this_clean(rankfold, name, decimated, averaged):
+    clean = pywt.data.demo_signal(name, 4096)
+    clean *= 7 / clean.std()
+    rankfold.save("in.npy", clean + np.random.default_rng(0).normal(size=(40, 4096)))
+    for options, decibels in (([], decimated), (["--stationary"], averaged)):
+        rankfold.run("denoise", "in.npy", "-o", "out.npy", *options)
+        assert 10 * np.log10(49 / np.mean((rankfold.load("out.npy") - clean) ** 2)) == pytest.approx(decibels, abs=0.4)

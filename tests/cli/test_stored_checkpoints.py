@@ -1,6 +1,6 @@
 """Checkpoints that earlier releases wrote still resume. Run this file to store the program's own, as a new archive:
 
-python3 tests/cli/test_stored_checkpoints.py tests/cli/checkpoints/version-N.tar.gz
+python3 tests/cli/test_stored_checkpoints.py tests/cli/checkpoints/NAME.tar.gz JOB...
 """
 
 import os
@@ -35,11 +35,22 @@ JOBS = {
     "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),
     "nearest-split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
     "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((201, 16), "int8")}),
+    "denoise-columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((16, 201), "int8")}),
+    "denoise-axis": Workload("denoise a.npy --axis 1 --stationary -o out.npy", {"a.npy": ((401, 16, 2), "int8")}),
+    "denoise-long": Workload("denoise a.npy --levels 2 --gaps bridge -o out.npy", {"a.npy": (9001, "float16")}),
+    "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
+    "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
 }
 
 
-@pytest.mark.parametrize("name", JOBS)
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def jobs_in(archive):
+    with tarfile.open(archive) as stored:
+        return [
+            pytest.param(archive, name, id=f"{archive.name}-{name}") for name in stored.getnames() if "/" not in name
+        ]
+
+
+@pytest.mark.parametrize(("archive", "name"), [job for archive in ARCHIVES for job in jobs_in(archive)])
 def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archive, name):
     subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path, name], check=True)
     rankfold, job = Rankfold(tmp_path / name), JOBS[name]
@@ -57,7 +68,8 @@ def unfinished_steps(folder):
 
 def stop_in_the_last_pass(rankfold, job):
     """So that the checkpoint holds the merged states of the earlier passes, and a rank's own of that one."""
-    saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", "8K" if "recur" in job.line else "2K"]
+    memory = "48K" if "--gaps" in job.line or "--axis" in job.line else "8K" if "recur" in job.line else "2K"
+    saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", memory]
     line = rankfold.command_line([*job.arguments, *saving])
     process, steps = rankfold.start(line), set()
     wait_until(lambda: steps.update(unfinished_steps(rankfold.folder)), process)
@@ -70,9 +82,10 @@ def stop_in_the_last_pass(rankfold, job):
     rankfold.finish(process, status=75)
 
 
-def store(path):
+def store(path, *names):
     with tempfile.TemporaryDirectory() as root, tarfile.open(path, "x:gz") as archive:
-        for name, job in JOBS.items():
+        for name in names:
+            job = JOBS[name]
             rankfold = Rankfold(Path(root) / name)
             rankfold.folder.mkdir()
             job.save_inputs(rankfold)
@@ -83,4 +96,4 @@ def store(path):
 
 
 if __name__ == "__main__":
-    store(sys.argv[1])
+    store(*sys.argv[1:])

@@ -53,6 +53,9 @@ WORKLOADS = {
     "nearest split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
     "nearest space": Workload("nearest a.npy b.npy --split space --top 2 -o out.npy --quantiles 0.5", CLOUDS),
     "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((2001, 128), "float32")}),
+    "denoise long": Workload(
+        "denoise a.npy --gaps bridge -o out.npy --sigmas out-sigmas.npy", {"a.npy": (40_001, "float32")}
+    ),
     "denoise columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((200, 901), "int16")}),
 }
 

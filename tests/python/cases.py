@@ -113,6 +113,14 @@ CASES = {
     "denoise drop": denoise(values("int16", 33, 7, 128), drop=["d1", "a"], rate=360),
     "denoise one": denoise(values("float64", 10_001), threshold="universal", shrink="hard"),
     "denoise columns": denoise(values("float32", 203, 151), columns=True, keep_columns=[0, 9]),
+    "denoise axis": Case(
+        "denoise",
+        {"signals": with_gaps(values("float32", 11, 301, 5))},
+        {"axis": 1, "stationary": True, "gaps": "bridge"},
+        {"out": "value", "sigmas": "sigmas"},
+        rows_of=("signals",),
+    ),
+    "denoise long": denoise(with_gaps(values("float32", 70_001, 3)), axis=0, gaps="bridge", boundary="circular"),
     "histogram": Case("histogram", {"data": with_gaps(values("float32", 7001, 9))}, {"bins": 50}, COUNTS),
     "histogram bytes": Case("histogram", {"data": values("uint8", 100_003)}, {"range": (3, 200.5)}, COUNTS),
     "histogram weights": Case(

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "kernels/denoise/stationary.hpp"
 #include "reference.hpp"
 #include "support/devices.hpp"
 
@@ -80,11 +81,13 @@ Result<Real> run(const Device& device, const Recipe& recipe, const std::vector<S
   auto invalid = Buffer<std::int64_t>::zeros(device, 1);
   const Signals signals{input.data(), dtype_of<Stored>, input.size() / recipe.samples, output.data()};
   dispatch(device, [&](const auto& on) {
-    Buffer<std::byte> scratch(device, scratch_bytes(on, recipe, signals.dtype, signals.rows));
+    Buffer<std::byte> scratch(device, recipe.stationary ? stationary_bytes(on, recipe, signals.dtype, signals.rows)
+                                                        : scratch_bytes(on, recipe, signals.dtype, signals.rows));
     // All ones is a NaN, which spreads from anything that is read before it is written.
     if (scratch.size() > 0) device.set_bytes(scratch.data(), 0xff, scratch.bytes());
     if (output.size() > 0) device.set_bytes(output.data(), 0xff, output.bytes());
-    apply(on, recipe, signals, invalid.data(), Scratch(scratch));
+    recipe.stationary ? apply_stationary(on, recipe, signals, invalid.data(), Scratch(scratch))
+                      : apply(on, recipe, signals, invalid.data(), Scratch(scratch));
     device.synchronize();
   });
   return {output.download(), invalid.download()[0]};
@@ -187,6 +190,39 @@ TEST_P(Denoising, MatchesTheReferenceThroughThreeStages) {
   Random random(6);
   const Recipe recipe{find_wavelet("db3"), 140'003, 17, Boundary::periodization, {Rule::bayes}};
   expect_reference_bits(device(), recipe, make_signals<float>(random, 1, recipe.samples));
+}
+
+TEST_P(Denoising, MatchesTheReferenceWithSureOnBandsThatABlockSorts) {
+  Random random(10);
+  for (const Index samples : {9, 700, 4096, 16'000}) {
+    const Recipe recipe{find_wavelet(samples == 700 ? "haar" : "db3"), samples, 3, Boundary::symmetric, {Rule::sure}};
+    expect_reference_bits(device(), recipe, make_signals<float>(random, kinds, samples));
+    expect_reference_bits(device(), recipe, make_signals<double>(random, 3, samples));
+  }
+}
+
+TEST_P(Denoising, MatchesTheStationaryReferenceAtAnyLengthAndReach) {
+  Random random(11);
+  for (const Index samples : {2, 3, 7, 64, 101, 300, 1001, 2049}) {
+    for (const char* wavelet : {"haar", "db3", "sym4", "bior4.4", samples < 500 ? "coif17" : "sym4"}) {
+      Recipe recipe = random_recipe(random, wavelet, samples);
+      recipe.stationary = true;
+      expect_reference_bits(device(), random, recipe, samples < 500 ? kinds : 2);
+    }
+  }
+}
+
+TEST_P(Denoising, MatchesTheStationaryReferenceAcrossWindows) {
+  Random random(12);
+  for (const Boundary boundary : boundaries) {
+    const Thresholding how{boundary == Boundary::reflect ? Rule::bayes : Rule::universal, Shrink::hard};
+    const Recipe recipe{find_wavelet("sym4"), between(random, 30'000, 31'000), 7, boundary, how, {}, false, true};
+    expect_reference_bits(device(), random, recipe, 1);
+  }
+  const Recipe far{find_wavelet("haar"), 20'001, 12, Boundary::symmetric, {}, {}, true, true};
+  expect_reference_bits(device(), random, far, 2);
+  const Recipe many{find_wavelet("sym4"), 16, 2, Boundary::symmetric, {Rule::minimax}, {}, false, true};
+  expect_reference_bits(device(), many, make_signals<float>(random, 5000, many.samples));
 }
 
 TEST(Wavelets, AllReturnTheInputWhenNothingIsDropped) {

@@ -138,6 +138,40 @@ std::vector<Real> shrink(std::vector<Real> band, Real cutoff, Shrink how) {
   return band;
 }
 
+/// Over one period of the continued signal.
+template <class Real>
+std::vector<Real> average_shifts(const Recipe& recipe, const std::vector<Real>& x, const std::vector<Real>& cutoffs) {
+  const Index n = std::ssize(x);
+  const Index period = wraps(recipe) ? n + n % 2 : recipe.boundary == Boundary::reflect ? 2 * n - 2 : 2 * n;
+  const auto add = [&](std::vector<Real> sums, const std::vector<Real>& band, const std::vector<double>& taps,
+                       Index step) {
+    for (Index t = 0; t < period; ++t) {
+      for (Index k = 0; k < std::ssize(taps); ++k) {
+        sums[t] =
+            std::fma(static_cast<Real>(taps[k] / (step < 0 ? 2 : 1)), band[modulo(t + k * step, period)], sums[t]);
+      }
+    }
+    return sums;
+  };
+  const std::vector<Real> zeros(period);
+  std::vector<Real> smooth(period);
+  for (Index t = 0; t < period; ++t) smooth[t] = x[extended(recipe, t, n)];
+  std::vector<std::vector<Real>> details;
+  for (int level = 0; level < recipe.levels; ++level) {
+    details.push_back(add(zeros, smooth, high_pass(recipe.wavelet.synthesis), 1 << level));
+    smooth = add(zeros, smooth, recipe.wavelet.analysis, 1 << level);
+  }
+  if (recipe.drops_approximation) smooth = zeros;
+  for (int level = recipe.levels; level-- > 0;) {
+    smooth = add(zeros, smooth, recipe.wavelet.synthesis, -(1 << level));
+    if (recipe.dropped_details.has(level + 1)) continue;
+    smooth = add(smooth, shrink(details[level], cutoffs[level], recipe.thresholding.shrink),
+                 high_pass(recipe.wavelet.analysis), -(1 << level));
+  }
+  smooth.resize(n);
+  return smooth;
+}
+
 template <class Real>
 std::vector<Real> denoise(const Recipe& recipe, std::vector<Real> x) {
   if (!std::all_of(x.begin(), x.end(), [](Real value) { return std::isfinite(value); })) {
@@ -154,11 +188,14 @@ std::vector<Real> denoise(const Recipe& recipe, std::vector<Real> x) {
   const Real peak = peak_at(gain);
   for (Real& value : x) value = std::fma(value, gain, -(first * gain));
 
+  const std::vector<Real> centred = x;
   std::vector<std::vector<Real>> details;
+  std::vector<Real> cutoffs;
   std::vector<std::size_t> lengths;
   for (int level = 0; level < recipe.levels; ++level) {
     lengths.push_back(x.size());
     details.push_back(analyse(recipe, x, high_pass(recipe.wavelet.synthesis)));
+    cutoffs.push_back(static_cast<Real>(cutoff(recipe, details.back(), details[0], peak, gain)));
     x = analyse(recipe, x, recipe.wavelet.analysis);
   }
   if (recipe.drops_approximation) std::fill(x.begin(), x.end(), 0);
@@ -166,12 +203,12 @@ std::vector<Real> denoise(const Recipe& recipe, std::vector<Real> x) {
     std::vector<Real> finer(lengths[level]);
     add_band(recipe, finer, x, recipe.wavelet.synthesis);
     if (!recipe.dropped_details.has(level + 1)) {
-      const auto at = static_cast<Real>(cutoff(recipe, details[level], details[0], peak, gain));
-      add_band(recipe, finer, shrink(details[level], at, recipe.thresholding.shrink),
+      add_band(recipe, finer, shrink(details[level], cutoffs[level], recipe.thresholding.shrink),
                high_pass(recipe.wavelet.analysis));
     }
     x = finer;
   }
+  if (recipe.stationary) x = average_shifts(recipe, centred, cutoffs);
   for (Real& value : x) value = std::fma(value, 1 / gain, recipe.drops_approximation ? 0 : first) + Real{0};
   return x;
 }

@@ -1,0 +1,405 @@
+// A block takes a window of a row through every level and back in shared memory. At level j a thread takes samples that
+// are 2^(j - 1) apart, for which the spread filter is a dense one, and keeps their inputs in registers.
+//
+// Where the filters reach too far for that, each level is a sweep through device memory.
+
+#include <optional>
+#include <utility>
+
+#include "kernels/denoise/cuda_each.cuh"
+#include "kernels/denoise/cuda_shared.cuh"
+#include "kernels/denoise/stationary.hpp"
+
+namespace rankfold::denoise {
+namespace {
+
+/// Shared memory never holds the margins of more.
+constexpr int most_fused_levels = 11;
+/// Levels up to this one have their own code for the defaults, in which every offset is a constant.
+constexpr int unrolled_levels = 7;
+constexpr int usual_taps = 8;
+constexpr int any = 0;
+constexpr int fixed_shared_bytes = 256;
+/// A window must be this part of its margin to beat the sweeps.
+constexpr int most_reach_per_width = 4;
+
+/// The outputs that a thread takes at a time. An odd number gives each lane its own bank.
+constexpr int chunk = 9;
+constexpr int most_threads = 768;
+
+/// A level's work on a window. Task i has a chunk that starts `i + (i - i % stride) * (chunk - 1)` values after each of
+/// these places in shared memory.
+struct LevelTasks {
+  int count;
+  int finer;
+  int coarser;
+  int detail;
+};
+
+struct Window {
+  int width;
+  int reach;
+  /// Where the samples are in shared memory, from `reach` before the first output on.
+  int samples;
+  int size = 0;
+  unsigned per_row;
+  LevelTasks analysis[most_fused_levels + 1];
+  LevelTasks synthesis[most_fused_levels + 1];
+  /// The tasks whose details are needed. The others only carry the approximation through the margins.
+  int first_detail[most_fused_levels + 1];
+  int details[most_fused_levels + 1];
+
+  /// Tasks come in whole warps and strides, so each array has room for some values beyond those that are needed.
+  Window(const Recipe& recipe, int outputs)
+      : width(outputs),
+        reach(static_cast<int>(reach_of(recipe.wavelet.taps(), recipe.levels))),
+        per_row(ceil_div(recipe.samples, outputs)) {
+    const auto group_at = [](int j) { return std::max(warp_size, 1 << (j - 1)); };
+    const auto behind = [&](int j) { return static_cast<int>(reach_of(recipe.wavelet.taps(), j)); };
+    const int spare = group_at(recipe.levels) * chunk;
+    int approximations[2];
+    for (int& first : approximations) first = std::exchange(size, size + width + 2 * (reach + spare)) + spare;
+    samples = approximations[0];
+    for (int j = 1; j <= recipe.levels; ++j) {
+      const auto tasks_for = [&](int places) {
+        return static_cast<int>(round_up(ceil_div(places, chunk), group_at(j)));
+      };
+      const int needed_from = reach - behind(j);
+      const int detail = std::exchange(size, size + behind(j) + width + 2 * group_at(j) * chunk) - needed_from;
+      const auto tasks = [&](int begin, int end) {
+        return LevelTasks{tasks_for(end - begin), approximations[(j - 1) % 2] + begin, approximations[j % 2] + begin,
+                          detail + begin};
+      };
+      first_detail[j] = tasks_for(needed_from);
+      details[j] = tasks_for(behind(j) + width);
+      analysis[j] = tasks(needed_from - first_detail[j] * chunk, width + 2 * reach - behind(j));
+      synthesis[j] = tasks(reach - behind(j - 1), reach + width);
+    }
+  }
+
+  /// The widest that fits, evened out over a row.
+  static std::optional<Window> of(const Gpu& gpu, const Recipe& recipe, Index value_bytes) {
+    if (recipe.levels > most_fused_levels) return std::nullopt;
+    const Window least(recipe, 1);
+    const Index room = (gpu.info().shared_bytes_per_block - fixed_shared_bytes) / value_bytes - least.size;
+    const Index widest = room / (recipe.levels + 2);
+    if (widest < std::min<Index>(recipe.samples, 1 + least.reach / most_reach_per_width)) return std::nullopt;
+    return Window(recipe, static_cast<int>(ceil_div(recipe.samples, ceil_div(recipe.samples, widest))));
+  }
+};
+
+/// One level of one window, which is `Level` unless that is `any`.
+template <int Taps, int Level, class Real>
+struct LevelWork {
+  const Stationary<Real>& plan;
+  const Window& window;
+  Place<Real> memory;
+  int any_level;
+
+  __device__ __forceinline__ int level() const { return Level == any ? any_level : Level; }
+  __device__ __forceinline__ int stride() const { return 1 << (level() - 1); }
+
+  /// Calls `body(task, place)` for each of this thread's, and waits for the block.
+  template <class Body>
+  __device__ __forceinline__ void for_each_task(int count, Body body) const {
+#pragma unroll 1
+    for (int task = threadIdx.x; task < count; task += blockDim.x)
+      body(task, memory + (task + (task & -stride()) * (chunk - 1)));
+    __syncthreads();
+  }
+
+  /// Calls `body(first_tap, inputs)` for groups of taps, with the values that they weigh.
+  template <int direction, class Body>
+  __device__ __forceinline__ void for_each_group(Place<Real> first, Body body) const {
+    const auto take = [&]<int group>(int tap) {
+      Real inputs[chunk + group - 1];
+      const Place<Real> lowest = first + (direction > 0 ? tap : -(tap + group - 1)) * stride();
+#pragma unroll
+      for (int i = 0; i < chunk + group - 1; ++i) inputs[i] = (lowest + i * stride()).load();
+      body(tap, inputs);
+    };
+    if constexpr (Taps != any) {
+      take.template operator()<Taps>(0);
+    } else {
+      int tap = 0;
+#pragma unroll 1
+      for (; tap + usual_taps <= plan.taps; tap += usual_taps) take.template operator()<usual_taps>(tap);
+#pragma unroll 1
+      for (; tap < plan.taps; tap += 2) take.template operator()<2>(tap);
+    }
+  }
+
+  template <int direction, int count>
+  __device__ __forceinline__ static void add(Real (&sums)[chunk], const Real* taps, const Real (&inputs)[count]) {
+    constexpr int group = count - chunk + 1;
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) {
+#pragma unroll
+      for (int k = 0; k < group; ++k) sums[i] = fma(taps[k], inputs[i + (direction > 0 ? k : group - 1 - k)], sums[i]);
+    }
+  }
+
+  __device__ __forceinline__ void store(Place<Real> first, const Real (&values)[chunk]) const {
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) (first + i * stride()).store(values[i]);
+  }
+
+  template <Shrink how>
+  __device__ __forceinline__ void analyse(Place<Real> cutoffs) const {
+    const FilterPair<Real>& filters = plan.filters.analysis;
+    const LevelTasks& tasks = window.analysis[level()];
+    for_each_task(tasks.count, [&](int task, Place<Real> own) {
+      Real smooth[chunk] = {};
+      if (static_cast<unsigned>(task - window.first_detail[level()]) >= window.details[level()]) {
+        for_each_group<1>(own + tasks.finer,
+                          [&](int tap, const auto& inputs) { add<1>(smooth, filters.low + tap, inputs); });
+        return store(own + tasks.coarser, smooth);
+      }
+      Real sharp[chunk] = {};
+      const Real cutoff = (cutoffs + (level() - 1)).load();
+      for_each_group<1>(own + tasks.finer, [&](int tap, const auto& inputs) {
+        add<1>(sharp, filters.high + tap, inputs);
+        add<1>(smooth, filters.low + tap, inputs);
+      });
+#pragma unroll
+      for (Real& value : sharp)
+        value = how == Shrink::soft ? shrunk(value, cutoff, how) : fabs(value) >= cutoff ? value : 0;
+      store(own + tasks.detail, sharp);
+      store(own + tasks.coarser, smooth);
+    });
+  }
+
+  __device__ __forceinline__ void synthesise() const {
+    const FilterPair<Real>& filters = plan.filters.synthesis;
+    const LevelTasks& tasks = window.synthesis[level()];
+    for_each_task(tasks.count, [&](int, Place<Real> own) {
+      Real sums[chunk] = {};
+      for_each_group<-1>(own + tasks.coarser,
+                         [&](int tap, const auto& inputs) { add<-1>(sums, filters.low + tap, inputs); });
+      for_each_group<-1>(own + tasks.detail,
+                         [&](int tap, const auto& inputs) { add<-1>(sums, filters.high + tap, inputs); });
+      store(own + tasks.finer, sums);
+    });
+  }
+};
+
+/// Collective: drops the coarsest approximation, if that is wanted.
+template <class Real>
+__device__ __forceinline__ void turn_back(const Stationary<Real>& plan, const Window& window) {
+  if (plan.keeps_approximation) return;
+  // The last level needs its details from the first place on, so that is where its tasks start.
+  Real* coarsest = shared_at<Real>(0) + window.analysis[plan.levels].coarser;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < window.reach + window.width; i += blockDim.x) coarsest[i] = 0;
+  __syncthreads();
+}
+
+/// Collective: this level and the coarser ones, there and back.
+template <int Taps, int Level, class Real>
+__device__ __forceinline__ void descend(const Stationary<Real>& plan, const Window& window, Place<Real> memory,
+                                        Place<Real> cutoffs) {
+  using Work = LevelWork<Taps, Level, Real>;
+  if constexpr (Level == any) {
+#pragma unroll 1
+    for (int j = 1; j <= plan.levels; ++j) {
+      const Work work{plan, window, memory, j};
+      plan.shrink == Shrink::hard ? work.template analyse<Shrink::hard>(cutoffs)
+                                  : work.template analyse<Shrink::soft>(cutoffs);
+    }
+    turn_back(plan, window);
+#pragma unroll 1
+    for (int j = plan.levels; j >= 1; --j) Work{plan, window, memory, j}.synthesise();
+  } else if constexpr (Level <= unrolled_levels) {
+    const Work work{plan, window, memory};
+    work.template analyse<Shrink::hard>(cutoffs);
+    Level < plan.levels ? descend<Taps, Level + 1>(plan, window, memory, cutoffs) : turn_back(plan, window);
+    work.synthesise();
+  }
+}
+
+/// Where a window is in its row.
+struct Placing {
+  Index row;
+  /// The sample at its first place.
+  Index origin;
+  /// The places that are within the signal.
+  int begin;
+  int end;
+
+  __device__ __forceinline__ Placing(const Window& window, Index samples, unsigned number)
+      : row(number), origin(-window.reach) {
+    if (window.per_row > 1) {
+      row = number / window.per_row;
+      origin += Index{number % window.per_row} * window.width;
+    }
+    begin = static_cast<int>(max(-origin, Index{0}));
+    end = static_cast<int>(min(samples - origin, Index{window.width + 2 * window.reach}));
+  }
+};
+
+/// A block takes every so many windows, and has the samples of the next on their way while it works on one.
+template <int Taps, int FirstLevel, class Real>
+__global__ void __launch_bounds__(most_threads, 1)
+    denoise_windows(const __grid_constant__ Stationary<Real> plan, const __grid_constant__ Window window,
+                    const Signals signals) {
+  __shared__ Real cutoffs[most_fused_levels];
+  Place<Real> memory = Place<Real>::of(shared_at<Real>(0));
+  // Hides where the address came from, or the compiler works it out again at every level.
+  asm("" : "+r"(memory.address));
+  const Place<Real> samples = memory + window.samples;
+  const auto windows = static_cast<unsigned>(signals.rows * window.per_row);
+  const auto signal_of = [&](const Placing& at) {
+    return static_cast<const Real*>(signals.input) + at.row * plan.samples;
+  };
+
+  Real ahead[chunk];
+  double cutoff;
+  RowFacts next_facts;
+  const auto fetch = [&](const Placing& at) {
+    next_facts = signals.findings.rows[at.row];
+    if (const int j = 1 + threadIdx.x; j <= plan.levels) {
+      cutoff = !plan.kept.has(j) ? HUGE_VAL : plan.shrinks ? signals.findings.cutoff(at.row, j) : 0;
+    }
+    const int first = at.begin + warp_number() * chunk * warp_size + lane_number();
+    const Real* own = signal_of(at) + at.origin + first;
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) ahead[i] = first + i * warp_size < at.end ? own[i * warp_size] : 0;
+  };
+
+  Placing next(window, plan.samples, blockIdx.x);
+  fetch(next);
+#pragma unroll 1
+  for (unsigned number = blockIdx.x; number < windows; number += gridDim.x) {
+    const Placing at = next;
+    const bool valid = next_facts.valid;
+    const auto centring = Centring<Real>::of(next_facts);
+    if (threadIdx.x < plan.levels) cutoffs[threadIdx.x] = static_cast<Real>(cutoff);
+    const int first = at.begin + warp_number() * chunk * warp_size + lane_number();
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) {
+      if (first + i * warp_size < at.end) (samples + first + i * warp_size).store(centring.centre(ahead[i]));
+    }
+    const int fetched = min(at.end - at.begin, static_cast<int>(chunk * blockDim.x));
+    if (number + gridDim.x < windows) fetch(next = Placing(window, plan.samples, number + gridDim.x));
+    __syncthreads();
+
+    // Beyond the signal's ends, most samples repeat some that have been fetched.
+#pragma unroll 1
+    for (int i = threadIdx.x; i < window.width + 2 * window.reach - fetched; i += blockDim.x) {
+      const int place = i < at.begin ? i : i + fetched;
+      const Index t = plan.sample_at(at.origin + place);
+      const bool held = static_cast<std::uint64_t>(t - at.origin - at.begin) < fetched;
+      (samples + place)
+          .store(held ? (samples + static_cast<int>(t - at.origin)).load() : centring.centre(signal_of(at)[t]));
+    }
+    __syncthreads();
+    descend<Taps, FirstLevel>(plan, window, memory, Place<Real>::of(cutoffs));
+
+    const int count = min(window.width, at.end - window.reach);
+#pragma unroll 1
+    for (int done = warp_number() * chunk * warp_size; done < count; done += chunk * blockDim.x) {
+      const int own = done + lane_number();
+      Real* output = static_cast<Real*>(signals.output) + (at.row * plan.samples + at.origin + (window.reach + own));
+#pragma unroll
+      for (int i = 0; i < chunk; ++i) {
+        const Real value =
+            centring.restore((samples + window.reach + own + i * warp_size).load(), plan.keeps_approximation);
+        if (own + i * warp_size < count) output[i * warp_size] = valid ? value : quiet_nan<Real>();
+      }
+    }
+    __syncthreads();
+  }
+}
+
+template <int Taps, int FirstLevel, class Real>
+void launch_windows(const Gpu& gpu, const Recipe& recipe, const Window& window, const Signals& signals) {
+  const auto kernel = denoise_windows<Taps, FirstLevel, Real>;
+  int tasks = 0;
+  for (int j = 1; j <= recipe.levels; ++j) tasks = std::max(tasks, window.analysis[j].count);
+  const int threads = std::min(tasks, most_threads);
+  const Index bytes = window.size * Index{sizeof(Real)};
+  const Index blocks = std::min<Index>(signals.rows * window.per_row, resident_blocks(gpu, kernel, threads, bytes));
+  launch(gpu, "the stationary transform", kernel, {blocks, threads, bytes}, Stationary<Real>(recipe), window, signals);
+}
+
+/// Arrays 0 and 1 have the approximations in turn, and the rest the details.
+template <class Real>
+struct Sweeps {
+  Stationary<Real> plan;
+  Ring ring;
+  Signals signals;
+  Real* memory;
+
+  __device__ Real* array(int which, Index row) const { return memory + (which * signals.rows + row) * ring.length; }
+
+  __device__ Real add_band(Real sum, const Real* values, Index place, Index step, const Real* taps) const {
+    for (int k = 0; k < plan.taps; ++k, place = wrapped(place + step, ring.length))
+      sum = fma(taps[k], values[place], sum);
+    return sum;
+  }
+};
+
+template <class Real>
+void sweep_levels(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  const Ring ring = Ring::of(recipe, recipe.samples);
+  const Sweeps<Real> all{Stationary<Real>(recipe), ring, signals,
+                         scratch.take<Real>((recipe.levels + 2) * signals.rows * ring.length)};
+  for_each(gpu, signals.rows, ring.length, [all] __device__(Index row, Index place) {
+    const Real* signal = static_cast<const Real*>(all.signals.input) + row * all.plan.samples;
+    all.array(0, row)[place] =
+        Centring<Real>::of(all.signals.findings.rows[row]).centre(signal[all.plan.sample_at(place - all.ring.margin)]);
+  });
+  for (int j = 1; j <= recipe.levels; ++j) {
+    for_each(gpu, signals.rows, ring.length, [all, j] __device__(Index row, Index place) {
+      const auto filter = [&](const Real* taps) {
+        return all.add_band(0, all.array((j - 1) % 2, row), place, Index{1} << (j - 1), taps);
+      };
+      all.array(j % 2, row)[place] = filter(all.plan.filters.analysis.low);
+      all.array(j + 1, row)[place] = shrunk(filter(all.plan.filters.analysis.high),
+                                            all.plan.cutoff(all.signals.findings, row, j), all.plan.shrink);
+    });
+  }
+  for (int j = recipe.levels; j >= 1; --j) {
+    for_each(gpu, signals.rows, j > 1 ? ring.length : recipe.samples, [all, j] __device__(Index row, Index i) {
+      const Index place = j > 1 ? i : i + all.ring.margin;
+      const Index step = -(Index{1} << (j - 1));
+      const FilterPair<Real>& filters = all.plan.filters.synthesis;
+      Real sum = 0;
+      if (j < all.plan.levels || all.plan.keeps_approximation)
+        sum = all.add_band(sum, all.array(j % 2, row), place, step, filters.low);
+      if (all.plan.kept.has(j)) sum = all.add_band(sum, all.array(j + 1, row), place, step, filters.high);
+      if (j > 1) all.array((j - 1) % 2, row)[place] = sum;
+      if (j == 1)
+        static_cast<Real*>(all.signals.output)[row * all.plan.samples + i] =
+            all.plan.restore(sum, all.signals.findings.rows[row]);
+    });
+  }
+}
+
+template <class Real>
+void average_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  const std::optional<Window> window = Window::of(gpu, recipe, sizeof(Real));
+  if (!window) return sweep_levels<Real>(gpu, recipe, signals, scratch);
+  if constexpr (sizeof(Real) == 4) {
+    if (recipe.wavelet.taps() == usual_taps && recipe.levels <= unrolled_levels &&
+        recipe.thresholding.shrink == Shrink::hard) {
+      return launch_windows<usual_taps, 1, Real>(gpu, recipe, *window, signals);
+    }
+  }
+  if (recipe.wavelet.taps() == usual_taps) return launch_windows<usual_taps, any, Real>(gpu, recipe, *window, signals);
+  launch_windows<any, any, Real>(gpu, recipe, *window, signals);
+}
+
+}  // namespace
+
+Index averaging_bytes(const Gpu& gpu, const Recipe& recipe, DType dtype, Index rows) {
+  if (Window::of(gpu, recipe, size_of(dtype))) return 0;
+  return round_up((recipe.levels + 2) * rows * Ring::of(recipe, recipe.samples).length * size_of(dtype),
+                  device_alignment);
+}
+
+void average_shifts(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  (signals.dtype == DType::float32 ? average_as<float> : average_as<double>)(gpu, recipe, signals, scratch);
+}
+
+}  // namespace rankfold::denoise

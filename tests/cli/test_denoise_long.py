@@ -1,0 +1,114 @@
+"""Signals that are longer than memory, and so are split in time, give the bytes of whole ones."""
+
+import numpy as np
+import pytest
+from arrays import run_batch
+from test_files import skip_without_library
+
+OUTPUTS = ["out.npy", "sigmas.npy", "plot.svg"]
+
+
+def recording(samples, channels, dtype="f4", gaps=False):
+    random = np.random.default_rng(samples)
+    time = np.arange(samples)[:, None]
+    waves = 50 * np.sin(time / 300 + np.arange(channels)) + 40 * (time % 7001 < 3000) + time / 100
+    table = (waves + random.normal(size=(samples, channels)) * 3).astype(dtype)
+    if gaps:
+        table[random.integers(samples, size=40), 0] = np.nan
+        table[2040:13_000, 0] = table[:70, -1] = table[-2500:, -1] = np.inf
+    return table
+
+
+def random_line(random, number):
+    wavelet = random.choice(["haar", "db3", "sym4", "bior4.4", "coif17"], p=[0.2, 0.3, 0.2, 0.2, 0.1])
+    stationary = number % 3 == 0
+    words = [
+        f"--wavelet {wavelet} --levels {random.integers(1, 7 if stationary else 14)}",
+        "--boundary " + ["circular", "periodization", "symmetric", "reflect"][number % 4],
+        "--threshold " + random.choice(["bayes", "bayes", "universal", "minimax", "4"]),
+        random.choice(["", "--noise level", "--noise 2.5"]),
+        random.choice(["", "--shrink hard", "--shrink soft"]),
+        random.choice(["", "", "--drop a", "--drop d1"]),
+        random.choice(["--gaps bridge", "--gaps bridge", ""]),
+        "--stationary" * stationary,
+    ]
+    return " ".join(words)
+
+
+def test_any_options_give_the_bytes_of_whole_signals(rankfold, backend):
+    random = np.random.default_rng(0)
+    lines = []
+    for number in range(36):
+        dtype = random.choice(["f4", "f4", "f8", "i2"])
+        samples = [65_536, 65_537, 65_535 + 2048][number] if number < 3 else random.integers(50_000, 70_000)
+        table = recording(samples, random.integers(1, 4), dtype, gaps=dtype != "i2" and number % 5 < 2)
+        if dtype == "f4" and number % 7 == 0:
+            table *= 1e35
+        axis = number % 2
+        name = rankfold.save(f"{number}.npy", table.T.copy() if axis else table)
+        lines.append(f"denoise {name} --axis {axis} {random_line(random, number)}")
+
+    def outcomes(name, memories, backend):
+        named = [
+            f"{line} -o {name}{i}.npy --sigmas {name}{i}s.npy --memory {memories[i % len(memories)]}"
+            for i, line in enumerate(lines)
+        ]
+        for i, summary in enumerate(run_batch(rankfold, backend, named)):
+            arrays = [rankfold.load(f"{name}{i}{ending}.npy").tobytes() for ending in ("", "s")]
+            yield summary["removed"], summary["invalid"], arrays
+
+    split = outcomes("split", ["400K", "400K", "400K", "400K", "1200K"], backend)
+    for line, found, expected in zip(lines, list(split), outcomes("whole", ["1G"], "cpu"), strict=True):
+        assert (found == expected) is True, line
+
+
+@pytest.mark.parametrize("options", ["--gaps bridge --keep-columns 1", "--stationary --boundary circular"])
+def test_the_same_bytes_in_any_layout(rankfold, layout, options):
+    rankfold.save("in.npy", recording(150_001, 3, gaps="gaps" in options))
+    line = f"denoise in.npy --axis 0 -o out.npy --sigmas sigmas.npy --plot plot.svg {options}"
+    rankfold.assert_same_bytes(layout, line.split(), OUTPUTS, small_memory="2M")
+    assert sorted(path.name for path in rankfold.folder.iterdir()) == ["in.npy"]
+
+
+def test_a_signal_cut_into_files_has_no_seam(rankfold, backend):
+    h5py = pytest.importorskip("h5py")
+    skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
+    table = recording(90_001, 5, "i2")
+    rankfold.run("denoise", rankfold.save("whole.npy", table), "--axis", 0, "-o", "out.npy")
+    parts = np.split(table, [1, 2048, 2048, 30_011, 89_999])
+    for folder in ("day", "clean"):
+        (rankfold.folder / folder).mkdir()
+    for number, part in enumerate(parts):
+        with h5py.File(rankfold.folder / f"day/{number}.h5", "w") as file:
+            file["raw"] = part
+    for ranks, memory in ((1, "1G"), (3, "1M")):
+        arguments = ["day/*.h5:/raw", "--axis", 0, "-o", "clean/{stem}.h5:/raw", "--memory", memory]
+        rankfold.run("denoise", *arguments, ranks=ranks, backend=backend)
+        cleaned = []
+        for number in range(len(parts)):
+            with h5py.File(rankfold.folder / f"clean/{number}.h5") as file:
+                cleaned.append(file["raw"][()])
+        assert [len(part) for part in cleaned] == [len(part) for part in parts]
+        assert np.concatenate(cleaned).tobytes() == rankfold.load("out.npy").tobytes()
+
+
+def test_memory_does_not_grow_with_the_length(rankfold):
+    def peak(samples):
+        rankfold.save("in.npy", np.resize(recording(70_001, 1, "i2"), samples))
+        return rankfold.peak_memory("denoise", "in.npy", "-o", "out.npy", "--memory", "8M", "--threads", 2)
+
+    assert peak(16_000_000) - peak(2_000_000) < 8 * 2**20
+
+
+def test_sure_takes_whole_columns_of_a_table_that_does_not_fit(rankfold, backend):
+    rankfold.save("in.npy", recording(9001, 40))
+    line = ["denoise", "in.npy", "--axis", 0, "--threshold", "sure", "-o", "out.npy", "--sigmas", "sigmas.npy"]
+    assert rankfold.outcome([*line, "--memory", "1M"], OUTPUTS[:2], backend=backend) == rankfold.outcome(
+        line, OUTPUTS[:2]
+    )
+
+
+def test_a_scratch_folder_must_be_usable(rankfold):
+    rankfold.save("in.npy", recording(90_001, 1))
+    arguments = ["denoise", "in.npy", "--axis", 0, "-o", "out.npy", "--memory", "400K", "--scratch", "absent"]
+    assert "--scratch" in rankfold.error(*arguments)
