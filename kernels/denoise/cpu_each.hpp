@@ -19,7 +19,6 @@ void for_each(const Cpu& cpu, Index rows, Index length, const Step& step, Index 
       const Step own = step;  // a copy that the stores cannot alias
       for (Index row = task.begin / length; row * length < task.end; ++row) {
         const Index end = std::min(task.end - row * length, length);
-#pragma GCC ivdep
         for (Index place = std::max<Index>(task.begin - row * length, 0); place < end; ++place) own(row, place);
       }
     });

@@ -97,7 +97,7 @@ class Window {
   }
 
   void analyse(int j, Real cutoff) const {
-    const auto& [low, high] = plan_.filters.analysis;
+    const FilterPair<Real>& filters = plan_.filters.analysis;
     const Index step = (Index{1} << (j - 1)) % ring_.length;
     const Range details = plan_.kept.has(j) ? behind_outputs(j) : Range{};
     const Shrink how = plan_.shrink;
@@ -105,8 +105,8 @@ class Window {
       Real smooth[block] = {};
       Real sharp[block] = {};
       for_each_tap(approximation(j - 1), first, step, [&](int k, const Real* values) {
-        add(smooth, low[k], values);
-        add(sharp, high[k], values);
+        add(smooth, filters.low[k], values);
+        add(sharp, filters.high[k], values);
       });
       std::copy_n(smooth, block, approximation(j) + first);
       if (first < details.begin || first >= details.end) continue;
@@ -117,17 +117,18 @@ class Window {
   }
 
   void synthesise(int j) const {
-    const auto& [low, high] = plan_.filters.synthesis;
+    const FilterPair<Real>& filters = plan_.filters.synthesis;
     const Index step = ring_.length - (Index{1} << (j - 1)) % ring_.length;
     const Range made = behind_outputs(j - 1);
     // Blocks start where they are needed, since one that started before the ring would not wrap around.
     for (Index first = ring_.margin == 0 ? 0 : ring_.margin - plan_.reach(j - 1); first < made.end; first += block) {
       Real sums[block] = {};
       if (j < plan_.levels || plan_.keeps_approximation) {
-        for_each_tap(approximation(j), first, step, [&](int k, const Real* values) { add(sums, low[k], values); });
+        for_each_tap(approximation(j), first, step,
+                     [&](int k, const Real* values) { add(sums, filters.low[k], values); });
       }
       if (plan_.kept.has(j)) {
-        for_each_tap(detail(j), first, step, [&](int k, const Real* values) { add(sums, high[k], values); });
+        for_each_tap(detail(j), first, step, [&](int k, const Real* values) { add(sums, filters.high[k], values); });
       }
       std::copy_n(sums, block, approximation(j - 1) + first);
     }
