@@ -2,6 +2,7 @@
 """Times reading each format at two sizes, ten times apart, with the peak memory, beside numpy.loadtxt for text.
 
 Each file holds the same points, and is read by `rankfold histogram`, whose counts are checked first.
+Then comes a set of many small files, as an input and as outputs.
 """
 
 import argparse
@@ -89,11 +90,32 @@ def measure(program: Path, path: Path, points: np.ndarray, threads: int) -> str:
     return f"{megabytes:8.1f} MB {seconds:7.3f} s {megabytes / seconds:7.0f} MB/s {int(peak) / 1024:6.1f} MiB at peak"
 
 
+def measure_many(program: Path, files: int, threads: int) -> None:
+    """What small files cost beyond one that holds the same rows, with only 256 descriptors."""
+    rows = np.arange(files * 4.0).reshape(files, 1, 4)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "one.npy"), rows[:, 0])
+        Path(folder, "set").mkdir()
+        for number, row in enumerate(rows):
+            np.save(Path(folder, "set", f"{number}.npy"), row)
+        for operand, output in ("one.npy", "expected.npy"), ("set", "out.npy"), ("set", "out/{stem}.npy"):
+            command = ["prlimit", "--nofile=256", program, "add", operand, "one.npy", "-o", output, "--json"]
+            command += ["--backend", "cpu", "--memory", "16M", "--threads", threads]
+            line = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
+            summary, peak = subprocess.check_output(line, cwd=folder, text=True).splitlines()
+            written = np.load(Path(folder, output.format(stem=files - 1)))
+            if not np.array_equal(written, 2 * rows[-len(written) :, 0]):
+                sys.exit(f"{output} is wrong")
+            seconds = json.loads(summary)["seconds"]["total"]
+            print(f"{operand} to {output}, {files} rows: {seconds:.2f} s, {int(peak) / 1024:.1f} MiB at peak")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=ROOT / "build" / "rankfold")
     parser.add_argument("--points", type=int, default=300_000, help="in the smaller files")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--files", type=int, default=100_000, help="in the set of small files")
     arguments = parser.parse_args()
 
     larger = np.random.default_rng(0).integers(0, LIMIT / SCALE, (10 * arguments.points, 3)).astype(np.float32) * SCALE
@@ -110,6 +132,7 @@ def main() -> None:
                     start = time.perf_counter()
                     np.loadtxt(path, delimiter=",")
                     print(f"{'numpy.loadtxt':14}{len(points):10} points {time.perf_counter() - start:19.3f} s")
+    measure_many(arguments.program.resolve(), arguments.files, arguments.threads)
 
 
 if __name__ == "__main__":

@@ -60,9 +60,9 @@ void reply(std::string_view bytes, bool failed = false) {
   _exit(0);
 }
 
-class Table {
+class OpenTable {
  public:
-  explicit Table(const std::string& path) : path_(path) {
+  explicit OpenTable(const std::string& path) : path_(path) {
     parquet::ReaderProperties properties(arrow::system_memory_pool());
     // Otherwise a group's whole column would be held at once.
     properties.enable_buffered_stream();
@@ -162,7 +162,7 @@ class Table {
 };
 
 void serve() {
-  std::optional<Table> table;
+  std::optional<OpenTable> table;
   for (Index size = 0; helper::receive(&size, sizeof(size));) {
     std::string bytes(size, '\0');
     if (!helper::receive(bytes.data(), bytes.size())) return;

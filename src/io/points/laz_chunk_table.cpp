@@ -111,7 +111,7 @@ class Coder {
 
 std::string chunk_table(std::span<const Index> sizes) {
   constexpr int modelled_bits = 8;
-  const std::string version_and_count = bytes_of_value(std::array{Word{0}, static_cast<Word>(sizes.size())});
+  std::string version_and_count = bytes_of_value(std::array{Word{0}, static_cast<Word>(sizes.size())});
   if (sizes.empty()) return version_and_count;
   Coder coder;
   Model widths = Model::of_symbols(33);
