@@ -39,6 +39,8 @@ def compare(
     os.sched_setaffinity(0, ALL_CORES)
 
     ours = summaries[0]["value"] if line.startswith("dot") else space.load("out.npy")
+    if line.startswith("change"):
+        ours = ours[:, 0]
     verify(np.abs(ours - space.load("peer.npy")).max() <= tolerance * np.abs(ours).max(), case)
     report(case, "rankfold", statistics.median(summary["wall"] for summary in summaries))
     report(case, who, statistics.median(peer_seconds))
@@ -170,5 +172,27 @@ def surface(space: Workspace) -> None:
             compare(space, f"nearest --surface, 10^6 triangles, {name}", line, "Open3D", peer, 1e-3, cores)
 
 
+def change(space: Workspace) -> None:
+    import py4dgeo
+
+    count, normal_radius, radius = 10**6, (100 / np.pi) ** 0.5, (30 / np.pi) ** 0.5
+
+    def peer(after: np.ndarray, before: np.ndarray) -> np.ndarray:
+        py4dgeo.set_num_threads(len(os.sched_getaffinity(0)))
+        epochs = py4dgeo.Epoch(before), py4dgeo.Epoch(after)
+        m3c2 = py4dgeo.M3C2([normal_radius], epochs=epochs, corepoints=after, cyl_radius=radius, max_distance=9)
+        return m3c2.run()[0]
+
+    py4dgeo.set_py4dgeo_logfile(space.folder / "peer.log")
+    for seed, name in enumerate("ab"):
+        generator = np.random.default_rng(seed)
+        x, y = generator.random((2, count)) * count**0.5
+        z = 10 * np.sin(x / 40) * np.cos(y / 50) + generator.normal(0.2 * (name == "a"), 0.05, count)
+        np.save(space.folder / f"{name}.npy", np.c_[x, y, z])
+    line = f"change a.npy b.npy --normal-radius {normal_radius} --radius {radius} --depth 9"
+    for cores in sorted({1, len(ALL_CORES)}):
+        compare(space, "change, 10^6 cores", line, "py4dgeo", peer, 1e-8, cores)
+
+
 if __name__ == "__main__":
-    measure_each(__doc__, [streaming, score, denoise, nearest, neighbours, surface])
+    measure_each(__doc__, [streaming, score, denoise, nearest, neighbours, surface, change])

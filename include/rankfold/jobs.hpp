@@ -3,6 +3,7 @@
 // Each job's options and result. They are named as the command's options and JSON keys are, and `out` is its -o.
 // Later releases add members, so name those that you set.
 
+#include <array>
 #include <limits>
 
 #include "rankfold/arrays.hpp"
@@ -147,6 +148,30 @@ struct NearestResult : Distances {
   /// The same for `within` and for each of `also_within`.
   std::vector<Within> within;
   std::optional<Index> pairs;
+};
+
+struct ChangeOptions {
+  /// float64 (cores, 10): the distance, lod, significant, the counts and spreads before and after, and the normal
+  Output out;
+  /// The first three are required.
+  std::vector<double> normal_radius;
+  std::optional<double> radius;
+  std::optional<double> depth;
+  Input cores;
+  double registration_error = 0;
+  std::optional<std::array<double, 3>> towards;
+  std::optional<double> z_scale;
+  std::vector<Index> classes;
+  std::string scratch;
+};
+
+struct ChangeResult {
+  Index cores = 0;
+  Index measured = 0;
+  Index significant = 0;
+  /// Of the measured distances; NaN if there is none.
+  double mean = 0;
+  double median = 0;
 };
 
 struct DenoiseOptions {

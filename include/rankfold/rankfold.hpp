@@ -57,6 +57,7 @@ class RANKFOLD_API Context {
   NearestResult nearest(const Input& queries, const Input& reference, const NearestOptions& options = {});
   /// A reference for any number of calls of `nearest`. Every rank gets a tree of all the ranks' points.
   Tree tree(const Input& points, const TreeOptions& options = {});
+  ChangeResult change(const Input& after, const Input& before, const ChangeOptions& options);
   DenoiseResult denoise(const Input& signals, const DenoiseOptions& options);
   HistogramResult histogram(const Input& data, const HistogramOptions& options = {});
   StatsResult stats(const Input& data, const StatsOptions& options = {});

@@ -97,13 +97,6 @@ void merge(const Cpu& cpu, Match<T>* into, const Match<T>* from, Index count, in
 }
 
 template <class T>
-void unsort(const Cpu& cpu, const Unsorting<T>& job) {
-  parallel_for(cpu.threads(), job.count * job.top, copy_chunk, [&](Range part, int) {
-    for (Index place = part.begin; place < part.end; ++place) job.move(place);
-  });
-}
-
-template <class T>
 Tally report(const Cpu& cpu, const Report<T>& job, Scratch) {
   std::vector<Tally> by_thread(cpu.threads());
   parallel_for(cpu.threads(), job.places(), copy_chunk, [&](Range part, int thread) {

@@ -8,6 +8,7 @@ using tree::atomic_add;
 using tree::block_threads;
 using tree::launch_threads;
 using tree::thread_number;
+using tree::wide_thread_number;
 
 constexpr int rows_per_reporting_thread = 16;
 /// Longer lists would leave too few blocks on a multiprocessor, and are kept in the device's memory.
@@ -63,8 +64,6 @@ __global__ void mark_prospects(Queries<T> queries, Matching<T> matching, Prospec
   }
 }
 
-__device__ Index wide_thread_number() { return Index{blockIdx.x} * block_threads + threadIdx.x; }
-
 template <class T>
 __global__ void clear_matches(Match<T>* matches, Index count) {
   if (wide_thread_number() < count) matches[wide_thread_number()] = Match<T>::none();
@@ -74,11 +73,6 @@ template <class T>
 __global__ void merge_matches(Match<T>* into, const Match<T>* from, Index count, int top) {
   const Index row = thread_number();
   if (row < count) merge_lists(into + row * top, top, [&](int rank) { return from[row * top + rank]; });
-}
-
-template <class T>
-__global__ void unsort_matches(Unsorting<T> job) {
-  if (wide_thread_number() < job.count * job.top) job.move(wide_thread_number());
 }
 
 template <class T>
@@ -171,11 +165,6 @@ void clear(const Gpu& gpu, Match<T>* matches, Index count) {
 template <class T>
 void merge(const Gpu& gpu, Match<T>* into, const Match<T>* from, Index count, int top) {
   launch_threads(gpu, "merging matches", merge_matches<T>, count, into, from, count, top);
-}
-
-template <class T>
-void unsort(const Gpu& gpu, const Unsorting<T>& job) {
-  launch_threads(gpu, "putting matches in order", unsort_matches<T>, job.count * job.top, job);
 }
 
 template <class T>

@@ -46,17 +46,6 @@ RANKFOLD_HD void merge_lists(Match<T>* list, int size, const Other& other) {
   }
 }
 
-/// The greatest finite square whose rounded root is within `distance`.
-template <class T>
-T greatest_square_within(T distance) {
-  T squared = lesser_of(distance * distance, largest_finite<T>);
-  while (std::sqrt(squared) > distance) squared = std::nextafter(squared, T{0});
-  while (squared < largest_finite<T> && std::sqrt(std::nextafter(squared, infinity<T>)) <= distance) {
-    squared = std::nextafter(squared, infinity<T>);
-  }
-  return squared;
-}
-
 /// The indices that some rows have in their whole cloud. They ascend.
 struct Numbering {
   /// None is lower.

@@ -9,6 +9,7 @@ namespace rankfold::nearest {
 using tree::Box;
 using tree::Footprint;
 using tree::greater_of;
+using tree::greatest_square_within;
 using tree::infinity;
 using tree::largest_finite;
 using tree::lesser_of;

@@ -71,11 +71,6 @@ void merge(const Cpu& cpu, Match<T>* into, const Match<T>* from, Index count, in
 template <class T>
 void merge(const Gpu& gpu, Match<T>* into, const Match<T>* from, Index count, int top);
 
-template <class T>
-void unsort(const Cpu& cpu, const Unsorting<T>& job);
-template <class T>
-void unsort(const Gpu& gpu, const Unsorting<T>& job);
-
 /// Turns final matches into what the user sees, and counts them.
 template <class T>
 Tally report(const Cpu& cpu, const Report<T>& job, Scratch work);
@@ -108,7 +103,6 @@ void count_within(const Gpu& gpu, const T* distances, Index count, T limit, Inde
   template void mark_wanted(const On&, const Queries<T>&, const Matching<T>&, Prospect<T>*, int);    \
   template void clear(const On&, Match<T>*, Index);                                                  \
   template void merge(const On&, Match<T>*, const Match<T>*, Index, int);                            \
-  template void unsort(const On&, const Unsorting<T>&);                                              \
   template Tally report(const On&, const Report<T>&, Scratch);                                       \
   template void count_bins(const On&, const T*, Index, double, Index*);                              \
   template void count_within(const On&, const T*, Index, T, Index*)

@@ -80,20 +80,4 @@ struct Report {
   }
 };
 
-/// Lists of matches that go back to their queries' order.
-template <class T>
-struct Unsorting {
-  const Match<T>* sorted;
-  const Index* indices;  ///< each list's query
-  Index count;
-  int top;
-  Index first_index;
-  Match<T>* matches;
-
-  RANKFOLD_HD void move(Index place) const {
-    const Index list = top == 1 ? place : place / top;
-    matches[place + (indices[list] - first_index - list) * top] = sorted[place];
-  }
-};
-
 }  // namespace rankfold::nearest

@@ -53,6 +53,16 @@ void widen(Box<T>& cell, const std::vector<Sample<T>>& samples, Index count) {
   cell = {cell.low - margin, cell.high + margin};
 }
 
+/// Widens a cell until it surrounds all that could seem to be within `distance` of it, however that rounds.
+template <class T>
+void grow(Box<T>& cell, T distance) {
+  const T margin = distance * (1 + 16 * epsilon<T>);
+  for (int axis = 0; axis < 3; ++axis) {
+    side_of(cell.low, axis) = std::nextafter(cell.low.along(axis) - margin, -infinity<T>);
+    side_of(cell.high, axis) = std::nextafter(cell.high.along(axis) + margin, infinity<T>);
+  }
+}
+
 /// Tells the cuts among [first, last) how far the covers on their sides reach, and returns the box of those covers.
 template <class T>
 Box<T> note_reaches(RegionMap<T>& map, int first, int last) {
@@ -74,13 +84,16 @@ void include(Extent& extent, const Extent& other) {
 }  // namespace
 
 template <class T>
-RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, double margin_share, int threads) {
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Margin& margin, int threads) {
   count = static_cast<int>(std::clamp<Index>(std::ssize(samples), 1, count));
   RegionMap<T> map{std::vector<Cut<T>>(count), std::vector<Box<T>>(count)};
   cut_up<T>(map, samples, 0, count, Box<T>::everything());
-  if (count > 1 && margin_share > 0) {
-    const auto covered = static_cast<Index>((1 + margin_share) * static_cast<double>(samples.size()) / count);
+  if (count > 1 && margin.share > 0) {
+    const auto covered = static_cast<Index>((1 + margin.share) * static_cast<double>(samples.size()) / count);
     parallel_for(threads, count, 1, [&](Range region, int) { widen(map.covers[region.begin], samples, covered); });
+  }
+  for (Box<T>& cover : map.covers) {
+    if (margin.distance > 0) grow(cover, static_cast<T>(margin.distance));
   }
   note_reaches(map, 0, count);
   return map;
@@ -115,6 +128,15 @@ void count_places(const Cpu& cpu, const Regions<T>& regions, const Rows<T>& rows
       regions.for_each_holder(rows.centre(row), first_index + row, [&](int) { ++places; });
     }
     std::atomic_ref(*total) += places;
+  });
+}
+
+void unsort(const Cpu& cpu, const Unsorting& job) {
+  const Index bytes = job.width * Index{sizeof(Index)};
+  parallel_for(cpu.threads(), job.count, least_chunk_rows, [&](Range part, int) {
+    for (Index row = part.begin; row < part.end; ++row) {
+      std::copy_n(job.sorted + row * bytes, bytes, job.in_order + (job.indices[row] - job.first_index) * bytes);
+    }
   });
 }
 
@@ -158,8 +180,8 @@ void sort_run(const Cpu& cpu, const Regions<T>& regions, const Run<T>& run, Inde
   });
 }
 
-template RegionMap<float> map_regions(std::vector<Sample<float>>, int, double, int);
-template RegionMap<double> map_regions(std::vector<Sample<double>>, int, double, int);
+template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Margin&, int);
+template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Margin&, int);
 template void take_samples(const Cpu&, const Sampling<float>&);
 template void take_samples(const Cpu&, const Sampling<double>&);
 template void extend(const Cpu&, const Rows<float>&, Index, Extent*);

@@ -89,7 +89,18 @@ __global__ void move_rows(Run<T> run, const Place* holders, const Place* rows, P
   }
 }
 
+__global__ void move_words(Unsorting job) {
+  const Index word = wide_thread_number(), row = word / job.width;
+  if (row >= job.count) return;
+  const Index home = word + (job.indices[row] - job.first_index - row) * job.width;
+  reinterpret_cast<Index*>(job.in_order)[home] = reinterpret_cast<const Index*>(job.sorted)[word];
+}
+
 }  // namespace
+
+void unsort(const Gpu& gpu, const Unsorting& job) {
+  launch_threads(gpu, "putting answers in order", move_words, job.count * job.width, job);
+}
 
 template <class T>
 void take_samples(const Gpu& gpu, const Sampling<T>& sampling) {

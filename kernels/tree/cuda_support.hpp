@@ -13,6 +13,8 @@ inline constexpr int block_threads = 128;
 
 __device__ inline Place thread_number() { return blockIdx.x * block_threads + threadIdx.x; }
 
+__device__ inline Index wide_thread_number() { return Index{blockIdx.x} * block_threads + threadIdx.x; }
+
 __device__ inline void atomic_add(Index& total, Index amount) {
   if (amount != 0) atomicAdd(reinterpret_cast<unsigned long long*>(&total), amount);
 }

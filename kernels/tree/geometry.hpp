@@ -83,6 +83,17 @@ RANKFOLD_HD Vector<T> normalised(const Vector<T>& v) {
   return {scaled.x / length, scaled.y / length, scaled.z / length};
 }
 
+/// The greatest finite square whose rounded root is within `distance`.
+template <class T>
+T greatest_square_within(T distance) {
+  T squared = lesser_of(distance * distance, largest_finite<T>);
+  while (std::sqrt(squared) > distance) squared = std::nextafter(squared, T{0});
+  while (squared < largest_finite<T> && std::sqrt(std::nextafter(squared, infinity<T>)) <= distance) {
+    squared = std::nextafter(squared, infinity<T>);
+  }
+  return squared;
+}
+
 /// A point that remembers its row, so that a set can be reordered.
 template <class T>
 struct alignas(16) Point {

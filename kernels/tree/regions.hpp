@@ -36,9 +36,17 @@ struct RegionMap {
   std::vector<Box<T>> covers;
 };
 
-/// Regions with equal numbers of the finite samples, each with a margin that holds about `margin_share` as many again.
+/// Give one or neither.
+struct Margin {
+  /// It holds about this share of what its region does.
+  double share = 0;
+  /// It holds every point within this distance of its region.
+  double distance = 0;
+};
+
+/// Regions with equal numbers of the samples.
 template <class T>
-RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, double margin_share, int threads);
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Margin& margin, int threads);
 
 /// A map in the device's memory.
 template <class T>
@@ -169,6 +177,18 @@ template <class T>
 void count_places(const Cpu& cpu, const Regions<T>& regions, const Rows<T>& rows, Index first_index, Index* total);
 template <class T>
 void count_places(const Gpu& gpu, const Regions<T>& regions, const Rows<T>& rows, Index first_index, Index* total);
+
+/// Rows of 8-byte words that go back from a sorted run to the run's own order.
+struct Unsorting {
+  const std::byte* sorted;
+  const Index* indices;
+  Index count, width;
+  Index first_index;
+  std::byte* in_order;
+};
+
+void unsort(const Cpu& cpu, const Unsorting& job);
+void unsort(const Gpu& gpu, const Unsorting& job);
 
 Index sort_run_bytes(const Cpu& cpu, Index places);
 Index sort_run_bytes(const Gpu& gpu, Index places);

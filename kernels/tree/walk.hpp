@@ -7,6 +7,7 @@
 //     bool wants_tie(Place row) const   whether it wants a point at just that distance, of this row or a later one
 //     void take(Place begin, Place end) looks at those points of the tree
 //     static constexpr int slack        the margin of the cylinders' bounds, for the visitor's own formula
+//     bool meets(const Box<T>&) const   optional: false if it wants nothing in a box, even within reach
 
 #include "kernels/tree/tree.hpp"
 
@@ -85,6 +86,10 @@ class Walk {
       const CylinderPair<T> cylinders = tree_.cylinders[link];
       left = greater_of(left, least_squared(cylinders.sides[0], node.boxes[0], query_, Visitor::slack));
       right = greater_of(right, least_squared(cylinders.sides[1], node.boxes[1], query_, Visitor::slack));
+    }
+    if constexpr (requires { visitor_.meets(node.boxes[0]); }) {
+      if (!visitor_.meets(node.boxes[0])) left = infinity<T>;
+      if (!visitor_.meets(node.boxes[1])) right = infinity<T>;
     }
     return {left, right, node.children[0], node.children[1]};
   }

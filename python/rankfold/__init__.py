@@ -10,6 +10,7 @@ streamed. Results are of the first array's kind, and on its device. `Common` has
 
 from . import _native
 from ._call import Common, Notice
+from ._change import Change, change
 from ._contexts import release
 from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score, stats
 from ._mesh import Mesh
@@ -21,6 +22,7 @@ from ._tree import Tree
 __version__: str = _native.version
 
 __all__ = [
+    "Change",
     "Common",
     "Denoised",
     "Full",
@@ -36,6 +38,7 @@ __all__ = [
     "Statistics",
     "Tree",
     "add",
+    "change",
     "denoise",
     "dot",
     "generate",

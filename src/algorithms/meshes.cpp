@@ -84,7 +84,9 @@ struct EdgeUse {
   Index place;  ///< among the triangles' edges
   bool ascends;
 
-  auto operator<=>(const EdgeUse&) const = default;
+  bool operator<(const EdgeUse& other) const {
+    return std::tie(low, high, place) < std::tie(other.low, other.high, other.place);
+  }
 };
 
 }  // namespace
@@ -248,7 +250,7 @@ void Mesh::find_normals() const {
   }
   for (std::size_t row = 0; row < merged.size(); ++row) normals_.at_vertices[row] = normals_.at_vertices[merged[row]];
 
-  std::ranges::sort(uses);
+  std::sort(uses.begin(), uses.end());
   Index odd_edges = 0;
   for (auto first = uses.begin(), last = first; first != uses.end(); first = last) {
     Vector sum{};

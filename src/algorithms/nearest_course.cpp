@@ -4,14 +4,6 @@
 
 namespace rankfold::algorithms {
 
-Index rows_within(Index budget, Range choices, const std::function<Index(Index)>& bytes) {
-  while (choices.size() > 1) {
-    const Index rows = choices.begin + choices.size() / 2;
-    (bytes(rows) <= budget ? choices.begin : choices.end) = rows;
-  }
-  return choices.begin;
-}
-
 template <class T>
 Course<T>::Course(Job& for_job, const Direction& to_measure, const NearestRules& by_rules)
     : job(for_job),
@@ -71,31 +63,34 @@ void Course<T>::search(const nearest::Target<T>& target, const nearest::Queries<
 }
 
 template <class T>
+const nearest::Match<T>* Course<T>::match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
+                                          Scratch scratch) const {
+  const Scratch kept = carve(scratch, queries_footprint(rows.count).kept);
+  const nearest::Queries<T> ordered = order(rows, kept, scratch);
+  auto* matches = scratch.take<Match>(rows.count * direction.top);  // where the ordering worked
+  find(rows, ordered, matching(matches, indices), scratch);
+  return matches;
+}
+
+template <class T>
+Index Course<T>::matching_bytes(Index rows) const {
+  const nearest::Footprint footprint = queries_footprint(rows);
+  return footprint.kept + std::max(footprint.work, list_bytes(rows) + search_bytes(rows));
+}
+
+template <class T>
 DistanceStatistics Course<T>::report_tiles(const Finder& find, Index preferred_rows) const {
   const auto matcher = [&](Range rows, const Tile& tile, Scratch& scratch) {
-    const nearest::Rows<T> values = queries.rows(tile.input(0), rows.size());
-    const Scratch kept = carve(scratch, queries_footprint(rows.size()).kept);
-    const nearest::Queries<T> ordered = order(values, kept, scratch);
-    auto* matches = scratch.take<Match>(rows.size() * direction.top);  // where the ordering worked
-    find(values, ordered, matching(matches, {rows.begin}), scratch);
-    return matches;
+    return match(queries.rows(tile.input(0), rows.size()), {rows.begin}, find, scratch);
   };
-  const auto bytes = [&](Index rows) {
-    const nearest::Footprint footprint = queries_footprint(rows);
-    return footprint.kept + std::max(footprint.work, list_bytes(rows) + search_bytes(rows));
-  };
-  return report({"measuring", {0, queries.count()}, matcher, bytes}, preferred_rows);
+  return report({"measuring", {0, queries.count()}, matcher, [&](Index rows) { return matching_bytes(rows); }},
+                preferred_rows);
 }
 
 /// The outputs that were asked for, in the order in which `report_for` takes them.
 template <class T>
 std::vector<PassOutput> Course<T>::pass_outputs(const Reporting<T>& reporting) const {
-  const auto slicing = [all = reporting.rows, run = reporting.run_rows](Index width) {
-    const auto part = [=](Range runs) {
-      return by_rows(width).part(Range{all.begin + runs.begin * run, all.begin + runs.end * run}.within(all));
-    };
-    return Slicing{width * run, part, run == 1};
-  };
+  const auto slicing = [&](Index width) { return by_runs_of_rows(reporting.rows, reporting.run_rows, width); };
   const NearestOutputs& outputs = direction.outputs;
   std::vector<PassOutput> wanted{{outputs.distances, slicing(direction.top)},
                                  {outputs.indices, slicing(direction.top)},

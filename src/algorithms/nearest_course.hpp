@@ -2,20 +2,10 @@
 
 // What the splits of `nearest` share: one direction's inputs and rules, its kernels, and the pass that reports.
 
+#include "algorithms/atlas.hpp"
 #include "algorithms/nearest_passes.hpp"
-#include "algorithms/regions.hpp"
 
 namespace rankfold::algorithms {
-
-/// Cuts a block of `bytes` off the front of `scratch`.
-inline Scratch carve(Scratch& scratch, Index bytes) {
-  const Scratch block = scratch;
-  scratch.take<std::byte>(bytes);
-  return block;
-}
-
-/// The greatest of the `choices` whose `bytes` are within `budget`, or else the least.
-Index rows_within(Index budget, Range choices, const std::function<Index(Index)>& bytes);
 
 /// A pass over some queries that writes their outputs and gathers their statistics.
 template <class T>
@@ -36,7 +26,7 @@ class Course {
  public:
   using Match = nearest::Match<T>;
 
-  Course(Job& job, const Direction& direction, const NearestRules& rules);
+  Course(Job& for_job, const Direction& to_measure, const NearestRules& by_rules);
 
   Job& job;
   const Direction& direction;
@@ -55,9 +45,15 @@ class Course {
   void search(const nearest::Target<T>& target, const nearest::Queries<T>& ordered,
               const nearest::Matching<T>& matching, Scratch work) const;
 
-  /// Collective. Streams all the queries past `find(rows, ordered, matching, work)`, and reports them.
+  /// `find(rows, ordered, matching, work)` fills the matching's lists.
   using Finder =
       std::function<void(const nearest::Rows<T>&, const nearest::Queries<T>&, const nearest::Matching<T>&, Scratch)>;
+  /// Orders the rows, and returns what `find` leaves for them in the scratch, which takes `matching_bytes`.
+  const Match* match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
+                     Scratch scratch) const;
+  Index matching_bytes(Index rows) const;
+
+  /// Collective. Streams all the queries past `find`, and reports them.
   DistanceStatistics report_tiles(const Finder& find, Index preferred_rows) const;
   /// Collective.
   DistanceStatistics report(const Reporting<T>& reporting, Index preferred_rows) const;

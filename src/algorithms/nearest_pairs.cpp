@@ -11,7 +11,6 @@ namespace {
 
 constexpr Index group_rows = 1 << 10;
 constexpr Index most_batch_rows = 1 << 22;
-constexpr Index least_piece_rows = 1 << 10;
 
 template <class T>
 class PairLister {

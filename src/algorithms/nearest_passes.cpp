@@ -14,7 +14,7 @@ using nearest::Footprint;
 constexpr Index query_tile_rows = Index{1} << 22;
 // With no reading to overlap, tiles can be larger.
 constexpr Index resident_query_tile_rows = Index{1} << 24;
-// Tiles of longer lists have fewer rows.
+// On a GPU, tiles of longer lists have fewer rows. A CPU's always do, since it pays for each new page.
 constexpr Index short_list = 16;
 // Each piece of the reference costs a search for every query of the block, and each block a tree of every piece.
 constexpr Index reference_tile_rows = Index{1} << 25;
@@ -89,7 +89,8 @@ class Measurer {
   Index tile_rows() const {
     const io::Memory* memory = queries_.source.memory();
     const bool resident = job_.device().is_gpu() && memory && memory->gpu;
-    return ceil_div(resident ? resident_query_tile_rows : query_tile_rows, ceil_div(course_.direction.top, short_list));
+    return ceil_div(resident ? resident_query_tile_rows : query_tile_rows,
+                    ceil_div(course_.direction.top, job_.device().is_gpu() ? short_list : 1));
   }
 
   DistanceStatistics split_queries() const {

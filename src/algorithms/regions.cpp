@@ -32,6 +32,13 @@ std::vector<Extent> download_extents(const Device& device, const Buffer<Index>& 
 
 }  // namespace
 
+Slicing by_runs_of_rows(Range all, Index run_rows, Index width) {
+  const auto part = [=](Range runs) {
+    return by_rows(width).part(Range{all.begin + runs.begin * run_rows, all.begin + runs.end * run_rows}.within(all));
+  };
+  return {width * run_rows, part, run_rows == 1};
+}
+
 Index rows_in(const Piece& piece) {
   return std::accumulate(piece.begin(), piece.end(), Index{0}, [](Index sum, Range rows) { return sum + rows.size(); });
 }

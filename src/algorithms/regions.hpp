@@ -48,6 +48,23 @@ struct Survey {
   bool is_tiled() const;
 };
 
+/// Collective. Whether a cloud's runs of so many rows are regions as they stand.
+template <class T>
+bool is_tiled(Job& job, const Cloud<T>& cloud, Index run_rows) {
+  return Survey<T>(job, cloud, run_rows, ceil_div(cloud.count() + 1, run_rows)).is_tiled();
+}
+
+/// Of the finite rows.
+template <class T>
+tree::Box<T> box_around(const Device& device, const tree::Rows<T>& rows) {
+  Buffer<tree::Extent> extent(device, std::vector{tree::Extent::empty()});
+  dispatch(device, [&](const auto& on) { extend(on, rows, 0, extent.data()); });
+  return extent.download().front().box<T>();
+}
+
+/// For a pass whose rows are runs of `all` the rows of an array of this width.
+Slicing by_runs_of_rows(Range all, Index run_rows, Index width);
+
 /// Ascending ranges of rows.
 using Piece = std::vector<Range>;
 Index rows_in(const Piece& piece);

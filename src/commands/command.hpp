@@ -59,6 +59,7 @@ const std::vector<Command>& job_commands();
 const Command& find_command(const std::vector<Command>& commands, const std::string& name);
 
 Command add_command();
+Command change_command();
 Command denoise_command();
 Command dot_command();
 Command generate_command();

@@ -131,7 +131,7 @@ Command nearest_command() {
       .name = "nearest",
       .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
       .operands = {"QUERIES", "REFERENCE"},
-      .options = {{"output", "FILE", "the distances; a .ply file gets the queries with their distances"},
+      .options = {{"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"},
                   {"indices", "FILE", "each query's nearest row of the reference"},
                   {"offsets", "FILE", "each query minus its nearest point"},
                   {"plot", "FILE.svg", "a chart of the distances' distribution"},

@@ -166,6 +166,8 @@ class Chart {
     legend_width_ += 46 + static_cast<int>(name.size()) * digit_width;
   }
 
+  int width() const { return right_ - left_; }
+
   std::string finish() {
     path(fmt::format("M{} {}V{}H{}", left_, top, bottom, right_), "none", "#222");
     return svg_ + "</svg>\n";
@@ -304,6 +306,41 @@ std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, 
     const char* colour = i < backdrops ? backdrop_colour : colours[(i - backdrops) % colours.size()];
     chart.path(trace(chart, series[i].values, x_step, x_first), "none", colour, 1.2);
     chart.add_to_legend(series[i].name, colour);
+  }
+  return chart.finish();
+}
+
+std::string cells_svg(const PlotLabels& labels, const CellMap& map) {
+  const Index rows = ceil_div(std::ssize(map.colours), map.columns);
+  const auto x_of = [&](Index column) { return map.west + Wide{map.side} * column; };
+  const auto y_of = [&](Index row) { return map.south + Wide{map.side} * row; };
+  const auto axes_at = [&](Wide pixel, int pixels_across) {
+    const Wide x = (x_of(0) + x_of(map.columns)) / 2, y = (y_of(0) + y_of(rows)) / 2;
+    const Wide half_width = pixel * pixels_across / 2, half_height = pixel * (bottom - top) / 2;
+    return std::pair(horizontal_axis(x - half_width, x + half_width),
+                     Axis(y - half_height, y + half_height, most_ticks - 1));
+  };
+  // The labels decide the chart's width, and leave at least this.
+  constexpr int least_width = page_width - 200;
+  const Wide pixel = map.side * std::max(Wide(map.columns) / least_width, Wide(rows) / (bottom - top));
+  const auto [first_x, first_y] = axes_at(pixel, least_width);
+  const auto [x, y] = axes_at(pixel, Chart(labels, first_x, first_y).width());
+  Chart chart(labels, x, y);
+
+  std::vector<std::string> outlines(map.palette.size());
+  for (Index first = 0, end = 1; first < std::ssize(map.colours); first = end++) {
+    while (end % map.columns != 0 && map.colours[end] == map.colours[first]) ++end;
+    if (map.colours[first] == CellMap::blank) continue;
+    const Index row = first / map.columns;
+    const Wide from = x_of(first % map.columns), to = x_of(end - row * map.columns);
+    outlines[map.colours[first]] += chart.point('M', from, y_of(row)) + chart.point('L', to, y_of(row)) +
+                                    chart.point('L', to, y_of(row + 1)) + chart.point('L', from, y_of(row + 1)) + 'Z';
+  }
+  for (std::size_t i = 0; i < outlines.size(); ++i) {
+    const CellMap::Colour& colour = map.palette[i];
+    // A thin outline closes the seams between cells.
+    if (!outlines[i].empty()) chart.path(outlines[i], colour.code, colour.code, 0.5);
+    if (!colour.name.empty()) chart.add_to_legend(colour.name, colour.code);
   }
   return chart.finish();
 }

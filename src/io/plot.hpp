@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/index.hpp"
 
@@ -40,6 +41,24 @@ struct Series {
 /// Sample i lies at x = x_first + i * x_step, and later series are drawn over earlier ones. A long series
 /// keeps its peaks; a value that is not finite leaves a gap.
 std::string lines_svg(const PlotLabels& labels, std::span<const Series> series, double x_step = 1, double x_first = 0);
+
+/// Square cells, row by row from the south-west.
+struct CellMap {
+  struct Colour {
+    std::string code;
+    std::string name;  ///< for the legend, if it is to be there
+  };
+  static constexpr int blank = -1;
+
+  double west = 0, south = 0, side = 1;
+  Index columns = 1;
+  std::vector<Colour> palette;
+  /// Each cell's place in the palette.
+  std::vector<int> colours;
+};
+
+/// Both axes have the same scale.
+std::string cells_svg(const PlotLabels& labels, const CellMap& map);
 
 /// Charts one above another, on one page.
 std::string stacked_svg(std::span<const std::string> charts);

@@ -1,6 +1,7 @@
 // The C++ door: each call is one algorithm on the context's runner.
 
 #include "algorithms/add.hpp"
+#include "algorithms/change.hpp"
 #include "algorithms/denoise.hpp"
 #include "algorithms/dot.hpp"
 #include "algorithms/galleries.hpp"
@@ -87,6 +88,10 @@ NearestResult Context::nearest(const Input& queries, const Input& reference, con
 
 Tree Context::tree(const Input& points, const TreeOptions& options) {
   return parts_->run<Tree>("tree", [&](Job& job) { return algorithms::tree(job, points, options); });
+}
+
+ChangeResult Context::change(const Input& after, const Input& before, const ChangeOptions& options) {
+  return parts_->run<ChangeResult>("change", [&](Job& job) { return algorithms::change(job, after, before, options); });
 }
 
 DenoiseResult Context::denoise(const Input& signals, const DenoiseOptions& options) {

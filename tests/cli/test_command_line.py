@@ -11,7 +11,20 @@ import pytest
 from harness import need_gpu, why_no_gpu
 from workloads import WORKLOADS
 
-COMMANDS = ["score", "nearest", "denoise", "histogram", "stats", "dot", "add", "recur", "batch", "generate", "doctor"]
+COMMANDS = [
+    "score",
+    "nearest",
+    "change",
+    "denoise",
+    "histogram",
+    "stats",
+    "dot",
+    "add",
+    "recur",
+    "batch",
+    "generate",
+    "doctor",
+]
 
 
 @pytest.fixture

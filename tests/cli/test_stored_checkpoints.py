@@ -21,6 +21,8 @@ ARCHIVES = sorted((Path(__file__).parent / "checkpoints").glob("*.tar.gz"))
 VECTORS = {"a.npy": (3001, "float16"), "b.npy": (3001, "int8")}
 GALLERY = {"gallery.npy": ((501, 5), "int8"), "probes.npy": ((3, 5), "int8")}
 CLOUDS = {"a.npy": ((601, 3), "float32"), "b.npy": ((9, 3), "float32")}
+PLANAR = {"a.npy": ((3001, 2), "float16")}
+SURVEY = {"a.npy": ((3001, 3), "int8")}
 
 # Never change a line: it is part of the stored checkpoint.
 JOBS = {
@@ -34,6 +36,9 @@ JOBS = {
     "score-top": Workload("score gallery.npy probes.npy --top 4 -o out.npy --indices out-indices.npy", GALLERY),
     "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),
     "nearest-split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
+    "nearest-space": Workload("nearest a.npy a.npy --split space --top 2 --within 1,2 -o out.npy", PLANAR),
+    "nearest-pairs": Workload("nearest a.npy a.npy --max-distance 2 --quantiles 0.5 --pairs out.npy", CLOUDS),
+    "change": Workload("change a.npy a.npy --normal-radius 9 --radius 5 --depth 4 --towards 0 0 0", SURVEY),
     "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((201, 16), "int8")}),
     "denoise-columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((16, 201), "int8")}),
     "denoise-axis": Workload("denoise a.npy --axis 1 --stationary -o out.npy", {"a.npy": ((401, 16, 2), "int8")}),

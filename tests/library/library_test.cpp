@@ -136,6 +136,15 @@ TEST_P(Library, NearestToAMesh) {
             std::tuple(-1.5, 4.0, 0.5, 1.0));
 }
 
+TEST_P(Library, Change) {
+  const ChangeResult result =
+      open_context().change(input("a", DType::float32, {900, 3}), input("b", DType::float64, {800, 3}),
+                            {.out = output("c"), .normal_radius = {0.5, 1}, .radius = 0.5, .depth = 1});
+  expect_key(program("change a.npy b.npy --normal-radius 0.5,1 --radius 0.5 --depth 1 -o c.bin"), "median",
+             result.median);
+  expect_same("c");
+}
+
 TEST_P(Library, Denoise) {
   const DenoiseResult result =
       open_context().denoise(input("s", DType::int16, {50, 300}), {.out = output("clean"),

@@ -109,6 +109,13 @@ CASES = {
         {"max_distance": 2},
         {"out": "distances", "pairs": "pairs"},
     ),
+    "change": Case(
+        "change",
+        {"after": with_gaps(values("float32", 3001, 3)), "before": values("int16", 2001, 4)},
+        {"normal_radius": [12, 20], "radius": 8, "depth": 15, "towards": (0, -5, 900)},
+        {"out": "values"},
+        rows_of=("after",),
+    ),
     "denoise": denoise(with_gaps(values("float32", 301, 101)), wavelet="sym4"),
     "denoise drop": denoise(values("int16", 33, 7, 128), drop=["d1", "a"], rate=360),
     "denoise one": denoise(values("float64", 10_001), threshold="universal", shrink="hard"),

@@ -14,7 +14,7 @@ from libraries import LIBRARIES, need, to_library, to_numpy
 import rankfold as rf
 
 POINTS, SURFACE = values("float32", 500, 3), values("float32", 300, 3)
-JOBS = ["score", "nearest", "denoise", "histogram", "stats", "dot", "add", "recur", "generate"]
+JOBS = ["score", "nearest", "change", "denoise", "histogram", "stats", "dot", "add", "recur", "generate"]
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -210,6 +210,14 @@ def test_a_mesh_and_its_tree(library, backend):
         points = rf.Tree(mesh, backend=backend)
     with pytest.raises(ValueError, match="surface differs"):
         rf.nearest(queries, points, surface=True)
+
+
+def test_the_fields_of_a_change(tmp_path):
+    ground = np.array([[x, y, 0.0] for x in range(3) for y in range(3)])
+    sizes = {"normal_radius": 5, "radius": 1, "depth": 3, "cores": [[1, 1, 0]]}
+    found = rf.change(ground + [0, 0, 2], ground, towards=(0, 0, -9), **sizes)
+    assert (found.distance[0], found.lod[0], found.count_after[0], found.normal.tolist()) == (-2, 0, 5, [[0, 0, -1]])
+    assert not hasattr(rf.change(ground, ground, out=tmp_path / "a.npy", **sizes), "distance")
 
 
 def test_a_tree_fixes_its_options_and_needs_a_point():

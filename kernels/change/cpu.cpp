@@ -1,0 +1,39 @@
+#include <vector>
+
+#include "core/parallel.hpp"
+#include "core/simd.hpp"
+#include "kernels/change/change.hpp"
+
+namespace rankfold::change {
+namespace {
+
+constexpr Index core_chunk = 256;
+constexpr Index copy_chunk = 1 << 14;
+
+}  // namespace
+
+template <class Step>
+void for_each_core(const Cpu& cpu, const Step& step) {
+  parallel_for(cpu.threads(), step.cores.count, core_chunk, [&](Range part, int) {
+    vectorised([&](auto) {
+      for (Index place = part.begin; place < part.end; ++place) step(place);
+    });
+  });
+}
+
+void report(const Cpu& cpu, const Report& job, Tally* total) {
+  std::vector<Tally> by_chunk(ceil_div(job.cores.count, copy_chunk));
+  parallel_for(cpu.threads(), job.cores.count, copy_chunk, [&](Range part, int) {
+    Tally tally;
+    for (Index row = part.begin; row < part.end; ++row) tally.include(job.write(row));
+    by_chunk[part.begin / copy_chunk] = tally;
+  });
+  for (const Tally& tally : by_chunk) total->include(tally);
+}
+
+template void for_each_core(const Cpu&, const GatherBalls&);
+template void for_each_core(const Cpu&, const ImproveNormals&);
+template void for_each_core(const Cpu&, const GatherCylinders&);
+template void for_each_core(const Cpu&, const Compare&);
+
+}  // namespace rankfold::change

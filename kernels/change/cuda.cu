@@ -1,0 +1,44 @@
+#include "kernels/change/change.hpp"
+#include "kernels/tree/cuda_support.hpp"
+
+namespace rankfold::change {
+namespace {
+
+constexpr int rows_per_reporting_thread = 16;
+
+/// One thread for each core. Neighbours share a warp, and so read the same nodes and points.
+template <class Step>
+__global__ void __launch_bounds__(tree::block_threads) take_step(Step step) {
+  if (tree::thread_number() < step.cores.count) step(tree::thread_number());
+}
+
+__global__ void write_report(Report job, Tally* total) {
+  Tally tally;
+  for (Index row = tree::thread_number(); row < job.cores.count; row += gridDim.x * tree::block_threads) {
+    tally.include(job.write(row));
+  }
+  tally = warp_include(tally);
+  if (lane_number() != 0) return;
+  tree::atomic_add(total->measured, tally.measured);
+  tree::atomic_add(total->significant, tally.significant);
+  tree::atomic_add(total->walls, tally.walls);
+}
+
+}  // namespace
+
+template <class Step>
+void for_each_core(const Gpu& gpu, const Step& step) {
+  tree::launch_threads(gpu, "measuring change", take_step<Step>, step.cores.count, step);
+}
+
+void report(const Gpu& gpu, const Report& job, Tally* total) {
+  tree::launch_threads(gpu, "reporting change", write_report, ceil_div(job.cores.count, rows_per_reporting_thread), job,
+                       total);
+}
+
+template void for_each_core(const Gpu&, const GatherBalls&);
+template void for_each_core(const Gpu&, const ImproveNormals&);
+template void for_each_core(const Gpu&, const GatherCylinders&);
+template void for_each_core(const Gpu&, const Compare&);
+
+}  // namespace rankfold::change

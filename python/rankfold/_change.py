@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ._call import Common, FilePath, run, wanted
+from ._results import Result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _columns(which: int | slice) -> Any:
+    def read(change: Change) -> Any:
+        if change.values is None or isinstance(change.values, str | os.PathLike):
+            raise AttributeError("the changes are not in an array; leave out= out")
+        return change.values[:, which]
+
+    return property(read)
+
+
+@dataclass(frozen=True, eq=False)
+class Change(Result):
+    """`values` has a row for each core, and the other fields are its columns."""
+
+    values: Any
+    _unpacked = ("values",)
+
+    distance = _columns(0)
+    lod = _columns(1)
+    significant = _columns(2)
+    count_before = _columns(3)
+    count_after = _columns(4)
+    spread_before = _columns(5)
+    spread_after = _columns(6)
+    normal = _columns(slice(7, 10))
+
+
+def change(
+    after: Any,
+    before: Any,
+    *,
+    normal_radius: Iterable[float] | float,
+    radius: float,
+    depth: float,
+    cores: Any = None,
+    registration_error: float | None = None,
+    towards: Sequence[float] | None = None,
+    z_scale: float | None = None,
+    classes: Iterable[int] | int | None = None,
+    out: Any = None,
+    plot: FilePath | None = None,
+    scratch: FilePath | None = None,
+    **common: Unpack[Common],
+) -> Change:
+    """M3C2: the signed change between two surveys along each core's normal, and whether it exceeds the noise.
+
+    normal_radius: Fit each normal to the points of `before` this near. Of several radii, the flattest wins.
+    radius, depth: The cylinder around the normal, in which each survey's points are averaged.
+    cores: The points to measure at; by default, those of `after`.
+    registration_error: How far the surveys may be out of line. It adds to the level of detection.
+    towards: Turn the normals to this position, and not up.
+    z_scale: Multiply z by this in all inputs.
+    classes: Keep only these classes of LAS and LAZ files.
+    plot: An SVG file for a map of the change, and its distribution.
+    scratch: A folder for what does not fit in memory.
+    """
+    options = {
+        "normal_radius": normal_radius,
+        "radius": radius,
+        "depth": depth,
+        "registration_error": registration_error,
+        "towards": towards,
+        "z_scale": z_scale,
+        "classes": classes,
+        "plot": plot,
+        "scratch": scratch,
+    }
+    operands = {"after": after, "before": before}
+    results, report = run("change", operands, {"cores": cores}, {"out": wanted(out)}, options, common)
+    return Change(report, results.get("out"))

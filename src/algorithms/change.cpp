@@ -1,0 +1,108 @@
+#include "algorithms/change.hpp"
+
+#include <cmath>
+
+#include "algorithms/change_passes.hpp"
+#include "algorithms/point_inputs.hpp"
+#include "algorithms/quantiles.hpp"
+#include "core/checks.hpp"
+
+namespace rankfold::algorithms {
+namespace {
+
+// Between these, no square of a length overflows or underflows.
+constexpr double least_length = 1e-100, greatest_length = 1e100;
+// The distances that wait for their median, and for the plot, may take this much of the memory.
+constexpr double memory_share_of_distances = 0.125;
+// The plot's colours reach these quantiles, so that a few outliers do not wash them out.
+constexpr double plotted_tail = 0.02;
+
+void check_length(const char* option, const std::optional<double>& length) {
+  require({option, length});
+  if (*length >= least_length && *length <= greatest_length) return;
+  throw InputError("{} is a length, so it must be from {} to {}, not {}", mention(option), least_length,
+                   greatest_length, *length);
+}
+
+std::shared_ptr<const io::Source> open_survey(Job& job, const Input& input, const char* role,
+                                              const TreeOptions& shaping) {
+  const KeptCloud* kept = kept_cloud(input);
+  if (kept && kept->options().z_scale.value_or(1) != shaping.z_scale.value_or(1)) {
+    throw InputError("{} is a tree that was built with another {}; give the same", role, mention("z-scale"));
+  }
+  auto points = open_points(job, input, role, shaping);
+  if (coordinates_of(*points) == 3) return points;
+  throw InputError("{} has only two coordinates, and change along a normal needs z", points->name());
+}
+
+void declare_output(Job& job, const Output& out, const io::Source& cores, ChangeOutputs& outputs) {
+  std::vector<std::string> names{"distance",      "lod",          "significant", "count_before", "count_after",
+                                 "spread_before", "spread_after", "nx",          "ny",           "nz"};
+  const auto* name = std::get_if<std::string>(&out.destination);
+  const bool with_points = name && io::holds_points(*name);
+  if (with_points) names.insert(names.begin(), {"x", "y", "z"});
+  (with_points ? outputs.table : outputs.changes) =
+      job.output(out, {"out", DType::float64, {cores.row_count(), std::ssize(names)}, &cores, names});
+}
+
+}  // namespace
+
+void check(const Input& after, const Input& before, const ChangeOptions& options) {
+  require({"normal-radius", !options.normal_radius.empty()});
+  for (const double radius : options.normal_radius) check_length("normal-radius", radius);
+  check_length("radius", options.radius);
+  check_length("depth", options.depth);
+  if (!(options.registration_error >= 0 && std::isfinite(options.registration_error))) {
+    throw InputError("{} must be finite, and 0 or more, not {}", mention("registration-error"),
+                     options.registration_error);
+  }
+  for (const double coordinate : options.towards.value_or(std::array<double, 3>{})) {
+    if (!std::isfinite(coordinate)) throw InputError("{} is a position, so it must be finite", mention("towards"));
+  }
+  check_shaping({options.z_scale, options.classes},
+                has_classes(after) || has_classes(before) || has_classes(options.cores));
+}
+
+Changed change(Job& job, const Input& after, const Input& before, const ChangeOptions& options, bool mapped) {
+  check(after, before, options);
+  const TreeOptions shaping{options.z_scale, options.classes};
+  const auto later = open_survey(job, after, "after", shaping);
+  const auto earlier = open_survey(job, before, "before", shaping);
+  const auto cores = options.cores ? open_survey(job, options.cores, "cores", shaping) : later;
+  note_different_systems(job, *later, *earlier);
+  note_different_systems(job, *cores, *later);
+  ChangeOutputs outputs;
+  declare_output(job, options.out, *cores, outputs);
+
+  const Index count = cores->row_count(), columns = mapped ? 1 + change::Report::map_columns : 1;
+  const ScratchNeeds needs{
+      count * columns * Index{sizeof(double)} / job.ranks(), memory_share_of_distances, options.scratch, {options.out}};
+  const ScratchPlace place = job.scratch().place(needs);
+  const auto distances = job.scratch().array(place, DType::float64, {count}, cores->shares());
+  const auto map =
+      mapped ? job.scratch().array(place, DType::float64, {count, change::Report::map_columns}, cores->shares())
+             : nullptr;
+  outputs.distances = &distances->sink();
+  outputs.map = map ? &map->sink() : nullptr;
+
+  const ChangeSums sums = measure_change(job, {*later, *earlier, *cores}, options, needs, outputs);
+  if (sums.tally.walls > 0 && !options.towards) {
+    job.notice(
+        fmt::format("{} cores lie on walls, where the sign of a change is chance; give {} a position that they "
+                    "face, such as the scanner's",
+                    sums.tally.walls, mention("towards")));
+  }
+  distances->seal();
+  const std::vector<double> found =
+      quantiles(job, distances->source(), mapped ? std::vector{0.5, plotted_tail, 1 - plotted_tail} : std::vector{0.5});
+  Changed result{{count, sums.tally.measured, sums.tally.significant,
+                  exact::mean(exact::finite_part(sums.distances), sums.tally.measured), found[0]},
+                 later->name(),
+                 earlier->name()};
+  if (!map) return result;
+  map->seal();
+  result.map = map_change(job, map->source(), sums.tally.measured, std::max(std::abs(found[1]), std::abs(found[2])));
+  return result;
+}
+
+}  // namespace rankfold::algorithms

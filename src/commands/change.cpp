@@ -1,0 +1,114 @@
+#include "algorithms/change.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "commands/command.hpp"
+#include "io/plot.hpp"
+
+namespace rankfold::commands {
+namespace {
+
+using algorithms::Changed;
+using algorithms::ChangeMap;
+
+// From loss to gain. Red and blue can be told apart with any colour vision.
+constexpr std::array diverging{"#a50026", "#d7402b", "#f4874f", "#fdc57c", "#fff6c2",
+                               "#bfe2ee", "#80b7d8", "#4a7bb7", "#313695"};
+constexpr int levels_each_way = diverging.size() / 2;
+
+void summarise(Summary& summary, const Changed& result) {
+  summary.set("cores", result.cores);
+  summary.set("measured", result.measured);
+  summary.set("significant", result.significant);
+  summary.set("mean", result.mean);
+  summary.set("median", result.median);
+  summary.say("{} to {}: {} cores, {} measured, {} significant", result.before_name, result.after_name, result.cores,
+              result.measured, result.significant);
+  summary.say("  mean {:.7g}, median {:.7g}", result.mean, result.median);
+}
+
+/// A cell is grey unless at least half of its cores are significant.
+io::CellMap coloured(const ChangeMap& map) {
+  io::CellMap cells{map.west, map.south, map.side, map.columns};
+  for (int level = -levels_each_way; level <= levels_each_way; ++level) {
+    const std::string name = level % 2 == 0 ? fmt::format("{:+.3g}", map.scale * level / levels_each_way) : "";
+    cells.palette.push_back({diverging[level + levels_each_way], level == 0 ? "0" : name});
+  }
+  const int grey = static_cast<int>(cells.palette.size());
+  cells.palette.push_back({"#b0b7bf", "not significant"});
+  for (const ChangeMap::Cell& cell : map.cells) {
+    const double share =
+        static_cast<double>(cell.sum) / ChangeMap::steps / static_cast<double>(std::max<Index>(cell.significant, 1));
+    const int level = static_cast<int>(std::lround(share * levels_each_way)) + levels_each_way;
+    cells.colours.push_back(cell.cores == 0 ? io::CellMap::blank : 2 * cell.significant < cell.cores ? grey : level);
+  }
+  return cells;
+}
+
+std::string plot_svg(const Changed& result) {
+  const ChangeMap& map = result.map;
+  const double reach = map.scale * ChangeMap::bin_reach;
+  const Index* counts = map.bins.data();
+  const io::Bins bins{
+      .count = ChangeMap::bin_count,
+      .edge = [&](Index edge) { return reach * (2.0 * static_cast<double>(edge) / ChangeMap::bin_count - 1); },
+      .tallest = [&](Range some) { return *std::max_element(counts + some.begin, counts + some.end); }};
+  return io::stacked_svg(
+      std::array{io::cells_svg({result.before_name + " to " + result.after_name, "x", "y"}, coloured(map)),
+                 io::histogram_svg({"Change along the normal", "distance", "cores"}, bins)});
+}
+
+std::optional<std::array<double, 3>> position(const Arguments& arguments, const std::string& name) {
+  if (!arguments.has(name)) return std::nullopt;
+  const std::vector<std::string>& words = arguments.options.at(name);
+  return std::array{parse_number(name, words[0]), parse_number(name, words[1]), parse_number(name, words[2])};
+}
+
+Task prepare(const Arguments& arguments) {
+  const ChangeOptions options{.out = arguments.output("output"),
+                              .normal_radius = arguments.numbers("normal-radius"),
+                              .radius = arguments.number("radius"),
+                              .depth = arguments.number("depth"),
+                              .cores = arguments.input("cores"),
+                              .registration_error = arguments.number("registration-error").value_or(0),
+                              .towards = position(arguments, "towards"),
+                              .z_scale = arguments.number("z-scale"),
+                              .classes = arguments.integers("classes"),
+                              .scratch = arguments.text_if_given("scratch").value_or("")};
+  const Input after = arguments.operand(0);
+  const Input before = arguments.operand(1);
+  algorithms::check(after, before, options);
+  return [=, path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
+    Document* plot = path ? job.document(*path, ".svg") : nullptr;
+    const Changed result = algorithms::change(job, after, before, options, plot != nullptr);
+    summarise(summary, result);
+    if (plot) plot->text = plot_svg(result);
+  };
+}
+
+}  // namespace
+
+Command change_command() {
+  return {
+      .name = "change",
+      .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
+      .operands = {"AFTER", "BEFORE"},
+      .options = {{"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"},
+                  {"normal-radius", "LIST",
+                   "fit each normal to BEFORE's points this near; of several, the flattest wins"},
+                  {"radius", "R", "the radius of the cylinder around the normal"},
+                  {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"},
+                  {"cores", "FILE", "the points to measure at; by default, AFTER's"},
+                  {"registration-error", "E", "how far the surveys may be out of line", "0"},
+                  {"towards", "X Y Z", "turn the normals to this position, and not up"},
+                  {"z-scale", "F", "multiply z by this in all inputs", "1"},
+                  {"classes", "LIST", "keep only these LAS classes, such as 2"},
+                  {"plot", "FILE.svg", "a map of the change, and its distribution"},
+                  {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+      .example =
+          "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
+      .prepare = prepare};
+}
+
+}  // namespace rankfold::commands
