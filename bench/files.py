@@ -118,7 +118,9 @@ def main() -> None:
     parser.add_argument("--files", type=int, default=100_000, help="in the set of small files")
     arguments = parser.parse_args()
 
-    larger = np.random.default_rng(0).integers(0, LIMIT / SCALE, (10 * arguments.points, 3)).astype(np.float32) * SCALE
+    larger = (
+        np.random.default_rng(0).integers(0, int(LIMIT / SCALE), (10 * arguments.points, 3)).astype(np.float32) * SCALE
+    )
     for name, modules, write in WRITERS:
         if not all(map(importlib.util.find_spec, modules)):
             print(f"{name:14} needs {' and '.join(modules)} to be written")

@@ -49,15 +49,17 @@ def test_each_output_is_its_rows_of_the_whole_across_a_kill(rankfold, backend, n
             np.testing.assert_array_equal(rankfold.load(f"new/{output}/{stem_of(path)}.npy"), rows, strict=True)
 
 
+@pytest.mark.parametrize("threshold", ["bayes", "sure"])  # the second is written transposed
 @pytest.mark.parametrize("output", ["clean/{stem}.h5:/raw", "all.h5:/{stem}"])
-def test_signals_run_on_through_the_files_and_each_keeps_its_attributes(rankfold, h5py, output):  # noqa: F811
+def test_signals_run_on_through_the_files_and_each_keeps_its_attributes(rankfold, h5py, output, threshold):  # noqa: F811
     signals = np.random.default_rng(0).normal(size=(300, 7)).astype("f4")
-    rankfold.run("denoise", rankfold.save("whole.npy", signals), "--columns", "-o", "expected.npy")
+    options = ["--columns", "--threshold", threshold]
+    rankfold.run("denoise", rankfold.save("whole.npy", signals), *options, "-o", "expected.npy")
     (rankfold.folder / "day").mkdir()
     for hour, rows in enumerate(np.split(signals, [100, 100, 299])):
         with h5py.File(rankfold.folder / f"day/{hour}.x.h5", "w") as file:
             file.create_dataset("raw", data=rows).attrs["hour"] = hour
-    rankfold.run("denoise", "day/*.h5:/raw", "--columns", "-o", output, ranks=2)
+    rankfold.run("denoise", "day/*.h5:/raw", *options, "-o", output, ranks=2)
     for hour, rows in enumerate(np.split(rankfold.load("expected.npy"), [100, 100, 299])):
         path, name = output.format(stem=f"{hour}.x").split(":")
         with h5py.File(rankfold.folder / path) as file:
