@@ -17,6 +17,7 @@ from common import DEFAULT_PROGRAM
 SCRIPTS = {
     "gpu-peers": ["gpu_peers.py"],
     "python": ["library.py"],
+    "search": ["search_peers.py"],
     "runs": ["whole_runs.py"],
     "score-files": ["score_files.py", "--json"],
     "cpu": ["cpu_peers.py"],

@@ -1,11 +1,8 @@
 // The GPU scorer: lays out memory, and picks the kernels for each tile.
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
-#include "core/error.hpp"
-#include "kernels/score/cuda_product.hpp"
 #include "kernels/score/cuda_steps.hpp"
 #include "kernels/select/cuda_lists.hpp"
 
@@ -14,9 +11,8 @@ namespace {
 
 /// Up to here it is faster to go pair by pair than to fill the tensor-core kernel's 128 probes with padding.
 constexpr Index most_few_probes = 12;
-/// A multiple of the matrix product's blocks, and the side of its smallest, for when memory is short.
-constexpr Index product_rows = 768;
-constexpr Index product_granule = 64;
+/// A multiple of the sieve's blocks, which the usual numbers of probes spread evenly over an H100.
+constexpr Index sieve_rows = 768;
 /// A tile should keep the GPU busy for milliseconds, and its scores near a gibibyte.
 constexpr Index tile_pairs = Index{1} << 26;
 constexpr Index most_tile_rows = Index{1} << 20;
@@ -42,13 +38,13 @@ struct Forms {
       : values(memory.take<std::int8_t>(count * plan.layout.item_bytes())),
         weights(memory.take<double>(count * plan.layout.item_chunks())) {
     if (!has_few_probes(plan)) panels = memory.take<SidePanel>(SidePanel::count_for(plan.layout, count));
-    if (prunes(plan)) rescaled = {memory.take<Half>(count * plan.layout.item_bytes()), memory.take<RowBound>(count)};
+    if (prunes(plan)) rescaled = {select::Precision::float16, count, plan.layout.item_bytes(), memory};
   }
 
   std::int8_t* values;
   double* weights;
   SidePanel* panels = nullptr;
-  Rescaled rescaled;
+  select::Sketch rescaled;
 };
 
 struct Resident {
@@ -69,8 +65,13 @@ struct TileMemory {
     sorting = {probes, plan.top, rows, memory};
     if (!prunes(plan)) return;
     const Index capacity = probes * rows / plan.pruning.survivor_cost;
-    survivors = {pitch,    memory.take<int>(probes * pitch),  memory.take<int>(probes), memory.take<Index>(capacity),
-                 capacity, memory.take<unsigned long long>(1)};
+    const Index lines = round_up(probes, select::Sketch::row_multiple);
+    // The upper bounds are spent before the first score is written, so they borrow its table.
+    survivors = {{memory.take<float>(lines), memory.take<int>(lines), memory.take<int>(probes * pitch),
+                  reinterpret_cast<float*>(scores), pitch},
+                 memory.take<Index>(capacity),
+                 capacity,
+                 memory.take<unsigned long long>(1)};
   }
 
   Forms<GalleryPanel> gallery;
@@ -101,12 +102,7 @@ Index rows_to_repay_lists(const Plan& plan) {
 class GpuScorer final : public Scorer {
  public:
   GpuScorer(const Gpu& gpu, const Plan& plan)
-      : gpu_(gpu),
-        plan_(plan),
-        block_(gpu, resident_bytes(plan)),
-        memory_(block_),
-        resident_(plan, memory_),
-        pruning_(prunes(plan)) {}
+      : gpu_(gpu), plan_(plan), block_(gpu, resident_bytes(plan)), memory_(block_), resident_(plan, memory_) {}
 
   void add_probes(const Items& items) override {
     const Index first_chunk = (items.rows.begin - plan_.probes.begin) * plan_.layout.item_chunks();
@@ -126,8 +122,8 @@ class GpuScorer final : public Scorer {
     select::Offers offers{
         .scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
     if (bound_is_due() && score_what_survives(items, gallery, tile, lists)) {
-      offers.counts = tile.survivors.counts;
-      offers.rows = tile.survivors.rows;
+      offers.counts = tile.survivors.table.counts;
+      offers.rows = tile.survivors.table.rows;
     } else {
       score_exactly(gallery, tile, tile.scores, tile.pitch);
     }
@@ -163,38 +159,24 @@ class GpuScorer final : public Scorer {
 
   /// Whether to try the bound on the next tile.
   bool bound_is_due() {
-    if (!pruning_ || rows_seen_ / plan_.top < plan_.pruning.rows_per_place) return false;
+    if (!prunes(plan_) || rows_seen_ / plan_.top < plan_.pruning.rows_per_place) return false;
     if (tiles_to_skip_ > 0) {
       --tiles_to_skip_;
       return false;
     }
-    if (!product_) start_pruning();
-    return pruning_;
-  }
-
-  void start_pruning() {
-    try {
-      product_.emplace(gpu_);
-    } catch (const RunError&) {
-      pruning_ = false;  // cuBLASLt is optional: the exact kernel gives the same lists.
-      return;
-    }
-    find_directions(gpu_, plan_.layout, probes(), resident_.directions);
-    rescale(gpu_, plan_.layout, probes(), resident_.directions, resident_.probes.rescaled);
+    return true;
   }
 
   /// Returns false, having scored nothing, if too many pairs survive.
   bool score_what_survives(const Items& items, Packed gallery, const TileMemory& tile, Lists lists) {
-    const Rescaled rows = tile.gallery.rescaled;
-    const Rescaled probe_rows = resident_.probes.rescaled;
-    // The products are spent before the first score is written, so they borrow its table.
-    auto* products = reinterpret_cast<float*>(tile.scores);
-    rescale(gpu_, plan_.layout, gallery, resident_.directions, rows);
-    product_->multiply({probe_rows.values, lists.probes}, {rows.values, gallery.count}, plan_.layout.item_bytes(),
-                       products, tile.pitch);
+    if (!std::exchange(probes_rescaled_, true)) {
+      find_directions(gpu_, plan_.layout, probes(), resident_.directions);
+      rescale(gpu_, plan_.layout, probes(), resident_.directions, resident_.probes.rescaled);
+    }
+    rescale(gpu_, plan_.layout, gallery, resident_.directions, tile.gallery.rescaled);
     Survivors survivors = tile.survivors;
-    survivors.count = find_survivors(gpu_, {products, tile.pitch, gallery.count, rows.bounds, probe_rows.bounds},
-                                     plan_.selection(), lists, items.rows.begin, survivors);
+    survivors.count =
+        find_survivors(gpu_, resident_.probes.rescaled, tile.gallery.rescaled, plan_.min_score, lists, survivors);
     if (survivors.count > tile.survivors.count) {
       counts_.rows_given_up += gallery.count;
       tiles_to_skip_ = next_pause_;
@@ -217,8 +199,7 @@ class GpuScorer final : public Scorer {
   Resident resident_;
   bool probes_arranged_ = false;
 
-  bool pruning_;
-  std::optional<HalfProduct> product_;
+  bool probes_rescaled_ = false;
   Index rows_seen_ = 0;
   Index tiles_to_skip_ = 0;
   Index next_pause_ = 1;
@@ -237,8 +218,8 @@ Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows) {
   const bool panels_lead = !prunes(plan) && !has_few_probes(plan);
   return {.resident_bytes = resident_bytes(plan),
           .scratch_bytes = measure.used(),
-          .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, product_rows),
-          .granule = panels_lead ? panel_gallery_rows : product_granule};
+          .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, sieve_rows),
+          .granule = panels_lead ? panel_gallery_rows : select::Sketch::row_multiple};
 }
 
 std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan) { return std::make_unique<GpuScorer>(gpu, plan); }

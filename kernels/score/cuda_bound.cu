@@ -1,5 +1,5 @@
-// The float16 bound on scores: rescales rows for the matrix product, and lists the pairs that its result cannot rule
-// out. docs/score-bound.md proves the bound, and names things as they are named here.
+// The bound on scores: rescales rows for the sieve, and lists the pairs that survive it. docs/bounds.md proves the
+// bound, and names things as they are named here.
 
 #include <cuda_fp16.h>
 
@@ -14,8 +14,6 @@ namespace {
 constexpr int block_threads = 128;
 constexpr int block_warps = block_threads / warp_size;
 constexpr Index direction_sample = 512;  // Any direction gives a true bound, so a sample of the probes will do.
-constexpr int filter_probes = 32;        // Probes that a block of the filter takes.
-constexpr int filter_rows = 4;           // Gallery rows that each of its threads takes.
 
 // The warp walks a member backwards, 32 chunks at a time, so that sums over earlier lanes are sums over later chunks.
 __device__ int chunk_of_lane(int end) { return end - 1 - lane_number(); }
@@ -44,7 +42,7 @@ __global__ void direction_kernel(Layout layout, Packed probes, Direction* direct
 }
 
 // Writes a chunk times `factor` as float16, and returns the sum of the squares of what that rounding lost.
-__device__ float write_rescaled(int4 chunk, float factor, int4* out) {
+__device__ float write_rescaled(int4 chunk, float factor, const select::Sketch& into, Index row, Index byte) {
   const int words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
   alignas(16) __half2 halves[chunk_dims / 2];
   float lost = 0;
@@ -57,16 +55,24 @@ __device__ float write_rescaled(int4 chunk, float factor, int4* out) {
     const float high_lost = fmaf(high, factor, -__high2float(halves[i]));
     lost = fmaf(low_lost, low_lost, fmaf(high_lost, high_lost, lost));
   }
-  out[0] = reinterpret_cast<const int4*>(halves)[0];
-  out[1] = reinterpret_cast<const int4*>(halves)[1];
+  // The second half's place differs from the first's in one bit.
+  const auto first = reinterpret_cast<std::uintptr_t>(address_in(into, row, byte));
+  *reinterpret_cast<int4*>(first) = reinterpret_cast<const int4*>(halves)[0];
+  *reinterpret_cast<int4*>(first ^ sizeof(int4)) = reinterpret_cast<const int4*>(halves)[1];
   return lost;
 }
 
 // One warp a row.
 __global__ void __launch_bounds__(block_threads)
-    rescale_kernel(Layout layout, Packed items, const Direction* directions, int4* halves, RowBound* bounds) {
+    rescale_kernel(Layout layout, Packed items, const Direction* directions, select::Sketch into) {
   const Index row = Index{blockIdx.x} * block_warps + warp_number();
-  if (row >= items.count) return;
+  if (row >= items.count) {
+    if (lane_number() == 0) into.bounds.set(row, select::absent_row());
+    for (Index byte = lane_number() * sizeof(int4); byte < into.row_bytes; byte += warp_size * sizeof(int4)) {
+      *reinterpret_cast<int4*>(address_in(into, row, byte)) = {};
+    }
+    return;
+  }
   const Index row_start = row * layout.item_chunks();
 
   double weight_squares = 0;
@@ -95,52 +101,28 @@ __global__ void __launch_bounds__(block_threads)
       own.rest += value_squares * fmax(squares - along * along, 0.0);
       const bool dropped = fabs(along * shrink) < least_factor;
       const float factor = dropped ? 0 : static_cast<float>(along * shrink);
-      const float lost = write_rescaled(values, factor, halves + 2 * (row_start + chunk));
+      const float lost = write_rescaled(values, factor, into, row, chunk * chunk_dims * sizeof(Half));
       own.lost += dropped ? value_squares * along * along : lost * scale * scale;
     }
   }
   const RowSquares all{total_of(own.whole), total_of(own.rest), total_of(own.lost)};
-  if (lane_number() == 0) bounds[row] = row_bound(all, scale, layout.item_bytes());
+  if (lane_number() == 0) into.bounds.set(row, row_bound(all, scale, layout.item_bytes()));
 }
 
-__device__ void keep(const Survivors& survivors, Index probe, Index row) {
-  const Index order = atomicAdd(survivors.found, 1ULL);
-  if (order >= survivors.count) return;
-  const Index place = probe * survivors.pitch + atomicAdd(survivors.counts + probe, 1);
-  survivors.rows[place] = static_cast<int>(row);
-  survivors.places[order] = place;
+__global__ void __launch_bounds__(block_threads) bars_kernel(Lists lists, double min_score, select::Survivors table) {
+  const Index probe = Index{blockIdx.x} * block_threads + threadIdx.x;
+  table.bars[probe] = probe < lists.probes ? select::rounded_down(max(lists.of(probe).last().score, min_score)) : NAN;
+  table.counts[probe] = 0;
 }
 
-__global__ void __launch_bounds__(block_threads)
-    filter_kernel(Estimates estimates, select::Selection selection, Lists lists, Index first_row, Survivors survivors) {
-  __shared__ RowBound probe_bounds[filter_probes];
-  __shared__ Match lasts[filter_probes];
-  const Index first_probe = Index{blockIdx.x} * filter_probes;
-  const int probes = static_cast<int>(min(lists.probes - first_probe, Index{filter_probes}));
-  if (threadIdx.x < probes) {
-    probe_bounds[threadIdx.x] = estimates.probe_bounds[first_probe + threadIdx.x];
-    lasts[threadIdx.x] = lists.of(first_probe + threadIdx.x).last();
-  }
-  __syncthreads();
-  const Index row = (Index{blockIdx.y} * block_threads + threadIdx.x) * filter_rows;
-  // Once the list has overflowed, the exact kernel will take the whole block.
-  if (row >= estimates.rows || static_cast<Index>(__ldcg(survivors.found)) > survivors.count) return;
-
-  RowBound row_bounds[filter_rows];
-#pragma unroll
-  for (int i = 0; i < filter_rows; ++i) row_bounds[i] = estimates.row_bounds[min(row + i, estimates.rows - 1)];
-  const auto* products = reinterpret_cast<const float4*>(estimates.products + first_probe * estimates.pitch + row);
-  float4 next = __ldcs(products);
-  for (int probe = 0; probe < probes; ++probe) {
-    const float four[filter_rows] = {next.x, next.y, next.z, next.w};
-    if (probe + 1 < probes) next = __ldcs(products + (probe + 1) * (estimates.pitch / filter_rows));
-#pragma unroll
-    for (int i = 0; i < filter_rows; ++i) {
-      const Match at_best{greatest_score(four[i], row_bounds[i], probe_bounds[probe]), first_row + row + i};
-      if (selection.admits(first_probe + probe, at_best, lasts[probe]) && row + i < estimates.rows) {
-        keep(survivors, first_probe + probe, row + i);
-      }
-    }
+// One warp a probe.
+__global__ void __launch_bounds__(block_threads) list_kernel(Index probes, Survivors survivors) {
+  const Index probe = Index{blockIdx.x} * block_warps + warp_number();
+  const int count = probe < probes ? survivors.table.counts[probe] : 0;
+  if (count == 0) return;
+  const Index first = from_lane(lane_number() == 0 ? atomicAdd(survivors.found, count) : 0, 0);
+  for (int slot = lane_number(); slot < count && first + count <= survivors.count; slot += warp_size) {
+    survivors.places[first + slot] = probe * survivors.table.capacity + slot;
   }
 }
 
@@ -150,19 +132,20 @@ void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direct
   launch(gpu, "bounding scores", direction_kernel, {layout.members, warp_size}, layout, probes, directions);
 }
 
-void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions, Rescaled into) {
-  launch(gpu, "bounding scores", rescale_kernel, {ceil_div(items.count, block_warps), block_threads}, layout, items,
-         directions, reinterpret_cast<int4*>(into.values), into.bounds);
+void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions,
+             const select::Sketch& into) {
+  launch(gpu, "bounding scores", rescale_kernel, {into.rows / block_warps, block_threads}, layout, items, directions,
+         into);
 }
 
-Index find_survivors(const Gpu& gpu, const Estimates& estimates, const select::Selection& selection, Lists lists,
-                     Index first_row, const Survivors& survivors) {
+Index find_survivors(const Gpu& gpu, const select::Sketch& probes, const select::Sketch& gallery, double min_score,
+                     Lists lists, const Survivors& survivors) {
   gpu.set_bytes(survivors.found, 0, sizeof(*survivors.found));
-  gpu.set_bytes(survivors.counts, 0, lists.probes * sizeof(*survivors.counts));
-  const Grid grid{.blocks = ceil_div(lists.probes, filter_probes),
-                  .block_threads = block_threads,
-                  .block_rows = ceil_div(estimates.rows, block_threads * filter_rows)};
-  launch(gpu, "bounding scores", filter_kernel, grid, estimates, selection, lists, first_row, survivors);
+  launch(gpu, "bounding scores", bars_kernel, {probes.rows / block_threads, block_threads}, lists, min_score,
+         survivors.table);
+  select::sieve(gpu, probes, gallery, survivors.table);
+  launch(gpu, "bounding scores", list_kernel, {ceil_div(lists.probes, block_warps), block_threads}, lists.probes,
+         survivors);
   Index found = 0;
   gpu.download(&found, survivors.found, sizeof(found));
   return found;

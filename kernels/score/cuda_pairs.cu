@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(block_threads)
   const Index task = task_of_thread();
   const Index place = survivors.places[min(task, survivors.count - 1)];
   double sum[1] = {};
-  score_row(layout, probes, place / survivors.pitch, gallery, survivors.rows[place], sum);
+  score_row(layout, probes, place / survivors.table.capacity, gallery, survivors.table.rows[place], sum);
   if (task < survivors.count && threadIdx.x % row_lanes == 0) scores[place] = sum[0];
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernels/score/bound.hpp"
 #include "kernels/score/score.hpp"
+#include "kernels/select/cuda_sieve.hpp"
 
 namespace rankfold::score {
 
@@ -62,13 +63,9 @@ void score_panels(const Gpu& gpu, const Layout& layout, const Panels& panels, do
 
 void score_few(const Gpu& gpu, const Layout& layout, Packed probes, Packed gallery, double* scores, Index pitch);
 
-/// The pairs that the bound could not rule out. Each probe's take the first places of its row in a table.
+/// The pairs that the bound could not rule out.
 struct Survivors {
-  Index pitch;
-  /// The table: gallery rows, counted within the tile.
-  int* rows;
-  /// For each probe.
-  int* counts;
+  select::Survivors table;
   /// Every survivor's place in the table.
   Index* places;
   /// The length of `places`.
@@ -88,24 +85,12 @@ struct alignas(16) Direction {
   double inverse_norm;
 };
 
-struct Rescaled {
-  Half* values = nullptr;
-  RowBound* bounds = nullptr;
-};
-
-/// The products of rescaled rows, with a row of `pitch`, a multiple of 4, for each probe.
-struct Estimates {
-  const float* products;
-  Index pitch;
-  Index rows;
-  const RowBound* row_bounds;
-  const RowBound* probe_bounds;
-};
-
 void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions);
-void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions, Rescaled into);
-/// Waits for the GPU, and returns how many pairs survive, or some number above `survivors.count` if they do not fit.
-Index find_survivors(const Gpu& gpu, const Estimates& estimates, const select::Selection& selection, Lists lists,
-                     Index first_row, const Survivors& survivors);
+/// To a float16 sketch.
+void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions,
+             const select::Sketch& into);
+/// Waits for the GPU, and returns how many pairs survive. If that is above `survivors.count`, they are not all listed.
+Index find_survivors(const Gpu& gpu, const select::Sketch& probes, const select::Sketch& gallery, double min_score,
+                     Lists lists, const Survivors& survivors);
 
 }  // namespace rankfold::score

@@ -15,6 +15,7 @@
 #include "kernels/score/layout.hpp"
 #include "kernels/select/footprint.hpp"
 #include "kernels/select/lists.hpp"
+#include "kernels/select/sketch.hpp"
 
 namespace rankfold::score {
 
@@ -65,11 +66,16 @@ struct Plan {
   select::Selection selection() const { return {min_score, exclude_self, probes.begin}; }
 };
 
-/// Whether a rank's work is enough to repay loading cuBLASLt: about a quarter of a second in the exact kernel.
+/// Whether a rank's work is enough to repay the bound's further steps: some milliseconds in the exact kernel.
 inline bool worth_pruning(const Layout& layout, Index probes, Index gallery_rows) {
-  constexpr double least_chunk_pairs = 1e12;
+  constexpr double least_chunk_pairs = 2e10;
   constexpr Index selection_as_chunks = 24;
   return static_cast<double>(probes) * gallery_rows * (layout.item_chunks() + selection_as_chunks) >= least_chunk_pairs;
+}
+
+/// What the bound takes of memory for the fewest probes and rows.
+inline Index least_pruning_bytes(const Layout& layout) {
+  return 2 * select::Sketch::row_multiple * layout.item_bytes() * Index{sizeof(Half)};
 }
 
 Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);

@@ -44,9 +44,10 @@ RANKFOLD_HD double add_term(double sum, double gallery, double probe) {
 inline constexpr double overflowed = INFINITY;
 
 /// The sums of squares count only for a cosine.
+template <bool l2>
 RANKFOLD_HD double key_of(Measure measure, double sum, double gallery_squares, double probe_squares) {
   if (!std::isfinite(sum)) return overflowed;
-  if (is_l2(measure)) return -(measure == Measure::l2 ? std::sqrt(sum) : sum);
+  if (l2) return -(measure == Measure::l2 ? std::sqrt(sum) : sum);
   // Adding 0 clears the sign that an underflow can leave.
   if (measure == Measure::ip) return sum + 0.0;
   const double lengths = std::sqrt(gallery_squares * probe_squares);

@@ -57,14 +57,16 @@ void WideRows::load(const Vectors& gallery, Index first, const double* units, st
 }
 
 WideRows::Keys WideRows::keys(const WideProbe& probe) const {
-  const auto sums_of = [&]<bool l2>(std::bool_constant<l2>) {
-    return sum_in_order(dims_, [values = values_.data(), own = probe.values.data()](double sum, Index dim, int lane) {
-      return add_term<l2>(sum, values[dim][lane], own[dim]);
-    });
+  const auto keys_of = [&]<bool l2>(std::bool_constant<l2>) {
+    Keys sums =
+        sum_in_order(dims_, [values = values_.data(), own = probe.values.data()](double sum, Index dim, int lane) {
+          return add_term<l2>(sum, values[dim][lane], own[dim]);
+        });
+    for (int lane = 0; lane < lanes; ++lane)
+      sums[lane] = key_of<l2>(measure_, sums[lane], squares_[lane], probe.squares);
+    return sums;
   };
-  Keys keys = is_l2(measure_) ? sums_of(std::true_type{}) : sums_of(std::false_type{});
-  for (int lane = 0; lane < lanes; ++lane) keys[lane] = key_of(measure_, keys[lane], squares_[lane], probe.squares);
-  return keys;
+  return is_l2(measure_) ? keys_of(std::true_type{}) : keys_of(std::false_type{});
 }
 
 }  // namespace rankfold::search

@@ -16,14 +16,16 @@ using select::Sketch;
 constexpr Index round_growth = 4;
 constexpr Index most_round_bytes = 192 * mebibyte;
 constexpr Index most_round_rows = Index{1} << 18;
+/// The dense kernel takes rows of about this size at a time, and no more pairs than this.
 constexpr Index dense_bytes = 96 * mebibyte;
+constexpr Index dense_pairs = Index{5} << 23;
 /// Of stored float32 rows: enough for the first small rounds not to count.
 constexpr Index tile_bytes = 256 * mebibyte;
 
-/// int8 is judged on this share of a tile.
+/// A sieve is judged on this share of a tile.
 constexpr Index trial_divisor = 16;
-/// What it saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
-constexpr double pairs_per_survivor = 1000;
+/// What int8 saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
+constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
 /// Sketching a tile costs what int8 saves on this many probes.
 constexpr double sketch_as_probes = 1700;
@@ -94,39 +96,43 @@ Index resident_bytes(const Plan& plan) {
 
 struct SieveRoom {
   SieveRoom(const Plan& plan, Index tile_rows, Scratch& memory)
-      : rows(memory.take<int>(plan.probes * capacity_for(plan, tile_rows))),
-        uppers(memory.take<float>(plan.probes * capacity_for(plan, tile_rows))),
-        likely(memory.take<float>(plan.probes * capacity_for(plan, tile_rows))),
+      : capacity(capacity_for(plan, tile_rows)),
+        keys(memory.take<double>(plan.probes * capacity)),
+        rows(memory.take<int>(plan.probes * capacity)),
+        uppers(memory.take<float>(plan.probes * capacity)),
+        likely(memory.take<float>(plan.probes * capacity)),
         for_sketch(memory) {
     const Sketch widest(Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
   }
 
+  Index capacity;
+  double* keys;
   int* rows;
   float* uppers;
   float* likely;
   Scratch for_sketch;
 };
 
-/// The sieve is done before the dense kernel starts, so they share what follows the keys.
+/// The sieve is done before the dense kernel starts, so they share their room.
 struct TileMemory {
   TileMemory(const Plan& plan, Index rows, Scratch memory)
-      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)),
-        capacity(capacity_for(plan, rows)),
-        keys(memory.take<double>(plan.probes * capacity)),
-        sorting(plan.probes, plan.top, rows, memory) {
+      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory) {
     Scratch shared = memory;
-    dense.emplace(plan.probes, std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{128}})),
-                  plan.dims, memory);
     if (sieves(plan, rows)) sieve.emplace(plan, rows, shared);
+    const Index dense_rows =
+        std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
+    dense.emplace(plan.probes, dense_rows, plan.dims, memory);
+    dense_slots = plan.probes * std::min(dense_rows, std::max({dense_pairs / plan.probes, plan.top, Index{1024}}));
+    dense_keys = memory.take<double>(dense_slots);
     bytes = std::max(memory.used(), shared.used());
   }
 
   double* units;
-  Index capacity;
-  double* keys;
   select::SortingRoom sorting;
-  std::optional<DenseRoom> dense;
   std::optional<SieveRoom> sieve;
+  std::optional<DenseRoom> dense;
+  Index dense_slots;
+  double* dense_keys;
   Index bytes;
 };
 
@@ -251,12 +257,12 @@ class GpuSearcher final : public Searcher {
                           open,
                           probes.bounds,
                           resident_.terms,
-                          {resident_.bars, resident_.counts, room.rows, room.uppers, tile.memory.capacity},
+                          {resident_.bars, resident_.counts, room.rows, room.uppers, room.capacity},
                           resident_.tightened,
                           room.likely,
-                          tile.memory.keys};
+                          room.keys};
     open_bars(gpu_, sifting, probes.rows);
-    bool on_trial = precision == Precision::int8 && !plan_.tuning.precision;
+    bool on_trial = !plan_.tuning.precision;
     // A threshold needs no small rounds to set its bars.
     const Index first_round = round_up(plan_.top > 0 ? 1 : ceil_div(rows, trial_divisor), Sketch::row_multiple);
     for (Range places; places.end < rows;) {
@@ -269,15 +275,15 @@ class GpuSearcher final : public Searcher {
       const bool judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
       if (judged) clear_counts(gpu_, resident_.report);
       tighten(gpu_, sifting, round, judged ? resident_.report : nullptr);
-      if (judged && !passes_trial(tile, round, places.end)) return open;
+      if (judged && !passes_trial(tile, precision, open, round, places.end)) return open;
       on_trial &= !judged;
     }
     compute_survivors(gpu_, sifting, stored_probes_, tile.stored);
     clear_counts(gpu_, resident_.report);
     confirm(gpu_, sifting, failed, resident_.report);
     take(tile, {.scores = sifting.keys,
-                .pitch = tile.memory.capacity,
-                .count = tile.memory.capacity,
+                .pitch = room.capacity,
+                .count = room.capacity,
                 .counts = resident_.counts,
                 .first_row = sifting.first_row,
                 .rows = room.rows});
@@ -288,8 +294,13 @@ class GpuSearcher final : public Searcher {
     return left;
   }
 
-  bool passes_trial(const Tile& tile, const Round& round, Index seen) const {
+  bool passes_trial(const Tile& tile, Precision precision, ProbeSet open, const Round& round, Index seen) const {
     const Report report = fetch(gpu_, resident_.report);
+    if (precision == Precision::float16) {
+      if (static_cast<Index>(report.failures) < open.count) return true;
+      inspect(gpu_, tile.stored, nullptr, resident_.report);  // no sketch will now check the other rows
+      return false;
+    }
     const double growth =
         plan_.top > 0 ? static_cast<double>(plan_.top) / round.rank : static_cast<double>(tile.stored.count) / seen;
     return static_cast<Index>(report.failures) <= plan_.probes / probes_per_failure &&
@@ -299,12 +310,13 @@ class GpuSearcher final : public Searcher {
   void compute_every_pair(const Tile& tile, ProbeSet chosen) {
     const DenseRoom& room = *tile.memory.dense;
     const Stored& all = tile.stored;
-    const Index at_once = std::min(room.rows, plan_.probes * tile.memory.capacity / chosen.count);
+    const Index most = std::min(room.rows, tile.memory.dense_slots / chosen.count);
+    const Index at_once = most > dense_panel_rows ? most - most % dense_panel_rows : most;
     arrange_probes(gpu_, stored_probes_, chosen, room);
     for (Index first = 0; first < all.count; first += at_once) {
       const Stored some{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
                         std::min(at_once, all.count - first), all.dims, all.units ? all.units + first : nullptr};
-      select::Offers offers = compute_all(gpu_, plan_.measure, chosen, some, room, tile.memory.keys);
+      select::Offers offers = compute_all(gpu_, plan_.measure, chosen, some, room, tile.memory.dense_keys);
       offers.first_row = tile.vectors.rows.begin + first;
       take(tile, offers);
     }

@@ -28,9 +28,14 @@ struct Chunk {
   double probe[warp_size];
 };
 
-// Each lane reads one dimension of the first `count` lanes' rows.
+// Each lane reads one dimension of the first `count` lanes' rows, and asks early for the next chunk of its own.
 __device__ __forceinline__ void read_rows(const Stored& gallery, int own_row, int count, Index dim, Chunk& chunk) {
   visit(gallery.dtype, [&]<class T>(T) {
+    const Index ahead = dim - lane_number() + 2 * warp_size - 1;
+    if (ahead < gallery.dims) {
+      asm volatile(
+          "prefetch.global.L2 [%0];" ::"l"(static_cast<const T*>(gallery.values) + own_row * gallery.dims + ahead));
+    }
     const T* column = static_cast<const T*>(gallery.values) + dim;
 #pragma unroll 1
     for (int first = 0; first < count; first += loads_at_once) {
@@ -74,13 +79,13 @@ __global__ void __launch_bounds__(survivor_warps* warp_size)
       }
       __syncwarp();
     }
-    if (lane_number() < count) sifting.keys[place] = key_of(sifting.frame.measure, sum, row_squares, probe_squares);
+    if (lane_number() < count) sifting.keys[place] = key_of<l2>(sifting.frame.measure, sum, row_squares, probe_squares);
   }
 }
 
 // All pairs. Both sides are arranged in panels, dimension by dimension, and a block takes a panel of each.
 
-constexpr int panel_rows = 128;
+constexpr int panel_rows = dense_panel_rows;
 constexpr int step_dims = 8;
 constexpr int block_threads = 256;
 constexpr int side_threads = 16;
@@ -120,7 +125,10 @@ __global__ void __launch_bounds__(block_threads)
   const auto* source = reinterpret_cast<const double2*>(side == 0 ? room.probe_panels + first_probe * room.depth
                                                                   : room.row_panels + first_row * room.depth) +
                        place;
-  const int down = threadIdx.x / side_threads, across = threadIdx.x % side_threads;
+  // A wide read of shared memory takes half as long if lanes that are 1 apart, or 2 apart, read the same place.
+  const int lane = lane_number();
+  const int down = warp_number() / 2 * 4 + lane % 2 + lane / 4 % 2 * 2;
+  const int across = warp_number() % 2 * 8 + lane / 2 % 2 + lane / 8 * 2;
 
   double sums[2 * own_pairs][2 * own_pairs] = {};
   double own_squares = 0;
@@ -136,7 +144,7 @@ __global__ void __launch_bounds__(block_threads)
     for (int i = 0; i < step_pairs / panel_rows; ++i) (&current[side][0][0])[i * panel_rows + place] = next[i];
     __syncthreads();
     if (step + 1 < room.depth / step_dims) fetch(step + 1);
-#pragma unroll 2
+#pragma unroll
     for (int dim = 0; dim < step_dims; ++dim) {
       double2 left[own_pairs], right[own_pairs];
 #pragma unroll
@@ -160,22 +168,14 @@ __global__ void __launch_bounds__(block_threads)
   squares[side][place] = own_squares;
   __syncthreads();
 
-  // The sums go through the table, so that the long code for a key stands once and not for each register.
   const auto place_of = [](int i, int thread) { return (i / 2 * side_threads + thread) * 2 + i % 2; };
-  const auto each_pair = [&](int i, int j, auto use) {
-    const int probe = place_of(i, down), row = place_of(j, across);
-    if (first_probe + probe < probes && first_row + row < rows)
-      use(keys[(first_probe + probe) * pitch + first_row + row], probe, row);
-  };
 #pragma unroll
   for (int pair = 0; pair < 4 * own_pairs * own_pairs; ++pair) {
     const int i = pair / (2 * own_pairs), j = pair % (2 * own_pairs);
-    each_pair(i, j, [&](double& key, int, int) { key = sums[i][j]; });
-  }
-#pragma unroll 4
-  for (int pair = 0; pair < 4 * own_pairs * own_pairs; ++pair) {
-    each_pair(pair / (2 * own_pairs), pair % (2 * own_pairs),
-              [&](double& key, int probe, int row) { key = key_of(measure, key, squares[1][row], squares[0][probe]); });
+    const int probe = place_of(i, down), row = place_of(j, across);
+    const double key = key_of<l2>(measure, sums[i][j], squares[1][row], squares[0][probe]);
+    if (first_probe + probe < probes && first_row + row < rows)
+      keys[(first_probe + probe) * pitch + first_row + row] = key;
   }
 }
 

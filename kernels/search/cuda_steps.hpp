@@ -107,6 +107,9 @@ void confirm(const Gpu& gpu, const Sifting& sifting, int* failed, Report* report
 
 void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& probes, const Stored& gallery);
 
+/// The probes, and the rows, that a block of the dense kernel takes.
+inline constexpr int dense_panel_rows = 128;
+
 /// Room to compute every pair of some probes with up to `rows` rows.
 struct DenseRoom {
   DenseRoom(Index probes, Index most_rows, Index dims, Scratch& memory);

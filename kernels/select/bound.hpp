@@ -14,11 +14,14 @@ enum class Precision { int8, float16, int16 };
 
 RANKFOLD_HD constexpr int bytes_of(Precision precision) { return precision == Precision::int8 ? 1 : 2; }
 
+/// Float16 columns that the tensor cores sum in one go. Fewer would tighten the bound, and interrupt them more often.
+inline constexpr Index slice_columns = 8192;
 /// Integer products of up to this many columns fit 32 bits.
 inline constexpr Index most_sketch_columns = Index{1} << 17;
 /// Between these lengths, no float32 in the bound overflows, and what underflows does not count.
 inline constexpr double least_length = 0x1p-50;
 inline constexpr double greatest_length = 0x1p50;
+inline constexpr double least_scale = 0x1p-65;
 
 /// What the bound needs of a row besides its sketch.
 struct RowBound {
@@ -30,7 +33,7 @@ struct RowBound {
   float offset;
 };
 
-/// For a row that is too long to bound, with a sketch of zeros: all its pairs survive.
+/// For a row that is too long to bound, whatever finite values its sketch has: all its pairs survive.
 RANKFOLD_HD RowBound unbounded_row() { return {0, INFINITY, 0}; }
 /// For padding: no pair survives.
 RANKFOLD_HD RowBound absent_row() { return {0, 1, NAN}; }
@@ -46,7 +49,8 @@ struct RowLengths {
 
 /// The most that summing the products loses, as a share of the sum of their magnitudes.
 RANKFOLD_HD double summation_error(Precision precision, Index columns) {
-  return precision == Precision::float16 ? static_cast<double>(columns + 16) * 0x1p-23 * (1 + 0x1p-5) : 0;
+  const Index additions = (columns < slice_columns ? columns : slice_columns) + 16 + ceil_div(columns, slice_columns);
+  return precision == Precision::float16 ? static_cast<double>(additions) * 0x1p-23 * (1 + 0x1p-8) : 0;
 }
 
 /// The share of a row's length that a sketch usually loses. The bound is tightest there, and true everywhere.

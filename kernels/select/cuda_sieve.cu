@@ -8,7 +8,6 @@ namespace {
 
 constexpr int block_warps = slab_rows / warp_probes;
 constexpr int block_threads = block_warps * warp_size;
-constexpr int band_slabs = 16;
 
 struct Memory {
   alignas(16) std::byte probes[slab_bytes];
@@ -69,30 +68,42 @@ __device__ void multiply(std::uint32_t* sums, const Fragment& probes, std::uint3
 }
 
 template <Precision precision>
+__device__ __forceinline__ void multiply_slabs(const Memory& memory, std::uint32_t* products) {
+#pragma unroll 1
+  for (int byte = 0; byte < slab_row_bytes; byte += 32) {
+    const Fragment own(memory.probes, warp_number() * warp_probes, byte);
+#pragma unroll
+    for (int row = 0; row < slab_rows; row += 16) {
+      const Fragment rows(memory.gallery, row, byte);
+      multiply<precision>(products + row / 2, own, rows.quarters[0], rows.quarters[2]);
+      multiply<precision>(products + row / 2 + 4, own, rows.quarters[1], rows.quarters[3]);
+    }
+  }
+}
+
+template <Precision precision>
 __global__ void __launch_bounds__(block_threads, 2)
     sieve_kernel(Sketch probes, Sketch gallery, Sweep sweep, Survivors survivors) {
   extern __shared__ int4 shared[];
   auto& memory = *reinterpret_cast<Memory*>(shared);
   Sifter<precision> sifter(memory.trays[warp_number()], survivors);
+  Slices<precision, slab_rows / 2> slices;
+  const int steps = static_cast<int>(probes.row_bytes / slab_row_bytes);
   for (int turn = blockIdx.x; turn < sweep.size(); turn += gridDim.x) {
     const int first_probe = sweep[turn].probe_block * slab_rows;
     const int first_row = sweep[turn].row_block * slab_rows;
-    std::uint32_t products[slab_rows / 2] = {};
-    for (int step = 0; step < probes.row_bytes / slab_row_bytes; ++step) {
-      __syncthreads();
-      copy_slab(memory.probes, slab_of(probes, first_probe, step));
-      copy_slab(memory.gallery, slab_of(gallery, first_row, step));
-      __syncthreads();
-#pragma unroll 1
-      for (int byte = 0; byte < slab_row_bytes; byte += 32) {
-        const Fragment own(memory.probes, warp_number() * warp_probes, byte);
-#pragma unroll
-        for (int row = 0; row < slab_rows; row += 16) {
-          const Fragment rows(memory.gallery, row, byte);
-          multiply<precision>(products + row / 2, own, rows.quarters[0], rows.quarters[2]);
-          multiply<precision>(products + row / 2 + 4, own, rows.quarters[1], rows.quarters[3]);
-        }
+    std::uint32_t products[slab_rows / 2];
+    for (int first = 0; first < steps; first += slices.steps) {
+      for (std::uint32_t& product : products) product = 0;
+      const int end = min(first + slices.steps, steps);
+      for (int step = first; step < end; ++step) {
+        __syncthreads();
+        copy_slab(memory.probes, slab_of(probes, first_probe, step));
+        copy_slab(memory.gallery, slab_of(gallery, first_row, step));
+        __syncthreads();
+        multiply_slabs<precision>(memory, products);
       }
+      slices.add_up(products, first == 0, end == steps);
     }
     sifter.begin(probes.bounds, first_probe + warp_number() * warp_probes);
     sifter.sift(products, gallery.bounds.from(first_row), first_row);
@@ -103,7 +114,10 @@ __global__ void __launch_bounds__(block_threads, 2)
 }  // namespace
 
 void sieve(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
-  if (sieve_on_sm90a(gpu, probes, gallery, survivors)) return;
+  if (!sieve_on_sm90a(gpu, probes, gallery, survivors)) sieve_on_any_card(gpu, probes, gallery, survivors);
+}
+
+void sieve_on_any_card(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
   const auto kernel =
       probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
   const Sweep sweep{static_cast<int>(probes.rows / slab_rows), static_cast<int>(gallery.rows / slab_rows), band_slabs};

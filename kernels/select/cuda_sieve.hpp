@@ -37,7 +37,9 @@ struct Survivors {
 
 void sieve(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors);
 
-/// What `sieve` does on an H100 or H200, if the card has the shared memory. Returns false otherwise.
+/// The two that it chooses from. The second returns false unless the card is an H100 or H200, with all its shared
+/// memory.
+void sieve_on_any_card(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors);
 bool sieve_on_sm90a(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors);
 
 }  // namespace rankfold::select

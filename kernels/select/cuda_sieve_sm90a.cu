@@ -1,10 +1,8 @@
 // The sieve on Hopper. One thread of a block copies slabs into a ring, and two warp groups each multiply 64 probes by
 // 256 rows. Nothing keeps them in step, so one can sift its products while the other has the tensor cores.
 //
-// The blocks of a cluster take different probes and the same rows. Each fetches half of those for both, since the L2
-// cache could not feed them apart.
-
-#include <cstdlib>
+// The blocks of a cluster take different probes and the same rows. Each fetches half of those for both, which spares
+// the L2 cache and so saves power.
 
 #include "core/cuda_launch.cuh"
 #include "kernels/select/cuda_hopper.cuh"
@@ -18,15 +16,15 @@ using namespace hopper;
 constexpr int group_threads = 4 * warp_size;
 constexpr int sifting_warps = slab_rows / warp_probes;
 constexpr int block_threads = group_threads + sifting_warps * warp_size;
-constexpr int row_slabs = 2;
-constexpr int block_rows = row_slabs * slab_rows;
+constexpr int cluster_blocks = 2;
+constexpr int block_rows = cluster_blocks * slab_rows;
 constexpr int stages = 4;
 /// Bounds come with a turn's first stage. By the time that is free, the turn this many before it has been sifted.
 constexpr int bound_slots = stages + 1;
 
 struct Stage {
   std::byte probes[slab_bytes];
-  std::byte gallery[row_slabs][slab_bytes];
+  std::byte gallery[cluster_blocks][slab_bytes];
 };
 
 struct Memory {
@@ -44,12 +42,10 @@ struct RingPlace {
   __device__ unsigned parity() const { return count / stages % 2; }
 };
 
-template <int cluster_blocks>
 struct Task {
   Sketch probes;
   Sketch gallery;
   Sweep sweep;
-  int skew;
 
   __device__ int member() const { return blockIdx.x % cluster_blocks; }
   __device__ int steps() const { return static_cast<int>(probes.row_bytes / slab_row_bytes); }
@@ -66,8 +62,7 @@ struct Task {
   }
 };
 
-template <int cluster_blocks>
-__device__ __forceinline__ void fetch_slabs(const Task<cluster_blocks>& task, Memory& memory) {
+__device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
   RingPlace at;
   task.take_turns([&](int first_probe, int first_row, int slot) {
     for (int step = 0; step < task.steps(); ++step, ++at.count) {
@@ -76,13 +71,8 @@ __device__ __forceinline__ void fetch_slabs(const Task<cluster_blocks>& task, Me
       memory.freed[at.stage()].wait(at.parity() ^ 1);
       filled.arrive_expecting(sizeof(Stage) + (step == 0 ? sizeof(memory.bounds[0]) : 0));
       copy(stage.probes, slab_of(task.probes, first_probe, step), slab_bytes, filled);
-      for (int slab = task.member(); slab < row_slabs; slab += cluster_blocks) {
-        const std::byte* from = slab_of(task.gallery, first_row + slab * slab_rows, step);
-        if (cluster_blocks == 1)
-          copy(stage.gallery[slab], from, slab_bytes, filled);
-        else
-          copy_to_all<cluster_blocks>(stage.gallery[slab], from, slab_bytes, filled);
-      }
+      const std::byte* own_rows = slab_of(task.gallery, first_row + task.member() * slab_rows, step);
+      copy_to_all<cluster_blocks>(stage.gallery[task.member()], own_rows, slab_bytes, filled);
       if (step > 0) continue;
       const RowBounds bounds = task.gallery.bounds.from(first_row);
       const float* const arrays[] = {bounds.scales, bounds.slacks, bounds.offsets};
@@ -92,9 +82,8 @@ __device__ __forceinline__ void fetch_slabs(const Task<cluster_blocks>& task, Me
   });
 }
 
-template <Precision precision, int cluster_blocks>
-__device__ __forceinline__ void multiply_and_sift(const Task<cluster_blocks>& task, Memory& memory,
-                                                  const Survivors& survivors) {
+template <Precision precision>
+__device__ __forceinline__ void multiply_and_sift(const Task& task, Memory& memory, const Survivors& survivors) {
   const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
   Sifter<precision> sifter(memory.trays[warp], survivors);
   RingPlace at;
@@ -102,16 +91,9 @@ __device__ __forceinline__ void multiply_and_sift(const Task<cluster_blocks>& ta
     __syncwarp();
     if (lane_number() < cluster_blocks) memory.freed[(at.count - 1) % stages].arrive_in(lane_number());
   };
-  if (warp >= 4 && task.skew) {
-    memory.filled[0].wait(0);
-    const auto t = clock64();
-    while (clock64() - t < task.skew) {
-    }
-  }
   std::uint32_t products[lane_products] = {};
-  task.take_turns([&](int first_probe, int first_row, int slot) {
-    sifter.begin(task.probes.bounds, first_probe + warp * warp_probes);
-    for (int step = 0; step < task.steps(); ++step, ++at.count) {
+  const auto multiply_slice = [&](int steps) {
+    for (int step = 0; step < steps; ++step, ++at.count) {
       const Stage& stage = memory.ring[at.stage()];
       const std::uint64_t probes = describe(stage.probes + warp / 4 * (slab_bytes / 2));
       const std::uint64_t rows = describe(stage.gallery);
@@ -127,15 +109,23 @@ __device__ __forceinline__ void multiply_and_sift(const Task<cluster_blocks>& ta
     }
     wait_for_products(products);
     free_previous_stage();
+  };
+  Slices<precision, lane_products> slices;
+  task.take_turns([&](int first_probe, int first_row, int slot) {
+    sifter.begin(task.probes.bounds, first_probe + warp * warp_probes);
+    for (int left = task.steps(); left > 0; left -= slices.steps) {
+      multiply_slice(min(left, slices.steps));
+      slices.add_up(products, left == task.steps(), left <= slices.steps);
+    }
     auto& [scales, slacks, offsets] = memory.bounds[slot];
-    if (task.skew != 1) sifter.sift(products, {scales, slacks, offsets}, first_row);
+    sifter.sift(products, {scales, slacks, offsets}, first_row);
   });
   sifter.file();
 }
 
-template <Precision precision, int cluster_blocks>
+template <Precision precision>
 __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads, 1)
-    sieve_kernel(Task<cluster_blocks> task, Survivors survivors) {
+    sieve_kernel(Task task, Survivors survivors) {
   extern __shared__ __align__(1024) std::byte shared[];
   auto& memory = *reinterpret_cast<Memory*>(shared);
   if (threadIdx.x < stages) {
@@ -154,26 +144,17 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
   }
 }
 
-int knob(const char* name, int usual) { return std::getenv(name) ? std::atoi(std::getenv(name)) : usual; }
-
-template <int cluster_blocks>
-void run(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
-  const auto kernel = probes.precision == Precision::int8 ? sieve_kernel<Precision::int8, cluster_blocks>
-                                                          : sieve_kernel<Precision::float16, cluster_blocks>;
-  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
-                    static_cast<int>(gallery.rows / block_rows), knob("BAND", 16) / cluster_blocks};
-  const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
-  launch(gpu, "sieving pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
-         {probes, gallery, sweep, knob("SKEW", 0)}, survivors);
-}
-
 }  // namespace
 
 bool sieve_on_sm90a(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
-  if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)} ||
-      knob("PORTABLE", 0))
-    return false;
-  (knob("CLUSTER", 2) == 2 ? run<2> : run<1>)(gpu, probes, gallery, survivors);
+  if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)}) return false;
+  const auto kernel =
+      probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
+  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
+                    static_cast<int>(gallery.rows / block_rows), band_slabs / cluster_blocks};
+  const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
+  launch(gpu, "sieving pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
+         {probes, gallery, sweep}, survivors);
   return true;
 }
 

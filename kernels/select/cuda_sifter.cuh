@@ -127,6 +127,33 @@ class Sifter {
   float bars_[2];
 };
 
+/// Long float16 rows are summed a slice at a time, since the tensor cores' error grows with the length of a sum.
+template <Precision precision, int count>
+class Slices {
+ public:
+  /// The slabs in one.
+  static constexpr int steps = precision == Precision::float16 ? slice_columns * 2 / slab_row_bytes : 1 << 30;
+
+  /// After each slice's products. After the last, they are those of the whole rows.
+  __device__ void add_up(std::uint32_t (&products)[count], bool first, bool last) {
+    if constexpr (precision == Precision::float16) {
+      if (!first) {
+#pragma unroll
+        for (int i = 0; i < count; ++i) products[i] = __float_as_uint(__uint_as_float(products[i]) + earlier_[i]);
+      }
+      if (last) return;
+#pragma unroll
+      for (int i = 0; i < count; ++i) earlier_[i] = __uint_as_float(products[i]);
+    }
+  }
+
+ private:
+  /// Kept out of the registers, which the products fill.
+  volatile float earlier_[count];
+};
+
+inline constexpr int band_slabs = 16;
+
 /// The order of the blocks of pairs: down a band of probes, and then along the gallery. The blocks that are worked on
 /// at one time then share most of their slabs in the L2 cache.
 struct Sweep {

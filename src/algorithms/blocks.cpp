@@ -7,21 +7,19 @@
 namespace rankfold::algorithms {
 namespace {
 
-/// Indices brought to the host at a time, to count the full lists.
-constexpr Index counting_batch = Index{1} << 16;
 constexpr Index shown_probes = 5;
 
 Index count_full(const Device& device, select::Lists lists) {
-  const Index batch = ceil_div(counting_batch, lists.top);
-  std::vector<Index> places;
-  Index full = 0;
-  for (Index first = 0; first < lists.probes; first += batch) {
-    // From the first list's last place to the last list's.
-    places.resize((std::min(batch, lists.probes - first) - 1) * lists.top + 1);
-    device.download(places.data(), lists.of(first).indices + lists.top - 1, std::ssize(places) * Index{sizeof(Index)});
-    for (std::size_t place = 0; place < places.size(); place += lists.top) full += places[place] >= 0;
+  constexpr Index width = sizeof(Index);
+  const Index* lasts = lists.indices + lists.top - 1;
+  std::vector<Index> places(lists.probes);
+  if (device.is_gpu()) {
+    static_cast<const Gpu&>(device).copy_runs(places.data(), width, lasts, lists.top * width, width, lists.probes);
+    device.synchronize();
+  } else {
+    for (Index probe = 0; probe < lists.probes; ++probe) places[probe] = lasts[probe * lists.top];
   }
-  return full;
+  return std::ranges::count_if(places, [](Index index) { return index >= 0; });
 }
 
 select::Match best_of(const Device& device, select::Lists list) {

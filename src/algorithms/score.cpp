@@ -25,6 +25,7 @@ class ScoreRun {
         result_{{probes_.count(), gallery_.count(), top_}, layout_} {
     check_inputs();
     note_surprises();
+    prunes_ = should_prune();
     const Shape shape{probes_.count(), top_ > 0 ? top_ : gallery_.count()};
     scores_ = job.output(options.out, {"out", DType::float64, shape, &probes_.values()});
     indices_ = job.output(options.indices, {"indices", DType::int64, shape, &probes_.values()});
@@ -77,12 +78,16 @@ class ScoreRun {
     }
   }
 
-  score::Plan plan_for(Range probes) const {
+  bool should_prune() const {
+    const bool fits = score::least_pruning_bytes(layout_) <= std::max(job_.free_memory() / 4, mebibyte);
     const bool worth_it = score::worth_pruning(layout_, probes_.count(), job_.share(gallery_.count()).size());
     const Bound bound = options_.bound.value_or(Bound::automatic);
-    const bool pruned = bound == Bound::on || (bound == Bound::automatic && worth_it);
+    return fits && (bound == Bound::on || (bound == Bound::automatic && worth_it));
+  }
+
+  score::Plan plan_for(Range probes) const {
     const double min_score = options_.min_score.value_or(-std::numeric_limits<double>::infinity());
-    return {layout_, probes, top_, min_score, options_.exclude_self, {.enabled = pruned}};
+    return {layout_, probes, top_, min_score, options_.exclude_self, {.enabled = prunes_}};
   }
 
   void score_block(const BlockDriver& driver, Range probes) {
@@ -122,6 +127,7 @@ class ScoreRun {
   ScoreInput probes_;
   score::Layout layout_;
   Index top_;
+  bool prunes_ = false;
   Scored result_;
   ListTally tally_;
   io::Sink* scores_ = nullptr;

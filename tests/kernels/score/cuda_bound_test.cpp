@@ -1,10 +1,10 @@
-// Attacks the bound of docs/score-bound.md: on every pair, through the lists, and where it trusts the tensor cores.
+// Attacks the bound of docs/bounds.md on scores: on every pair, and through the lists.
 
 #include <fmt/core.h>
 
 #include <functional>
 
-#include "kernels/score/cuda_product.hpp"
+#include "../select/cuda_sieving.hpp"
 #include "kernels/score/cuda_steps.hpp"
 #include "problem.hpp"
 
@@ -78,46 +78,32 @@ class Bounding : public test::OnGpu {
  protected:
   struct RescaledSide {
     RescaledSide(const Layout& layout, const Side& side, Direction* directions, bool sets_directions)
-        : halves(gpu(), side.count * layout.item_bytes()), bounds(gpu(), side.count) {
+        : owned(gpu(), select::Precision::float16, side.count, layout.item_bytes()) {
       const Uploaded stored(gpu(), side, {0, side.count});
-      Buffer<std::int8_t> values(gpu(), halves.size());
+      Buffer<std::int8_t> values(gpu(), side.count * layout.item_bytes());
       Buffer<double> weights(gpu(), side.count * layout.item_chunks());
       Buffer<Index> fault(gpu(), 1);
       pack_values(gpu(), layout, stored.items, values.data(), fault.data());
       pack_weights(gpu(), layout, stored.items, values.data(), weights.data(), fault.data());
       const Packed packed{values.data(), weights.data(), side.count};
       if (sets_directions) find_directions(gpu(), layout, packed, directions);
-      rescale(gpu(), layout, packed, directions, {halves.data(), bounds.data()});
+      rescale(gpu(), layout, packed, directions, owned.sketch);
       gpu().synchronize();
     }
 
-    Buffer<Half> halves;
-    Buffer<RowBound> bounds;
+    select::OwnedSketch owned;
   };
-
-  /// The gallery's count is a multiple of 4.
-  static std::vector<float> multiply(const Buffer<Half>& probes, const Buffer<Half>& gallery, Index columns) {
-    const Index rows = gallery.size() / columns;
-    Buffer<float> products(gpu(), probes.size() / columns * rows);
-    const HalfProduct product(gpu());
-    product.multiply({probes.data(), probes.size() / columns}, {gallery.data(), rows}, columns, products.data(), rows);
-    return products.download();
-  }
 
   static Index count_scores_above_bound(const Problem& problem) {
     const Layout& layout = problem.plan.layout;
     Buffer<Direction> directions(gpu(), layout.item_chunks());
     const RescaledSide probes(layout, problem.probes, directions.data(), true);
     const RescaledSide gallery(layout, problem.gallery, directions.data(), false);
-    const std::vector<float> products = multiply(probes.halves, gallery.halves, layout.item_bytes());
-    const std::vector<RowBound> probe_bounds = probes.bounds.download();
-    const std::vector<RowBound> row_bounds = gallery.bounds.download();
+    const auto uppers = select::upper_bounds(gpu(), probes.owned.sketch, gallery.owned.sketch, -INFINITY);
     Index above = 0;
-    for (Index pair = 0; pair < std::ssize(products); ++pair) {
-      const Index probe = pair / problem.gallery.count;
-      const Index row = pair % problem.gallery.count;
-      const double bound = greatest_score(products[pair], row_bounds[row], probe_bounds[probe]);
-      above += !(std::isfinite(bound) && problem.serial_score(probe, row) <= bound);
+    for (Index probe = 0; probe < problem.probes.count; ++probe) {
+      for (Index row = 0; row < problem.gallery.count; ++row)
+        above += !(problem.serial_score(probe, row) <= uppers[probe][row]);
     }
     return above;
   }
@@ -170,35 +156,6 @@ TEST_F(Bounding, TheExactKernelTakesOverAndTheBoundIsTriedLessOften) {
   EXPECT_TRUE(problem.answer(gpu()) == problem.serial_answer());
   EXPECT_EQ(problem.counts.rows, 0);
   EXPECT_EQ(problem.counts.rows_given_up, 4 * 64);  // tiles 1, 3, 6 and 11
-}
-
-// One product of 2^30 makes float32's last place 128. The others lie just under that, or under a half, quarter or
-// eighth of it, so that an adder which truncates loses them whole.
-TEST_F(Bounding, TensorCoresLoseNoMoreThanTheProofAllows) {
-  constexpr Index count = 128;
-  for (const Index columns : {Index{64}, slice_columns, 3 * slice_columns}) {
-    std::vector<Half> probes(count * columns, Half::from(1));
-    std::vector<Half> gallery(count * columns);
-    const auto small = [](Index row) {
-      return (row % 2 ? 127.9375F : -127.9375F) / static_cast<float>(1 << row / 2 % 4);
-    };
-    for (Index row = 0; row < count; ++row) {
-      std::fill_n(&gallery[row * columns], columns, Half::from(small(row)));
-      probes[row * columns] = Half::from(32768);
-      gallery[row * columns] = Half::from(row / 8 % 2 ? 32768 : -32768);
-    }
-    const std::vector<float> products = multiply({gpu(), probes}, {gpu(), gallery}, columns);
-    double worst = 0;
-    for (Index pair = 0; pair < count * count; ++pair) {
-      const Index row = pair % count;
-      const double rest = static_cast<double>(columns - 1) * small(row);
-      const double exact = (row / 8 % 2 ? 0x1p30 : -0x1p30) + rest;
-      worst =
-          std::max(worst, std::fabs(products[pair] - exact) / (0x1p30 + std::fabs(rest)) / summation_error(columns));
-    }
-    EXPECT_LE(worst, 1) << columns << " columns";
-    RecordProperty(fmt::format("share_of_allowance_{}", columns), fmt::format("{:.3f}", worst));
-  }
 }
 
 }  // namespace

@@ -1,0 +1,129 @@
+#!/usr/bin/env python3
+"""Times `search` from Python beside PyTorch on the GPU, and beside FAISS on the CPU, and whole runs on a file.
+
+The vectors have a shared mean and a falling spectrum, as embeddings do. Each peer's share of the true neighbours is given.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from common import Workspace, measure_each, median_seconds, report, verify
+from library import WHO, module_of, seconds_of
+
+ROWS, PROBES = 2**20, 10_000
+
+
+def embeddings(rows: int, dims: int, seed: int) -> Any:
+    """On the GPU if there is one."""
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.manual_seed(0)
+    directions = torch.linalg.qr(torch.randn(dims, dims))[0] * torch.arange(1, dims + 1)[:, None] ** -0.5
+    mean = torch.randn(dims) * 2 / dims**0.5
+    torch.manual_seed(seed)
+    return torch.randn(rows, dims, device=device) @ directions.to(device) + mean.to(device)
+
+
+def share_found(found: Any, true: Any) -> float:
+    return float((found[:, :, None] == true[:, None, :]).any(2).sum()) / (true.shape[0] * true.shape[1])
+
+
+def brute_force(gallery: Any, probes: Any, metric: str, top: int, dtype: Any) -> Any:
+    """Matrix products and topk, a thousand probes at a time."""
+    import torch
+
+    gallery, probes = gallery.to(dtype), probes.to(dtype)
+    if metric == "cosine":
+        gallery, probes = (torch.nn.functional.normalize(side) for side in (gallery, probes))
+    offsets = (gallery * gallery).sum(1) / -2 if metric == "l2" else None
+    parts = (
+        part @ gallery.T if offsets is None else torch.addmm(offsets, part, gallery.T) for part in probes.split(1024)
+    )
+    indices = torch.cat([scores.topk(top).indices for scores in parts])
+    torch.cuda.synchronize()
+    return indices
+
+
+def beside_pytorch(rf: Any, data: str, gallery: Any, probes: Any, metric: str, top: int, dtypes: list[str]) -> None:
+    import torch
+
+    case = f"Python: search {ROWS} x {PROBES} x {gallery.shape[1]}, top {top}, {metric}, {data}"
+    true = rf.search(gallery, probes, top=top, metric=metric).indices
+    on_cpu = rf.search(gallery[:100_000].cpu(), probes[:8].cpu(), top=top, metric=metric, backend="cpu")
+    verify(
+        torch.equal(rf.search(gallery[:100_000], probes, top=top, metric=metric).scores[:8].cpu(), on_cpu.scores), case
+    )
+    report(case, WHO, seconds_of(lambda: rf.search(gallery, probes, top=top, metric=metric), 3))
+    for name in dtypes:
+        peer = partial(brute_force, gallery, probes, metric, top, getattr(torch, name))
+        found = share_found(peer(), true)
+        report(case, f"PyTorch {name}, finding {found:.2%}", median_seconds(peer, 1))
+
+
+def pytorch(space: Workspace) -> None:
+    rf = module_of(space)
+    for dims, cases in (768, [("cosine", 10), ("ip", 10), ("l2", 10), ("cosine", 100)]), (128, [("cosine", 10)]):
+        gallery, probes = embeddings(ROWS, dims, 1), embeddings(PROBES, dims, 2)
+        for metric, top in cases:
+            beside_pytorch(rf, "embeddings", gallery, probes, metric, top, ["float32", "float16"])
+        kept = rf.Gallery(gallery)
+        for count in 1, PROBES:
+            seconds = seconds_of(partial(rf.search, kept, probes[:count], top=10), 5)
+            report(f"Python: search {ROWS} x {count} x {dims}, top 10, cosine", WHO + ", kept gallery", seconds)
+
+
+def pytorch_on_hard_data(space: Workspace) -> None:
+    import torch
+
+    rf = module_of(space)
+    kinds: dict[str, Callable[[Any], Any]] = {
+        "far from the origin": lambda noise: 1000 + noise / 100,
+        "sparse": lambda noise: noise * (torch.rand_like(noise) < 0.02),
+        "all rows equal": lambda noise: noise[:1].expand_as(noise).contiguous(),
+        "two tight clusters": lambda noise: 1000 * noise[:, :1].sign() + noise / 100,
+    }
+    for data, shape in kinds.items():
+        gallery, probes = shape(torch.randn(ROWS + PROBES, 768, device="cuda")).split(ROWS)
+        for metric in "cosine", "l2":
+            beside_pytorch(rf, data, gallery, probes, metric, 10, ["float64"])
+
+
+def whole_runs(space: Workspace) -> None:
+    gallery = embeddings(ROWS, 768, 1)
+    gallery[::100] = gallery[1::100] * 1.01 + gallery[2::100] * 0.1
+    np.save(space.folder / "gallery.npy", gallery.cpu().numpy())
+    del gallery
+    for name, options in ("top 10", "--top 10 --indices out.ibin"), ("pairs", "--threshold 0.9 --pairs out.ibin"):
+        run = space.median_run(f"search gallery.npy -o out.npy {options}")
+        verify(run.get("pairs", ROWS) >= ROWS // 100, name)
+        report(
+            f"search {ROWS} x 768 against itself, from a file: {name}", "rankfold", run["wall"], phases=run["seconds"]
+        )
+
+
+def faiss_on_the_cpu(space: Workspace) -> None:
+    import faiss
+
+    rf = module_of(space)
+    threads = len(os.sched_getaffinity(0))
+    faiss.omp_set_num_threads(threads)
+    for dims, count, top in (768, 2000, 10), (128, 2000, 10), (768, 2000, 100), (768, 1, 10):
+        gallery, probes = (embeddings(rows, dims, seed).cpu().numpy() for rows, seed in ((2**17, 1), (count, 2)))
+        case = f"CPU, {threads} threads: search {len(gallery)} x {count} x {dims}, top {top}, l2"
+        index = faiss.IndexFlatL2(dims)
+        index.add(gallery)
+        # One probe is what an index is kept for.
+        ours = rf.Gallery(gallery, metric="l2", backend="cpu") if count == 1 else gallery
+        search = partial(rf.search, ours, probes, top=top, metric="l2", backend="cpu", threads=threads)
+        peer = partial(index.search, probes, top)
+        verify(share_found(peer()[1], search().indices) > 0.999, case)
+        report(case, WHO + (", kept gallery" if count == 1 else ""), seconds_of(search, 3))
+        report(case, "FAISS", seconds_of(peer, 3))
+
+
+if __name__ == "__main__":
+    measure_each(__doc__, [pytorch, pytorch_on_hard_data, whole_runs, faiss_on_the_cpu])
