@@ -43,6 +43,8 @@ JOBS = {
     "denoise-columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((16, 201), "int8")}),
     "denoise-axis": Workload("denoise a.npy --axis 1 --stationary -o out.npy", {"a.npy": ((401, 16, 2), "int8")}),
     "denoise-long": Workload("denoise a.npy --levels 2 --gaps bridge -o out.npy", {"a.npy": (9001, "float16")}),
+    "search": Workload("search gallery.npy probes.npy --top 4 -o out.npy --indices out-indices.npy", GALLERY),
+    "search-pairs": Workload("search gallery.npy --threshold 0.9 --pairs out.npy --groups out-groups.npy", GALLERY),
     "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
     "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
 }
@@ -73,7 +75,7 @@ def unfinished_steps(folder):
 
 def stop_in_the_last_pass(rankfold, job):
     """So that the checkpoint holds the merged states of the earlier passes, and a rank's own of that one."""
-    memory = "48K" if "--gaps" in job.line or "--axis" in job.line else "8K" if "recur" in job.line else "2K"
+    memory = "48K" if re.search("--gaps|--axis|--pairs", job.line) else "8K" if "recur" in job.line else "2K"
     saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", memory]
     line = rankfold.command_line([*job.arguments, *saving])
     process, steps = rankfold.start(line), set()

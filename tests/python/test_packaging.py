@@ -46,6 +46,7 @@ def test_pip_installs_the_module_and_the_program(rankfold, origin):
     environment = os.environ | {"TMPDIR": str(folder), "CCACHE_BASEDIR": str(folder), "PYTHONPATH": ""}
     # As the tests' own build, whose objects a compiler cache can then give.
     environment |= {"SKBUILD_BUILD_DIR": "build", "CUDAARCHS": "90-real", "CMAKE_ARGS": "-DRANKFOLD_WERROR=ON"}
+    environment.setdefault("CXX", "c++")
 
     def run(*line):
         subprocess.run(line, cwd=folder, env=environment, check=True)
