@@ -43,7 +43,7 @@ class MpiTransport final : public Transport {
  public:
   MpiTransport(World& world, const Device& device) : Transport(world, device) {}
 
-  void exchange(const Message& outgoing, const Message& incoming) override {
+  void send_and_receive(const Message& outgoing, const Message& incoming) override {
     for (Index offset = 0; offset < std::max(outgoing.bytes, incoming.bytes); offset += piece_bytes) {
       HostPiece out(device_, outgoing.data, piece_of(outgoing.bytes, offset));
       HostPiece in(device_, incoming.data, piece_of(incoming.bytes, offset));

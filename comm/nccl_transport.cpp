@@ -44,9 +44,10 @@ class NcclTransport final : public Transport {
   NcclTransport(World& world, const Gpu& gpu) : Transport(world, gpu), gpu_(gpu) {}
 
   // Unlike destroying, aborting never waits for a peer. Every operation is complete by now, or has failed.
+  // NOLINTNEXTLINE(bugprone-exception-escape): there is a communicator only once NCCL has been loaded
   ~NcclTransport() override { disconnect(); }
 
-  void exchange(const Message& outgoing, const Message& incoming) override {
+  void send_and_receive(const Message& outgoing, const Message& incoming) override {
     nccl().ncclGroupStart();
     if (outgoing.bytes > 0)
       nccl().ncclSend(outgoing.data, outgoing.bytes, ncclUint8, outgoing.peer, communicator_, gpu_.stream());

@@ -11,12 +11,24 @@ void Transport::meet() {
   world_.meet();
 }
 
+void Transport::exchange(const Message& outgoing, const Message& incoming) {
+  if (incoming.peer != world_.rank()) received_ += incoming.bytes;
+  send_and_receive(outgoing, incoming);
+}
+
+void Transport::share_parts(std::byte* data, const std::vector<Range>& parts) {
+  for (const Range part : parts) received_ += part.size();
+  received_ -= parts[world_.rank()].size();
+  all_gather(data, parts);
+}
+
 void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
   if (world_.size() == 1 || bytes == 0) return;
   const auto* combine = std::get_if<Combine>(&how);
   Buffer<std::byte> incoming(device_, combine && world_.rank() % 2 == 0 ? bytes : 0);
   meet();
   if (!combine) {
+    received_ += bytes;
     return all_reduce(reinterpret_cast<std::int64_t*>(state), bytes / Index{sizeof(std::int64_t)},
                       std::get<Reduction>(how));
   }
@@ -34,13 +46,13 @@ void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
   }
   std::vector<Range> parts(world_.size(), {bytes, bytes});
   parts.front().begin = 0;
-  all_gather(state, parts);
+  share_parts(state, parts);
 }
 
 void Transport::gather(std::byte* data, const std::vector<Range>& parts) {
   if (world_.size() == 1) return;
   meet();
-  all_gather(data, parts);
+  share_parts(data, parts);
 }
 
 void Transport::rehearse(Traffic traffic) {

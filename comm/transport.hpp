@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "comm/reduction.hpp"
@@ -36,16 +37,20 @@ class Transport {
   /// Collective. Rank r has the bytes `parts[r]` of `data`, and afterwards every rank has them all. The parts ascend.
   void gather(std::byte* data, const std::vector<Range>& parts);
   /// Sends and receives at once. The ranks must have met since anything that could fail.
-  virtual void exchange(const Message& outgoing, const Message& incoming) = 0;
+  void exchange(const Message& outgoing, const Message& incoming);
 
   /// Collective. Moves a few bytes, so that a fault shows now and not after the work.
   void rehearse(Traffic traffic);
+
+  /// The bytes that have reached this rank since the last call. A reduction counts as its result.
+  Index take_received() { return std::exchange(received_, 0); }
 
  protected:
   Transport(World& world, const Device& device) : world_(world), device_(device) {}
 
   /// Collective, and called before anything else.
   virtual void connect() {}
+  virtual void send_and_receive(const Message& outgoing, const Message& incoming) = 0;
   virtual void all_reduce(std::int64_t* values, Index count, Reduction reduction) = 0;
   virtual void all_gather(std::byte* data, const std::vector<Range>& parts) = 0;
 
@@ -54,6 +59,9 @@ class Transport {
 
  private:
   void meet();
+  void share_parts(std::byte* data, const std::vector<Range>& parts);
+
+  Index received_ = 0;
 };
 
 std::unique_ptr<Transport> mpi_transport(World& world, const Device& device);

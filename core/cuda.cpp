@@ -284,6 +284,7 @@ CurrentGpu::CurrentGpu(int ordinal) {
   check_cuda(cudaSetDevice(ordinal), "starting the GPU");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the driver
 CurrentGpu::~CurrentGpu() { contexts().make_current(earlier_); }
 
 void release_cached_memory() { MemoryPool::trim_all(); }

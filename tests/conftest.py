@@ -20,6 +20,14 @@ def backend(request):
     return request.param
 
 
+@pytest.fixture(params=["avx2", "avx512"])
+def isa(request, rankfold):
+    """An instruction set that this CPU has."""
+    if rankfold.json("doctor", env={"RANKFOLD_ISA": request.param})["members"][0]["vectors"] != request.param:
+        pytest.skip(f"this CPU has no {request.param}")
+    return request.param
+
+
 @pytest.fixture(params=LAYOUTS, ids=str)
 def layout(request):
     if request.param.backend == "cuda":

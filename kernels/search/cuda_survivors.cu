@@ -117,12 +117,17 @@ __global__ void __launch_bounds__(block_threads) confirm_kernel(Sifting sifting,
   const Index probe = sifting.open[which];
   const float bar = sifting.survivors.bars[probe];
   const int count = sifting.survivors.counts[probe];
-  const double* keys = sifting.keys + probe * sifting.survivors.capacity;
+  double* keys = sifting.keys + probe * sifting.survivors.capacity;
+  const auto is_proof = [&](int i) { return sifting.frame.bar_for(keys[i], sifting.probe_terms[probe]) >= bar; };
   unsigned proofs = 0;
   for (int i = lane_number(); i < count; i += warp_size) {
-    proofs += sifting.frame.bar_for(keys[i], sifting.probe_terms[probe]) >= bar;
+    proofs += is_proof(i);
   }
   proofs = warp_sum(proofs);
+  // The others cannot enter the list then, and need not be sorted.
+  for (int i = lane_number(); sifting.lists.top > 0 && proofs >= sifting.lists.top && i < count; i += warp_size) {
+    if (!is_proof(i)) keys[i] = -INFINITY;
+  }
   __syncwarp();
   if (lane_number() > 0) return;
   atomicAdd(&report->survivors, count);

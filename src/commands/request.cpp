@@ -95,6 +95,9 @@ Summary whole_summary(const std::string& command, const RunFacts& facts, const S
   for (std::string& notice : notices) notice = spelled(notice, dialect);
   summary.set("notices", notices);
   summary.set("resumed_rows", facts.resumed_rows);
+  summary.set("bytes/read", facts.bytes.read);
+  summary.set("bytes/written", facts.bytes.written);
+  summary.set("bytes/exchanged", facts.bytes.exchanged);
   summary.set("seconds/total", facts.seconds.total);
   summary.set("seconds/start", facts.seconds.start);
   summary.set("seconds/read", facts.seconds.read);

@@ -41,6 +41,7 @@ RunningJob::RunningJob(Runtime& runtime, const Settings& settings, const Hooks& 
   facts.backend = runtime.backend_name();
   facts.threads = runtime.device().threads();
   seconds_.start = clock.seconds();
+  runtime.volumes() = {};
 }
 
 void RunningJob::carry_out(const std::function<void(Job&)>& task) {
@@ -54,6 +55,7 @@ void RunningJob::carry_out(const std::function<void(Job&)>& task) {
   if (stopping_ && !settings_.checkpoint) leave();
   timed(seconds_.write, [&] {
     arrays_.finish();
+    facts_.bytes = runtime_.take_volumes();
     files_.publish();
   });
   pass_on_remarks();

@@ -15,6 +15,7 @@ struct RunFacts {
   /// None if it failed before it had a device.
   std::optional<int> threads;
   Index resumed_rows = 0;
+  Volumes bytes;
   PhaseSeconds seconds;
   std::vector<std::string> notices;
   /// On rank 0, with a checkpoint.

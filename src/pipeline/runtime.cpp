@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "core/checks.hpp"
 #include "core/simd.hpp"
@@ -154,6 +155,18 @@ comm::Transport& Runtime::transport(comm::Traffic traffic) {
     use_mpi();
   }
   return *transport_;
+}
+
+Volumes Runtime::take_volumes() {
+  Volumes own = std::exchange(volumes_, {});
+  if (world_.size() == 1) return own;
+  own.exchanged = transport_->take_received();
+  Volumes all;
+  for (const std::string& bytes : world_.gather({reinterpret_cast<const char*>(&own), sizeof(own)})) {
+    std::memcpy(&own, bytes.data(), sizeof(own));
+    all = {all.read + own.read, all.written + own.written, all.exchanged + own.exchanged};
+  }
+  return all;
 }
 
 Index Runtime::memory() const {

@@ -16,6 +16,13 @@ class Workers;
 
 void check(const Resources& resources);
 
+/// The bytes of elements that were read from files or a caller's store, written to them, and received from other ranks.
+struct Volumes {
+  Index read = 0;
+  Index written = 0;
+  Index exchanged = 0;
+};
+
 /// A rank's device, transport, memory budget and file threads. One serves any number of jobs in turn.
 class Runtime {
  public:
@@ -61,6 +68,10 @@ class Runtime {
   /// Throws an InputError unless `bytes` more, needed for `purpose`, fit.
   void require_memory(Index bytes, const std::string& purpose) const;
 
+  Volumes& volumes() { return volumes_; }
+  /// Collective. All ranks' since the last call.
+  Volumes take_volumes();
+
   /// What was chosen otherwise than a user might expect, with the remedies. Each is given once.
   std::vector<std::string> take_remarks() { return std::exchange(remarks_, {}); }
 
@@ -82,6 +93,7 @@ class Runtime {
   /// A caller's own use of the GPU changes it between jobs. Asking is slow, so it waits until a job needs it.
   mutable std::optional<Index> memory_;
   std::vector<std::string> remarks_;
+  Volumes volumes_;
   bool uses_nccl_ = false;
   std::set<comm::Traffic> rehearsed_;
   std::unique_ptr<comm::Transport> transport_;

@@ -40,6 +40,7 @@ std::byte* in_place(const io::Array& array, const Rectangle& part, const Device&
 void start_reading(Runtime& runtime, Transfer& transfer, const io::Source& source, const Rectangle& part,
                    std::byte* destination) {
   const Device& device = runtime.device();
+  if (!source.memory()) runtime.volumes().read += part.size() * size_of(source.dtype());
   if (device.is_gpu() && is_on(device, source)) return io::copy_out(source, part, destination);
   if (!source.needs_calling_thread()) {
     device.synchronize();  // the threads' copies are on other streams
@@ -55,6 +56,7 @@ void start_reading(Runtime& runtime, Transfer& transfer, const io::Source& sourc
 void start_writing(Runtime& runtime, Transfer& transfer, io::Sink& sink, const Rectangle& part,
                    const std::byte* source) {
   const Device& device = runtime.device();
+  if (!sink.memory()) runtime.volumes().written += part.size() * size_of(sink.dtype());
   if (device.is_gpu() && is_on(device, sink)) return io::copy_in(sink, part, source);
   if (!sink.needs_calling_thread()) {
     device.synchronize();

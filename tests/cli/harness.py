@@ -35,7 +35,7 @@ MPI_ENVIRONMENT = {
 AS_SEPARATE_HOSTS = ["sh", "-c", 'NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK NCCL_SOCKET_IFNAME=lo exec "$@"', "sh"]
 
 # Keys of a summary that describe the run rather than its result.
-RUN_KEYS = {"ranks", "backend", "comm", "seconds", "threads", "resumed_rows", "split"}
+RUN_KEYS = {"ranks", "backend", "comm", "seconds", "threads", "resumed_rows", "bytes", "split"}
 
 
 @dataclass(frozen=True)
@@ -189,6 +189,10 @@ class Rankfold:
         for name in outputs:
             (self.folder / name).unlink()
         return {key: value for key, value in summary.items() if key not in RUN_KEYS}, contents
+
+    def assert_same_as_plain_code(self, isa, arguments, outputs):
+        vectorised, plain = (self.outcome(arguments, outputs, env={"RANKFOLD_ISA": name}) for name in (isa, "baseline"))
+        assert vectorised == plain
 
     def assert_same_bytes(self, layout, arguments, outputs=(), small_memory="256K"):
         """Holds a layout to one CPU process with one thread. Keep `small_memory` far below the input's size."""

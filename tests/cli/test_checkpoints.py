@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 import pytest
 from harness import TIME_LIMIT
-from workloads import WORKLOADS, ranks_of, send, wait_until
+from workloads import WORKLOADS, ranks_of, rows_saved_in, send, wait_until
 
 SAVING = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", "64K"]
 # Thousands of tiles, each followed by a sync, so that a signal surely comes before the end.
@@ -86,8 +86,9 @@ def test_killed_runs_resume_to_the_same_bytes(rankfold, backend, name):
             break
 
     # With another rank count, memory limit and, after a GPU, back end.
+    saved = sum(rows_saved_in(rankfold.folder / "saved"))
     summary = rankfold.json(*workload.arguments, "--checkpoint", "saved", ranks=rank_counts[2])
-    assert summary["resumed_rows"] > 0
+    assert summary["resumed_rows"] == saved > 0
     assert {key: summary[key] for key in expected[0]} == expected[0]
     assert {output: (rankfold.folder / output).read_bytes() for output in workload.outputs} == expected[1]
     assert files(rankfold) == sorted([*before, *workload.outputs, "saved"])

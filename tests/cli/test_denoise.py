@@ -287,8 +287,6 @@ def test_long_columns_give_the_same_bytes_in_any_layout(rankfold, layout):
 
 
 @pytest.mark.parametrize("samples", [100, 3001])
-def test_every_instruction_set_gives_the_same_bytes(rankfold, samples):
+def test_every_instruction_set_gives_the_same_bytes(rankfold, isa, samples):
     arguments = ["denoise", rankfold.save("in.npy", noisy_signals(20, samples, np.float32)), "-o", "out.npy"]
-    best = rankfold.outcome(arguments, ["out.npy"])
-    for isa in ("baseline", "avx2"):
-        assert rankfold.outcome(arguments, ["out.npy"], env={"RANKFOLD_ISA": isa}) == best
+    rankfold.assert_same_as_plain_code(isa, arguments, ["out.npy"])

@@ -114,7 +114,6 @@ def test_more_ranks_than_values(rankfold):
     assert rankfold.load("counts.npy").tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("isa", ["baseline", "avx2"])
 def test_instruction_sets_agree(rankfold, isa):
     arguments = ["histogram", rankfold.save("data.npy", random_values("float16", 10_001)), "-o", "n.npy"]
-    assert rankfold.outcome(arguments, ["n.npy"], env={"RANKFOLD_ISA": isa}) == rankfold.outcome(arguments, ["n.npy"])
+    rankfold.assert_same_as_plain_code(isa, arguments, ["n.npy"])

@@ -139,13 +139,10 @@ def test_every_score_has_the_same_bytes_everywhere(rankfold, layout):
     rankfold.assert_same_bytes(layout, [*line, "-o", "scores.npy"], ["scores.npy"])
 
 
-def test_every_instruction_set_gives_the_same_bytes(rankfold):
+def test_every_instruction_set_gives_the_same_bytes(rankfold, isa):
     line = [*command(rankfold, np.random.default_rng(3).normal(size=(45, 2, 100)), random_items(7, 2, 100))]
     line += ["-o", "scores.npy", "--step", 40]
-    outcomes = [
-        rankfold.outcome(line, ["scores.npy"], env={"RANKFOLD_ISA": isa}) for isa in ("baseline", "avx2", "avx512")
-    ]
-    assert outcomes[0] == outcomes[1] == outcomes[2]
+    rankfold.assert_same_as_plain_code(isa, line, ["scores.npy"])
 
 
 def test_peak_memory_does_not_grow_with_the_gallery(rankfold, backend):

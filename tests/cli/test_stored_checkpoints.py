@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from harness import Rankfold
-from workloads import Workload, send, wait_until
+from workloads import Workload, rows_saved_in, send, wait_until
 
 ARCHIVES = sorted((Path(__file__).parent / "checkpoints").glob("*.tar.gz"))
 
@@ -44,7 +44,9 @@ JOBS = {
     "denoise-axis": Workload("denoise a.npy --axis 1 --stationary -o out.npy", {"a.npy": ((401, 16, 2), "int8")}),
     "denoise-long": Workload("denoise a.npy --levels 2 --gaps bridge -o out.npy", {"a.npy": (9001, "float16")}),
     "search": Workload("search gallery.npy probes.npy --top 4 -o out.npy --indices out-indices.npy", GALLERY),
-    "search-pairs": Workload("search gallery.npy --threshold 0.9 --pairs out.npy --groups out-groups.npy", GALLERY),
+    "search-pairs": Workload(
+        "search a.npy --threshold 0.99 --pairs out.npy --groups out-groups.npy", {"a.npy": ((2049, 4), "int8")}
+    ),
     "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
     "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
 }
@@ -62,8 +64,9 @@ def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archiv
     subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path, name], check=True)
     rankfold, job = Rankfold(tmp_path / name), JOBS[name]
     expected_summary, expected_bytes = rankfold.outcome(job.arguments, job.outputs)
+    whole_passes, within_a_pass = rows_saved_in(rankfold.folder / "saved")
     summary = rankfold.json(*job.arguments, "--checkpoint", "saved", backend=backend)
-    assert summary["resumed_rows"] > 0
+    assert within_a_pass > 0 and summary["resumed_rows"] == whole_passes + within_a_pass
     assert {key: summary[key] for key in expected_summary} == expected_summary
     assert {output: (rankfold.folder / output).read_bytes() for output in job.outputs} == expected_bytes
 
@@ -75,7 +78,15 @@ def unfinished_steps(folder):
 
 def stop_in_the_last_pass(rankfold, job):
     """So that the checkpoint holds the merged states of the earlier passes, and a rank's own of that one."""
-    memory = "48K" if re.search("--gaps|--axis|--pairs", job.line) else "8K" if "recur" in job.line else "2K"
+    memory = (
+        "48K"
+        if re.search("--gaps|--axis", job.line)
+        else "40K"
+        if "--pairs" in job.line
+        else "8K"
+        if "recur" in job.line
+        else "2K"
+    )
     saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", memory]
     line = rankfold.command_line([*job.arguments, *saving])
     process, steps = rankfold.start(line), set()

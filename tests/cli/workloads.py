@@ -1,6 +1,7 @@
 """A job of each shape, for tests that hold for every command. With `--memory 64K` each takes many tiles."""
 
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -59,6 +60,23 @@ WORKLOADS = {
     ),
     "denoise columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((200, 901), "int16")}),
 }
+
+
+def rows_saved_in(checkpoint):
+    """Those of finished passes, and those within unfinished ones, read as docs/checkpoints.md describes the records."""
+
+    def finished_rows(path):
+        words = np.frombuffer(path.read_bytes(), "<i8", count=path.stat().st_size // 8)[3:-1]
+        ranges = words[2 : 2 + 2 * words[1]] if len(words) > 1 else words[:0]
+        return int((ranges[1::2] - ranges[::2]).sum())
+
+    whole = sum(map(finished_rows, checkpoint.glob("rankfold-step*-done")))
+    runs = {}
+    for path in checkpoint.iterdir():
+        match = re.fullmatch(r"(rankfold-step\d+)-run(\d+)-rank\d+", path.name)
+        if match and not (checkpoint / f"{match[1]}-done").exists():
+            runs.setdefault(match[1], {}).setdefault(int(match[2]), []).append(finished_rows(path))
+    return whole, sum(sum(by_run[max(by_run)]) for by_run in runs.values())
 
 
 def wait_until(condition, process):
