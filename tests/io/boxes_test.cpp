@@ -37,8 +37,8 @@ TEST(Boxes, HoldThePackedElementsOfAnyPart) {
     part.columns = 1 + below(std::min(part.pitch, size - part.first));
     part.rows = 1 + below(1 + (size - part.first - part.columns) / part.pitch);
 
-    std::vector<Index> expected;
-    for (Index i = 0; i < part.size(); ++i) expected.push_back(part.run(i / part.columns).begin + i % part.columns);
+    std::vector<Index> expected(part.size());
+    for (Index i = 0; i < part.size(); ++i) expected[i] = part.run(i / part.columns).begin + i % part.columns;
     const std::vector<Box> boxes = boxes_of(shape, part);
     ASSERT_EQ(places_of(shape, boxes), expected) << "trial " << trial;
     const Index most_for_a_run = std::max<Index>(2 * std::ssize(shape) - 1, 1);
