@@ -87,6 +87,12 @@ void choose_forms(Job& job, Side& queries, Side& reference, const NearestOptions
   reference.is_surface = surface;
   queries.is_surface = surface && options.symmetric && queries_are_a_mesh;
   if (!surface) note_unused_faces(job, reference);
+  if (!surface && options.symmetric && queries.has_faces() && !reference.has_faces()) {
+    job.notice(
+        fmt::format("{}: has faces, but the reverse direction measures only to its vertices; for its triangles, "
+                    "swap the inputs and give {}",
+                    queries.points().name(), mention_flag("surface")));
+  }
   if (!options.samples) return;
   queries.is_sampled = queries_are_a_mesh;
   reference.is_sampled = options.symmetric && (surface || reference.has_faces());

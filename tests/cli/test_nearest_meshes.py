@@ -275,3 +275,10 @@ def test_public_meshes_agree_with_point_cloud_utils(rankfold, public_data, name)
     np.testing.assert_allclose(abs(signed), expected, atol=2e-7 * abs(vertices).max(), rtol=0)
     assert summary["notices"] == []
     np.testing.assert_array_equal(signed < 0, is_inside(queries, vertices[faces]))
+
+
+def test_measuring_back_to_a_meshs_vertices_gets_a_notice(rankfold):
+    (rankfold.folder / "mesh.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    line = ["nearest", "mesh.obj", rankfold.save("cloud.npy", np.eye(3)), "--samples", 10]
+    assert "only to its vertices" not in rankfold.run(*line).stderr
+    assert "mesh.obj: has faces, but the reverse direction" in rankfold.run(*line, "--symmetric").stderr
