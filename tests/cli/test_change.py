@@ -10,7 +10,18 @@ from test_point_outputs import laspy, save_tiles, survey  # noqa: F401
 from workloads import send, wait_until
 
 SIZES = ["--normal-radius", 3, "--radius", 1.5, "--depth", 4]
-NAMES = "distance lod significant count_before count_after spread_before spread_after nx ny nz".split()
+NAMES = [
+    "distance",
+    "lod",
+    "significant",
+    "count_before",
+    "count_after",
+    "spread_before",
+    "spread_after",
+    "nx",
+    "ny",
+    "nz",
+]
 GRID = np.array([[x, y, 0.0] for x in range(-3, 4) for y in range(-3, 4)])
 
 
