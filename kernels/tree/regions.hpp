@@ -56,26 +56,35 @@ struct Regions {
   const Box<T>* covers;
   int count;
 
-  RANKFOLD_HD int home_of(const Vector<T>& at, Index index) const {
-    int first = 0;
+  struct Home {
+    int region;
+    /// If not, no other region's margin has the row.
+    bool is_near_a_cut;
+  };
+
+  /// It has no branch that depends on the row, since half of them would be mispredicted.
+  RANKFOLD_HD Home home_of(const Vector<T>& at, Index index) const {
+    const T values[3] = {at.x, at.y, at.z};
+    int first = 0, near = 0;
     for (int last = count; last - first > 1;) {
       const int middle = (first + last) / 2;
       const Cut<T>& cut = cuts[middle];
-      const T value = at.along(cut.axis);
-      const bool upper = value > cut.value || (value == cut.value && index >= cut.index);
-      first = upper ? middle : first;
-      last = upper ? last : middle;
+      const T value = values[cut.axis];
+      const int upper = int{value > cut.value} | (int{value == cut.value} & int{index >= cut.index});
+      near |= (upper & int{value < cut.lower_side_ends}) | (~upper & int{value > cut.upper_side_begins});
+      first += (middle - first) & -upper;
+      last = middle + ((last - middle) & -upper);
     }
-    return first;
+    return {first, near != 0};
   }
 
   /// Calls `take(region)` for each region that gets the row: none, if it is not finite.
   template <class Take>
   RANKFOLD_HD void for_each_holder(const Vector<T>& at, Index index, const Take& take) const {
     if (!at.finite()) return;
-    const int home = home_of(at, index);
+    const auto [home, is_near_a_cut] = home_of(at, index);
     take(home);
-    if (!covers) return;
+    if (!covers || !is_near_a_cut) return;
     struct Pending {
       int first, last;
     } pending[32];
