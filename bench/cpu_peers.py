@@ -5,6 +5,7 @@ Both sides run on the same cores: one, unless the case says otherwise. They take
 rankfold's time includes starting the process, and the peer's leaves out starting Python.
 """
 
+import logging
 import os
 import statistics
 import warnings
@@ -183,7 +184,7 @@ def change(space: Workspace) -> None:
         m3c2 = py4dgeo.M3C2([normal_radius], epochs=epochs, corepoints=after, cyl_radius=radius, max_distance=9)
         return m3c2.run()[0]
 
-    py4dgeo.set_py4dgeo_logfile(space.folder / "peer.log")
+    logging.disable()  # it would go to standard output
     for seed, name in enumerate("ab"):
         generator = np.random.default_rng(seed)
         x, y = generator.random((2, count)) * count**0.5
