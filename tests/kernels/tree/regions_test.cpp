@@ -45,7 +45,7 @@ TEST_P(RegionSort, GivesEachRegionItsOwnRowsAndItsMarginInOrder) {
         if (at_home || map.covers[region].surrounds(points[row])) expected.push_back(first_index + row);
       }
       counts.push_back(std::ssize(expected) - start);
-      EXPECT_NEAR(own, rows.count / region_count, 100);
+      EXPECT_LT(std::abs(own - rows.count / region_count), 100);
     }
 
     const Buffer<Cut<float>> cuts(device(), map.cuts);
