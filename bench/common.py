@@ -23,12 +23,12 @@ class Workspace:
         self.program = program
         self.folder = folder
 
-    def run(self, line: str) -> dict[str, Any]:
+    def run(self, line: str, summarise: bool = True) -> dict[str, Any]:
         """Runs a command, and returns its summary with `wall`: the seconds from start to exit."""
-        command = [str(self.program), *line.split(), "--json", "--quiet"]
+        command = [str(self.program), *line.split(), "--quiet", *["--json"] * summarise]
         start = time.perf_counter()
         summary = subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE).stdout
-        return {"wall": time.perf_counter() - start, **json.loads(summary)}
+        return {"wall": time.perf_counter() - start, **(json.loads(summary) if summarise else {})}
 
     def median_run(self, line: str) -> dict[str, Any]:
         """The run with the median time. Each writes a new out.*, since replacing a file makes ext4 flush it."""

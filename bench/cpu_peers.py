@@ -35,7 +35,9 @@ def compare(
     for _ in range(ROUNDS):
         for name in "out.npy", "peer.npy":  # replacing a file would make ext4 flush it
             (space.folder / name).unlink(missing_ok=True)
-        summaries.append(space.run(f"{line} --backend cpu" + ("" if line.startswith("dot") else " -o out.npy")))
+        # Only dot needs its summary. That of denoise costs a sweep, which the peer does not make.
+        is_dot = line.startswith("dot")
+        summaries.append(space.run(f"{line} --backend cpu" + ("" if is_dot else " -o out.npy"), summarise=is_dot))
         peer_seconds.append(median_seconds(lambda: np.save(space.folder / "peer.npy", peer(*map(np.load, inputs))), 1))
     os.sched_setaffinity(0, ALL_CORES)
 

@@ -44,8 +44,8 @@ void measure(const Bench& bench, const std::string& kind, double mean) {
 }  // namespace
 
 void run(const Bench& bench) {
-  measure<float>(bench, "normal", 0);
   measure<float>(bench, "far from zero", 1e6);
+  measure<float>(bench, "normal", 0);
   measure<double>(bench, "normal", 0);
   measure<std::int16_t>(bench, "normal", 0);
 }

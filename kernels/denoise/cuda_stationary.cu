@@ -24,8 +24,9 @@ constexpr int fixed_shared_bytes = 256;
 constexpr int most_reach_per_width = 4;
 
 /// The outputs that a thread takes at a time. An odd number gives each lane its own bank.
-constexpr int chunk = 9;
-constexpr int most_threads = 768;
+template <class Real>
+constexpr int chunk_of = sizeof(Real) == 4 ? 13 : 9;
+constexpr int most_threads = 576;
 
 /// A level's work on a window. Task i has a chunk that starts `i + (i - i % stride) * (chunk - 1)` values after each of
 /// these places in shared memory.
@@ -50,7 +51,7 @@ struct Window {
   int details[most_fused_levels + 1];
 
   /// Tasks come in whole warps and strides, so each array has room for some values beyond those that are needed.
-  Window(const Recipe& recipe, int outputs)
+  Window(const Recipe& recipe, int outputs, int chunk)
       : width(outputs),
         reach(static_cast<int>(reach_of(recipe.wavelet.taps(), recipe.levels))),
         per_row(ceil_div(recipe.samples, outputs)) {
@@ -79,18 +80,21 @@ struct Window {
 
   /// The widest that fits, evened out over a row.
   static std::optional<Window> of(const Gpu& gpu, const Recipe& recipe, Index value_bytes) {
+    const int chunk = value_bytes == sizeof(float) ? chunk_of<float> : chunk_of<double>;
     if (recipe.levels > most_fused_levels) return std::nullopt;
-    const Window least(recipe, 1);
+    const Window least(recipe, 1, chunk);
     const Index room = (gpu.info().shared_bytes_per_block - fixed_shared_bytes) / value_bytes - least.size;
     const Index widest = room / (recipe.levels + 2);
     if (widest < std::min<Index>(recipe.samples, 1 + least.reach / most_reach_per_width)) return std::nullopt;
-    return Window(recipe, static_cast<int>(ceil_div(recipe.samples, ceil_div(recipe.samples, widest))));
+    return Window(recipe, static_cast<int>(ceil_div(recipe.samples, ceil_div(recipe.samples, widest))), chunk);
   }
 };
 
 /// One level of one window, which is `Level` unless that is `any`.
 template <int Taps, int Level, class Real>
 struct LevelWork {
+  static constexpr int chunk = chunk_of<Real>;
+
   const Stationary<Real>& plan;
   const Window& window;
   Place<Real> memory;
@@ -99,13 +103,21 @@ struct LevelWork {
   __device__ __forceinline__ int level() const { return Level == any ? any_level : Level; }
   __device__ __forceinline__ int stride() const { return 1 << (level() - 1); }
 
-  /// Calls `body(task, place)` for each of this thread's, and waits for the block.
+  struct Chunks {
+    Place<Real> finer;
+    Place<Real> coarser;
+    Place<Real> detail;
+  };
+
+  /// Waits for the block, and calls `body(task, chunks)` for each of this thread's tasks.
   template <class Body>
-  __device__ __forceinline__ void for_each_task(int count, Body body) const {
-#pragma unroll 1
-    for (int task = threadIdx.x; task < count; task += blockDim.x)
-      body(task, memory + (task + (task & -stride()) * (chunk - 1)));
+  __device__ __forceinline__ void for_each_task(const LevelTasks& tasks, Body body) const {
     __syncthreads();
+#pragma unroll 1
+    for (int task = threadIdx.x; task < tasks.count; task += blockDim.x) {
+      const Place<Real> own = memory + (task + (task & -stride()) * (chunk - 1));
+      body(task, Chunks{own + tasks.finer, own + tasks.coarser, own + tasks.detail});
+    }
   }
 
   /// Calls `body(first_tap, inputs)` for groups of taps, with the values that they weigh.
@@ -147,38 +159,33 @@ struct LevelWork {
   template <Shrink how>
   __device__ __forceinline__ void analyse(Place<Real> cutoffs) const {
     const FilterPair<Real>& filters = plan.filters.analysis;
-    const LevelTasks& tasks = window.analysis[level()];
-    for_each_task(tasks.count, [&](int task, Place<Real> own) {
+    for_each_task(window.analysis[level()], [&](int task, const Chunks& own) {
       Real smooth[chunk] = {};
       if (static_cast<unsigned>(task - window.first_detail[level()]) >= window.details[level()]) {
-        for_each_group<1>(own + tasks.finer,
-                          [&](int tap, const auto& inputs) { add<1>(smooth, filters.low + tap, inputs); });
-        return store(own + tasks.coarser, smooth);
+        for_each_group<1>(own.finer, [&](int tap, const auto& inputs) { add<1>(smooth, filters.low + tap, inputs); });
+        return store(own.coarser, smooth);
       }
       Real sharp[chunk] = {};
       const Real cutoff = (cutoffs + (level() - 1)).load();
-      for_each_group<1>(own + tasks.finer, [&](int tap, const auto& inputs) {
+      for_each_group<1>(own.finer, [&](int tap, const auto& inputs) {
         add<1>(sharp, filters.high + tap, inputs);
         add<1>(smooth, filters.low + tap, inputs);
       });
 #pragma unroll
       for (Real& value : sharp)
         value = how == Shrink::soft ? shrunk(value, cutoff, how) : fabs(value) >= cutoff ? value : 0;
-      store(own + tasks.detail, sharp);
-      store(own + tasks.coarser, smooth);
+      store(own.detail, sharp);
+      store(own.coarser, smooth);
     });
   }
 
   __device__ __forceinline__ void synthesise() const {
     const FilterPair<Real>& filters = plan.filters.synthesis;
-    const LevelTasks& tasks = window.synthesis[level()];
-    for_each_task(tasks.count, [&](int, Place<Real> own) {
+    for_each_task(window.synthesis[level()], [&](int, const Chunks& own) {
       Real sums[chunk] = {};
-      for_each_group<-1>(own + tasks.coarser,
-                         [&](int tap, const auto& inputs) { add<-1>(sums, filters.low + tap, inputs); });
-      for_each_group<-1>(own + tasks.detail,
-                         [&](int tap, const auto& inputs) { add<-1>(sums, filters.high + tap, inputs); });
-      store(own + tasks.finer, sums);
+      for_each_group<-1>(own.coarser, [&](int tap, const auto& inputs) { add<-1>(sums, filters.low + tap, inputs); });
+      for_each_group<-1>(own.detail, [&](int tap, const auto& inputs) { add<-1>(sums, filters.high + tap, inputs); });
+      store(own.finer, sums);
     });
   }
 };
@@ -189,9 +196,9 @@ __device__ __forceinline__ void turn_back(const Stationary<Real>& plan, const Wi
   if (plan.keeps_approximation) return;
   // The last level needs its details from the first place on, so that is where its tasks start.
   Real* coarsest = shared_at<Real>(0) + window.analysis[plan.levels].coarser;
+  __syncthreads();
 #pragma unroll 1
   for (int i = threadIdx.x; i < window.reach + window.width; i += blockDim.x) coarsest[i] = 0;
-  __syncthreads();
 }
 
 /// Collective: this level and the coarser ones, there and back.
@@ -242,17 +249,19 @@ template <int Taps, int FirstLevel, class Real>
 __global__ void __launch_bounds__(most_threads, 1)
     denoise_windows(const __grid_constant__ Stationary<Real> plan, const __grid_constant__ Window window,
                     const Signals signals) {
+  constexpr int chunk = chunk_of<Real>;
   __shared__ Real cutoffs[most_fused_levels];
   Place<Real> memory = Place<Real>::of(shared_at<Real>(0));
-  // Hides where the address came from, or the compiler works it out again at every level.
-  asm("" : "+r"(memory.address));
+  Place<Real> cutoff_places = Place<Real>::of(cutoffs);
+  // Hides where the addresses came from, or the compiler works them out again at every level.
+  asm("" : "+r"(memory.address), "+r"(cutoff_places.address));
   const Place<Real> samples = memory + window.samples;
   const auto windows = static_cast<unsigned>(signals.rows * window.per_row);
   const auto signal_of = [&](const Placing& at) {
     return static_cast<const Real*>(signals.input) + at.row * plan.samples;
   };
 
-  Real ahead[chunk];
+  Real ahead[chunk] = {};
   double cutoff;
   RowFacts next_facts;
   const auto fetch = [&](const Placing& at) {
@@ -263,7 +272,9 @@ __global__ void __launch_bounds__(most_threads, 1)
     const int first = at.begin + warp_number() * chunk * warp_size + lane_number();
     const Real* own = signal_of(at) + at.origin + first;
 #pragma unroll
-    for (int i = 0; i < chunk; ++i) ahead[i] = first + i * warp_size < at.end ? own[i * warp_size] : 0;
+    for (int i = 0; i < chunk; ++i) {
+      if (i * warp_size < at.end - first) ahead[i] = own[i * warp_size];
+    }
   };
 
   Placing next(window, plan.samples, blockIdx.x);
@@ -277,35 +288,53 @@ __global__ void __launch_bounds__(most_threads, 1)
     const int first = at.begin + warp_number() * chunk * warp_size + lane_number();
 #pragma unroll
     for (int i = 0; i < chunk; ++i) {
-      if (first + i * warp_size < at.end) (samples + first + i * warp_size).store(centring.centre(ahead[i]));
+      if (i * warp_size < at.end - first) (samples + first + i * warp_size).store(centring.centre(ahead[i]));
     }
     const int fetched = min(at.end - at.begin, static_cast<int>(chunk * blockDim.x));
     if (number + gridDim.x < windows) fetch(next = Placing(window, plan.samples, number + gridDim.x));
     __syncthreads();
 
-    // Beyond the signal's ends, most samples repeat some that have been fetched.
+    // Beyond the signal's ends, most samples repeat some that have been fetched. If all do, indices are short.
+    const int left = window.width + 2 * window.reach - fetched;
+    if (window.per_row == 1 && fetched == plan.samples && window.reach < fetched) {
+      const Extension<int> extension{static_cast<int>(plan.extension.period), static_cast<int>(plan.extension.mirror)};
+      const Place<Real> signal = samples + at.begin;
+#pragma unroll 2
+      for (int i = threadIdx.x; i < left; i += blockDim.x) {
+        const int t = i - at.begin + (i < at.begin ? 0 : fetched);
+        const int place = t < 0 ? t + extension.period : t < extension.period ? t : t - extension.period;
+        (signal + t).store((signal + extension.sample_at(place)).load());
+      }
+    } else {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < window.width + 2 * window.reach - fetched; i += blockDim.x) {
-      const int place = i < at.begin ? i : i + fetched;
-      const Index t = plan.sample_at(at.origin + place);
-      const bool held = static_cast<std::uint64_t>(t - at.origin - at.begin) < fetched;
-      (samples + place)
-          .store(held ? (samples + static_cast<int>(t - at.origin)).load() : centring.centre(signal_of(at)[t]));
+      for (int i = threadIdx.x; i < left; i += blockDim.x) {
+        const int place = i < at.begin ? i : i + fetched;
+        const Index t = plan.sample_at(at.origin + place);
+        const bool held = static_cast<std::uint64_t>(t - at.origin - at.begin) < fetched;
+        (samples + place)
+            .store(held ? (samples + static_cast<int>(t - at.origin)).load() : centring.centre(signal_of(at)[t]));
+      }
     }
+    descend<Taps, FirstLevel>(plan, window, memory, cutoff_places);
     __syncthreads();
-    descend<Taps, FirstLevel>(plan, window, memory, Place<Real>::of(cutoffs));
 
     const int count = min(window.width, at.end - window.reach);
+    Real* output = static_cast<Real*>(signals.output) + (at.row * plan.samples + at.origin + window.reach);
+    if (valid) {
 #pragma unroll 1
-    for (int done = warp_number() * chunk * warp_size; done < count; done += chunk * blockDim.x) {
-      const int own = done + lane_number();
-      Real* output = static_cast<Real*>(signals.output) + (at.row * plan.samples + at.origin + (window.reach + own));
+      for (int own = warp_number() * chunk * warp_size + lane_number(); own < count; own += chunk * blockDim.x) {
+        Real values[chunk];
 #pragma unroll
-      for (int i = 0; i < chunk; ++i) {
-        const Real value =
-            centring.restore((samples + window.reach + own + i * warp_size).load(), plan.keeps_approximation);
-        if (own + i * warp_size < count) output[i * warp_size] = valid ? value : quiet_nan<Real>();
+        for (int i = 0; i < chunk; ++i) values[i] = (samples + window.reach + own + i * warp_size).load();
+#pragma unroll
+        for (int i = 0; i < chunk; ++i) {
+          if (i * warp_size < count - own)
+            (output + own)[i * warp_size] = centring.restore(values[i], plan.keeps_approximation);
+        }
       }
+    } else {
+#pragma unroll 1
+      for (int i = threadIdx.x; i < count; i += blockDim.x) output[i] = quiet_nan<Real>();
     }
     __syncthreads();
   }

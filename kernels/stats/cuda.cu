@@ -11,6 +11,10 @@ namespace {
 
 constexpr int block_threads = 256;
 constexpr int packets_in_flight = 4;
+/// Few enough that no partial sum overflows, and that a block which meets the slow path does not end long after the
+/// rest.
+constexpr Index values_per_thread = 512;
+static_assert(values_per_thread <= exact::partial_sum_terms / 2);
 
 using Sum = exact::BlockSum<0>;
 using Squares = exact::BlockSum<1>;
@@ -98,7 +102,9 @@ class Tally {
   __device__ __forceinline__ void add_packets(const exact::Packet<T>* first) {
     exact::Packet<T> packets[packets_in_flight];
 #pragma unroll
-    for (int p = 0; p < packets_in_flight; ++p) packets[p] = exact::load_packet<T>({first}, p * block_threads);
+    for (int p = 0; p < packets_in_flight; ++p) {
+      packets[p] = bits_as<exact::Packet<T>>(__ldcs(reinterpret_cast<const uint4*>(first + p * block_threads)));
+    }
     Tally tried = *this;
 #pragma unroll
     for (const auto& packet : packets) {
@@ -174,9 +180,9 @@ __global__ void __launch_bounds__(block_threads)
 
 void accumulate(const Gpu& gpu, const void* values, DType dtype, Index size, std::int64_t* limbs, std::int64_t* keys) {
   visit(dtype, [&]<class T>(T) {
-    // Whole waves of blocks, and enough of them that no thread's partial sum can overflow.
+    // Whole waves of blocks.
     const Index wave = resident_blocks(gpu, sum_powers<T>, block_threads);
-    const Index waves = ceil_div(size, wave * block_threads * (exact::partial_sum_terms / 2));
+    const Index waves = ceil_div(size, wave * block_threads * values_per_thread);
     const Index blocks = std::min(waves * wave, ceil_div(size, block_threads * packets_in_flight));
     launch(gpu, "summing", sum_powers<T>, {blocks, block_threads}, static_cast<const T*>(values), size, limbs, keys);
   });

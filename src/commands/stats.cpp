@@ -28,11 +28,8 @@ void summarise(Summary& summary, const StatsOptions& options, const StatsResult&
 
 Task prepare(const Arguments& arguments) {
   StatsOptions options;
-  if (arguments.has("quantiles")) options.quantiles.clear();
-  if (arguments.has("quantiles") && arguments.text("quantiles") != "none") {
-    for (const std::string& share : split_at_commas(arguments.text("quantiles"))) {
-      options.quantiles.push_back(parse_number("quantiles", share));
-    }
+  if (arguments.has("quantiles")) {
+    options.quantiles = arguments.text("quantiles") == "none" ? std::vector<double>{} : arguments.numbers("quantiles");
   }
   algorithms::check_quantiles(options.quantiles);
   return [options, data = arguments.operand(0)](Job& job, Summary& summary) {

@@ -71,6 +71,13 @@ def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archiv
     assert {output: (rankfold.folder / output).read_bytes() for output in job.outputs} == expected_bytes
 
 
+def test_a_default_that_another_option_changes_is_not_taken_for_its_absence(tmp_path):
+    archive = next(path for path in ARCHIVES if "signals" in path.name)
+    subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path, "denoise-axis"], check=True)
+    arguments = [*JOBS["denoise-axis"].arguments, "--wavelet", "db3", "--checkpoint", "saved"]
+    assert "--wavelet" in Rankfold(tmp_path / "denoise-axis").error(*arguments)
+
+
 def unfinished_steps(folder):
     names = os.listdir(folder / "saved") if (folder / "saved").exists() else []
     return {int(match[1]) for name in names if (match := re.fullmatch(r"rankfold-step(\d+)-run\d+-rank0", name))}

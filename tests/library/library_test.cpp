@@ -157,6 +157,13 @@ TEST_P(Library, Denoise) {
       program("denoise s.npy --wavelet sym4 --threshold minimax --noise 900 --drop d1 --boundary reflect -o clean.bin"),
       "levels", result.levels);
   expect_same("clean");
+  const DenoiseResult turned = open_context().denoise(
+      input("t", DType::float32, {300, 7}),
+      {.out = output("turned"), .axis = 0, .stationary = true, .sigmas = output("sigmas"), .measure = true});
+  expect_key(program("denoise t.npy --axis 0 --stationary -o turned.bin --sigmas sigmas.bin"), "removed",
+             turned.removed.value());
+  expect_same("turned");
+  expect_same("sigmas");
 }
 
 TEST_P(Library, HistogramStatsDotAndAdd) {
