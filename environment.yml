@@ -14,7 +14,6 @@ dependencies:
   - libboost-devel
   - fmt
   - nlohmann_json
-  - random123
   # GPUs
   - cuda-nvcc=12
   - cuda-cudart-dev
