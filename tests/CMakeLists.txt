@@ -30,6 +30,9 @@ foreach(kernel IN LISTS kernels)
   rankfold_tests(kernels/${kernel} kernels_${kernel})
 endforeach()
 
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+target_include_directories(test_recur SYSTEM PRIVATE "${RANDOM123_INCLUDE_DIR}")
+
 # The system's Python comes first, because that is where apt puts NumPy and pytest.
 find_program(RANKFOLD_PYTHON python3 HINTS /usr/bin REQUIRED)
 

@@ -2,8 +2,7 @@
 
 // The arithmetic of `generate`, for the host and the device.
 
-#include <Random123/philox.h>
-
+#include "core/philox.hpp"
 #include "core/portable_math.hpp"
 #include "kernels/generate/generate.hpp"
 
@@ -30,10 +29,8 @@ struct Draw {
 };
 
 RANKFOLD_HD Draw draw(std::uint64_t seed, Stream stream, Index position) {
-  const auto word = [](std::uint64_t value, int half) { return static_cast<std::uint32_t>(value >> 32 * half); };
-  const philox4x32_ctr_t counter{{word(position, 0), word(position, 1), static_cast<std::uint32_t>(stream), 0}};
-  const philox4x32_ctr_t words = philox4x32_R(10, counter, philox4x32_key_t{{word(seed, 0), word(seed, 1)}});
-  return {words.v[0] | std::uint64_t{words.v[1]} << 32, words.v[2] | std::uint64_t{words.v[3]} << 32};
+  const auto words = philox(position, static_cast<std::uint64_t>(stream), seed);
+  return {words[0] | std::uint64_t{words[1]} << 32, words[2] | std::uint64_t{words[3]} << 32};
 }
 
 RANKFOLD_HD double point_on_sphere(const Draw& point, Index axis) {

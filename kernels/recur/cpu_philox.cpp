@@ -7,8 +7,8 @@
 #include <immintrin.h>
 #endif
 
+#include "core/philox.hpp"
 #include "core/simd.hpp"
-#include "kernels/recur/philox.hpp"
 #include "kernels/recur/pieces.hpp"
 
 namespace rankfold::recur {

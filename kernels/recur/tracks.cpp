@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/recur/philox.hpp"
+#include "core/philox.hpp"
 
 namespace rankfold::recur {
 namespace {

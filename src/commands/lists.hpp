@@ -13,7 +13,7 @@ inline void summarise_lists(Summary& summary, Index probes, Index top, const alg
   }
   summary.set("top", top);
   summary.set("full", tally.full);
-  summary.say("{} of {} probes filled all {} places", tally.full, probes, top);
+  summary.say("{} of {} probes filled their lists of {}", tally.full, probes, top);
 }
 
 }  // namespace rankfold::commands

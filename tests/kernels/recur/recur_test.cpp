@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "kernels/recur/philox.hpp"
+#include "core/philox.hpp"
 #include "support/devices.hpp"
 
 namespace rankfold::recur {

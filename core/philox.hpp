@@ -8,7 +8,7 @@
 
 #include "core/index.hpp"
 
-namespace rankfold::recur {
+namespace rankfold {
 
 inline constexpr int philox_words = 4;
 
@@ -39,13 +39,13 @@ RANKFOLD_HD PhiloxBlock<Word> philox_rounds(PhiloxBlock<Word> block, std::uint64
   return block;
 }
 
-/// Words 4 * block to 4 * block + 3 of a chain's random stream.
-RANKFOLD_HD PhiloxBlock<std::uint32_t> philox(std::uint64_t block, std::uint64_t chain, std::uint64_t seed) {
+/// Words 4 * block to 4 * block + 3 of one of a seed's random streams.
+RANKFOLD_HD PhiloxBlock<std::uint32_t> philox(std::uint64_t block, std::uint64_t stream, std::uint64_t seed) {
   const auto split = [](std::uint64_t value) {
     return WideProduct<std::uint32_t>{static_cast<std::uint32_t>(value >> 32), static_cast<std::uint32_t>(value)};
   };
-  return philox_rounds<std::uint32_t>({split(block).low, split(block).high, split(chain).low, split(chain).high}, seed,
-                                      [=](std::uint64_t a, std::uint64_t b) { return split(a * b); });
+  return philox_rounds<std::uint32_t>({split(block).low, split(block).high, split(stream).low, split(stream).high},
+                                      seed, [=](std::uint64_t a, std::uint64_t b) { return split(a * b); });
 }
 
-}  // namespace rankfold::recur
+}  // namespace rankfold
