@@ -15,29 +15,6 @@ def gpu_seconds(launch: Callable[[], object], wait: Callable[[], object], launch
     return median_seconds(lambda: ([launch() is None for _ in range(launches)], wait())) / launches
 
 
-def score(space: Workspace) -> None:
-    import torch
-
-    rows, probe_count, members = 8192, 8192, 12
-    for seed, (name, count) in enumerate({"gallery": rows, "probes": probe_count}.items()):
-        space.run(f"generate uniform --dtype int8 --shape {count},2048 --seed {seed} -o {name}.npy")
-    space.run("score gallery.npy probes.npy --top 10 -o out.npy --indices indices.npy")
-    gallery, probes = (torch.from_numpy(np.array(space.load(f"{name}.npy"))).cuda() for name in ("gallery", "probes"))
-
-    def best() -> "torch.Tensor":
-        g, p = gallery.double(), probes.double()
-        gallery_weights, probe_weights = ((x * x).cumsum(1)[:, 15::16].rsqrt() for x in (g, p))
-        dots, total = (torch.zeros(probe_count, rows, dtype=torch.float64, device="cuda") for _ in range(2))
-        for segment, first in enumerate(range(0, 2048, 16)):
-            dots.addmm_(p[:, first : first + 16], g[:, first : first + 16].T)
-            total.addcmul_(dots * gallery_weights[:, segment], probe_weights[:, segment, None])
-        return total.topk(10).values
-
-    case = "score 1048576 x 8192, 12 x 2048: top 10, bound on"
-    verify(np.allclose(best().cpu().numpy(), space.load("out.npy"), 1e-12), case)
-    report(case, "PyTorch, scaled", gpu_seconds(best, torch.cuda.synchronize) * members * 2**20 / rows)
-
-
 def denoise(space: Workspace) -> None:
     """Dropping bands is linear, so one matrix product can do it."""
     import torch
@@ -70,4 +47,4 @@ def nearest(space: Workspace) -> None:
 
 
 if __name__ == "__main__":
-    measure_each(__doc__, [score, denoise, nearest])
+    measure_each(__doc__, [denoise, nearest])

@@ -1,6 +1,6 @@
 #include "algorithms/recur.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "commands/command.hpp"
 

@@ -1,6 +1,6 @@
 #include "io/arrays/conventions.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

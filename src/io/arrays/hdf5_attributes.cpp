@@ -112,7 +112,11 @@ bool set_attribute(hid_t object, const std::string& key, const Attribute& attrib
     return made >= 0 && H5Awrite(made, given, values) >= 0;
   };
   if (!attribute.hdf5_type.empty()) {
+#if H5_VERSION_GE(2, 0, 0)
+    const Handle type(H5Tdecode2(attribute.hdf5_type.data(), attribute.hdf5_type.size()));
+#else
     const Handle type(H5Tdecode(attribute.hdf5_type.data()));
+#endif
     return write(type, type, attribute.hdf5_bytes.data());
   }
   if (!attribute.numbers.empty()) return write(type_of(attribute.dtype), H5T_NATIVE_LDOUBLE, attribute.numbers.data());
