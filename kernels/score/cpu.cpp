@@ -212,9 +212,7 @@ Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows) {
   const Index rows_per_thread = std::min({tile_bytes / row_bytes, tile_work / row_work, tile_rows_per_thread});
   const Index usual_rows = std::max<Index>(rows_per_thread / panel_rows, 1) * panel_rows * cpu.threads();
   const Index rows_to_repay_lists = plan.top / (places_per_pair + plan.layout.item_chunks());
-  Scratch measure;
-  const TileMemory unused(plan, tile_rows, measure);
-  return {plan.probes.size() * row_bytes, measure.used(),
+  return {plan.probes.size() * row_bytes, select::bytes_for<TileMemory>(plan, tile_rows),
           std::max(usual_rows, round_up(rows_to_repay_lists, panel_rows)), panel_rows};
 }
 

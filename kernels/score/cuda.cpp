@@ -81,12 +81,6 @@ struct TileMemory {
   Survivors survivors{};
 };
 
-Index resident_bytes(const Plan& plan) {
-  Scratch measure;
-  const Resident unused(plan, measure);
-  return measure.used();
-}
-
 /// About `rows`, so that the tensor-core kernel's blocks, one to a multiprocessor, leave few idle in the last round.
 Index in_whole_rounds(const Gpu& gpu, const Plan& plan, Index rows) {
   const Index probe_panels = ceil_div(plan.probes.size(), panel_probes);
@@ -102,7 +96,11 @@ Index rows_to_repay_lists(const Plan& plan) {
 class GpuScorer final : public Scorer {
  public:
   GpuScorer(const Gpu& gpu, const Plan& plan)
-      : gpu_(gpu), plan_(plan), block_(gpu, resident_bytes(plan)), memory_(block_), resident_(plan, memory_) {}
+      : gpu_(gpu),
+        plan_(plan),
+        block_(gpu, select::bytes_for<Resident>(plan)),
+        memory_(block_),
+        resident_(plan, memory_) {}
 
   void add_probes(const Items& items) override {
     const Index first_chunk = (items.rows.begin - plan_.probes.begin) * plan_.layout.item_chunks();
@@ -209,15 +207,13 @@ class GpuScorer final : public Scorer {
 }  // namespace
 
 Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows) {
-  Scratch measure;
-  const TileMemory unused(plan, tile_rows, measure);
   const Index bytes = has_few_probes(plan) ? few_probes_tile_bytes : tile_bytes;
   const Index usual_rows =
       std::clamp<Index>(std::min(bytes / plan.layout.item_bytes(), tile_pairs / plan.probes.size()), 1, most_tile_rows);
   const Index rows = has_long_lists(plan) ? std::max(usual_rows, rows_to_repay_lists(plan)) : usual_rows;
   const bool panels_lead = !prunes(plan) && !has_few_probes(plan);
-  return {.resident_bytes = resident_bytes(plan),
-          .scratch_bytes = measure.used(),
+  return {.resident_bytes = select::bytes_for<Resident>(plan),
+          .scratch_bytes = select::bytes_for<TileMemory>(plan, tile_rows),
           .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, sieve_rows),
           .granule = panels_lead ? panel_gallery_rows : select::Sketch::row_multiple};
 }

@@ -3,7 +3,7 @@
 // One m16n8k16 instruction adds one chunk to 128 running dot products, which never leave their registers. What remains
 // for each pair and segment is a conversion and two float64 operations, and reading their operands binds the kernel: an
 // fma takes three cycles, or two if it shares an operand with the one before it. So the work goes in phases, each
-// ordered by the weight that it uses.
+// ordered by the weight that it uses. An H100 then reaches its power limit and slows, so fewer cycles gain less time.
 
 #include "core/cuda_launch.cuh"
 #include "core/cuda_warp.cuh"

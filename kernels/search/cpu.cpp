@@ -50,12 +50,6 @@ struct Resident {
   Sketch sketch;
 };
 
-Index resident_bytes(const Plan& plan) {
-  Scratch measure;
-  const Resident unused(plan, measure);
-  return measure.used();
-}
-
 /// Some rows of a tile, sketched.
 struct Stretch {
   Stretch(const Plan& plan, Range within_tile, Scratch& memory)
@@ -212,7 +206,7 @@ class CpuSearcher final : public Searcher {
       : cpu_(cpu),
         plan_(plan),
         probes_(probes),
-        block_(cpu, resident_bytes(plan)),
+        block_(cpu, select::bytes_for<Resident>(plan)),
         memory_(block_),
         resident_(plan, memory_) {}
 
@@ -266,9 +260,9 @@ class CpuSearcher final : public Searcher {
 }  // namespace
 
 select::Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows) {
-  Scratch measure;
-  const Stretch unused(plan, {0, std::min(tile_rows, sketched_rows_for(cpu, plan))}, measure);
-  return {resident_bytes(plan), measure.used(), sketched_rows_for(cpu, plan), Sketch::row_multiple};
+  const Index rows = sketched_rows_for(cpu, plan);
+  return {select::bytes_for<Resident>(plan), select::bytes_for<Stretch>(plan, Range{0, std::min(tile_rows, rows)}),
+          rows, Sketch::row_multiple};
 }
 
 std::unique_ptr<Searcher> make_searcher(const Cpu& cpu, const Plan& plan, const Vectors& probes) {

@@ -88,12 +88,6 @@ struct Resident {
   int* failed_again = nullptr;
 };
 
-Index resident_bytes(const Plan& plan) {
-  Scratch measure;
-  const Resident unused(plan, measure);
-  return measure.used();
-}
-
 struct SieveRoom {
   SieveRoom(const Plan& plan, Index tile_rows, Scratch& memory)
       : capacity(capacity_for(plan, tile_rows)),
@@ -161,7 +155,7 @@ class GpuSearcher final : public Searcher {
       : gpu_(gpu),
         plan_(plan),
         probes_(probes),
-        block_(gpu, resident_bytes(plan)),
+        block_(gpu, select::bytes_for<Resident>(plan)),
         memory_(block_),
         resident_(plan, memory_),
         stored_probes_{probes.values, probes.dtype, plan.probes, plan.dims} {
@@ -361,7 +355,7 @@ select::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_row
   // With nothing to copy, a tile should be as large as a second allows: its rounds raise the bars at less cost than
   // tiles.
   const auto in_a_second = static_cast<Index>(3e14 / static_cast<double>((plan.probes + 2000) * (plan.dims + 256)));
-  return {.resident_bytes = resident_bytes(plan),
+  return {.resident_bytes = select::bytes_for<Resident>(plan),
           .scratch_bytes = TileMemory(plan, tile_rows, Scratch()).bytes,
           .preferred_rows = std::clamp<Index>(streamed, Sketch::row_multiple, most_tile_rows),
           .granule = plan.tuning.least_sieved_rows,

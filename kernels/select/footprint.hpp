@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/index.hpp"
+#include "core/buffer.hpp"
 
 namespace rankfold::select {
 
@@ -16,5 +16,13 @@ struct Footprint {
   /// If it likes larger tiles of a gallery that is on the device already.
   Index preferred_rows_in_place = 0;
 };
+
+/// The bytes that a struct of arrays takes, whose constructor cuts them from its last argument.
+template <class Arrays, class... Arguments>
+Index bytes_for(const Arguments&... arguments) {
+  Scratch measure;
+  const Arrays unused(arguments..., measure);
+  return measure.used();
+}
 
 }  // namespace rankfold::select

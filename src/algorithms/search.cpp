@@ -99,7 +99,9 @@ class SearchRun {
 
   Block load(const BlockDriver& driver, Range probes) const {
     driver.require_room(probes);
-    Block block{job_.gather(meets_itself_ ? driver.gallery() : *probes_, by_rows(result_.dims).part(probes))};
+    // Ranks must gather from the same kind of source, and each chooses for itself whether to hold its rows.
+    const bool may_be_held = meets_itself_ && job_.ranks() == 1;
+    Block block{job_.gather(may_be_held ? driver.gallery() : *probes_, by_rows(result_.dims).part(probes))};
     search::Vectors vectors{probes, block.values.data, probes_->dtype(), probes_->name()};
     if (probe_labels_) {
       block.labels = job_.gather(*probe_labels_, Rectangle::of(probes));
