@@ -70,9 +70,11 @@ struct Census {
   int bin_bits;
   /// 2^bin_bits for each interval. They merge by their sum.
   std::int64_t* counts;
-  /// For 64-bit keys alone, two for each interval: its least key, and the complement of its greatest, each with the top
-  /// bit flipped. They merge by their minimum.
+  /// For 64-bit keys alone, two for each interval or bin: its least key, and the complement of its greatest, each with
+  /// the top bit flipped. They merge by their minimum.
   std::int64_t* extremes;
+  /// Each key then goes straight to `extremes`, so it is for rounds in which few count.
+  bool extremes_by_bin;
 
   int intervals_per_sweep() const { return table_size >> bin_bits; }
 };

@@ -10,9 +10,15 @@ namespace {
 
 constexpr Index chunk_values = 256 * kibibyte;
 
+void widen(std::int64_t* extremes, Key least, Key greatest) {
+  extremes[0] = std::min(extremes[0], as_extreme(least));
+  extremes[1] = std::min(extremes[1], as_extreme(~greatest));
+}
+
+/// `bin_extremes` is null unless they are wanted. Other threads write there too, in turn.
 template <bool lone, class Stored, class Word>
 void count_values(const std::byte* values, Index length, Keying<Word> keying, typename Table<Word>::Span span,
-                  Table<Word>& table) {
+                  Table<Word>& table, std::int64_t* bin_extremes, std::mutex& turn) {
   for (Index i = 0; i < length; ++i) {
     Stored bits;
     std::memcpy(&bits, values + i * sizeof(Stored), sizeof(Stored));
@@ -22,6 +28,9 @@ void count_values(const std::byte* values, Index length, Keying<Word> keying, ty
       if constexpr (Table<Word>::has_extremes) {
         if (key < table.least[part]) table.least[part] = key;
         if (key > table.greatest[part]) table.greatest[part] = key;
+        if (!bin_extremes) return;
+        const std::lock_guard lock(turn);
+        widen(bin_extremes + 2 * Index{bin}, key, key);
       }
     });
   }
@@ -40,19 +49,17 @@ void count_chunk(const Lists& lists, Index list, Range chunk, const Sweep& sweep
   const auto keying = Keying<Word>::of(lists.dtype, lists.sizes);
   if (sweep.count == 1) {
     span.shift = table.parts[0].shift;
-    count_values<true, Stored>(values, chunk.size(), keying, span, table);
+    count_values<true, Stored>(values, chunk.size(), keying, span, table, sweep.bin_extremes(list), turn);
   } else {
     table.draw_map(span, 0, 1);
-    count_values<false, Stored>(values, chunk.size(), keying, span, table);
+    count_values<false, Stored>(values, chunk.size(), keying, span, table, sweep.bin_extremes(list), turn);
   }
 
   const std::lock_guard lock(turn);
   std::int64_t* counts = census.counts + (first << census.bin_bits);
   for (int bin = 0; bin < sweep.count << census.bin_bits; ++bin) counts[bin] += table.counts[bin];
-  for (int part = 0; Table<Word>::has_extremes && part < sweep.count; ++part) {
-    std::int64_t* extremes = census.extremes + 2 * (first + part);
-    extremes[0] = std::min(extremes[0], as_extreme(table.least[part]));
-    extremes[1] = std::min(extremes[1], as_extreme(~Key{table.greatest[part]}));
+  for (int part = 0; Table<Word>::has_extremes && !census.extremes_by_bin && part < sweep.count; ++part) {
+    widen(census.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
   }
 }
 

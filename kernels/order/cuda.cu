@@ -8,6 +8,11 @@ using exact::sweep_threads;
 
 constexpr Index most_block_rows = 65535;
 
+__device__ void widen(std::int64_t* extremes, Key least, Key greatest) {
+  atomicMin(reinterpret_cast<long long*>(extremes), as_extreme(least));
+  atomicMin(reinterpret_cast<long long*>(extremes) + 1, as_extreme(~greatest));
+}
+
 /// Block row y has the list `first_list` + y.
 template <class Stored, bool lone>
 __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 2))
@@ -35,11 +40,12 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
         // A stale value only costs an atomic operation that changes nothing.
         if (key < table.least[part]) atomicMin(table.least + part, key);
         if (key > table.greatest[part]) atomicMax(table.greatest + part, key);
+        if (census.extremes_by_bin) widen(sweep.bin_extremes(list) + 2 * bin, key, key);
       }
     });
   };
   const Stored* values = static_cast<const Stored*>(lists.values) + list * lists.pitch;
-  const auto to_packet = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(values) % exact::packet_bytes);
+  const auto to_packet = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(values) % packet_bytes);
   const Index head = min(to_packet / Index{sizeof(Stored)}, lists.length);
   if (blockIdx.x == 0 && threadIdx.x < head) add(values[threadIdx.x]);
   exact::sweep(values + head, lists.length - head, add);
@@ -49,10 +55,8 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
   for (int bin = threadIdx.x; bin < sweep.count << census.bin_bits; bin += sweep_threads) {
     if (table.counts[bin] != 0) atomicAdd(counts + bin, table.counts[bin]);
   }
-  if (const int part = threadIdx.x; Table<Word>::has_extremes && part < sweep.count) {
-    auto* extremes = reinterpret_cast<long long*>(census.extremes) + 2 * (first + part);
-    atomicMin(extremes, as_extreme(table.least[part]));
-    atomicMin(extremes + 1, as_extreme(~Key{table.greatest[part]}));
+  if (const int part = threadIdx.x; Table<Word>::has_extremes && !census.extremes_by_bin && part < sweep.count) {
+    widen(census.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
   }
 }
 

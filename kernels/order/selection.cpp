@@ -11,6 +11,9 @@
 namespace rankfold::order {
 namespace {
 
+/// Extremes are found by bin once no more values than this are left for each.
+constexpr Index few_per_bin = 8;
+
 double value_of(DType dtype, Key key) {
   const auto keying = Keying<Key>::of(dtype);
   const Key negative = (key & keying.flipped) == 0 ? keying.flipped_if_negative : 0;
@@ -81,15 +84,39 @@ void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals)
     device_.upload(buffer.data(), values.data(), buffer.bytes());
   };
   renew(intervals_, padded, most_intervals);
-  if (size_of(dtype_) == 8) renew(extremes_, std::vector(2 * padded.size(), no_key), 2 * most_intervals);
   const Index bins = std::ssize(padded) << bin_bits_;
+  if (size_of(dtype_) == 8) {
+    Index left = 0;
+    for (const List& list : lists_) {
+      for (const Target& target : list.targets) left += target.found() ? 0 : target.among;
+    }
+    extremes_by_bin_ = counted_ && left <= few_per_bin * bins;
+    renew(extremes_, std::vector(2 * (extremes_by_bin_ ? bins : std::ssize(padded)), no_key), 2 * most_intervals);
+  }
   if (counts_.size() < bins) counts_ = Buffer<std::int64_t>(device_, bins);
   device_.set_bytes(counts_.data(), 0, counts_.bytes());
 }
 
 void Selection::add(const Lists& lists) {
-  const Census census{intervals_.data(), per_list_, bin_bits_, counts_.data(), extremes_.data()};
+  const Census census{intervals_.data(), per_list_, bin_bits_, counts_.data(), extremes_.data(), extremes_by_bin_};
   dispatch(device_, [&](const auto& on) { order::count(on, lists, census); });
+}
+
+void Selection::narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const {
+  const Index bin = std::ranges::upper_bound(through, target.rank) - through.begin();
+  if (bin == std::ssize(through)) throw RunError("the values changed between two passes over them");
+  const Index before = bin > 0 ? through[bin - 1] : 0;
+  target.rank -= before;
+  target.among = through[bin] - before;
+  Interval& keys = target.keys;
+  const int shift = keys.shift_for(bin_bits_);
+  keys.first += static_cast<Key>(bin) << shift;
+  keys.last = keys.first + std::min(keys.last - keys.first, (Key{1} << shift) - 1);
+  if (!extremes) return;
+  if (extremes_by_bin_) extremes += 2 * bin;
+  keys = {std::max(keys.first, from_extreme(extremes[0])), std::min(keys.last, ~from_extreme(extremes[1]))};
+  if (extremes_by_bin_ && target.rank == 0) keys.last = keys.first;
+  if (extremes_by_bin_ && target.rank == target.among - 1) keys.first = keys.last;
 }
 
 void Selection::narrow() {
@@ -111,17 +138,7 @@ void Selection::narrow() {
     for (Target& target : list.targets) {
       if (target.found()) continue;
       const Index part = number * per_list_ + target.part;
-      const auto counts = bins_of(part);
-      const Index bin = std::ranges::upper_bound(counts, target.rank) - counts.begin();
-      if (bin == bins) throw RunError("the values changed between two passes over them");
-      if (bin > 0) target.rank -= counts[bin - 1];
-      const int shift = target.keys.shift_for(bin_bits_);
-      const Key first = target.keys.first + (static_cast<Key>(bin) << shift);
-      target.keys = {first, first + std::min(target.keys.last - first, (Key{1} << shift) - 1)};
-      if (!extremes.empty()) {
-        target.keys = {std::max(first, from_extreme(extremes[2 * part])),
-                       std::min(target.keys.last, ~from_extreme(extremes[2 * part + 1]))};
-      }
+      narrow(target, bins_of(part), extremes.empty() ? nullptr : &extremes[2 * part * (extremes_by_bin_ ? bins : 1)]);
       if (!target.found()) next[number].push_back(target.keys);
     }
     std::vector<Interval>& own = next[number];

@@ -1,7 +1,8 @@
 #pragma once
 
 // Exact order statistics with no sort. Each round counts keys in bins, and narrows every wanted rank to its bin. That
-// takes one round for 8-bit values, two for 16, three for 32, and mostly four for 64.
+// takes one round for 8-bit values, two for 16 and three for 32. Three mostly do for 64 too: once a wanted value is the
+// least or greatest in its bin, the bin's extremes give it away.
 
 #include <functional>
 #include <span>
@@ -42,10 +43,11 @@ class Selection {
   std::vector<double> values(Index list = 0) const;
 
  private:
-  /// A wanted value has `rank` before it among `keys`, which are number `part` of the round.
+  /// A wanted value has `rank` before it among the `among` in `keys`, which are number `part` of the round.
   struct Target {
     Interval keys;
     Index rank = 0;
+    Index among = 0;
     Index part = 0;
 
     bool found() const { return keys.first == keys.last; }
@@ -57,6 +59,8 @@ class Selection {
   };
 
   void begin_round(const std::vector<std::vector<Interval>>& intervals);
+  /// Given its part's running counts and its extremes, if there are any.
+  void narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const;
 
   const Device& device_;
   DType dtype_;
@@ -66,6 +70,7 @@ class Selection {
   bool counted_ = false;
   int per_list_ = 0;
   int bin_bits_ = 0;
+  bool extremes_by_bin_ = false;
   Buffer<Interval> intervals_;
   Buffer<std::int64_t> counts_;
   Buffer<std::int64_t> extremes_;

@@ -85,6 +85,10 @@ struct Sweep {
   int count;
 
   RANKFOLD_HD Index first_of(Index list) const { return list * census.per_list + first; }
+  /// Those of the list's first bin in this sweep, or null if they are by interval.
+  RANKFOLD_HD std::int64_t* bin_extremes(Index list) const {
+    return census.extremes_by_bin ? census.extremes + 2 * (first_of(list) << census.bin_bits) : nullptr;
+  }
 };
 
 /// A sweep may take fewer intervals than a list has. The repeats of its last one then count again, and are not read.

@@ -100,6 +100,14 @@ def test_memory_does_not_grow_with_the_length(rankfold):
     assert peak(16_000_000) - peak(2_000_000) < 8 * 2**20
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_table_that_does_not_fit_is_read_five_times(rankfold, backend, dtype):
+    table = recording(1_500_001, 3, dtype)
+    rankfold.save("in.npy", table)
+    summary = rankfold.json("denoise", "in.npy", "--axis", 0, "-o", "out.npy", "--memory", "16M", backend=backend)
+    assert round(summary["bytes"]["read"] / table.nbytes) == 5
+
+
 def test_sure_takes_whole_columns_of_a_table_that_does_not_fit(rankfold, backend):
     rankfold.save("in.npy", recording(9001, 40))
     line = ["denoise", "in.npy", "--axis", 0, "--threshold", "sure", "-o", "out.npy", "--sigmas", "sigmas.npy"]

@@ -85,11 +85,11 @@ TEST_P(Selecting, KeepsListsApartAndCanTakeSizes) {
   }
 }
 
-TEST_P(Selecting, TakesFourRoundsForOrdinaryDoublesAndInterpolatesWithoutOverflow) {
+TEST_P(Selecting, TakesThreeRoundsForOrdinaryDoublesAndInterpolatesWithoutOverflow) {
   const auto find = [&](const std::vector<double>& numbers, const std::vector<double>& shares) {
     const Buffer<double> values(device(), numbers);
     Selection selection = select_quantiles(device(), DType::float64, shares);
-    for (int round = 0; round < 4 && !selection.finished(); ++round, selection.narrow()) {
+    for (int round = 0; round < 3 && !selection.finished(); ++round, selection.narrow()) {
       selection.add({values.data(), DType::float64, values.size()});
     }
     EXPECT_TRUE(selection.finished());
@@ -98,6 +98,13 @@ TEST_P(Selecting, TakesFourRoundsForOrdinaryDoublesAndInterpolatesWithoutOverflo
   std::vector<double> thirds(100'001);
   for (std::size_t i = 0; i < thirds.size(); ++i) thirds[i] = static_cast<double>(i) / 3;
   EXPECT_EQ(find(thirds, {0.75, 0, 0.5}), (std::vector{25'000.0, 0.0, 50'000.0 / 3}));
+  std::vector<double> noise(1'000'001);
+  std::ranges::generate(noise, [engine = std::mt19937(noise.size()), normal = std::normal_distribution()]() mutable {
+    return normal(engine);
+  });
+  const std::vector<double> quartile = find(noise, {0.75});
+  std::ranges::sort(noise);
+  EXPECT_EQ(quartile, std::vector{noise[750'000]});
   EXPECT_EQ(find({-0x1p1023, 0x1p1023}, {0.25, 0.5, 1}), (std::vector{-0x1p1022, 0.0, 0x1p1023}));
 }
 
