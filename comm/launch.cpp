@@ -51,8 +51,7 @@ void refuse_separate_worlds(int world_size) {
   throw InputError(
       "srun started {} tasks, but MPI sees {}, so all would write the same files; use `srun --mpi=pmix` "
       "(`srun --mpi=list` shows the choices) or the mpirun of the MPI that built rankfold, or unset {} if each task "
-      "has "
-      "its own files",
+      "has its own files",
       number_in(variable), seen, variable);
 }
 

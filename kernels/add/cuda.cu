@@ -5,8 +5,6 @@
 namespace rankfold::add {
 namespace {
 
-using exact::Packet;
-
 constexpr int block_threads = 256;
 
 // A block writes one packet for each of its threads. The first `packed_blocks` can read their operands as packets too.

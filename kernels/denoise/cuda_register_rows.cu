@@ -115,27 +115,27 @@ __device__ __forceinline__ void filter(const Filtering<Real>& job, int j, Real (
 /// A warp's segments pass through shared memory, so that device memory is read and written in whole lines.
 template <class Real>
 struct Staging {
-  using Vector = denoise::Vector<Real>;
-  static constexpr int width = Vector::width;
-  static constexpr int vectors_per_segment = segment_length / width;
+  using Packet = rankfold::Packet<Real>;
+  static constexpr int width = Packet::size;
+  static constexpr int packets_per_segment = segment_length / width;
 
-  /// The spare vector puts neighbouring lanes in different banks.
-  Vector segments[warp_size][vectors_per_segment + 1];
+  /// The spare packet puts neighbouring lanes in different banks.
+  Packet segments[warp_size][packets_per_segment + 1];
 
-  /// Calls `move(vector, number)` for this lane's share of the vectors of the first `count` segments.
+  /// Calls `move(packet, number)` for this lane's share of the packets of the first `count` segments.
   template <class Move>
-  __device__ __forceinline__ void for_each_vector(int count, Move move) {
+  __device__ __forceinline__ void for_each_packet(int count, Move move) {
 #pragma unroll
-    for (int first = 0; first < warp_size; first += warp_size / vectors_per_segment) {
-      const int segment = first + lane_number() / vectors_per_segment;
+    for (int first = 0; first < warp_size; first += warp_size / packets_per_segment) {
+      const int segment = first + lane_number() / packets_per_segment;
       if (segment >= count) continue;
-      move(segments[segment][lane_number() % vectors_per_segment], first * vectors_per_segment + lane_number());
+      move(segments[segment][lane_number() % packets_per_segment], first * packets_per_segment + lane_number());
     }
   }
 
   __device__ __forceinline__ void load(const Real* global, int count) {
-    for_each_vector(count, [&](Vector& vector, int number) {
-      transfer(Place<Vector>::of(&vector), reinterpret_cast<const Vector*>(global) + number);
+    for_each_packet(count, [&](Packet& packet, int number) {
+      transfer(Place<Packet>::of(&packet), reinterpret_cast<const Packet*>(global) + number);
     });
     wait_for_own_loads();
     __syncwarp();
@@ -145,11 +145,11 @@ struct Staging {
   __device__ __forceinline__ Key<Real> take(Real (&values)[segment_length], Centring<Real> centring) const {
     Real peak = 0;
 #pragma unroll
-    for (int v = 0; v < vectors_per_segment; ++v) {
-      const Vector vector = segments[lane_number()][v];
+    for (int v = 0; v < packets_per_segment; ++v) {
+      const Packet packet = segments[lane_number()][v];
 #pragma unroll
       for (int i = 0; i < width; ++i) {
-        values[v * width + i] = centring.centre(vector.values[i]);
+        values[v * width + i] = centring.centre(packet.values[i]);
         peak = greater_size(peak, values[v * width + i]);
       }
     }
@@ -159,15 +159,15 @@ struct Staging {
   __device__ __forceinline__ void store(const Real (&values)[segment_length], Real* global, int count) {
     __syncwarp();
 #pragma unroll
-    for (int v = 0; v < vectors_per_segment; ++v) {
-      Vector vector;
+    for (int v = 0; v < packets_per_segment; ++v) {
+      Packet packet;
 #pragma unroll
-      for (int i = 0; i < width; ++i) vector.values[i] = values[v * width + i];
-      segments[lane_number()][v] = vector;
+      for (int i = 0; i < width; ++i) packet.values[i] = values[v * width + i];
+      segments[lane_number()][v] = packet;
     }
     __syncwarp();
-    for_each_vector(count,
-                    [&](const Vector& vector, int number) { reinterpret_cast<Vector*>(global)[number] = vector; });
+    for_each_packet(count,
+                    [&](const Packet& packet, int number) { reinterpret_cast<Packet*>(global)[number] = packet; });
   }
 };
 
@@ -209,7 +209,7 @@ bool RegisterRows<Real>::suit(const Recipe& recipe, const Rows<Real>& rows) {
   return recipe.thresholding.rule == Rule::none && recipe.boundary == Boundary::circular &&
          recipe.wavelet.taps() <= most_taps && std::has_single_bit<std::uint64_t>(recipe.samples) &&
          recipe.samples >= segment_length && recipe.samples <= warp_size * segment_length &&
-         addresses % vector_bytes == 0;
+         addresses % packet_bytes == 0;
 }
 
 template <class Real>

@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "core/cuda_packet.hpp"
 #include "core/cuda_warp.cuh"
 #include "core/index.hpp"
 
@@ -17,15 +18,6 @@ __device__ __forceinline__ T* shared_at(int offset) {
   extern __shared__ uint4 shared_memory[];
   return reinterpret_cast<T*>(reinterpret_cast<char*>(shared_memory) + offset);
 }
-
-/// The most that one instruction moves, from an address that is a multiple of it.
-inline constexpr int vector_bytes = 16;
-
-template <class Real>
-struct alignas(vector_bytes) Vector {
-  static constexpr int width = vector_bytes / sizeof(Real);
-  Real values[width];
-};
 
 /// A place in shared memory as the hardware's 32-bit address. Given ordinary pointers, the compiler merges a window's
 /// plain loads with those at a boundary, and then works out every address on both paths.
@@ -92,7 +84,7 @@ __device__ __forceinline__ void transfer(Place<Real> from, Real* to) {
 }
 
 template <class Real>
-__device__ __forceinline__ void transfer(Place<Vector<Real>> to, const Vector<Real>* from) {
+__device__ __forceinline__ void transfer(Place<Packet<Real>> to, const Packet<Real>* from) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to.address), "l"(from) : "memory");
 #else
@@ -101,7 +93,7 @@ __device__ __forceinline__ void transfer(Place<Vector<Real>> to, const Vector<Re
 }
 
 template <class Real>
-__device__ __forceinline__ void transfer(Place<Vector<Real>> from, Vector<Real>* to) {
+__device__ __forceinline__ void transfer(Place<Packet<Real>> from, Packet<Real>* to) {
   *reinterpret_cast<uint4*>(to) = *static_cast<const uint4*>(__cvta_shared_to_generic(from.address));
 }
 
@@ -120,7 +112,7 @@ __device__ __forceinline__ void finish_loading() {
 /// A warp copies this many neighbouring values from one pair of addresses. Single values need no alignment.
 inline constexpr int piece_length = 4 * warp_size;
 
-/// By a warp: transfers the first `width` values, or vectors, of some evenly spaced pieces.
+/// By a warp: transfers the first `width` values, or packets, of some evenly spaced pieces.
 template <class T, class Global>
 __device__ __forceinline__ void transfer_pieces(Place<T> shared, int shared_step, Global* global, int global_step,
                                                 int pieces, int width) {
@@ -138,7 +130,7 @@ __device__ __forceinline__ void transfer_pieces(Place<T> shared, int shared_step
   }
 }
 
-/// By a warp: transfers consecutive values, as vectors if both sides are aligned.
+/// By a warp: transfers consecutive values, as packets if both sides are aligned.
 template <class Real, class Global>
 __device__ __forceinline__ void transfer_run(Place<Real> shared, Global* global, unsigned count) {
   const auto in_pieces = [](auto from, auto* to, unsigned units) {
@@ -146,12 +138,12 @@ __device__ __forceinline__ void transfer_run(Place<Real> shared, Global* global,
     transfer_pieces(from, piece_length, to, piece_length, whole, piece_length);
     transfer_pieces(from + whole * piece_length, 0, to + whole * piece_length, 0, 1, units % piece_length);
   };
-  if ((shared.address | reinterpret_cast<std::uintptr_t>(global)) % vector_bytes != 0) {
+  if ((shared.address | reinterpret_cast<std::uintptr_t>(global)) % packet_bytes != 0) {
     return in_pieces(shared, global, count);
   }
-  using Vectors = std::conditional_t<std::is_const_v<Global>, const Vector<Real>, Vector<Real>>;
-  in_pieces(Place<Vector<Real>>{shared.address}, reinterpret_cast<Vectors*>(global), count / Vector<Real>::width);
-  const unsigned last = count - count % Vector<Real>::width + lane_number();
+  using Packets = std::conditional_t<std::is_const_v<Global>, const Packet<Real>, Packet<Real>>;
+  in_pieces(Place<Packet<Real>>{shared.address}, reinterpret_cast<Packets*>(global), count / Packet<Real>::size);
+  const unsigned last = count - count % Packet<Real>::size + lane_number();
   if (last < count) transfer(shared + last, global + last);
 }
 

@@ -154,7 +154,7 @@ struct Counting {
 
   Counting(int length, int value_bytes) : bins(static_cast<int>(round_up(length, warp_size))) {
     const auto runs = static_cast<int>(ceil_div(length, warp_size));
-    ends = static_cast<int>(round_up(length * value_bytes, vector_bytes));
+    ends = static_cast<int>(round_up(length * value_bytes, packet_bytes));
     keys = ends + bins * static_cast<int>(sizeof(unsigned));
     totals = std::max<int>(keys + ends, ends + (length + runs) * sizeof(double));
     bytes = totals + runs * static_cast<int>(sizeof(double));

@@ -16,8 +16,8 @@ inline constexpr int chunk = 5;
 /// Kernels built for `any_taps` walk along the filters this many taps at a time.
 inline constexpr int tap_group = 8;
 inline constexpr int any_taps = 0;
-/// Arrays in shared memory start at multiples of this many values, so that they can be copied as vectors.
-inline constexpr int array_alignment = Vector<float>::width;
+/// Arrays in shared memory start at multiples of this many values, so that they can be copied as packets.
+inline constexpr int array_alignment = Packet<float>::size;
 
 /// Shared memory holds fewer than 2^15 samples.
 inline constexpr int max_levels_on_chip = 14;

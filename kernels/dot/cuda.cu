@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(block_threads)
 
   exact::ThreadSum<A, B> sum;
   for (Index group = blockIdx.x; group < groups; group += gridDim.x) {
-    exact::Packet<A> x[packets_in_flight];
-    exact::Packet<B> y[packets_in_flight];
+    Packet<A> x[packets_in_flight];
+    Packet<B> y[packets_in_flight];
 #pragma unroll
     for (int p = 0; p < packets_in_flight; ++p) {
       const Index packet = (group * packets_in_flight + p) * block_threads + threadIdx.x;
@@ -37,10 +37,10 @@ __global__ void __launch_bounds__(block_threads)
 #pragma unroll
     for (int p = 0; p < packets_in_flight; ++p) {
 #pragma unroll
-      for (int i = 0; i < exact::Packet<A>::size; ++i) sum.add(x[p].values[i], y[p].values[i], total);
+      for (int i = 0; i < Packet<A>::size; ++i) sum.add(x[p].values[i], y[p].values[i], total);
     }
   }
-  const Index rest = groups * packets_in_flight * block_threads * exact::Packet<A>::size;
+  const Index rest = groups * packets_in_flight * block_threads * Packet<A>::size;
 #pragma unroll 1
   for (Index i = rest + Index{blockIdx.x} * block_threads + threadIdx.x; i < count;
        i += Index{gridDim.x} * block_threads) {
@@ -58,7 +58,7 @@ void add_products(const Gpu& gpu, Operand a, Operand b, Index count, std::int64_
   // Whole waves of blocks, and enough of them that no thread's partial sum can overflow.
   const Index wave = resident_blocks(gpu, dot_kernel<A, B>, block_threads);
   const Index waves = ceil_div(count, wave * block_threads * (exact::partial_sum_terms / 2));
-  const Index blocks = std::min(waves * wave, ceil_div(count, group_packets * exact::Packet<A>::size));
+  const Index blocks = std::min(waves * wave, ceil_div(count, group_packets * Packet<A>::size));
   launch(gpu, "dot", dot_kernel<A, B>, {blocks, block_threads}, a, b, groups, count, limbs);
 }
 

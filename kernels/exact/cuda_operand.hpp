@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "core/cuda_packet.hpp"
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::exact {
@@ -38,14 +39,6 @@ __device__ T element_as(Operand operand, Index i) {
   }
   // clang-format on
 }
-
-inline constexpr int packet_bytes = 16;
-
-template <class T>
-struct alignas(packet_bytes) Packet {
-  static constexpr int size = packet_bytes / sizeof(T);
-  T values[size];
-};
 
 /// How many whole packets of T can be read in place from the first `count` elements of an operand.
 template <class T>

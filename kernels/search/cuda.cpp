@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/search/common.hpp"
+#include "kernels/search/cuda_memory.hpp"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {
@@ -14,11 +15,6 @@ using select::Sketch;
 
 /// Rows are sieved in rounds, between which the bars rise. Each makes the rows seen this many times as many.
 constexpr Index round_growth = 4;
-constexpr Index most_round_bytes = 192 * mebibyte;
-constexpr Index most_round_rows = Index{1} << 18;
-/// The dense kernel takes rows of about this size at a time, and no more pairs than this.
-constexpr Index dense_bytes = 96 * mebibyte;
-constexpr Index dense_pairs = Index{5} << 23;
 /// Of stored float32 rows: enough for the first small rounds not to count.
 constexpr Index tile_bytes = 256 * mebibyte;
 
@@ -32,24 +28,6 @@ constexpr double sketch_as_probes = 1700;
 /// A second sieve costs about as much as all the pairs of one probe in this many.
 constexpr Index probes_per_failure = 32;
 
-bool may_sieve(const Plan& plan) {
-  return plan.dims <= select::most_sketch_columns && plan.top <= select::most_short_places;
-}
-
-bool sieves(const Plan& plan, Index rows) {
-  return may_sieve(plan) && rows >= std::max(plan.tuning.least_sieved_rows, plan.top * plan.tuning.rows_per_place);
-}
-
-/// The slots in a probe's line of the tables.
-Index capacity_for(const Plan& plan, Index rows) {
-  const Index usual = plan.top > 0 ? std::max<Index>(1024, 12 * plan.top) : 2048;
-  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : usual);
-}
-
-Index round_rows_for(const Plan& plan, Index rows) {
-  return round_up(std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}), Sketch::row_multiple);
-}
-
 /// The golden ratio spreads any run of places evenly over the rows.
 Shuffle shuffle_of(Index rows) {
   auto stride = static_cast<Index>(0.6180339887498949 * static_cast<double>(rows));
@@ -62,73 +40,6 @@ Index safe_rank(Index top, Index seen, Index rows) {
   const double expected = static_cast<double>(top * seen) / static_cast<double>(rows);
   return std::min(top, static_cast<Index>(expected + 5.5 * std::sqrt(expected)) + 6);
 }
-
-struct Resident {
-  Resident(const Plan& plan, Scratch& memory)
-      : report(memory.take<Report>(1)), units(memory.take<double>(plan.probes)) {
-    if (!may_sieve(plan)) return;
-    centre = memory.take<double>(plan.dims);
-    terms = memory.take<double>(plan.probes);
-    sketches = {
-        {{Precision::int8, plan.probes, plan.dims, memory}, {Precision::float16, plan.probes, plan.dims, memory}}};
-    bars = memory.take<float>(sketches[0].rows);
-    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(sketches[0].rows);
-  }
-
-  Report* report;
-  double* units;
-  double* centre = nullptr;
-  double* terms = nullptr;
-  /// By precision.
-  std::array<Sketch, 2> sketches;
-  float* bars = nullptr;
-  int* counts = nullptr;
-  int* tightened = nullptr;
-  int* failed = nullptr;
-  int* failed_again = nullptr;
-};
-
-struct SieveRoom {
-  SieveRoom(const Plan& plan, Index tile_rows, Scratch& memory)
-      : capacity(capacity_for(plan, tile_rows)),
-        keys(memory.take<double>(plan.probes * capacity)),
-        rows(memory.take<int>(plan.probes * capacity)),
-        uppers(memory.take<float>(plan.probes * capacity)),
-        likely(memory.take<float>(plan.probes * capacity)),
-        for_sketch(memory) {
-    const Sketch widest(Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
-  }
-
-  Index capacity;
-  double* keys;
-  int* rows;
-  float* uppers;
-  float* likely;
-  Scratch for_sketch;
-};
-
-/// The sieve is done before the dense kernel starts, so they share their room.
-struct TileMemory {
-  TileMemory(const Plan& plan, Index rows, Scratch memory)
-      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory) {
-    Scratch shared = memory;
-    if (sieves(plan, rows)) sieve.emplace(plan, rows, shared);
-    const Index dense_rows =
-        std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
-    dense.emplace(plan.probes, dense_rows, plan.dims, memory);
-    dense_slots = plan.probes * std::min(dense_rows, std::max({dense_pairs / plan.probes, plan.top, Index{1024}}));
-    dense_keys = memory.take<double>(dense_slots);
-    bytes = std::max(memory.used(), shared.used());
-  }
-
-  double* units;
-  select::SortingRoom sorting;
-  std::optional<SieveRoom> sieve;
-  std::optional<DenseRoom> dense;
-  Index dense_slots;
-  double* dense_keys;
-  Index bytes;
-};
 
 Report fetch(const Gpu& gpu, const Report* report) {
   Report fetched;

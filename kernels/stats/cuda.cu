@@ -99,11 +99,11 @@ class Tally {
   }
 
   /// Packets that are block_threads apart.
-  __device__ __forceinline__ void add_packets(const exact::Packet<T>* first) {
-    exact::Packet<T> packets[packets_in_flight];
+  __device__ __forceinline__ void add_packets(const Packet<T>* first) {
+    Packet<T> packets[packets_in_flight];
 #pragma unroll
     for (int p = 0; p < packets_in_flight; ++p) {
-      packets[p] = bits_as<exact::Packet<T>>(__ldcs(reinterpret_cast<const uint4*>(first + p * block_threads)));
+      packets[p] = bits_as<Packet<T>>(__ldcs(reinterpret_cast<const uint4*>(first + p * block_threads)));
     }
     Tally tried = *this;
 #pragma unroll
@@ -141,8 +141,8 @@ class Tally {
   }
 
   /// Reads the values once more, so that the usual path need not keep them.
-  __device__ __forceinline__ void add_again(const exact::Packet<T>* first) {
-    constexpr int size = exact::Packet<T>::size;
+  __device__ __forceinline__ void add_again(const Packet<T>* first) {
+    constexpr int size = Packet<T>::size;
 #pragma unroll 1
     for (int i = 0; i < packets_in_flight * size; ++i) add(first[i / size * block_threads].values[i % size]);
   }
@@ -160,10 +160,10 @@ __global__ void __launch_bounds__(block_threads)
   Squares::clear();
   __syncthreads();
 
-  constexpr Index group_size = packets_in_flight * block_threads * exact::Packet<T>::size;
+  constexpr Index group_size = packets_in_flight * block_threads * Packet<T>::size;
   Tally<T> tally;
   for (Index group = blockIdx.x; group < size / group_size; group += gridDim.x) {
-    tally.add_packets(reinterpret_cast<const exact::Packet<T>*>(values + group * group_size) + threadIdx.x);
+    tally.add_packets(reinterpret_cast<const Packet<T>*>(values + group * group_size) + threadIdx.x);
   }
 #pragma unroll 1
   for (Index i = size - size % group_size + Index{blockIdx.x} * block_threads + threadIdx.x; i < size;

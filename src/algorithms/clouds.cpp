@@ -1,16 +1,10 @@
 #include "algorithms/clouds.hpp"
 
+#include "algorithms/kept.hpp"
 #include "core/error.hpp"
 #include "io/arrays/memory.hpp"
 
 namespace rankfold::algorithms {
-namespace {
-
-std::optional<int> ordinal_of(const Device& device) {
-  return device.is_gpu() ? std::optional(static_cast<const Gpu&>(device).info().ordinal) : std::nullopt;
-}
-
-}  // namespace
 
 int coordinates_of(const io::Source& points) { return points.shape()[1] == 2 ? 2 : 3; }
 
@@ -62,12 +56,6 @@ KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool
   }
   require_usable(source, dtype == DType::float32 ? target<float>(job, *opened, options_.surface).tree.count
                                                  : target<double>(job, *opened, options_.surface).tree.count);
-}
-
-void KeptCloud::require_reachable(const io::Source& opened) const {
-  if (!gpu_ || opened.memory()->gpu->info().ordinal == *gpu_) return;
-  throw InputError("the tree is on GPU {}, and this job on GPU {}; build one there", *gpu_,
-                   opened.memory()->gpu->info().ordinal);
 }
 
 template <class T>

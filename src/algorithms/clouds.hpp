@@ -49,8 +49,6 @@ class KeptCloud {
   const std::shared_ptr<const Mesh>& mesh() const { return mesh_; }
   /// Whether it came from a file that has classes.
   bool had_classes() const { return had_classes_; }
-  /// Throws if the job that opened `points` as this source has another GPU than theirs.
-  void require_reachable(const io::Source& opened) const;
 
   /// Of `opened`, which is its points or its mesh's triangles, for the job's device. It is not collective, and any
   /// thread may call it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "algorithms/kept.hpp"
 #include "core/checks.hpp"
 #include "io/listing.hpp"
 
@@ -68,7 +69,7 @@ std::shared_ptr<const io::Source> open_points(Job& job, const Input& input, cons
     throw InputError("{} has shape {}, but points are (n, 2), (n, 3) or wider: one row for each, starting x, y, z",
                      points->name(), to_string(shape));
   }
-  if (const KeptCloud* kept = kept_cloud(input)) kept->require_reachable(*points);
+  if (const KeptCloud* kept = kept_cloud(input)) require_same_gpu("tree", kept->gpu(), *points);
   note_unlikely_shape(job, *points);
   return points;
 }

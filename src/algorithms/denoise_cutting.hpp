@@ -1,0 +1,24 @@
+#pragma once
+
+#include "algorithms/denoise_stage.hpp"
+#include "algorithms/denoise_work.hpp"
+#include "pipeline/scratch.hpp"
+
+namespace rankfold::algorithms {
+
+/// How signals that are split in time are cut up, which a resumed job must repeat.
+struct Cutting {
+  /// The decimated transform: for a stationary one, that which gives its cutoffs.
+  denoise::Recipe recipe;
+  /// The signals that go through the passes together.
+  Index width;
+  Index most_bins;
+  std::vector<Stage> stages;
+  ScratchPlace place;
+
+  Cutting(Job& job, const DenoiseWork& work, ScratchNeeds scratch);
+  Cutting(const Cutting&) = delete;
+  Cutting& operator=(const Cutting&) = delete;
+};
+
+}  // namespace rankfold::algorithms
