@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs each job on more and more ranks, and prints tables of its strong and weak scaling, and of the bytes that it moves.
+"""Runs each job on more and more ranks, and prints its strong and weak scaling, and the bytes that it moves.
 
 By default a rank takes a GPU, up to all on this machine. Strong scaling keeps the work; weak scaling grows it with the
 ranks. The bytes need no GPU: bench/scaling.py --bytes --ranks 1 2 4 8 16 --size 0.01 --backend cpu

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times `search` from Python beside PyTorch on the GPU, and beside FAISS on the CPU, and whole runs on a file.
 
-The vectors have a shared mean and a falling spectrum, as embeddings do. Each peer's share of the true neighbours is given.
+The vectors have a shared mean and a falling spectrum, as embeddings do. Each peer's recall is given.
 """
 
 import os

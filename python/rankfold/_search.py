@@ -47,8 +47,8 @@ def search(
 ) -> Any:
     """Exact similarity search, in float64, on vectors of any type. With no probes, the gallery meets itself.
 
-    Both are (items, dims), and the gallery may be a `Gallery`. With `top` it returns `Matches`: each probe's best values
-    and their gallery rows, best first. With only a threshold it returns `Pairs`, in ascending order.
+    Both are (items, dims), and the gallery may be a `Gallery`. With `top` it returns `Matches`: each probe's best
+    values and their gallery rows, best first. With only a threshold it returns `Pairs`, in ascending order.
 
     metric: By default what the file's attribute `distance` says, or else "cosine".
     threshold: Keep what is at least as good. With `top`, an empty place holds -1 and an infinity.

@@ -69,6 +69,7 @@ class File {
   bool is_coherent_across_hosts() const;
 
   /// Reads all of `bytes`. Readers check the size first, so a file that ends early has shrunk: a RunError.
+  /// Copies, since mapping a file costs as much.
   void read(Index offset, void* destination, Index bytes) const;
   /// Up to `most` bytes: fewer where the file ends.
   std::string read_up_to(Index offset, Index most) const;
