@@ -92,6 +92,10 @@ Changed change(Job& job, const Input& after, const Input& before, const ChangeOp
                     "face, such as the scanner's",
                     sums.tally.walls, mention("towards")));
   }
+  if (count > 0 && sums.tally.measured == 0) {
+    job.notice(fmt::format("no core was measured; if the surveys overlap, then {}, {} or {} is too small for them",
+                           mention("normal-radius"), mention("radius"), mention("depth")));
+  }
   distances->seal();
   const std::vector<double> found =
       quantiles(job, distances->source(), mapped ? std::vector{0.5, plotted_tail, 1 - plotted_tail} : std::vector{0.5});

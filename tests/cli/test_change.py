@@ -108,6 +108,7 @@ def test_no_normal(rankfold, backend, before):
     summary, found = change(rankfold, GRID + origin, before + origin, *SIZES, "--plot", "p.svg", backend=backend)
     assert np.isnan(found[:, [0, 1, 5, 6, 7, 8, 9]]).all() and not found[:, 2:5].any()
     assert [summary[key] for key in ["measured", "significant", "mean", "median"]] == [0, 0, "nan", "nan"]
+    assert "--normal-radius" in summary["notices"][0]
 
 
 def test_too_few_points_in_a_cylinder(rankfold, backend):
