@@ -82,7 +82,9 @@ def test_killed_runs_resume_to_the_same_bytes(rankfold, backend, name):
         for output in workload.outputs:
             if (rankfold.folder / output).exists():
                 assert (rankfold.folder / output).read_bytes() == expected[1][output]
-        if attempt > 0 and (rankfold.folder / "saved/rankfold-manifest").exists():
+        # One that came while the outputs were being renamed has spent it.
+        left = {path.name for path in rankfold.folder.glob("saved/*")}
+        if attempt > 0 and "rankfold-manifest" in left and "rankfold-publishing" not in left:
             break
 
     # With another rank count, memory limit and, after a GPU, back end.

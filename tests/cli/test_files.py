@@ -36,7 +36,9 @@ def points_of(rankfold, name, *options, ranks=1):
 
 
 def skip_without_library(rankfold, name, remedy):
-    """A build without the library must say what to install."""
+    """A build without the library must say what to install, even for an empty file."""
+    if not (rankfold.folder / name).exists():
+        (rankfold.folder / name).touch()
     process = rankfold.start(rankfold.command_line(["histogram", name]))
     message = process.communicate()[1]
     if "this build lacks" in message:
@@ -171,7 +173,6 @@ def test_a_plot_is_well_formed_whatever_the_file_is_called(rankfold):
 
 @pytest.fixture
 def h5_file(rankfold):
-    (rankfold.folder / "probe.h5").touch()
     skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
     with pytest.importorskip("h5py").File(rankfold.folder / "a.h5", "w", userblock_size=512) as file:
         yield file

@@ -11,7 +11,6 @@ h5py = pytest.importorskip("h5py")
 
 @pytest.fixture
 def create(rankfold):
-    (rankfold.folder / "probe.h5").touch()
     skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
     return lambda name, **options: h5py.File(rankfold.folder / name, "w", **options)
 

@@ -14,7 +14,6 @@ CLASSIC = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"]
 
 @pytest.fixture(autouse=True)
 def library(rankfold):
-    (rankfold.folder / "probe.nc").touch()
     skip_without_library(rankfold, "probe.nc", "libnetcdf-dev")
 
 

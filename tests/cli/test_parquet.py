@@ -15,7 +15,6 @@ pq = pytest.importorskip("pyarrow.parquet")
 
 @pytest.fixture
 def save(rankfold):
-    (rankfold.folder / "probe.parquet").touch()
     skip_without_library(rankfold, "probe.parquet", "pyarrow")
     return lambda columns, name="a.parquet", **options: pq.write_table(
         pa.table(columns), rankfold.folder / name, **options
