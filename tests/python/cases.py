@@ -91,7 +91,11 @@ CASES = {
     "search": Case("search", EMBEDDINGS, {"top": 9, "metric": "l2"}, LISTS, LABELS, ("probes",)),
     "search pairs": Case("search", EMBEDDINGS, {"threshold": 0.3, "as_distance": True}, PAIRS),
     "search groups": Case(
-        "search", {"gallery": EMBEDDINGS["gallery"]}, {"threshold": 0.9}, {"groups": "groups"}, rows_of=("gallery",)
+        "search",
+        {"gallery": values("float16", 601, 11)},
+        {"threshold": 0.8},
+        {"groups": "groups"},
+        rows_of=("gallery",),
     ),
     "score": Case("score", GALLERY, {"step": "all"}, {"out": "scores"}, rows_of=("probes",)),
     "score top": Case("score", GALLERY, {"top": 9, "exclude_self": True}, LISTS, rows_of=("probes",)),

@@ -243,15 +243,10 @@ def test_it_works_again_after_the_gpu_was_full():
         rf.nearest(points, flipped, split="queries", **outputs)
     hogs.clear()
     torch.cuda.empty_cache()
-    # Once the job has made its plans.
+    # Once the job has made its plans. The way back needs a tree that is larger than all that the way there gives up.
+    many = torch.rand(10**8, 3, device="cuda")
     with pytest.raises(RuntimeError, match="out of GPU memory"):
-        rf.nearest(
-            points,
-            flipped,
-            symmetric=True,
-            progress=lambda _, done, __: done and not hogs and fill_the_gpu(),
-            **outputs,
-        )
+        rf.nearest(many, many[:1000], symmetric=True, progress=lambda _, done, __: done and not hogs and fill_the_gpu())
     hogs.clear()
     torch.cuda.empty_cache()
     assert all(map(torch.equal, rf.nearest(points, flipped), expected))
