@@ -36,8 +36,8 @@ def points_of(rankfold, name, *options, ranks=1):
 
 
 def skip_without_library(rankfold, name, remedy):
-    """A build without the library must say what to install, even for an empty file."""
-    if not (rankfold.folder / name).exists():
+    """A build without the library must say what to install. For probe.EXTENSION, an empty file will do."""
+    if str(name).startswith("probe."):
         (rankfold.folder / name).touch()
     process = rankfold.start(rankfold.command_line(["histogram", name]))
     message = process.communicate()[1]
