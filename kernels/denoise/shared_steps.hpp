@@ -214,6 +214,23 @@ class SharedSteps : public Steps {
     for_each(on_, band.rows, ceil_div(band.length, leaf_length), step, leaf_length);
   }
 
+  void shortlist(const Stretch& band, const double* bounds, const Stretch& places) const override {
+    const auto step = [=] RANKFOLD_STEP(Index row, Index leaf) {
+      const Real* values = band.row<Real>(row) + leaf * leaf_length;
+      Real* own = places.row<Real>(row) + leaf * places_per_leaf;
+      const auto least = static_cast<Real>(bounds[2 * row]);
+      const auto greatest = static_cast<Real>(bounds[2 * row + 1]);
+      Index filled = 0;
+      // With `&&`, half of the sizes would take each branch.
+      for (Index i = 0; i < in_leaf(band.length, leaf, leaf_length) && filled < places_per_leaf; ++i) {
+        const Real size = std::abs(values[i]);
+        if ((size >= least) & (size <= greatest)) own[filled++] = size;
+      }
+      while (filled < places_per_leaf) own[filled++] = 0;
+    };
+    for_each(on_, band.rows, ceil_div(band.length, leaf_length), step, leaf_length);
+  }
+
  protected:
   const On& on_;
 };

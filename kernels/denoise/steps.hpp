@@ -139,6 +139,10 @@ class Steps {
                           const Findings& findings, int level, const Stretch& signals) const = 0;
   /// The energy of each leaf of a band in its row's `units`, `pitch` apart from row to row.
   virtual void leaf_energies(const Stretch& band, const double* units, double* leaves, Index pitch) const = 0;
+  /// Each leaf of a band has this many places in a shortlist.
+  static constexpr Index places_per_leaf = 32;
+  /// Fills them with its first sizes that lie within its row's two `bounds`, and then with zeros.
+  virtual void shortlist(const Stretch& band, const double* bounds, const Stretch& places) const = 0;
 };
 
 }  // namespace rankfold::denoise

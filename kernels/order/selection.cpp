@@ -104,7 +104,6 @@ void Selection::add(const Lists& lists) {
 
 void Selection::narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const {
   const Index bin = std::ranges::upper_bound(through, target.rank) - through.begin();
-  if (bin == std::ssize(through)) throw RunError("the values changed between two passes over them");
   const Index before = bin > 0 ? through[bin - 1] : 0;
   target.rank -= before;
   target.among = through[bin] - before;
@@ -120,6 +119,10 @@ void Selection::narrow(Target& target, std::span<const std::int64_t> through, co
 }
 
 void Selection::narrow() {
+  if (!try_to_narrow()) throw RunError("the values changed between two passes over them");
+}
+
+bool Selection::try_to_narrow() {
   std::vector<std::int64_t> through = counts_.download();
   const std::vector<std::int64_t> extremes = extremes_.download();
   const std::vector<Interval> whole = counted_ ? std::vector<Interval>{} : intervals_.download();
@@ -129,8 +132,12 @@ void Selection::narrow() {
     std::partial_sum(bins_of(part).begin(), bins_of(part).end(), bins_of(part).begin());
   }
 
-  std::vector<std::vector<Interval>> next(lists_.size());
+  bool saw_all = true;
   for (Index number = 0; number < std::ssize(lists_); ++number) {
+    for (const Target& target : lists_[number].targets)
+      saw_all &= target.found() || bins_of(number * per_list_ + target.part).back() == target.among;
+  }
+  for (Index number = 0; saw_all && number < std::ssize(lists_); ++number) {
     List& list = lists_[number];
     if (!counted_ && (list.count = bins_of(number).back()) > 0) {
       for (const Index rank : ranks_(list.count)) list.targets.push_back({whole[number], rank});
@@ -139,17 +146,38 @@ void Selection::narrow() {
       if (target.found()) continue;
       const Index part = number * per_list_ + target.part;
       narrow(target, bins_of(part), extremes.empty() ? nullptr : &extremes[2 * part * (extremes_by_bin_ ? bins : 1)]);
-      if (!target.found()) next[number].push_back(target.keys);
     }
-    std::vector<Interval>& own = next[number];
-    std::ranges::sort(own, {}, &Interval::first);
-    own.erase(std::unique(own.begin(), own.end()), own.end());
+  }
+  counted_ = true;
+  begin_next_round();
+  return saw_all;
+}
+
+std::vector<Interval> Selection::open_intervals(const List& list) {
+  std::vector<Interval> open;
+  for (const Target& target : list.targets) {
+    if (!target.found()) open.push_back(target.keys);
+  }
+  std::ranges::sort(open, {}, &Interval::first);
+  open.erase(std::unique(open.begin(), open.end()), open.end());
+  return open;
+}
+
+void Selection::begin_next_round() {
+  std::vector<std::vector<Interval>> intervals;
+  for (List& list : lists_) {
+    const std::vector<Interval>& own = intervals.emplace_back(open_intervals(list));
     for (Target& target : list.targets) {
       target.part = std::ranges::lower_bound(own, target.keys.first, {}, &Interval::first) - own.begin();
     }
   }
-  counted_ = true;
-  begin_round(next);
+  begin_round(intervals);
+}
+
+std::array<double, 2> Selection::bounds(Index list) const {
+  const std::vector<Interval> open = open_intervals(lists_[list]);
+  if (open.empty()) return {quiet_nan<double>(), quiet_nan<double>()};
+  return {value_of(dtype_, open.front().first), value_of(dtype_, open.back().last)};
 }
 
 std::vector<double> Selection::values(Index list) const {

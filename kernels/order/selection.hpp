@@ -4,6 +4,7 @@
 // takes one round for 8-bit values, two for 16 and three for 32. Three mostly do for 64 too: once a wanted value is the
 // least or greatest in its bin, the bin's extremes give it away.
 
+#include <array>
 #include <functional>
 #include <span>
 #include <vector>
@@ -36,6 +37,10 @@ class Selection {
   Buffer<std::int64_t>& extremes() { return extremes_; }
   /// Ends a round.
   void narrow();
+  /// For a round after the first that may have missed values. If any of those matter, it starts over and this is false.
+  bool try_to_narrow();
+  /// After the first round: the least and the greatest value of a list that can still matter, or NaN if none can.
+  std::array<double, 2> bounds(Index list) const;
 
   /// How many values of a list count.
   Index count(Index list = 0) const { return lists_[list].count; }
@@ -58,7 +63,10 @@ class Selection {
     std::vector<Target> targets;
   };
 
+  /// The keys of a list's targets that are not found yet, ascending.
+  static std::vector<Interval> open_intervals(const List& list);
   void begin_round(const std::vector<std::vector<Interval>>& intervals);
+  void begin_next_round();
   /// Given its part's running counts and its extremes, if there are any.
   void narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const;
 

@@ -14,7 +14,11 @@ struct Cutting {
   Index width;
   Index most_bins;
   std::vector<Stage> stages;
+  /// The first stage, with the margins that the result needs.
+  Stage output_stage{};
   ScratchPlace place;
+  /// Whether the first pass leaves the signals in the ranks' memory.
+  bool holds_input = false;
 
   Cutting(Job& job, const DenoiseWork& work, ScratchNeeds scratch);
   Cutting(const Cutting&) = delete;

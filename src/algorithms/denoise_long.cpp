@@ -4,9 +4,9 @@
 
 #include "algorithms/denoise_cutting.hpp"
 #include "algorithms/denoise_long_facts.hpp"
+#include "algorithms/denoise_medians.hpp"
 #include "algorithms/denoise_records.hpp"
 #include "algorithms/denoise_windows.hpp"
-#include "algorithms/quantiles.hpp"
 #include "kernels/denoise/stationary.hpp"
 #include "kernels/exact/terms.hpp"
 
@@ -64,8 +64,9 @@ class LongSignals {
   /// Completes and runs a pass over a stage's blocks. `compute` gets each window loaded, and `more_bytes` in its
   /// `rest`.
   void run(const Stage& stage, Pass pass, const Compute& compute, Index more_bytes = 0) {
-    const io::Source& source = stage.done == 0 ? *work_.source : approximations_.at(stage.done)->source();
-    const std::vector<PassInput> own = stage.window_inputs(source, stage.done == 0 ? stored_ : packed_, 0);
+    const bool is_input = !approximations_.contains(stage.done);
+    const io::Source& source = is_input ? *work_.source : approximations_.at(stage.done)->source();
+    const std::vector<PassInput> own = stage.window_inputs(source, is_input ? stored_ : packed_, 0);
     const std::size_t first_input = pass.inputs.size();
     pass.inputs.insert(pass.inputs.end(), own.begin(), own.end());
     pass.rows = stage.blocks();
@@ -92,15 +93,19 @@ class LongSignals {
     const Stage& stage = cutting_.stages.front();
     const std::vector<Index> starts = stage.segment_starts();
     BlockRecords<Outline> records(job_, cutting_.place, stage.blocks(), count(), Stage::segments_per_block);
-    run(stage, {.name = "finding the range", .outputs = {records.output()}},
-        [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
-          for (Index i = 0; i < records.per_block(); ++i) {
-            const Index* limits = &starts[tile.rows.begin * records.per_block() + i];
-            const Index shift = window.block.at - window.block.samples.begin;
-            held.steps().outline(held.approximation(0).samples({limits[0] + shift, limits[1] + shift}), limits[0],
-                                 tile.output<Outline>(0) + i, records.per_block(), held.rest());
-          }
-        });
+    Pass pass{.name = "finding the range", .outputs = {records.output()}};
+    std::unique_ptr<ScratchArray> copy = cutting_.holds_input ? new_signals(stage.length) : nullptr;
+    if (copy) pass.outputs.push_back({&copy->sink(), stage.block_slicing(packed_, 0)});
+    run(stage, pass, [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
+      for (Index i = 0; i < records.per_block(); ++i) {
+        const Index* limits = &starts[tile.rows.begin * records.per_block() + i];
+        const Index shift = window.block.at - window.block.samples.begin;
+        held.steps().outline(held.approximation(0).samples({limits[0] + shift, limits[1] + shift}), limits[0],
+                             tile.output<Outline>(0) + i, records.per_block(), held.rest());
+      }
+      if (copy) held.store(held.approximation(0).samples(stage.in_window(window.block, 0)), tile.outputs[1]);
+    });
+    if (copy) (approximations_[0] = std::move(copy))->seal();
     const auto append = [](std::span<const Outline> segments, Outline* whole) {
       for (const Outline& segment : segments) whole->append(segment);
     };
@@ -116,16 +121,16 @@ class LongSignals {
         })};
   }
 
-  /// A selection for each of the stage's levels whose noise is needed.
-  std::map<int, order::Selection> start_medians(const Stage& stage) const {
-    std::map<int, order::Selection> medians;
+  /// For each of the stage's levels whose noise is needed.
+  std::map<int, BandMedians> start_medians(const Stage& stage) const {
+    std::map<int, BandMedians> medians;
     for (int j = 1; j <= stage.levels; ++j) {
       const int level = stage.done + j;
       if (!rule_.estimated.has(level) && !(level == 1 && work_.estimates_sigmas)) continue;
       std::vector<order::Interval> sizes;
       sizes.reserve(signals_.size());
       for (const LongSignal<Real>& signal : signals_) sizes.push_back(signal.counted_sizes(level));
-      medians.try_emplace(j, device(), working, sizes, LongSignal<Real>::middle_ranks, cutting_.most_bins);
+      medians.try_emplace(j, job_, cutting_, stage, j, working, sizes);
     }
     return medians;
   }
@@ -133,7 +138,7 @@ class LongSignals {
   /// Finds the stage's medians and energies, and leaves its approximation for the next. Only the medians take more than
   /// one pass.
   void descend(const Stage& stage) {
-    std::map<int, order::Selection> medians = start_medians(stage);
+    std::map<int, BandMedians> medians = start_medians(stage);
     // Where each level's leaves start among a block's.
     std::vector<Index> first_leaf(2);
     for (int j = 1; j <= stage.levels; ++j) {
@@ -153,8 +158,8 @@ class LongSignals {
 
     for (bool writes = leaves || next; writes || !medians.empty(); writes = false) {
       Pass pass{.name = "finding the noise"};
-      for (auto& [level, median] : medians) std::ranges::copy(folds_of(median), std::back_inserter(pass.folds));
       if (writes && next) pass.outputs.push_back({&next->sink(), stage.block_slicing(packed_, stage.levels)});
+      for (auto& [level, median] : medians) median.join(pass);
       if (writes && leaves) pass.outputs.push_back(leaves->output());
       run(stage, pass, [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
         prepare(stage, window, held);
@@ -162,10 +167,7 @@ class LongSignals {
         const auto own = [&](const Stretch& band, int level) {
           return band.samples(stage.in_window(window.block, level));
         };
-        for (auto& [j, median] : medians) {
-          const Stretch band = own(held.detail(j), j);
-          median.add({band.values, working, band.length, band.rows, band.pitch, true});
-        }
+        for (auto& [j, median] : medians) median.add(tile, held, own(held.detail(j), j));
         if (writes && next) held.store(own(held.approximation(stage.levels), stage.levels), tile.outputs[0]);
         if (!writes || !leaves) return;
         double* records = leaves->cleared(tile.outputs.back());
@@ -180,13 +182,14 @@ class LongSignals {
     if (leaves) add_energies(stage, *leaves, first_leaf);
   }
 
-  void narrow(const Stage& stage, std::map<int, order::Selection>& medians) {
+  void narrow(const Stage& stage, std::map<int, BandMedians>& medians) {
     for (auto& [j, median] : medians) {
       median.narrow();
-      for (Index i = 0; median.finished() && i < count(); ++i)
-        signals_[i].take_median(stage.done + j, median.values(i), median.count(i));
+      const order::Selection& found = median.selection();
+      for (Index i = 0; found.finished() && i < count(); ++i)
+        signals_[i].take_median(stage.done + j, found.values(i), found.count(i));
     }
-    std::erase_if(medians, [](const auto& entry) { return entry.second.finished(); });
+    std::erase_if(medians, [](const auto& entry) { return entry.second.selection().finished(); });
   }
 
   void add_energies(const Stage& stage, BlockRecords<double>& leaves, const std::vector<Index>& first_leaf) {
@@ -256,7 +259,7 @@ class LongSignals {
   /// Returns the window's result in the input's units.
   Stretch clean_window(const Tile& tile, const StageWindow& window, const WindowWork& held, const Stretch& spare) {
     if (!work_.recipe.stationary) {
-      transform(cutting_.stages.front(), tile, window, held);
+      transform(cutting_.output_stage, tile, window, held);
       held.steps().restore(held.approximation(0), facts_.data(), !work_.recipe.drops_approximation);
       return held.approximation(0);
     }
@@ -284,7 +287,7 @@ class LongSignals {
 
   /// The last pass, which writes the output. It always measures, so that a resumed job takes the same steps.
   void finish(DenoiseTotals& totals, Sketch* sketch) {
-    const Stage& stage = cutting_.stages.front();
+    const Stage& stage = cutting_.output_stage;
     const auto rows_of = [&](Buffer<Real>& values) {
       return Stretch{reinterpret_cast<std::byte*>(values.data()), sizeof(Real), count(), values.size() / count(),
                      values.size() / count()};
@@ -355,7 +358,7 @@ class LongSignals {
   Bridgeheads bridgeheads_;
   Buffer<denoise::RowFacts> facts_;
   Buffer<double> cutoffs_;
-  /// The later stages' signals, by the levels before them, and the result of the stage that was done last.
+  /// The stages' signals that are in scratch space, by the levels before them, and the last result of one.
   std::map<int, std::unique_ptr<ScratchArray>> approximations_;
   std::unique_ptr<ScratchArray> cleaned_;
 };

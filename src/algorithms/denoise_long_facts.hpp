@@ -39,8 +39,6 @@ struct LongSignal {
             first + std::min((order::Key{1} << sizes.bits) - 1, order::finite_keys(dtype_of<Real>).last - first)};
   }
 
-  static std::vector<Index> middle_ranks(Index count) { return {(count - 1) / 2, count / 2}; }
-
   void take_median(int level, const std::vector<double>& middle, Index count) {
     if (count == 0) return;
     const auto key = [](double size) { return denoise::key_of(static_cast<Real>(size)); };

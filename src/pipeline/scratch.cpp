@@ -43,13 +43,17 @@ bool ScratchSpace::is_usable(const fs::path& folder) const {
   return world.least(io::exists_now(io::StagedFile::path_for(path, suffix))) != 0;
 }
 
+bool ScratchSpace::fits_in_memory(const ScratchNeeds& needs) const {
+  const bool fits = static_cast<double>(needs.bytes) <= needs.memory_share * static_cast<double>(job_.free_memory());
+  return checkpoint_.empty() && runtime_.world().least(fits) != 0;
+}
+
 std::optional<ScratchPlace> ScratchSpace::find_place(const ScratchNeeds& needs) const {
   if (!needs.folder.empty() && !is_usable(needs.folder)) {
     throw InputError("{}: is not a folder that every host sees, and that can be written to",
                      mention("scratch", needs.folder));
   }
-  const bool fits = static_cast<double>(needs.bytes) <= needs.memory_share * static_cast<double>(job_.free_memory());
-  if (checkpoint_.empty() && runtime_.world().least(fits) != 0) return ScratchPlace{};
+  if (fits_in_memory(needs)) return ScratchPlace{};
   if (!needs.folder.empty()) return ScratchPlace{needs.folder};
   if (!checkpoint_.empty()) return ScratchPlace{checkpoint_};
 

@@ -54,7 +54,9 @@ class ScratchSpace {
   ScratchSpace(Job& job, Runtime& runtime, std::filesystem::path checkpoint, PhaseSeconds& seconds)
       : job_(job), runtime_(runtime), checkpoint_(std::move(checkpoint)), seconds_(seconds) {}
 
-  /// Collective. Memory, if that has room and nothing must outlast the run; else a folder, if one can be used.
+  /// Collective. Whether memory has room, and nothing must outlast the run.
+  bool fits_in_memory(const ScratchNeeds& needs) const;
+  /// Collective. Memory if so; else a folder, if one can be used.
   std::optional<ScratchPlace> find_place(const ScratchNeeds& needs) const;
   /// The same, but none is an InputError.
   ScratchPlace place(const ScratchNeeds& needs) const;

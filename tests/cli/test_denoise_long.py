@@ -100,12 +100,39 @@ def test_memory_does_not_grow_with_the_length(rankfold):
     assert peak(16_000_000) - peak(2_000_000) < 8 * 2**20
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_a_table_that_does_not_fit_is_read_five_times(rankfold, backend, dtype):
-    table = recording(1_500_001, 3, dtype)
-    rankfold.save("in.npy", table)
-    summary = rankfold.json("denoise", "in.npy", "--axis", 0, "-o", "out.npy", "--memory", "16M", backend=backend)
-    assert round(summary["bytes"]["read"] / table.nbytes) == 5
+def times_read(rankfold, backend, table, options, ranks=1):
+    """How often its size a table's run reads, scratch included. The result must be that of whole signals."""
+    line = ["denoise", rankfold.save("in.npy", table), "--axis", 0, *options.split()]
+    summary = rankfold.json(*line, "-o", "out.npy", backend=backend, ranks=ranks)
+    rankfold.run(*line[: line.index("--memory")], "-o", "whole.npy", "--memory", "4G")
+    assert rankfold.load("out.npy").tobytes() == rankfold.load("whole.npy").tobytes()
+    return summary["bytes"]["read"] / table.nbytes
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((1_500_001, 3), "f4", "--memory 16M"),
+        ((1_500_001, 3), "f8", "--memory 16M"),
+        ((1_500_001, 3), "f4", "--noise level --memory 16M"),
+        ((300_001, 16), "f4", "--stationary --memory 18M"),
+        ((120_001, 300), "f4", "--memory 260M"),
+        ((120_001, 150), "f8", "--memory 260M"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_read_five_times_at_most(rankfold, backend, shape, dtype, options):
+    assert 4 < times_read(rankfold, backend, recording(*shape, dtype), options) <= 5
+
+
+def test_ties_that_overflow_a_shortlist_take_another_pass(rankfold, backend):
+    table = np.random.default_rng(0).integers(-2, 3, (1_500_001, 3)).astype("f4")
+    assert round(times_read(rankfold, backend, table, "--wavelet haar --memory 16M")) == 5
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f8"])
+def test_ranks_read_a_table_once_if_their_shares_fit(rankfold, backend, dtype):
+    table = recording(1_500_001, 3, dtype, gaps=dtype == "f8")
+    assert round(times_read(rankfold, backend, table, "--gaps bridge --memory 2G", ranks=3), 1) == 1
 
 
 def test_sure_takes_whole_columns_of_a_table_that_does_not_fit(rankfold, backend):

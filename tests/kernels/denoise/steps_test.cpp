@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/denoise/cutoffs.hpp"
 #include "reference.hpp"
 #include "support/devices.hpp"
 
@@ -51,6 +52,25 @@ TEST_P(Stepping, BridgesToNeighboursOutsideTheStretch) {
   Steps::on(device(), DType::float32)->bridge(rows_of(values, 1, length), 324, around.data(), Scratch(scratch));
   for (Index t = 0; t < length; ++t) line[t] = static_cast<float>(1024 - std::abs(t - 700));
   EXPECT_EQ(values.download(), line);
+}
+
+TEST_P(Stepping, ShortlistsEachLeafsFirstSizesWithinTheBounds) {
+  constexpr Index length = leaf_length + 5;
+  constexpr Index per_leaf = Steps::places_per_leaf;
+  std::vector<float> signals(2 * length);
+  for (Index t = 0; t < length; ++t) signals[t] = signals[length + t] = static_cast<float>(t % 2 == 0 ? t : -t);
+  signals[3] = quiet_nan<float>();
+  Buffer<float> band(device(), signals);
+  const Buffer<double> bounds(device(), std::vector<double>{2, leaf_length + 1, quiet_nan<double>(), 0});
+  Buffer<float> places(device(), std::vector<float>(4 * per_leaf, -1));
+  Steps::on(device(), DType::float32)
+      ->shortlist(rows_of(band, 2, length), bounds.data(), rows_of(places, 2, 2 * per_leaf));
+
+  std::vector<float> expected(places.size());
+  std::iota(expected.begin(), expected.begin() + per_leaf, 3);
+  expected[0] = 2;
+  std::iota(&expected[per_leaf], &expected[per_leaf + 2], leaf_length);
+  EXPECT_EQ(places.download(), expected);
 }
 
 TEST_P(Stepping, TakesALevelThereAndBackAsTheReferenceDoes) {

@@ -51,6 +51,27 @@ std::vector<double> at_ranks(const std::vector<double>& sorted, Index wanted) {
   return values;
 }
 
+TEST_P(Selecting, ALaterRoundNeedsEveryValueWithinTheBoundsAndNoOther) {
+  constexpr Index count = 100'001;
+  std::vector<float> ascending(count);
+  for (Index i = 0; i < count; ++i) ascending[i] = static_cast<float>(i);
+  const Buffer<float> values(device(), ascending);
+  Selection selection = select_quantiles(device(), DType::float32, {0.5});
+  selection.add({values.data(), DType::float32, count});
+  selection.narrow();
+  while (!selection.finished()) {
+    const auto [least, greatest] = selection.bounds(0);
+    const auto first = static_cast<Index>(std::ceil(least));
+    const Index within = static_cast<Index>(greatest) + 1 - first;
+    ASSERT_LT(within, count / 32);
+    selection.add({values.data() + first + 1, DType::float32, within + 1});
+    ASSERT_FALSE(selection.try_to_narrow());
+    selection.add({values.data() + first, DType::float32, within});
+    ASSERT_TRUE(selection.try_to_narrow());
+  }
+  EXPECT_EQ(selection.values(), std::vector<double>(2, 50'000));
+}
+
 TEST_P(Selecting, FindsWhatASortDoesForEveryTypeInAnyPieces) {
   for (const DType dtype : all_dtypes) {
     for (const auto& [count, mask, wanted] :
