@@ -1,5 +1,6 @@
 """What each rank of test_ranks.py runs: FUNCTION LIBRARY BACKEND TRANSPORT [ARGUMENT...]"""
 
+import itertools
 import os
 import pickle
 import signal
@@ -64,12 +65,15 @@ def run_case(case, expected, random, forms, outputs=None, **more):
 
 def same_bytes(path):
     random = np.random.default_rng(RANKS)
-    for name, (summary, outputs) in pickle.loads(Path(path).read_bytes()).items():
-        for turn in range(6):
+    expected = pickle.loads(Path(path).read_bytes())
+    # Another `memory` starts NCCL afresh, so it changes only once.
+    for memory, turns in ("64K", (1, 3, 5)), (None, (0, 2, 4)):
+        for (name, (summary, outputs)), turn in itertools.product(expected.items(), turns):
             forms = ["rows"] if turn < 3 else ["rows", "whole", "path"]
-            results, rows = run_case(CASES[name], summary, random, forms, memory="64K" if turn % 2 else None)
+            results, rows = run_case(CASES[name], summary, random, forms, memory=memory)
             for output, array in outputs.items():
                 assert_same_bytes(to_numpy(results[output]), array[rows], f"{name}: {output}, turn {turn}")
+    for name, (summary, outputs) in expected.items():
         files = {output: f"result-{output}.npy" for output in outputs}
         run_case(CASES[name], summary, random, ["rows"], files)
         for output, array in outputs.items():
