@@ -21,38 +21,52 @@ __device__ __forceinline__ double value_at(const Stored& rows, Index row, Index 
 // Survivors. Each lane sums one pair, and the warp reads their rows together, through shared memory.
 
 constexpr int survivor_warps = 2;
-constexpr int loads_at_once = 8;
+constexpr int rows_at_once = 16;
 
+/// `Held` holds the gallery's values exactly. Memory serves scattered rows at full speed in pieces of 256 bytes.
+template <class Held>
 struct Chunk {
-  double rows[warp_size][warp_size + 1];
-  double probe[warp_size];
+  static constexpr int dims = 256 / sizeof(Held);
+  static constexpr int per_lane = dims / warp_size;
+
+  Held rows[warp_size][dims + 1];
+  double probe[dims];
+
+  /// Of the probe, and of the first `count` lanes' rows, from dimension `start` on.
+  __device__ void read(const Stored& probes, Index which, const Stored& gallery, int own_row, int count, Index start) {
+    Index own_dims[per_lane];
+    double own_probe[per_lane];
+    for (int k = 0; k < per_lane; ++k) {
+      own_dims[k] = min(start + k * warp_size + lane_number(), gallery.dims - 1);
+      own_probe[k] = value_at(probes, which, own_dims[k]);
+    }
+    visit(gallery.dtype, [&]<class T>(T) {
+      if constexpr (sizeof(T) <= sizeof(Held)) {
+#pragma unroll 1
+        for (int first = 0; first < count; first += rows_at_once) {
+          T values[rows_at_once][per_lane];
+#pragma unroll
+          for (int i = 0; i < rows_at_once; ++i) {
+            const T* row = static_cast<const T*>(gallery.values) + from_lane(own_row, first + i) * gallery.dims;
+            for (int k = 0; k < per_lane; ++k) values[i][k] = row[own_dims[k]];
+          }
+#pragma unroll
+          for (int i = 0; i < rows_at_once; ++i) {
+            for (int k = 0; k < per_lane; ++k)
+              rows[first + i][k * warp_size + lane_number()] = static_cast<Held>(values[i][k]);
+          }
+        }
+      }
+    });
+    for (int k = 0; k < per_lane; ++k) probe[k * warp_size + lane_number()] = own_probe[k];
+  }
 };
 
-// Each lane reads one dimension of the first `count` lanes' rows, and asks early for the next chunk of its own.
-__device__ __forceinline__ void read_rows(const Stored& gallery, int own_row, int count, Index dim, Chunk& chunk) {
-  visit(gallery.dtype, [&]<class T>(T) {
-    const Index ahead = dim - lane_number() + 2 * warp_size - 1;
-    if (ahead < gallery.dims) {
-      asm volatile(
-          "prefetch.global.L2 [%0];" ::"l"(static_cast<const T*>(gallery.values) + own_row * gallery.dims + ahead));
-    }
-    const T* column = static_cast<const T*>(gallery.values) + dim;
-#pragma unroll 1
-    for (int first = 0; first < count; first += loads_at_once) {
-      T values[loads_at_once];
-#pragma unroll
-      for (int i = 0; i < loads_at_once; ++i) values[i] = column[from_lane(own_row, first + i) * gallery.dims];
-#pragma unroll
-      for (int i = 0; i < loads_at_once; ++i) chunk.rows[first + i][lane_number()] = static_cast<double>(values[i]);
-    }
-  });
-}
-
-template <bool l2>
+template <bool l2, class Held>
 __global__ void __launch_bounds__(survivor_warps* warp_size)
     survivors_kernel(Sifting sifting, Stored probes, Stored gallery) {
-  __shared__ Chunk chunks[survivor_warps];
-  Chunk& chunk = chunks[warp_number()];
+  __shared__ Chunk<Held> chunks[survivor_warps];
+  Chunk<Held>& chunk = chunks[warp_number()];
   const Index probe = sifting.open[blockIdx.x];
   const int survivors = sifting.survivors.counts[probe];
   for (int first = blockIdx.y * blockDim.x + warp_number() * warp_size; first < survivors;
@@ -61,17 +75,15 @@ __global__ void __launch_bounds__(survivor_warps* warp_size)
     const int own = min(lane_number(), count - 1);
     const Index place = probe * sifting.survivors.capacity + first + own;
     const int row = sifting.survivors.rows[place];
-    const double unit = gallery.unit(row);
+    const double unit = !l2 && std::is_same_v<Held, double> ? gallery.unit(row) : 1;
     double sum = 0, row_squares = 0, probe_squares = 0;
-    for (Index start = 0; start < gallery.dims; start += warp_size) {
-      const int dims = static_cast<int>(min(gallery.dims - start, Index{warp_size}));
-      const Index dim = start + min(lane_number(), dims - 1);
-      chunk.probe[lane_number()] = value_at(probes, probe, dim);
-      read_rows(gallery, row, count, dim, chunk);
+    for (Index start = 0; start < gallery.dims; start += chunk.dims) {
+      const int dims = static_cast<int>(min(gallery.dims - start, Index{chunk.dims}));
+      chunk.read(probes, probe, gallery, row, count, start);
       __syncwarp();
 #pragma unroll 8
       for (int i = 0; i < dims; ++i) {
-        const double value = l2 ? chunk.rows[own][i] : chunk.rows[own][i] * unit;
+        const double value = chunk.rows[own][i] * unit;
         sum = add_term<l2>(sum, value, chunk.probe[i]);
         if (l2) continue;
         row_squares = add_product(row_squares, value, value);
@@ -81,6 +93,12 @@ __global__ void __launch_bounds__(survivor_warps* warp_size)
     }
     if (lane_number() < count) sifting.keys[place] = key_of<l2>(sifting.frame.measure, sum, row_squares, probe_squares);
   }
+}
+
+template <bool l2>
+auto survivors_kernel_for(DType gallery) {
+  return gallery == DType::float32 || size_of(gallery) <= 2 ? survivors_kernel<l2, float>
+                                                            : survivors_kernel<l2, double>;
 }
 
 // All pairs. Both sides are arranged in panels, dimension by dimension, and a block takes a panel of each.
@@ -226,7 +244,9 @@ void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& pro
   const Index blocks_to_fill_gpu = 16 * gpu.info().multiprocessors;
   const Index shares =
       std::min(ceil_div(blocks_to_fill_gpu, sifting.open.count), ceil_div(sifting.survivors.capacity, threads));
-  launch(gpu, doing, is_l2(sifting.frame.measure) ? survivors_kernel<true> : survivors_kernel<false>,
+  launch(gpu, doing,
+         is_l2(sifting.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
+                                      : survivors_kernel_for<false>(gallery.dtype),
          {.blocks = sifting.open.count, .block_threads = threads, .block_rows = shares}, sifting, probes, gallery);
 }
 

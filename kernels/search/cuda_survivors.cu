@@ -33,15 +33,29 @@ __device__ unsigned ordered(float value) {
   return bits >> 31 ? ~bits : bits | 1U << 31;
 }
 
-// The value of this rank, from 1 for the greatest, found bit by bit.
+// The value of this rank, from 1 for the greatest, by bisecting the values' keys until just that many reach one.
 __device__ float ranked(const float* values, int count, unsigned rank) {
-  unsigned key = 0;
-  for (unsigned bit = 1U << 31; bit != 0; bit >>= 1) {
-    unsigned reaching = 0;
+  const auto for_each_key = [&](const auto& take) {
 #pragma unroll 4
-    for (int i = lane_number(); i < count; i += warp_size) reaching += ordered(values[i]) >= (key | bit);
-    if (warp_sum(reaching) >= rank) key |= bit;
+    for (int i = lane_number(); i < count; i += warp_size) take(ordered(values[i]));
+  };
+  const auto least_from = [&](unsigned floor) {
+    unsigned least = ~0U;
+    for_each_key([&](unsigned own) { least = own >= floor ? min(least, own) : least; });
+    return warp_min(least);
+  };
+  unsigned low = least_from(0), high = 0;
+  for_each_key([&](unsigned own) { high = max(high, own); });
+  high = warp_max(high);
+  while (low < high) {
+    const unsigned middle = high - (high - low) / 2;
+    unsigned reaching = 0;
+    for_each_key([&](unsigned own) { reaching += own >= middle; });
+    reaching = warp_sum(reaching);
+    if (reaching >= rank) low = middle;
+    if (reaching <= rank) high = middle - 1;
   }
+  const unsigned key = least_from(low);
   return __uint_as_float(key >> 31 ? key & ~(1U << 31) : ~key);
 }
 
