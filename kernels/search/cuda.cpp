@@ -216,7 +216,7 @@ class GpuSearcher final : public Searcher {
     const DenseRoom& room = *tile.memory.dense;
     const Stored& all = tile.stored;
     const Index most = std::min(room.rows, tile.memory.dense_slots / chosen.count);
-    const Index at_once = most > dense_panel_rows ? most - most % dense_panel_rows : most;
+    const Index at_once = dense_rows_at_once(gpu_, chosen.count, most);
     arrange_probes(gpu_, stored_probes_, chosen, room);
     for (Index first = 0; first < all.count; first += at_once) {
       const Stored some{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,

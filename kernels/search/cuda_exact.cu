@@ -173,7 +173,9 @@ __global__ void __launch_bounds__(block_threads)
 #pragma unroll
       for (int i = 0; i < 2 * own_pairs; ++i) {
 #pragma unroll
-        for (int j = 0; j < 2 * own_pairs; ++j) {
+        for (int turn = 0; turn < 2 * own_pairs; ++turn) {
+          // To and fro, so that each product shares an operand with the one before: registers are read no faster.
+          const int j = i % 2 ? 2 * own_pairs - 1 - turn : turn;
           sums[i][j] =
               add_term<l2>(sums[i][j], j % 2 ? right[j / 2].y : right[j / 2].x, i % 2 ? left[i / 2].y : left[i / 2].x);
         }
@@ -261,6 +263,20 @@ DenseRoom::DenseRoom(Index probes, Index most_rows, Index dims, Scratch& memory)
       distinct_count(memory.take<int>(1)),
       distinct(memory.take<int>(rows)),
       columns(memory.take<int>(rows)) {}
+
+Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most) {
+  if (most <= panel_rows) return most;
+  // A multiprocessor holds one block, so the last wave should be nearly full.
+  const auto waves_for = [&](Index panels) {
+    return ceil_div(panels * ceil_div(probes, panel_rows), gpu.info().multiprocessors);
+  };
+  const Index most_panels = most / panel_rows;
+  Index best = most_panels;
+  for (Index panels = best - 1; panels > most_panels * 7 / 8; --panels) {
+    if (waves_for(panels) * best < waves_for(best) * panels) best = panels;
+  }
+  return best * panel_rows;
+}
 
 void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room) {
   arrange(gpu, probes, chosen, nullptr, room.depth, room.probe_panels);

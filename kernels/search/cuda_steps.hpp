@@ -127,6 +127,8 @@ struct DenseRoom {
   int* columns;
 };
 
+/// The number of rows, up to `most`, that keeps the GPU busiest.
+Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most);
 void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room);
 /// Writes a line of `keys` for each arranged probe. The offers still lack their first row.
 select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery,
