@@ -163,13 +163,16 @@ TEST_P(Searching, AKeptSketchServes) {
 }
 
 TEST_P(Searching, FewPairsAreComputed) {
+  // Threads that start together have no bar from each other yet, so their count depends on the scheduler.
+  const Cpu one_thread(1);
+  const Device& on = device().is_gpu() ? device() : one_thread;
   for (const double offset : {0, 1000}) {
     for (const Measure measure : {Measure::cosine, Measure::ip, Measure::l2}) {
       Problem problem(8, 6000, 160);
       problem.change([&](double value, Index, Index) { return offset + value / 100; });
       problem.plan.measure = measure;
       problem.plan.top = 2;
-      EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+      EXPECT_TRUE(problem.answer(on) == problem.serial_answer());
       EXPECT_LT(problem.counts.computed, 40 * problem.plan.probes)
           << offset << ", measure " << static_cast<int>(measure);
     }
