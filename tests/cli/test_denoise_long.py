@@ -104,7 +104,7 @@ def times_read(rankfold, backend, table, options, ranks=1):
     """How often its size a table's run reads, scratch included. The result must be that of whole signals."""
     line = ["denoise", rankfold.save("in.npy", table), "--axis", 0, *options.split()]
     summary = rankfold.json(*line, "-o", "out.npy", backend=backend, ranks=ranks)
-    rankfold.run(*line[: line.index("--memory")], "-o", "whole.npy", "--memory", "4G")
+    rankfold.run(*line, "-o", "whole.npy", "--memory", "4G")  # the last --memory counts
     assert rankfold.load("out.npy").tobytes() == rankfold.load("whole.npy").tobytes()
     return summary["bytes"]["read"] / table.nbytes
 
