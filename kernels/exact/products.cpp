@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/magnitude.hpp"
 #include "core/simd.hpp"
 
 namespace rankfold::exact {
@@ -79,9 +80,7 @@ void drain(double* values, Index count, std::int32_t peak, Accumulator& total) {
 
 // The finite values are below 2 to this power.
 int limit_exponent_of(const float* values, Index count) {
-  std::int32_t peak = 0;
-  for (Index i = 0; i < count; ++i) peak = std::max(peak, bits_as<std::int32_t>(values[i]) & 0x7fffffff);
-  return (peak >> 23) - 126;
+  return (bits_as<std::int32_t>(greatest_magnitude(values, count)) >> 23) - 126;
 }
 
 // Adds the block without storing its products, or adds nothing if two cuts leave anything over, as they do of a

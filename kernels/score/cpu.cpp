@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/magnitude.hpp"
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 #include "kernels/score/checks.hpp"
@@ -55,10 +56,7 @@ class MemberPacker {
       for (int dim = 0; dim < dims; ++dim) wide[dim] = static_cast<double>(stored[dim]);
     });
     vectorised([&, dims, wide, narrow](auto) {
-      // Magnitudes order as their bits do, with NaN above all.
-      std::int64_t peak_bits = 0;
-      for (int dim = 0; dim < dims; ++dim) peak_bits = std::max(peak_bits, bits_as<std::int64_t>(std::fabs(wide[dim])));
-      const auto peak = bits_as<double>(peak_bits);
+      const double peak = greatest_magnitude(wide, dims);
       if (!std::isfinite(peak)) reject_values(items_, member / layout_.members);
       std::transform(wide, wide + dims, narrow, [peak](double value) { return quantise(value, peak); });
     });

@@ -1,3 +1,4 @@
+#include "core/magnitude.hpp"
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 #include "kernels/exact/operand.hpp"
@@ -64,11 +65,9 @@ class RowSketcher {
 
  private:
   double checked_peak(const double* values, Index row) const {
-    // Magnitudes order as their bits do, with NaN above all.
-    std::int64_t bits = 0;
-    for (Index dim = 0; dim < frame_.dims; ++dim) bits = std::max(bits, bits_as<std::int64_t>(std::fabs(values[dim])));
-    if (!std::isfinite(bits_as<double>(bits))) reject_values(vectors_, row);
-    return bits_as<double>(bits);
+    const double peak = greatest_magnitude(values, frame_.dims);
+    if (!std::isfinite(peak)) reject_values(vectors_, row);
+    return peak;
   }
 
   RowSums move_into_frame(const double* stored, double unit) {

@@ -5,6 +5,7 @@
 #include "core/buffer.hpp"
 #include "core/dtype.hpp"
 #include "core/error.hpp"
+#include "core/magnitude.hpp"
 #include "core/parallel.hpp"
 #include "core/portable_math.hpp"
 #include "core/shape.hpp"
@@ -91,6 +92,17 @@ TEST(Suggestions, NameOnlyWhatIsNear) {
   EXPECT_EQ(suggestion("hist", names), "; did you mean histogram?");
   EXPECT_EQ(suggestion("DOT", names), "; did you mean dot?");
   EXPECT_EQ(suggestion("wavelet", names), "");
+}
+
+TEST(GreatestMagnitude, IgnoresSignsAndPutsNanAboveInfinity) {
+  const std::vector<float> narrow{2, -3, 1, -INFINITY, -NAN, INFINITY};
+  const std::vector<double> wide(narrow.begin(), narrow.end());
+  for (const auto& [count, peak] : {std::pair{0, 0.0F}, {3, 3.0F}, {4, INFINITY}}) {
+    EXPECT_EQ(greatest_magnitude(narrow.data(), count), peak);
+    EXPECT_EQ(greatest_magnitude(wide.data(), count), peak);
+  }
+  EXPECT_TRUE(std::isnan(greatest_magnitude(narrow.data(), 6)));
+  EXPECT_TRUE(std::isnan(greatest_magnitude(wide.data(), 6)));
 }
 
 TEST(ParallelFor, VisitsEachItemOnceAndThrowsTheEarliestFailure) {
