@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "io/signal_hold.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -123,6 +124,7 @@ File File::temporary(const std::string& owner) {
   const char* folder = std::getenv("TMPDIR");
   std::string path = fmt::format("{}/rankfold-XXXXXX", folder ? folder : "/tmp");
   const std::string name = fmt::format("the temporary copy of {} in TMPDIR", owner);
+  const SignalHold hold;
   const int descriptor = mkostemp(path.data(), O_CLOEXEC);
   if (descriptor < 0) throw RunError("{}: cannot create: {}; set TMPDIR to another folder", name, std::strerror(errno));
   unlink(path.c_str());

@@ -88,13 +88,11 @@ void OutputFile::finish_layout(const File& file, Index size) {
   if (sharing_.resumable || sharing_.spans_hosts) file.sync();
 }
 
-void OutputFile::take_charge(File file) { staged_ = std::make_unique<StagedFile>(std::move(file), staged_path()); }
-
 void OutputFile::create(Index token) {
   token_ = token;
   set_kept(false);
   staged_.reset();
-  take_charge(StagedFile::create(destination_, staging_suffix(sharing_.resumable), name()));
+  staged_ = StagedFile::create(destination_, staging_suffix(sharing_.resumable), name());
   // Of a run with a checkpoint and one without, each has claimed its own file before it looks at the other's.
   if (File::is_claimed(StagedFile::path_for(destination_, staging_suffix(!sharing_.resumable)))) {
     reject_busy_output(name());
@@ -131,7 +129,7 @@ bool OutputFile::open(Index token) {
     file.read(size_, &original_, sizeof(original_));
     if (sharing_.leads && original_ != FileState::of(destination_)) return false;
   }
-  take_charge(std::move(file));
+  staged_ = std::make_unique<StagedFile>(std::move(file), staged_path());
   staged_->set_kept(sharing_.resumable);
   if (!sharing_.stays_open) staged_->close();
   return true;
@@ -182,7 +180,7 @@ void OutputFile::flush(bool durable) {
 
 bool OutputFile::begin_conversion() {
   if (!is_packed_ && !(first().converts() && first().needs_conversion(reopen()))) return false;
-  converted_ = std::make_unique<StagedFile>(StagedFile::create(destination_, "converted", name()), converted_path());
+  converted_ = StagedFile::create(destination_, "converted", name());
   const File& file = converted_->file();
   if (!first().converts()) file.reserve(lay_out(file, converted_path(), 0));
   settle(file);

@@ -75,7 +75,6 @@ class OutputFile {
   Index packed_offset(const Array* array) const;
   Index lay_out(const File& file, const std::string& path, std::size_t from) const;
   void finish_layout(const File& file, Index size);
-  void take_charge(File file);
   File reopen() const;
   Put writer_to(const File& file) const;
   void settle(const File& file) const;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/signal_hold.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -82,12 +83,14 @@ fs::path StagedFile::path_for(const fs::path& destination, const std::string& su
   return destination.parent_path() / fmt::format(".{}.{}", destination.filename().string(), suffix);
 }
 
-File StagedFile::create(const fs::path& destination, const std::string& suffix, const std::string& name) {
+std::unique_ptr<StagedFile> StagedFile::create(const fs::path& destination, const std::string& suffix,
+                                               const std::string& name) {
   const std::optional<mode_t> earlier = permissions_of(destination);
-  std::optional<File> file =
-      File::create_claimed(path_for(destination, suffix), name, earlier ? *earlier | S_IRUSR | S_IWUSR : DEFFILEMODE);
+  const fs::path path = path_for(destination, suffix);
+  const SignalHold hold;
+  std::optional<File> file = File::create_claimed(path, name, earlier ? *earlier | S_IRUSR | S_IWUSR : DEFFILEMODE);
   if (!file) reject_busy_output(name);
-  return std::move(*file);
+  return std::make_unique<StagedFile>(std::move(*file), path);
 }
 
 StagedFile::StagedFile(File file, const fs::path& path)

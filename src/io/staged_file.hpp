@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -20,9 +21,10 @@ class StagedFile {
   static std::filesystem::path path_for(const std::filesystem::path& destination, const std::string& suffix);
 
   /// A new, empty file for `destination`, which no more users can read than can read what is there now. It is claimed.
-  static File create(const std::filesystem::path& destination, const std::string& suffix, const std::string& name);
+  static std::unique_ptr<StagedFile> create(const std::filesystem::path& destination, const std::string& suffix,
+                                            const std::string& name);
 
-  /// Takes charge of `file`, which is open at `path`.
+  /// Takes charge of `file`, which is open at `path`. If it is new, a `SignalHold` must span its making and this.
   StagedFile(File file, const std::filesystem::path& path);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "core/error.hpp"
+#include "io/signal_hold.hpp"
 
 namespace rankfold {
 namespace {
@@ -113,14 +114,19 @@ void Checkpoint::refuse(const std::string& cause) const {
                    mention("checkpoint", folder_.string()), cause);
 }
 
-std::optional<Checkpoint::Stamp> Checkpoint::find(const Identity& identity) {
-  create_checkpoint_folder(folder_);
+void Checkpoint::lock_folder() {
   const fs::path lock_path = folder_ / lock_name;
+  const io::SignalHold hold;
   std::optional<io::File> lock = io::File::create_claimed(lock_path, lock_path, DEFFILEMODE);
   if (!lock)
     throw InputError("{}: another run is using this folder; wait for it, or name another",
                      mention("checkpoint", folder_.string()));
   lock_.emplace(std::move(*lock), lock_path);
+}
+
+std::optional<Checkpoint::Stamp> Checkpoint::find(const Identity& identity) {
+  create_checkpoint_folder(folder_);
+  lock_folder();
   if (!fs::exists(folder_ / manifest_name)) {
     remove();  // what is left if a run was killed while removing its checkpoint
     return std::nullopt;

@@ -71,6 +71,7 @@ class Checkpoint {
     std::map<Index, std::vector<std::filesystem::path>> records_by_run;
   };
 
+  void lock_folder();
   std::filesystem::path done_path(Index step) const;
   std::filesystem::path rank_path(Index step, int rank) const;
   std::vector<std::filesystem::path> own_files() const;

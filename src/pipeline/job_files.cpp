@@ -4,6 +4,8 @@
 #include <random>
 #include <set>
 
+#include "io/signal_hold.hpp"
+
 namespace rankfold {
 namespace {
 
@@ -93,9 +95,7 @@ void JobFiles::expect_output(const std::string& name, const io::OutputSpec& whol
   if (is_taken && !format->shares_files()) throw InputError("{}: two outputs have this name; give each its own", name);
   refuse_to_replace_input(spec);
   for (const InputSet& set : sets_) set.refuse_to_include({spec.path});
-  if (!runtime_.world().leads()) return;
-  const io::StagedFile trial(io::StagedFile::create(destination, "trial", name),
-                             io::StagedFile::path_for(destination, "trial"));
+  if (runtime_.world().leads()) io::StagedFile::create(destination, "trial", name);  // made, and removed at once
 }
 
 void JobFiles::refuse_clashes() {
@@ -163,9 +163,7 @@ Checkpoint::Stamp JobFiles::create_or_resume() {
   const Identity identity = checkpoint_ ? whole_identity() : Identity{};
   const std::optional<Checkpoint::Stamp> found = checkpoint_ ? checkpoint_->find(identity) : std::nullopt;
   for (StagedDocument& document : documents_) {
-    const auto destination = io::destination_of(document.name);
-    document.staged.emplace(io::StagedFile::create(destination, "partial", document.name),
-                            io::StagedFile::path_for(destination, "partial"));
+    document.staged = io::StagedFile::create(io::destination_of(document.name), "partial", document.name);
   }
   const bool resumed = found && reopen_outputs(found->token);
   if (found && !resumed) checkpoint_->remove();
@@ -232,6 +230,7 @@ bool JobFiles::abandon_new_checkpoint() {
 }
 
 void JobFiles::put_in_place() {
+  const io::SignalHold hold;
   // A resumed run would learn too late that such an output has left its hidden name.
   if (checkpoint_) has_late_outputs_ ? remove_checkpoint() : checkpoint_->begin_publishing();
   try {

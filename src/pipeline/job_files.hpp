@@ -50,7 +50,7 @@ class JobFiles {
   struct StagedDocument {
     std::string name;
     Document document;
-    std::optional<io::StagedFile> staged;
+    std::unique_ptr<io::StagedFile> staged;
   };
 
   std::vector<std::string> output_names() const;

@@ -24,9 +24,7 @@ fs::path path_in(const fs::path& folder, Index token) {
 }
 
 std::unique_ptr<io::StagedFile> create(const fs::path& path) {
-  return std::make_unique<io::StagedFile>(
-      io::StagedFile::create(path, suffix, "scratch in " + path.parent_path().string()),
-      io::StagedFile::path_for(path, suffix));
+  return io::StagedFile::create(path, suffix, "scratch in " + path.parent_path().string());
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "io/signal_hold.hpp"
 #include "io/staged_file.hpp"
 
 namespace rankfold::program {
@@ -23,7 +24,7 @@ void end_by(int number) {
 void on_signal(int number) {
   const bool may_wait = number == SIGTERM || number == SIGXCPU || (number == SIGINT && !interrupted.exchange(true));
   if (number != SIGUSR1) postponed = number;
-  if (number != SIGUSR1 && !(gentle && may_wait)) return end_by(number);
+  if (number != SIGUSR1 && !(gentle && may_wait)) return io::end_when_unheld(end_by, number);
   stop_requested = true;
 }
 

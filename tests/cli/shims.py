@@ -61,6 +61,28 @@ int MPI_Init_thread(int* count, char*** words, int wanted, int* granted) {
 }
 """
 
+# SIGHUP comes just after the call that gives a file a name for the $NTH time, and another thread takes it.
+SIGNAL_AFTER_NAMING = """
+#include <pthread.h>
+static void* hang_up(void* nothing) { return raise(SIGHUP), nothing; }
+static int named(int result) {
+  static _Atomic int count;
+  pthread_t other;
+  if (result < 0 || ++count != atoi(getenv("NTH"))) return result;
+  pthread_create(&other, NULL, hang_up, NULL);
+  return pthread_join(other, NULL), result;
+}
+int open(const char* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  if (!(flags & O_CREAT)) return REAL(open)(path, flags);
+  return named(REAL(open)(path, flags, va_arg(rest, mode_t)));
+}
+int mkostemp(char* path, int flags) { return named(REAL(mkostemp)(path, flags)); }
+int link(const char* from, const char* to) { return named(REAL(link)(from, to)); }
+int rename(const char* from, const char* to) { return named(REAL(rename)(from, to)); }
+"""
+
 NO_THREADS_IN_MPI = """
 int MPI_Init_thread(int* count, char*** words, int wanted, int* granted) {
   return REAL(MPI_Init_thread)(count, words, 0, granted);

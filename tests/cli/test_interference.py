@@ -1,5 +1,6 @@
 """Other runs, changing files, closed streams and odd file systems: none of them gives a wrong result with status 0."""
 
+import itertools
 import os
 import resource
 import signal
@@ -8,7 +9,8 @@ import time
 
 import numpy as np
 import pytest
-from shims import FAILING_RENAME, HIDDEN_UNTIL_LISTED, NO_LOCKS, SLOW_MPI_START, TRACE, preloading
+from harness import TIME_LIMIT
+from shims import FAILING_RENAME, HIDDEN_UNTIL_LISTED, NO_LOCKS, SIGNAL_AFTER_NAMING, SLOW_MPI_START, TRACE, preloading
 from workloads import ranks_of, send, wait_until
 
 SLOWLY = ["--memory", "2K"]
@@ -165,6 +167,37 @@ def test_a_kill_between_two_renames_is_mended_by_the_next_run(rankfold):
     rankfold.run(*TWO_OUTPUTS, *SAVING)
     assert rankfold.load("out.npy").sum() == VALUES.size
     assert hidden_files(rankfold) == [] and not os.listdir(rankfold.folder / "saved")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "histogram b.npy -o out.npy --edges out.txt --plot out.svg",
+        "nearest b.npy b.npy --split space --memory 64K --scratch . -o out.npy --indices out.txt",
+    ],
+    ids=["documents", "scratch"],
+)
+def test_a_signal_just_as_a_file_appears_leaves_all_outputs_or_none_and_nothing_else(rankfold, line):
+    rankfold.save("b.npy", VALUES[:2000, :3])
+    outputs = [rankfold.folder / word for word in line.split() if word.startswith("out")]
+    for path in outputs:
+        path.touch()
+    env = preloading(rankfold, SIGNAL_AFTER_NAMING)
+    before = sorted(rankfold.folder.rglob("*"))
+    for nth in itertools.count(1):
+        for path in outputs:
+            path.write_bytes(b"earlier")
+        process = rankfold.start(
+            rankfold.command_line(line.split()),
+            env | {"NTH": str(nth)},
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+        )
+        process.communicate(timeout=TIME_LIMIT)
+        assert sorted(rankfold.folder.rglob("*")) == before, nth
+        assert len({path.read_bytes() == b"earlier" for path in outputs}) == 1, nth
+        if process.returncode != -signal.SIGHUP:
+            break
+    assert process.returncode == 0 and nth > 3 * len(outputs)
 
 
 def traced(rankfold, *arguments, **options):
