@@ -86,11 +86,17 @@ fs::path StagedFile::path_for(const fs::path& destination, const std::string& su
 std::unique_ptr<StagedFile> StagedFile::create(const fs::path& destination, const std::string& suffix,
                                                const std::string& name) {
   const std::optional<mode_t> earlier = permissions_of(destination);
-  const fs::path path = path_for(destination, suffix);
-  const SignalHold hold;
-  std::optional<File> file = File::create_claimed(path, name, earlier ? *earlier | S_IRUSR | S_IWUSR : DEFFILEMODE);
-  if (!file) reject_busy_output(name);
-  return std::make_unique<StagedFile>(std::move(*file), path);
+  std::unique_ptr<StagedFile> staged =
+      try_to_create(path_for(destination, suffix), name, earlier ? *earlier | S_IRUSR | S_IWUSR : DEFFILEMODE);
+  if (!staged) reject_busy_output(name);
+  return staged;
+}
+
+std::unique_ptr<StagedFile> StagedFile::try_to_create(const fs::path& path, const std::string& name,
+                                                      mode_t permissions) {
+  const SignalHold hold;  // until the registry knows of the file
+  std::optional<File> file = File::create_claimed(path, name, permissions);
+  return file ? std::make_unique<StagedFile>(std::move(*file), path) : nullptr;
 }
 
 StagedFile::StagedFile(File file, const fs::path& path)

@@ -24,7 +24,11 @@ class StagedFile {
   static std::unique_ptr<StagedFile> create(const std::filesystem::path& destination, const std::string& suffix,
                                             const std::string& name);
 
-  /// Takes charge of `file`, which is open at `path`. If it is new, a `SignalHold` must span its making and this.
+  /// A new, empty, claimed file at `path`, or null if another run has claimed the one that is there.
+  static std::unique_ptr<StagedFile> try_to_create(const std::filesystem::path& path, const std::string& name,
+                                                   mode_t permissions);
+
+  /// Takes charge of `file`, which is open at `path`.
   StagedFile(File file, const std::filesystem::path& path);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;

@@ -7,7 +7,6 @@
 #include <cstdio>
 
 #include "core/error.hpp"
-#include "io/signal_hold.hpp"
 
 namespace rankfold {
 namespace {
@@ -114,19 +113,13 @@ void Checkpoint::refuse(const std::string& cause) const {
                    mention("checkpoint", folder_.string()), cause);
 }
 
-void Checkpoint::lock_folder() {
-  const fs::path lock_path = folder_ / lock_name;
-  const io::SignalHold hold;
-  std::optional<io::File> lock = io::File::create_claimed(lock_path, lock_path, DEFFILEMODE);
-  if (!lock)
-    throw InputError("{}: another run is using this folder; wait for it, or name another",
-                     mention("checkpoint", folder_.string()));
-  lock_.emplace(std::move(*lock), lock_path);
-}
-
 std::optional<Checkpoint::Stamp> Checkpoint::find(const Identity& identity) {
   create_checkpoint_folder(folder_);
-  lock_folder();
+  const fs::path lock_path = folder_ / lock_name;
+  lock_ = io::StagedFile::try_to_create(lock_path, lock_path, DEFFILEMODE);
+  if (!lock_)
+    throw InputError("{}: another run is using this folder; wait for it, or name another",
+                     mention("checkpoint", folder_.string()));
   if (!fs::exists(folder_ / manifest_name)) {
     remove();  // what is left if a run was killed while removing its checkpoint
     return std::nullopt;

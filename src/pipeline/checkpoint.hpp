@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 
 #include "comm/partition.hpp"
@@ -71,7 +72,6 @@ class Checkpoint {
     std::map<Index, std::vector<std::filesystem::path>> records_by_run;
   };
 
-  void lock_folder();
   std::filesystem::path done_path(Index step) const;
   std::filesystem::path rank_path(Index step, int rank) const;
   std::vector<std::filesystem::path> own_files() const;
@@ -82,7 +82,7 @@ class Checkpoint {
 
   std::filesystem::path folder_;
   const Device& device_;
-  std::optional<io::StagedFile> lock_;
+  std::unique_ptr<io::StagedFile> lock_;
   Stamp stamp_;
   std::map<Index, SavedStep> saved_;
   bool has_restored_carried_ = false;

@@ -180,10 +180,8 @@ def test_a_kill_between_two_renames_is_mended_by_the_next_run(rankfold):
 def test_a_signal_just_as_a_file_appears_leaves_all_outputs_or_none_and_nothing_else(rankfold, line):
     rankfold.save("b.npy", VALUES[:2000, :3])
     outputs = [rankfold.folder / word for word in line.split() if word.startswith("out")]
-    for path in outputs:
-        path.touch()
     env = preloading(rankfold, SIGNAL_AFTER_NAMING)
-    before = sorted(rankfold.folder.rglob("*"))
+    before = sorted([*rankfold.folder.rglob("*"), *outputs])
     for nth in itertools.count(1):
         for path in outputs:
             path.write_bytes(b"earlier")
