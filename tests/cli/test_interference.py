@@ -169,33 +169,45 @@ def test_a_kill_between_two_renames_is_mended_by_the_next_run(rankfold):
     assert hidden_files(rankfold) == [] and not os.listdir(rankfold.folder / "saved")
 
 
+def hung_up_as_a_file_appears(rankfold, nth, *arguments):
+    """The exit status. Temporary files go to the working folder."""
+    process = rankfold.start(
+        rankfold.command_line(arguments),
+        preloading(rankfold, SIGNAL_AFTER_NAMING) | {"NTH": str(nth), "TMPDIR": "."},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
+    process.communicate(timeout=TIME_LIMIT)
+    return process.returncode
+
+
 @pytest.mark.parametrize(
     "line",
     [
         "histogram b.npy -o out.npy --edges out.txt --plot out.svg",
         "nearest b.npy b.npy --split space --memory 64K --scratch . -o out.npy --indices out.txt",
+        "histogram long-rows.csv --memory 256K -o out.npy",
     ],
-    ids=["documents", "scratch"],
+    ids=["documents", "scratch", "temporary copy"],
 )
 def test_a_signal_just_as_a_file_appears_leaves_all_outputs_or_none_and_nothing_else(rankfold, line):
     rankfold.save("b.npy", VALUES[:2000, :3])
+    np.savetxt(rankfold.folder / "long-rows.csv", VALUES[:25_000].reshape(2, -1), "%d", ",")
     outputs = [rankfold.folder / word for word in line.split() if word.startswith("out")]
-    env = preloading(rankfold, SIGNAL_AFTER_NAMING)
-    before = sorted([*rankfold.folder.rglob("*"), *outputs])
+    before = sorted([*rankfold.folder.rglob("*"), *outputs, rankfold.folder / "preloaded.so"])
     for nth in itertools.count(1):
         for path in outputs:
             path.write_bytes(b"earlier")
-        process = rankfold.start(
-            rankfold.command_line(line.split()),
-            env | {"NTH": str(nth)},
-            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
-        )
-        process.communicate(timeout=TIME_LIMIT)
+        status = hung_up_as_a_file_appears(rankfold, nth, *line.split())
         assert sorted(rankfold.folder.rglob("*")) == before, nth
         assert len({path.read_bytes() == b"earlier" for path in outputs}) == 1, nth
-        if process.returncode != -signal.SIGHUP:
+        if status != -signal.SIGHUP:
             break
-    assert process.returncode == 0 and nth > 3 * len(outputs)
+    assert status == 0 and nth > 3 * len(outputs)
+
+
+def test_a_signal_just_as_a_checkpoint_is_locked_leaves_no_lock(rankfold):
+    assert hung_up_as_a_file_appears(rankfold, 1, *TWO_OUTPUTS, *SAVING) == -signal.SIGHUP
+    assert os.listdir(rankfold.folder / "saved") == []
 
 
 def traced(rankfold, *arguments, **options):
