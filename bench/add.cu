@@ -13,17 +13,15 @@ constexpr Index checked_count = 1 << 20;
 
 // The end of an array of `count` elements.
 std::vector<char> last_part(const Gpu& gpu, const void* data, DType dtype, Index count) {
-  std::vector<char> bytes(checked_count * size_of(dtype));
-  gpu.download(bytes.data(), static_cast<const char*>(data) + (count - checked_count) * size_of(dtype),
-               std::ssize(bytes));
-  return bytes;
+  return gpu.fetch(static_cast<const char*>(data) + (count - checked_count) * size_of(dtype),
+                   checked_count * size_of(dtype));
 }
 
 void measure(const Bench& bench, add::Operand a, add::Operand b, Buffer<std::uint64_t>& sums) {
   const Gpu& gpu = bench.gpu();
   const std::string name = "add " + std::string(name_of(a.dtype)) + " and " + std::string(name_of(b.dtype));
   if (!bench.wants(name)) return;
-  const DType result = exact::promoted(a.dtype, b.dtype);
+  const DType result = promoted(a.dtype, b.dtype);
   const Index count = sums.bytes() / size_of(result);
   const auto launch = [&] { add::add(gpu, a, b, count, sums.data()); };
   launch();

@@ -55,16 +55,13 @@ void transform(const On& on, const Recipe& recipe, const Signals& signals, std::
 template <class Real>
 bool matches_cpu(const Gpu& gpu, const Recipe& recipe, const Real* input, const Real* output, Index rows) {
   const Cpu cpu(gpu.threads());
-  std::vector<Real> signals(rows * recipe.samples);
-  std::vector<Real> found(signals.size());
+  const std::vector<Real> signals = gpu.fetch(input, rows * recipe.samples);
+  const std::vector<Real> found = gpu.fetch(output, rows * recipe.samples);
   std::vector<Real> expected(signals.size());
-  const Index bytes = signals.size() * sizeof(Real);
-  gpu.download(signals.data(), input, bytes);
-  gpu.download(found.data(), output, bytes);
   Buffer<std::byte> scratch(cpu, bytes_for(cpu, recipe, dtype_of<Real>, rows));
   std::int64_t invalid = 0;
   transform(cpu, recipe, {signals.data(), dtype_of<Real>, rows, expected.data()}, &invalid, Scratch(scratch));
-  return std::memcmp(found.data(), expected.data(), bytes) == 0;
+  return std::memcmp(found.data(), expected.data(), found.size() * sizeof(Real)) == 0;
 }
 
 /// Slow waves with steps, and noise.

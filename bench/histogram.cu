@@ -14,8 +14,7 @@ void measure(const Bench& bench, const std::string& name, const Buffer<T>& value
   const auto count = [&](Index size, Buffer<Index>& counts) {
     histogram::count(gpu, values.data(), dtype_of<T>, size, binning, counts.data());
   };
-  std::vector<T> sample(4 * mebibyte);
-  gpu.download(sample.data(), values.data(), std::ssize(sample) * Index{sizeof(T)});
+  const std::vector<T> sample = gpu.fetch(values.data(), 4 * mebibyte);
   std::vector<Index> expected(binning.slots());
   histogram::count(Cpu(gpu.threads()), sample.data(), dtype_of<T>, std::ssize(sample), binning, expected.data());
   auto counts = Buffer<Index>::zeros(gpu, binning.slots());

@@ -76,9 +76,9 @@ class Workload {
     launch(false);
     for (Index i = 0; i < checked_probes; ++i) check_probe(i * (job_.probes - 1) / (checked_probes - 1));
     if (!job_.pruned) return;
-    const auto exact = fetch(result_.data(), Lists::bytes(job_.probes, job_.top));
+    const auto exact = gpu_.fetch(result_.data(), Lists::bytes(job_.probes, job_.top));
     const PruningCounts counts = launch(true);
-    verify(fetch(result_.data(), std::ssize(exact)) == exact, job_.name);
+    verify(gpu_.fetch(result_.data(), std::ssize(exact)) == exact, job_.name);
     fmt::print(stderr, "  bounded {} of {} rows, and gave up on {}; {:.1f} survivors a probe\n", counts.rows, job_.rows,
                counts.rows_given_up, static_cast<double>(counts.survivors) / job_.probes);
   }
@@ -88,26 +88,20 @@ class Workload {
   Index tile_rows() const { return job_.probes < 16 ? job_.rows : footprint(gpu_, plan_, 1).preferred_rows; }
   Lists lists() { return Lists::in(result_.data(), job_.probes, job_.top); }
 
-  template <class T>
-  std::vector<T> fetch(const T* values, Index count) const {
-    std::vector<T> host(count);
-    gpu_.download(host.data(), values, count * sizeof(T));
-    return host;
-  }
-
   void check_probe(Index probe) {
-    const auto values = fetch(probes_.data() + probe * width_, width_);
+    const auto values = gpu_.fetch(probes_.data() + probe * width_, width_);
     const auto serial = [&](Index row) {
-      return reference::score(job_.geometry, {fetch(gallery_.data() + row * width_, width_).data()}, {values.data()});
+      return reference::score(job_.geometry, {gpu_.fetch(gallery_.data() + row * width_, width_).data()},
+                              {values.data()});
     };
     if (job_.top == 0) {
       const auto scores =
-          fetch(reinterpret_cast<double*>(result_.data()) + probe * last_tile_.size(), last_tile_.size());
+          gpu_.fetch(reinterpret_cast<double*>(result_.data()) + probe * last_tile_.size(), last_tile_.size());
       for (Index i = 0; i < last_tile_.size(); i += 97) verify(scores[i] == serial(last_tile_.begin + i), job_.name);
       return;
     }
-    const auto scores = fetch(lists().of(probe).scores, job_.top);
-    const auto rows = fetch(lists().of(probe).indices, job_.top);
+    const auto scores = gpu_.fetch(lists().of(probe).scores, job_.top);
+    const auto rows = gpu_.fetch(lists().of(probe).indices, job_.top);
     verify(std::is_sorted(scores.rbegin(), scores.rend()), job_.name);
     for (Index i = 0; i < job_.top; i += ceil_div(job_.top, 1000)) {
       verify(rows[i] >= 0 && scores[i] == serial(rows[i]), job_.name);

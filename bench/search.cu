@@ -100,10 +100,10 @@ class Workload {
     dense.probes = std::min<Index>(plan_.probes, 128);
     dense.tuning.least_sieved_rows = most_tile_rows;
     const Index places = dense.probes * plan_.top;
-    const auto indices = fetch(lists_.indices, places);
-    const auto keys = fetch(lists_.scores, places);
+    const auto indices = gpu_.fetch(lists_.indices, places);
+    const auto keys = gpu_.fetch(lists_.scores, places);
     launch(dense);
-    verify(indices == fetch(lists_.indices, places) && keys == fetch(lists_.scores, places), name);
+    verify(indices == gpu_.fetch(lists_.indices, places) && keys == gpu_.fetch(lists_.scores, places), name);
     for (Index place = 0; place < plan_.top; ++place) {
       const double serial = reference::value(plan_.measure, row_of(gallery_, indices[place]), row_of(probes_, 0));
       verify(turned(plan_.measure, keys[place]) == serial, name);
@@ -120,15 +120,8 @@ class Workload {
     return searcher->counts();
   }
 
-  template <class T>
-  std::vector<T> fetch(const T* values, Index count) const {
-    std::vector<T> host(count);
-    gpu_.download(host.data(), values, count * sizeof(T));
-    return host;
-  }
-
   reference::Row row_of(const Buffer<float>& rows, Index row) const {
-    const std::vector<float> narrow = fetch(rows.data() + row * plan_.dims, plan_.dims);
+    const std::vector<float> narrow = gpu_.fetch(rows.data() + row * plan_.dims, plan_.dims);
     return {narrow.begin(), narrow.end()};
   }
 

@@ -49,11 +49,7 @@ class Buffer {
   Index size() const { return size_; }
   Index bytes() const { return size_ * Index{sizeof(T)}; }
 
-  std::vector<T> download() const {
-    std::vector<T> values(size_);
-    if (data_) device_->download(values.data(), data_, bytes());
-    return values;
-  }
+  std::vector<T> download() const { return data_ ? device_->fetch(data(), size_) : std::vector<T>(); }
 
  private:
   void swap(Buffer& other) noexcept {

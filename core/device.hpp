@@ -59,6 +59,14 @@ class Device {
   /// Waits for the bytes of every fill that has returned, in any lane.
   virtual void finish_fills() const = 0;
 
+  /// Downloads values into a new vector.
+  template <class T>
+  std::vector<T> fetch(const T* source, Index count) const {
+    std::vector<T> values(count);
+    if (count > 0) download(values.data(), source, count * Index{sizeof(T)});
+    return values;
+  }
+
   /// Memory that may outlive the device and be freed on any thread. It does not count as allocated.
   virtual std::shared_ptr<std::byte> allocate_lasting(Index bytes) const = 0;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string_view>
@@ -32,6 +33,21 @@ constexpr decltype(auto) visit(DType dtype, Body&& body) {
     default: return body(double{});
   }  // NOLINTEND(bugprone-branch-clone)
   // clang-format on
+}
+
+/// NumPy's result_type. It holds every value of both, except that float64 rounds a 64-bit integer.
+constexpr DType promoted(DType a, DType b) {
+  const bool floating = is_float(a) || is_float(b);
+  const bool unsigned_result = is_unsigned(a) && is_unsigned(b);
+  const auto bytes_needed = [&](DType dtype) {
+    const bool changes_kind = floating ? !is_float(dtype) : is_unsigned(dtype) != unsigned_result;
+    return size_of(dtype) * (changes_kind ? 2 : 1);
+  };
+  const Index bytes = std::max(bytes_needed(a), bytes_needed(b));
+  for (const DType dtype : all_dtypes) {
+    if (size_of(dtype) == bytes && is_float(dtype) == floating && is_unsigned(dtype) == unsigned_result) return dtype;
+  }
+  return DType::float64;
 }
 
 /// NumPy's name, such as "float32".

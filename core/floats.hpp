@@ -67,14 +67,15 @@ struct Half {
   }
 };
 
-/// An integer that orders as `value` does, with -0 below +0, so that integer minima and maxima merge doubles.
-RANKFOLD_HD std::int64_t ordered_key(double value) {
-  const auto word = bits_as<std::int64_t>(value);
-  return word < 0 ? word ^ std::numeric_limits<std::int64_t>::max() : word;
+/// Turns a float's bits into a signed integer that orders as the float does, with -0 below +0. Twice gives the bits
+/// back.
+template <class Word>
+RANKFOLD_HD Word reordered(Word word) {
+  return word < 0 ? word ^ std::numeric_limits<Word>::max() : word;
 }
 
-RANKFOLD_HD double from_ordered_key(std::int64_t key) {
-  return bits_as<double>(key < 0 ? key ^ std::numeric_limits<std::int64_t>::max() : key);
-}
+/// So that integer minima and maxima merge doubles.
+RANKFOLD_HD std::int64_t ordered_key(double value) { return reordered(bits_as<std::int64_t>(value)); }
+RANKFOLD_HD double from_ordered_key(std::int64_t key) { return bits_as<double>(reordered(key)); }
 
 }  // namespace rankfold

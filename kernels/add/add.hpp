@@ -11,7 +11,7 @@ namespace rankfold::add {
 
 using exact::Operand;
 
-/// Writes `count` values of the type exact::promoted(a.dtype, b.dtype) to `sums`, which overlaps neither operand.
+/// Writes `count` values of the type promoted(a.dtype, b.dtype) to `sums`, which overlaps neither operand.
 void add(const Cpu& cpu, Operand a, Operand b, Index count, void* sums);
 void add(const Gpu& gpu, Operand a, Operand b, Index count, void* sums);
 

@@ -30,7 +30,7 @@ void add_chunk(Operand a, Operand b, Range elements, T* sums) {
 }  // namespace
 
 void add(const Cpu& cpu, Operand a, Operand b, Index count, void* sums) {
-  visit(exact::promoted(a.dtype, b.dtype), [&]<class T>(T) {
+  visit(promoted(a.dtype, b.dtype), [&]<class T>(T) {
     parallel_for(cpu.threads(), count, chunk_bytes / sizeof(T),
                  [&](Range chunk, int) { add_chunk(a, b, chunk, static_cast<T*>(sums)); });
   });

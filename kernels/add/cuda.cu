@@ -40,7 +40,7 @@ void add_as(const Gpu& gpu, Operand a, Operand b, Index count, T* sums) {
 
 void add(const Gpu& gpu, Operand a, Operand b, Index count, void* sums) {
   if (count == 0) return;
-  visit(exact::promoted(a.dtype, b.dtype), [&]<class T>(T) { add_as(gpu, a, b, count, static_cast<T*>(sums)); });
+  visit(promoted(a.dtype, b.dtype), [&]<class T>(T) { add_as(gpu, a, b, count, static_cast<T*>(sums)); });
 }
 
 }  // namespace rankfold::add

@@ -12,7 +12,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "core/floats.hpp"
+#include "core/magnitude.hpp"
 #include "kernels/denoise/denoise.hpp"
 
 namespace rankfold::denoise {
@@ -90,20 +90,14 @@ struct Filters {
   }
 };
 
-/// An integer that orders as a value's magnitude does, with NaN above infinity.
 template <class Real>
-using Key = std::conditional_t<sizeof(Real) == 4, unsigned, unsigned long long>;
-
-template <class Real>
-RANKFOLD_HD Key<Real> key_of(Real value) {
-  return bits_as<Key<Real>>(value) & (~Key<Real>{0} >> 1);
-}
+using Key = MagnitudeKey<Real>;
 
 #ifdef __CUDACC__
 /// The greater magnitude, or NaN if either is.
 template <class Real>
 __device__ __forceinline__ Real greater_size(Real peak, Real value) {
-  return bits_as<Real>(max(key_of(peak), key_of(value)));
+  return bits_as<Real>(max(magnitude_key(peak), magnitude_key(value)));
 }
 
 #if __CUDA_ARCH__ >= 800
@@ -127,7 +121,7 @@ struct Centring {
 
   /// Whether the greatest magnitude of a centred signal is in range. After damping, only a sample that is not finite
   /// makes this false.
-  RANKFOLD_HD static bool fits(Key<Real> peak) { return peak <= key_of(Real{largest_peak}); }
+  RANKFOLD_HD static bool fits(Key<Real> peak) { return peak <= magnitude_key(Real{largest_peak}); }
 
   RANKFOLD_HD static Centring of(const RowFacts& facts) { return {static_cast<Real>(facts.first), facts.damped}; }
   RANKFOLD_HD RowFacts facts(Key<Real> peak, double sigma) const { return {first, sigma / gain(), damped, fits(peak)}; }

@@ -121,7 +121,7 @@ class Worker {
     for (Index t = 0; t < count; ++t) {
       const Real value = centring.centre(samples[t]);
       centred[t] = value;
-      const auto key = static_cast<Signed>(key_of(value));
+      const auto key = static_cast<Signed>(magnitude_key(value));
       peak = peak < key ? key : peak;
     }
     peaks_[lane] = peak;

@@ -24,7 +24,7 @@ template <class Real>
 Index count_below(Sizes<Real> values, Key<Real> edge) {
   using Signed = std::make_signed_t<Key<Real>>;
   Key<Real> count = 0;
-  for (const Real value : values) count += static_cast<Signed>(key_of(value)) < static_cast<Signed>(edge);
+  for (const Real value : values) count += static_cast<Signed>(magnitude_key(value)) < static_cast<Signed>(edge);
   return count;
 }
 
@@ -34,8 +34,8 @@ Middle<Real> around(Sizes<Real> values, Key<Real> edge) {
   Key<Real> least = ~Key<Real>{0};
   Key<Real> greatest = 0;
   for (const Real value : values) {
-    least = std::min<Key<Real>>(least, key_of(value) - edge);
-    greatest = std::max<Key<Real>>(greatest, key_of(value) - edge);
+    least = std::min<Key<Real>>(least, magnitude_key(value) - edge);
+    greatest = std::max<Key<Real>>(greatest, magnitude_key(value) - edge);
   }
   return Middle<Real>::around(edge, least, greatest);
 }
@@ -119,15 +119,17 @@ Real* keep(Sizes<Real> band, Bins bins, Bracket bracket, Real* kept) {
 
 template <class Real>
 double sigma_by_bins(Sizes<Real> band, KeyRange<Real> counted, Real* spare, Bin* spare_bins) {
-  std::ranges::transform(band, spare_bins,
-                         [counted](Real detail) { return static_cast<Bin>(counted.bin_of(key_of(detail), bin_bits)); });
+  std::ranges::transform(band, spare_bins, [counted](Real detail) {
+    return static_cast<Bin>(counted.bin_of(magnitude_key(detail), bin_bits));
+  });
   const Bins bins(spare_bins, band.size());
   const Index count = count_below(bins, negligible_bin);
   if (count == 0) return 0;
   const Bracket bracket(bins, count / 2);
   Real* middle = spare + (count / 2 - bracket.below);
   std::nth_element(spare, middle, keep(band, bins, bracket, spare));
-  return Middle<Real>{.before = key_of(*std::max_element(spare, middle)), .at = key_of(*middle)}.sigma(count);
+  return Middle<Real>{.before = magnitude_key(*std::max_element(spare, middle)), .at = magnitude_key(*middle)}.sigma(
+      count);
 }
 
 }  // namespace

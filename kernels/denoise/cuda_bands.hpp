@@ -15,7 +15,7 @@ struct RowState {
 
   RANKFOLD_HD Centring<Real> centring() const { return {first, !Centring<Real>::fits(plain_peak)}; }
   RANKFOLD_HD Real peak() const { return bits_as<Real>(centring().damped ? damped_peak : plain_peak); }
-  RANKFOLD_HD bool valid() const { return Centring<Real>::fits(key_of(peak())); }
+  RANKFOLD_HD bool valid() const { return Centring<Real>::fits(magnitude_key(peak())); }
 };
 
 /// The detail bands of some rows, and the room for their cutoffs.

@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(sweep_threads)
   __syncthreads();
   const auto range = KeyRange<Real>::above_rounding(peak, leaf.level);
 #pragma unroll
-  for (const Real value : values) atomicAdd(&counts[range.bin_of(key_of(value), bin_bits)], 1U);
+  for (const Real value : values) atomicAdd(&counts[range.bin_of(magnitude_key(value), bin_bits)], 1U);
   __syncthreads();
   for (int bin = threadIdx.x; bin < bins; bin += sweep_threads) {
     if (counts[bin] != 0) atomicAdd(&work.census(leaf.row, leaf.level).counts[bin], counts[bin]);
@@ -163,13 +163,14 @@ __global__ void __launch_bounds__(sweep_threads, gathering_blocks_per_multiproce
   if (block.rank == 0) {
     Key<Real> before = 0;
 #pragma unroll 8
-    for (int i = 0; i < values_per_lane; ++i) before = max(before, key_of(leaf[i]) < range.first ? key_of(leaf[i]) : 0);
+    for (int i = 0; i < values_per_lane; ++i)
+      before = max(before, magnitude_key(leaf[i]) < range.first ? magnitude_key(leaf[i]) : 0);
     before = warp_max(before);
     if (lane_number() == 0) atomicMax(&census.before, before);
   }
   unsigned found = 0;
 #pragma unroll 16
-  for (int i = 0; i < values_per_lane; ++i) found |= range.holds(key_of(leaf[i])) ? 1U << i : 0;
+  for (int i = 0; i < values_per_lane; ++i) found |= range.holds(magnitude_key(leaf[i])) ? 1U << i : 0;
   const unsigned earlier = atomicAdd(&block.found, __popc(found));
   __syncthreads();
   if (threadIdx.x == 0) block.start = atomicAdd(&census.gathered, block.found);

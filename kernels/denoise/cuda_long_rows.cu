@@ -223,7 +223,7 @@ __global__ void report_findings(const __grid_constant__ CutoffRule rule, const _
   if (j > 1) return;
   const RowState<Real> state = bands.states[row];
   const double sigma = rule.estimated.has(1) ? bands.sigmas[row * bands.levels] : 0;
-  rows.findings.rows[row] = state.centring().facts(key_of(state.peak()), sigma);
+  rows.findings.rows[row] = state.centring().facts(magnitude_key(state.peak()), sigma);
   if (!state.valid()) atomicAdd(rows.invalid, 1ULL);
 }
 

@@ -153,7 +153,7 @@ struct Staging {
         peak = greater_size(peak, values[v * width + i]);
       }
     }
-    return key_of(peak);
+    return magnitude_key(peak);
   }
 
   __device__ __forceinline__ void store(const Real (&values)[segment_length], Real* global, int count) {

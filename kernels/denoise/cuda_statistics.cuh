@@ -115,12 +115,12 @@ struct MedianTeam {
     for (Count first = (member - lane_number()) * batch + lane_number(); first < batched; first += batch * size) {
       Key<Real> keys[batch];
 #pragma unroll
-      for (int i = 0; i < batch; ++i) keys[i] = key_of((values + first)[i * warp_size]);
+      for (int i = 0; i < batch; ++i) keys[i] = magnitude_key((values + first)[i * warp_size]);
 #pragma unroll
       for (const Key<Real> key : keys) use(key);
     }
 #pragma unroll 1
-    for (Count i = batched + member; i < length; i += size) use(key_of(values[i]));
+    for (Count i = batched + member; i < length; i += size) use(magnitude_key(values[i]));
   }
 
   template <class Count>

@@ -39,7 +39,7 @@ __device__ __forceinline__ void exchange(Real* values, Int length, Int pair, Int
   if (high >= length) return;
   const Real first = values[low];
   const Real second = values[high];
-  if (key_of(second) >= key_of(first)) return;
+  if (magnitude_key(second) >= magnitude_key(first)) return;
   values[low] = second;
   values[high] = first;
 }
@@ -191,8 +191,8 @@ __device__ void sort_by_counting(const Real* band, int length, const Counting& r
   Key<Real> greatest = 0;
   Key<Real> negated_least = 0;
   for_each(length, [&](int i) {
-    greatest = max(greatest, key_of(band[i]));
-    negated_least = max(negated_least, 0 - key_of(band[i]));
+    greatest = max(greatest, magnitude_key(band[i]));
+    negated_least = max(negated_least, 0 - magnitude_key(band[i]));
   });
   for_each(room.bins, [&](int bin) { ends[bin] = 0; });
   greatest = warp_max(greatest);
@@ -210,10 +210,10 @@ __device__ void sort_by_counting(const Real* band, int length, const Counting& r
     return key == 0 ? 0 : 1 + static_cast<int>(static_cast<float>(key - least) * scale);
   };
 
-  for_each(length, [&](int i) { atomicAdd(ends + bin_of(key_of(band[i])), 1U); });
+  for_each(length, [&](int i) { atomicAdd(ends + bin_of(magnitude_key(band[i])), 1U); });
   __syncthreads();
   sum_counts_before(ends, room.bins);
-  for_each(length, [&](int i) { keys[atomicAdd(ends + bin_of(key_of(band[i])), 1U)] = key_of(band[i]); });
+  for_each(length, [&](int i) { keys[atomicAdd(ends + bin_of(magnitude_key(band[i])), 1U)] = magnitude_key(band[i]); });
   __syncthreads();
   for_each(length, [&](int i) {
     const Key<Real> key = keys[i];

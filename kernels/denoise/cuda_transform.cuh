@@ -189,7 +189,7 @@ __device__ __forceinline__ Key<Real> analyse_signal(const Transform<Real>& trans
 #pragma unroll
     for (int i = 0; i < 2 * chunk; ++i) peak = greater_size(peak, window[i]);
   });
-  return key_of(peak);
+  return magnitude_key(peak);
 }
 
 /// Adds a band's part to the 2 * chunk outputs that start with pair number `first`.

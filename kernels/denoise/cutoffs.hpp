@@ -25,8 +25,8 @@ struct KeyRange {
     int bits = std::numeric_limits<Real>::digits - 1;
     for (int covered = 1; covered < binades; covered *= 2) ++bits;
     // A peak that is not finite is treated as the greatest in range, so that the range never wraps around to zero.
-    const Real bounded = Centring<Real>::fits(key_of(peak)) ? peak : Real{Centring<Real>::largest_peak};
-    return {key_of(bounded * negligible) + 1, bits};
+    const Real bounded = Centring<Real>::fits(magnitude_key(peak)) ? peak : Real{Centring<Real>::largest_peak};
+    return {magnitude_key(bounded * negligible) + 1, bits};
   }
 
   RANKFOLD_HD int bits_per_bin(int bin_bits) const { return bits > bin_bits ? bits - bin_bits : 0; }
@@ -73,7 +73,7 @@ template <class Real>
 RANKFOLD_HD Real energy_unit(Real peak) {
   constexpr int fraction_bits = std::numeric_limits<Real>::digits - 1;
   constexpr Key<Real> twice_the_bias = 2 * (std::numeric_limits<Real>::max_exponent - 1);
-  return bits_as<Real>((twice_the_bias - (key_of(peak) >> fraction_bits)) << fraction_bits);
+  return bits_as<Real>((twice_the_bias - (magnitude_key(peak) >> fraction_bits)) << fraction_bits);
 }
 
 template <class Real>

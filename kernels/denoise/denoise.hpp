@@ -101,9 +101,7 @@ struct Signals {
 };
 
 /// The type of the arithmetic and of the output.
-constexpr DType working_type(DType input) {
-  return input == DType::float32 || size_of(input) <= 2 ? DType::float32 : DType::float64;
-}
+constexpr DType working_type(DType input) { return promoted(input, DType::float32); }
 
 /// The scratch memory that `apply` needs for up to `rows` signals.
 Index scratch_bytes(const Cpu& cpu, const Recipe& recipe, DType dtype, Index rows);

@@ -3,7 +3,7 @@
 // Reading arrays of any element type as a wider one, so that a kernel on two arrays is compiled once for each type
 // rather than once for each pair.
 
-#include <algorithm>
+#include <type_traits>
 
 #include "core/dtype.hpp"
 
@@ -14,21 +14,6 @@ struct Operand {
   const void* data;
   DType dtype;
 };
-
-/// NumPy's result_type. It holds every value of both, except that float64 rounds a 64-bit integer.
-constexpr DType promoted(DType a, DType b) {
-  const bool floating = is_float(a) || is_float(b);
-  const bool unsigned_result = is_unsigned(a) && is_unsigned(b);
-  const auto bytes_needed = [&](DType dtype) {
-    const bool changes_kind = floating ? !is_float(dtype) : is_unsigned(dtype) != unsigned_result;
-    return size_of(dtype) * (changes_kind ? 2 : 1);
-  };
-  const Index bytes = std::max(bytes_needed(a), bytes_needed(b));
-  for (const DType dtype : all_dtypes) {
-    if (size_of(dtype) == bytes && is_float(dtype) == floating && is_unsigned(dtype) == unsigned_result) return dtype;
-  }
-  return DType::float64;
-}
 
 template <class From, class To>
 inline constexpr bool promotes_to = promoted(dtype_of<From>, dtype_of<To>) == dtype_of<To>;

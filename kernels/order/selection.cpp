@@ -90,7 +90,7 @@ void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals)
     for (const List& list : lists_) {
       for (const Target& target : list.targets) left += target.found() ? 0 : target.among;
     }
-    extremes_by_bin_ = counted_ && left <= few_per_bin * bins;
+    extremes_by_bin_ = past_first_round_ && left <= few_per_bin * bins;
     renew(extremes_, std::vector(2 * (extremes_by_bin_ ? bins : std::ssize(padded)), no_key), 2 * most_intervals);
   }
   if (counts_.size() < bins) counts_ = Buffer<std::int64_t>(device_, bins);
@@ -125,7 +125,7 @@ void Selection::narrow() {
 bool Selection::try_to_narrow() {
   std::vector<std::int64_t> through = counts_.download();
   const std::vector<std::int64_t> extremes = extremes_.download();
-  const std::vector<Interval> whole = counted_ ? std::vector<Interval>{} : intervals_.download();
+  const std::vector<Interval> whole = past_first_round_ ? std::vector<Interval>{} : intervals_.download();
   const Index bins = Index{1} << bin_bits_;
   const auto bins_of = [&](Index part) { return std::span(through).subspan(part * bins, bins); };
   for (Index part = 0; part < std::ssize(lists_) * per_list_; ++part) {
@@ -139,7 +139,7 @@ bool Selection::try_to_narrow() {
   }
   for (Index number = 0; saw_all && number < std::ssize(lists_); ++number) {
     List& list = lists_[number];
-    if (!counted_ && (list.count = bins_of(number).back()) > 0) {
+    if (!past_first_round_ && (list.count = bins_of(number).back()) > 0) {
       for (const Index rank : ranks_(list.count)) list.targets.push_back({whole[number], rank});
     }
     for (Target& target : list.targets) {
@@ -148,7 +148,7 @@ bool Selection::try_to_narrow() {
       narrow(target, bins_of(part), extremes.empty() ? nullptr : &extremes[2 * part * (extremes_by_bin_ ? bins : 1)]);
     }
   }
-  counted_ = true;
+  past_first_round_ = true;
   begin_next_round();
   return saw_all;
 }

@@ -39,6 +39,7 @@ class Selection {
   void narrow();
   /// For a round after the first that may have missed values. If any of those matter, it starts over and this is false.
   bool try_to_narrow();
+  bool past_first_round() const { return past_first_round_; }
   /// After the first round: the least and the greatest value of a list that can still matter, or NaN if none can.
   std::array<double, 2> bounds(Index list) const;
 
@@ -75,7 +76,7 @@ class Selection {
   Ranks ranks_;
   Index most_bins_;
   std::vector<List> lists_;
-  bool counted_ = false;
+  bool past_first_round_ = false;
   int per_list_ = 0;
   int bin_bits_ = 0;
   bool extremes_by_bin_ = false;

@@ -4,6 +4,7 @@
 
 #include "core/cuda_launch.cuh"
 #include "core/cuda_warp.cuh"
+#include "core/magnitude.hpp"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {
@@ -38,16 +39,16 @@ __device__ __forceinline__ Four load(const Stored& rows, Index row, int dim, dou
   return four;
 }
 
-// The row's greatest magnitude. Magnitudes order as their bits do, with NaN above all.
+// The row's greatest magnitude, or NaN.
 __device__ __noinline__ double check_row(Stored rows, Index row, Report* report) {
-  unsigned long long bits = 0;
+  MagnitudeKey<double> key = 0;
   visit(rows.dtype, [&]<class T>(T) {
     const T* values = static_cast<const T*>(rows.values) + row * rows.dims;
     for (Index dim = lane_number(); dim < rows.dims; dim += warp_size) {
-      bits = max(bits, bits_as<unsigned long long>(fabs(static_cast<double>(values[dim]))));
+      key = max(key, magnitude_key(static_cast<double>(values[dim])));
     }
   });
-  const auto peak = bits_as<double>(warp_max(bits));
+  const auto peak = bits_as<double>(warp_max(key));
   if (!isfinite(peak) && lane_number() == 0) atomicMin(&report->bad_row, row);
   return peak;
 }
@@ -120,7 +121,7 @@ class RowSketcher {
         own.peak = fmaxf(own.peak, fabsf(static_cast<float>(values.at[i])));
       }
     }
-    return {warp_sum(own.squares), warp_sum(own.along), __uint_as_float(warp_max(__float_as_uint(own.peak)))};
+    return {warp_sum(own.squares), warp_sum(own.along), bits_as<float>(warp_max(magnitude_key(own.peak)))};
   }
 
   /// Writes the row's first `dims` values, and zeros after them. Returns this lane's losses.

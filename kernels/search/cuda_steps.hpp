@@ -18,6 +18,11 @@ struct Stored {
   const double* units = nullptr;
 
   RANKFOLD_HD double unit(Index row) const { return units ? units[row] : 1; }
+  RANKFOLD_HD double at(Index row, Index dim) const {
+    const Index element = row * dims + dim;
+    return unit(row) *
+           visit(dtype, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(values)[element]); });
+  }
 };
 
 /// What the kernels tell the host.
@@ -107,6 +112,8 @@ void confirm(const Gpu& gpu, const Sifting& sifting, int* failed, Report* report
 
 void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& probes, const Stored& gallery);
 
+// cuda_dense.cu
+
 /// The probes, and the rows, that a block of the dense kernel takes.
 inline constexpr int dense_panel_rows = 128;
 
@@ -133,6 +140,11 @@ void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const
 /// Writes a line of `keys` for each arranged probe. The offers still lack their first row.
 select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery,
                            const DenseRoom& room, double* keys);
+
+// cuda_distinct.cu
+
+/// Lists in `room` the rows to compute, and the column of keys that each of the gallery's rows will have.
+void find_distinct_rows(const Gpu& gpu, const Stored& gallery, const DenseRoom& room);
 
 // cuda_offers.cu
 

@@ -28,16 +28,12 @@ __global__ void __launch_bounds__(block_threads) open_kernel(Sifting sifting) {
   sifting.tightened[probe] = 0;
 }
 
-__device__ unsigned ordered(float value) {
-  const unsigned bits = __float_as_uint(value);
-  return bits >> 31 ? ~bits : bits | 1U << 31;
-}
-
 // The value of this rank, from 1 for the greatest, by bisecting the values' keys until just that many reach one.
 __device__ float ranked(const float* values, int count, unsigned rank) {
+  constexpr unsigned bias = 1U << 31;  // makes the keys unsigned
   const auto for_each_key = [&](const auto& take) {
 #pragma unroll 4
-    for (int i = lane_number(); i < count; i += warp_size) take(ordered(values[i]));
+    for (int i = lane_number(); i < count; i += warp_size) take(reordered(bits_as<int>(values[i])) ^ bias);
   };
   const auto least_from = [&](unsigned floor) {
     unsigned least = ~0U;
@@ -55,8 +51,7 @@ __device__ float ranked(const float* values, int count, unsigned rank) {
     if (reaching >= rank) low = middle;
     if (reaching <= rank) high = middle - 1;
   }
-  const unsigned key = least_from(low);
-  return __uint_as_float(key >> 31 ? key & ~(1U << 31) : ~key);
+  return bits_as<float>(reordered(static_cast<int>(least_from(low) ^ bias)));
 }
 
 struct Line {

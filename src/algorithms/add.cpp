@@ -12,7 +12,7 @@ Added add(Job& job, const Input& first, const Input& second, const AddOptions& o
   const auto a = job.operand(first, "a");
   const auto b = job.operand(second, "b");
   if (a->shape() != b->shape()) io::reject_shapes("add needs two arrays of the same shape", *a, *b);
-  const DType dtype = exact::promoted(a->dtype(), b->dtype());
+  const DType dtype = promoted(a->dtype(), b->dtype());
   // An output in memory is spread like either, and {stem} follows the first that is in files.
   const io::Source* model = a->is_spread() || (a->files() && !b->is_spread()) ? a.get() : b.get();
   io::Sink* sums = job.output(

@@ -66,8 +66,7 @@ ChangeMap map_change(Job& job, const io::Source& rows, Index measured, double si
             .inputs = {{&rows, by_rows(width)}},
             .folds = {{words, comm::Reduction::sum}}};
   pass.compute = [&](const Tile& tile) {
-    std::vector<double> values(tile.rows.size() * width);
-    job.device().download(values.data(), tile.input(0), std::ssize(values) * Index{sizeof(double)});
+    const std::vector<double> values = job.device().fetch(tile.input<double>(0), tile.rows.size() * width);
     std::vector<Index> counts = words.download();
     for (std::size_t first = 0; first < values.size(); first += width) count(map, &values[first], counts);
     job.device().upload(words.data(), counts.data(), words.bytes());

@@ -22,8 +22,8 @@ struct LongSignal {
       : valid(whole.first.place != 0 && (bridges || whole.missing == 0)) {
     for (const bool damped : {false, true}) {
       centring = {static_cast<Real>(whole.first.value), damped};
-      peak = std::max(denoise::key_of(centring.centre(static_cast<Real>(whole.least))),
-                      denoise::key_of(centring.centre(static_cast<Real>(whole.greatest))));
+      peak = std::max(magnitude_key(centring.centre(static_cast<Real>(whole.least))),
+                      magnitude_key(centring.centre(static_cast<Real>(whole.greatest))));
       if (centring.fits(peak)) break;
     }
   }
@@ -41,7 +41,7 @@ struct LongSignal {
 
   void take_median(int level, const std::vector<double>& middle, Index count) {
     if (count == 0) return;
-    const auto key = [](double size) { return denoise::key_of(static_cast<Real>(size)); };
+    const auto key = [](double size) { return magnitude_key(static_cast<Real>(size)); };
     sigmas[level - 1] = denoise::Middle<Real>{key(middle[0]), key(middle[1])}.sigma(count);
   }
 

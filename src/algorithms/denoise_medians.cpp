@@ -32,12 +32,12 @@ Range BandMedians::places_of(Range blocks) const {
 
 void BandMedians::join(Pass& pass) {
   std::ranges::copy(folds_of(selection_), std::back_inserter(pass.folds));
-  if (!counted_) return;
+  if (!selection_.past_first_round()) return;
   std::vector<double> bounds;
   for (Index i = 0; i < signals_; ++i) std::ranges::copy(selection_.bounds(i), std::back_inserter(bounds));
   bounds_ = {job_.device(), bounds};
   const Index most = places_for(denoise::band_length(*stage_.recipe, stage_.block, level_)) * signals_;
-  block_places_ = {job_.device(), most * size_of(working_)};
+  block_shortlist_ = {job_.device(), most * size_of(working_)};
   shortlist_ = job_.scratch().array(place_, working_, {places_of({0, stage_.blocks()}).end, signals_});
   output_ = pass.outputs.size();
   const auto part = [this](Range blocks) { return by_rows(signals_).part(places_of(blocks)); };
@@ -51,7 +51,7 @@ void BandMedians::count(const Stretch& sizes) {
 void BandMedians::add(const Tile& tile, const WindowWork& held, const Stretch& band) {
   count(band);
   if (!shortlist_) return;
-  Scratch room(block_places_);
+  Scratch room(block_shortlist_);
   const Stretch places = Stretch::take(room, working_, signals_, places_for(band.length));
   held.steps().shortlist(band, bounds_.data(), places);
   held.store(places, tile.outputs[output_]);
@@ -75,11 +75,12 @@ void BandMedians::count_shortlist() {
 
 void BandMedians::narrow() {
   selection_.narrow();
-  counted_ = true;
   if (!shortlist_) return;
   shortlist_->seal();
-  for (bool suffices = true; suffices && !selection_.finished(); suffices = selection_.try_to_narrow())
+  while (!selection_.finished()) {
     count_shortlist();
+    if (!selection_.try_to_narrow()) break;  // the shortlist overflowed
+  }
   shortlist_.reset();
 }
 

@@ -36,12 +36,11 @@ class BandMedians {
   DType working_;
   Index signals_;
   order::Selection selection_;
-  bool counted_ = false;
   /// A table with a column for each signal.
   std::unique_ptr<ScratchArray> shortlist_;
   std::size_t output_ = 0;
   Buffer<double> bounds_;
-  Buffer<std::byte> block_places_;
+  Buffer<std::byte> block_shortlist_;
 };
 
 }  // namespace rankfold::algorithms

@@ -39,8 +39,7 @@ class BlockRecords {
       return Rectangle{rows.begin * words(), blocks_, rows.size() * words(), signals_ * words()};
     };
     const auto compute = [&](const Tile& tile) {
-      std::vector<Record> all(blocks_ * tile.rows.size() * per_block_);
-      device.download(all.data(), tile.input(0), std::ssize(all) * Index{sizeof(Record)});
+      const std::vector<Record> all = device.fetch(tile.input<Record>(0), blocks_ * tile.rows.size() * per_block_);
       std::vector<Record> own(blocks_ * per_block_);
       std::vector<Result> results(tile.rows.size() * per_signal);
       for (Index signal = 0; signal < tile.rows.size(); ++signal) {

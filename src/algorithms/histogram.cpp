@@ -167,10 +167,7 @@ Counted::Counted(const io::Source& data, Edges edges, const Digits& digits, cons
 }
 
 std::vector<std::int64_t> Counted::limbs_of(Range slots) const {
-  std::vector<std::int64_t> limbs(slots.size() * digits_.limbs());
-  device_.download(limbs.data(), limbs_.data() + slots.begin * digits_.limbs(),
-                   std::ssize(limbs) * Index{sizeof(std::int64_t)});
-  return limbs;
+  return device_.fetch(limbs_.data() + slots.begin * digits_.limbs(), slots.size() * digits_.limbs());
 }
 
 std::vector<double> Counted::heights(Range slots) const {

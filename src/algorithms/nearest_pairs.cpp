@@ -110,11 +110,9 @@ class PairLister {
     pass.compute = [&](const Tile& tile) {
       const std::vector<Index> counts = count_batch(tile.rows, tile.input(0), tile.scratch).counts;
       const Index first = tile.rows.begin / group_rows;
-      std::vector<Index> sums(ceil_div(tile.rows.end, group_rows) - first);
-      const Index bytes = std::ssize(sums) * Index{sizeof(Index)};
-      device_.download(sums.data(), totals.data() + first, bytes);
+      std::vector<Index> sums = device_.fetch(totals.data() + first, ceil_div(tile.rows.end, group_rows) - first);
       for (Index i = 0; i < tile.rows.size(); ++i) sums[(tile.rows.begin + i) / group_rows - first] += counts[i];
-      device_.upload(totals.data() + first, sums.data(), bytes);
+      device_.upload(totals.data() + first, sums.data(), std::ssize(sums) * Index{sizeof(Index)});
       const Index most = std::max(longest.download().front(), std::ranges::max(counts));
       device_.upload(longest.data(), &most, sizeof most);
     };

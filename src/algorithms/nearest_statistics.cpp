@@ -122,8 +122,7 @@ DistanceStatistics StatisticsFold::read(const DistanceSums* sums, const Index* r
   DistanceStatistics value = on_host_;
   if (sums) device_.download(static_cast<DistanceSums*>(&value), sums, sizeof(DistanceSums));
   if (!rest) return value;
-  std::vector<Index> words(rest_.size());
-  device_.download(words.data(), rest, rest_.bytes());
+  const std::vector<Index> words = device_.fetch(rest, rest_.size());
   std::copy_n(words.begin(), exact::limb_count, value.sum_of_rises.limbs);
   value.rises = words[exact::limb_count];
   value.also_within.assign(words.begin() + exact::limb_count + 1, words.end());

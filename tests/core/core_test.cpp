@@ -105,6 +105,27 @@ TEST(GreatestMagnitude, IgnoresSignsAndPutsNanAboveInfinity) {
   EXPECT_TRUE(std::isnan(greatest_magnitude(wide.data(), 6)));
 }
 
+TEST(Promotion, IsNumPys) {
+  using enum DType;
+  EXPECT_EQ(promoted(uint8, uint32), uint32);
+  EXPECT_EQ(promoted(uint8, int8), int16);
+  EXPECT_EQ(promoted(int64, uint32), int64);
+  EXPECT_EQ(promoted(uint64, int8), float64);
+  EXPECT_EQ(promoted(uint8, float16), float16);
+  EXPECT_EQ(promoted(float16, int16), float32);
+  EXPECT_EQ(promoted(int32, float32), float64);
+}
+
+TEST(Reordered, OrdersBitsAsTheirFloatsAndUndoesItself) {
+  const std::vector<float> rising{-INFINITY, -2, -1, -0x1p-149F, -0.0F, 0, 0x1p-149F, 1, 2, INFINITY};
+  for (std::size_t i = 1; i < rising.size(); ++i) {
+    const int bits = bits_as<int>(rising[i - 1]);
+    EXPECT_LT(reordered(bits), reordered(bits_as<int>(rising[i])));
+    EXPECT_LT(ordered_key(rising[i - 1]), ordered_key(rising[i]));
+    EXPECT_EQ(reordered(reordered(bits)), bits);
+  }
+}
+
 TEST(ParallelFor, VisitsEachItemOnceAndThrowsTheEarliestFailure) {
   std::atomic<Index> sum = 0;
   parallel_for(3, 1000, 7, [&](Range items, int) {

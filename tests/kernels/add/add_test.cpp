@@ -40,7 +40,7 @@ class Add : public test::OnEachDevice {
   // Adds `elements` of arrays that go on a little further, and checks that nothing else is written.
   static void check(DType first, DType second, Range elements) {
     std::mt19937_64 random(elements.end);
-    const DType result = exact::promoted(first, second);
+    const DType result = promoted(first, second);
     const Bytes a = random_bytes((elements.end + 3) * size_of(first), random);
     const Bytes b = random_bytes((elements.end + 3) * size_of(second), random);
     Bytes expected = random_bytes((elements.end + 3) * size_of(result), random);
@@ -72,17 +72,6 @@ TEST_P(Add, AnySizeAndAlignment) {
     check(DType::float32, DType::float32, {0, count});
     check(DType::int8, DType::int8, {count % 3, count});
   }
-}
-
-TEST(Promotion, IsNumPys) {
-  using enum DType;
-  EXPECT_EQ(exact::promoted(uint8, uint32), uint32);
-  EXPECT_EQ(exact::promoted(uint8, int8), int16);
-  EXPECT_EQ(exact::promoted(int64, uint32), int64);
-  EXPECT_EQ(exact::promoted(uint64, int8), float64);
-  EXPECT_EQ(exact::promoted(uint8, float16), float16);
-  EXPECT_EQ(exact::promoted(float16, int16), float32);
-  EXPECT_EQ(exact::promoted(int32, float32), float64);
 }
 
 }  // namespace
