@@ -7,21 +7,24 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
+NEAREST_CASE = "nearest cube 10000000 x 10000000 float32"
 # The label, the benchmark's case, and the start of its fastest peer's name.
 BARS = [
     ("search, exact", "Python: search 1048576 x 10000 x 768, top 10, cosine, embeddings", "PyTorch float16"),
-    ("nearest, in a cube", "nearest cube 10000000 x 10000000 float32", "cuBQL"),
+    ("stats, quantiles", "stats: 1 GiB of float32, normal, five quantiles", "CuPy"),
+    ("nearest, in a cube", NEAREST_CASE, "cuBQL"),
     ("denoise, band filter", "denoise: 160000 x 128 float32, --drop d1,a", "PyTorch, one product"),
     ("histogram, bytes", "histogram: 1 GiB of bytes, uniform", "CUB"),
     ("recur", "recur one chain of 2^28 steps", "cuRAND"),
     ("add", "add float32 and float32", "device copy"),
+    ("stats, exact moments", "stats: 1 GiB of float32, normal, moments", "PyTorch, inexact"),
     ("dot, exact", "dot float32, normal", "cuBLAS, inexact"),
     ("score, top 10", "score 1048576 x 8192, 12 x 2048: top 10, bound on", "cuBLAS fp16"),
 ]
 # These do less than the job, at the card's limit.
 LIMITS = {"device copy": "the limit: a copy", "cuBLAS fp16": "the limit: a bare float16 product"}
 # run.py cannot time this peer.
-TIMED_APART = {"case": BARS[1][1], "who": "cuBQL*", "seconds": 0.0199, "rate": ""}
+TIMED_APART = {"case": NEAREST_CASE, "who": "cuBQL*", "seconds": 0.0199, "rate": ""}
 WIDTH, LEFT, TOP, ROW_HEIGHT, UNIT_WIDTH = 800, 160, 50, 30, 65
 
 
