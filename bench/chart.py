@@ -17,7 +17,7 @@ BARS = [
     ("histogram, bytes", "histogram: 1 GiB of bytes, uniform", "CUB"),
     ("recur", "recur one chain of 2^28 steps", "cuRAND"),
     ("add", "add float32 and float32", "device copy"),
-    ("stats, exact moments", "stats: 1 GiB of float32, normal, moments", "PyTorch, inexact"),
+    ("stats, moments", "stats: 1 GiB of float32, normal, moments", "PyTorch, inexact"),
     ("dot, exact", "dot float32, normal", "cuBLAS, inexact"),
     ("score, top 10", "score 1048576 x 8192, 12 x 2048: top 10, bound on", "cuBLAS fp16"),
 ]
@@ -25,7 +25,7 @@ BARS = [
 LIMITS = {"device copy": "the limit: a copy", "cuBLAS fp16": "the limit: a bare float16 product"}
 # run.py cannot time this peer.
 TIMED_APART = {"case": NEAREST_CASE, "who": "cuBQL*", "seconds": 0.0199, "rate": ""}
-WIDTH, LEFT, TOP, ROW_HEIGHT, UNIT_WIDTH = 800, 160, 50, 30, 65
+WIDTH, LEFT, TOP, ROW_HEIGHT, UNIT_WIDTH = 840, 160, 50, 30, 65
 
 
 def rate(row: dict[str, Any]) -> float:
