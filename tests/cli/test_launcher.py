@@ -106,6 +106,26 @@ def test_ranks_under_mpirun_save_on_a_signal(rankfold, send, number):
     assert "stopped, with progress saved" in rankfold.finish(process, status=75).stderr
 
 
+@pytest.mark.parametrize(
+    "first, second, interrupts", [("TERM", "TERM", 1), ("TERM", "INT", 1), ("INT", "TERM", 1), ("INT", "INT", 2)]
+)
+def test_a_signal_that_comes_while_another_is_passed_on(rankfold, stand_in, first, second, interrupts):
+    """A second interrupt has srun kill the ranks, so only a second SIGINT may cause one."""
+    stand_in("srun", "trap 'sleep 0.3; exit 75' INT; : > started; while :; do sleep 0.05; done")
+    (rankfold.folder / "kill.sh").write_text(f"""
+        kill() {{
+          builtin kill "$@" || return
+          [[ $1 == -INT ]] || return 0
+          echo INT >> passed_on
+          [[ -e sent ]] || {{ : > sent; builtin kill -{second} $$; }}
+        }}""")
+    process = start(rankfold, "--ranks", 1, "doctor", env=ALLOCATION | {"BASH_ENV": "kill.sh"})
+    assert wait_until((rankfold.folder / "started").exists, process)
+    process.send_signal(signal.Signals["SIG" + first])
+    rankfold.finish(process, status=75)
+    assert (rankfold.folder / "passed_on").read_text() == "INT\n" * interrupts
+
+
 def test_ranks_do_not_outlive_a_killed_launcher(rankfold):
     process = start_slow_job(rankfold)
     process.kill()
