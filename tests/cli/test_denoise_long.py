@@ -129,6 +129,11 @@ def test_ties_that_overflow_a_shortlist_take_another_pass(rankfold, backend):
     assert round(times_read(rankfold, backend, table, "--wavelet haar --memory 16M")) == 5
 
 
+def test_details_that_differ_only_by_rounding_overflow_two_shortlists(rankfold, backend):
+    table = np.tile(np.sin(2 * np.pi * np.arange(3_000_001) / 100)[:, None], 4)
+    assert round(times_read(rankfold, backend, table, "--memory 20M")) == 6
+
+
 @pytest.mark.parametrize("dtype", ["i2", "f8"])
 def test_ranks_read_a_table_once_if_their_shares_fit(rankfold, backend, dtype):
     table = recording(1_500_001, 3, dtype, gaps=dtype == "f8")
