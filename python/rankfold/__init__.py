@@ -12,7 +12,8 @@ from . import _native
 from ._call import Common, Notice
 from ._change import Change, change
 from ._contexts import release
-from ._jobs import add, denoise, dot, generate, histogram, nearest, recur, score, stats
+from ._denoise import denoise
+from ._jobs import add, dot, generate, histogram, nearest, recur, score, stats
 from ._mesh import Mesh
 from ._operands import whole
 from ._results import Denoised, Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics

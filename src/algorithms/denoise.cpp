@@ -1,9 +1,9 @@
 #include "algorithms/denoise.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
+#include "algorithms/denoise_input.hpp"
 #include "algorithms/denoise_long.hpp"
 #include "algorithms/denoise_whole.hpp"
 #include "io/arrays/transposed.hpp"
@@ -26,36 +26,9 @@ enum class Route : Index { stretch_of_time, columns, slabs };
 
 std::string columns_hint() { return "; if they run down the columns, add " + mention_flag("columns"); }
 
-std::size_t axis_of(const DenoiseOptions& options, const io::Source& stored) {
-  const auto axes = static_cast<Index>(stored.shape().size());
-  if (axes == 0) throw InputError("{} is a single value, and a signal needs at least 2 samples", stored.name());
-  const Index axis = options.axis.value_or(options.columns ? 0 : -1);
-  if (axis >= -axes && axis < axes) return axis < 0 ? axis + axes : axis;
-  throw InputError("{}: {} has shape {}, so its axes are 0 to {}", mention("axis", axis), stored.name(),
-                   to_string(stored.shape()), axes - 1);
-}
-
-bool names_time(std::string name) {
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return name == "t" || name.find("time") != std::string::npos || name.starts_with("sample");
-}
-
-/// Returns whether the file names the axis.
-bool notice_named_axis(Job& job, const io::Source& stored, std::size_t axis) {
-  if (!stored.files() || stored.shape().size() < 2) return false;
-  const std::vector<std::string> names = stored.description().axes;
-  if (names.size() != stored.shape().size()) return false;
-  const auto time = std::ranges::find_if(names, names_time);
-  if (names_time(names[axis])) return true;
-  if (time == names.end() && names[axis].empty()) return false;
-  job.notice(fmt::format("denoising {} along its axis {}{}, which is not time; {}", stored.name(), axis,
-                         names[axis].empty() ? "" : ", '" + names[axis] + "'",
-                         time == names.end() ? mention("axis") + " chooses another"
-                                             : "for '" + *time + "', give " + mention("axis", time - names.begin())));
-  return true;
-}
-
-DenoiseWork arrange(Job& job, const DenoiseOptions& options, const io::Source& stored, std::size_t axis) {
+DenoiseWork arrange(Job& job, const DenoiseOptions& options, const Signals& signals) {
+  const io::Source& stored = *signals.source;
+  const std::size_t axis = signals.axis;
   const Shape& shape = stored.shape();
   const Index samples = shape[axis];
   DenoiseWork work{.source = &stored,
@@ -72,8 +45,7 @@ DenoiseWork arrange(Job& job, const DenoiseOptions& options, const io::Source& s
     throw InputError("{} has shape {}, so its signals have length {}, but it must be from 2 to {}{}", stored.name(),
                      to_string(shape), samples, denoise::max_samples, may_be_columns ? columns_hint() : "");
   }
-  const bool named = notice_named_axis(job, stored, axis);
-  if (!named && may_be_columns && shape[1] <= narrow_table_width && shape[0] > narrow_table_aspect * shape[1]) {
+  if (!signals.is_named && may_be_columns && shape[1] <= narrow_table_width && shape[0] > narrow_table_aspect * shape[1]) {
     job.notice(
         fmt::format("taking each row of {} as a signal of {} samples{}", stored.name(), samples, columns_hint()));
   }
@@ -154,9 +126,10 @@ double share_removed(const DenoiseTotals& totals) {
 Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
                  const std::optional<SketchRequest>& request) {
   const DenoisePlan plan(options);
-  const auto stored = job.operand(input, "signals", {.kept_columns = options.keep_columns});
-  const std::size_t axis = axis_of(options, *stored);
-  DenoiseWork work = arrange(job, options, *stored, axis);
+  const Signals signals = open_signals(job, input, options);
+  const auto& stored = signals.source;
+  const std::size_t axis = signals.axis;
+  DenoiseWork work = arrange(job, options, signals);
   for (const std::string& notice : plan.notices()) job.notice(notice);
   Denoised result;
   result.samples = work.samples();
