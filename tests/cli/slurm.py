@@ -11,6 +11,8 @@ from pathlib import Path
 
 from harness import PROGRAM, ROOT
 
+# A folder from scripts/unpack-slurm, to use in place of the system's Slurm.
+UNPACKED = ROOT / os.environ["RANKFOLD_SLURM"] if os.environ.get("RANKFOLD_SLURM") else None
 PROGRAMS = ["mungekey", "munged", "slurmctld", "slurmd", "sbatch"]
 
 CONFIGURATION = """
@@ -59,8 +61,11 @@ def write_script(path, body):
 class Cluster:
     def __init__(self, folder):
         self.folder = folder
+        host = socket.gethostname().split(".")[0]
+        self.settings = CONFIGURATION.format(folder=folder, host=host, ports=free_ports(3))
         self.environment = {
             "SLURM_CONF": str(folder / "slurm.conf"),
+            "PATH": f"{UNPACKED}/programs:{os.environ['PATH']}" if UNPACKED else os.environ["PATH"],
             "RANKFOLD": str(PROGRAM),
             "RANKFOLD_LAUNCH": str(ROOT / "jobs/launch"),
             "OMPI_MCA_pml": "ob1",
@@ -79,16 +84,17 @@ class Cluster:
         """The environment of a user whose srun has every plugin but that one."""
         configuration = self.folder / "without-pmix.conf"
         plugins = self.folder / "plugins"
+        path = self.environment["PATH"]
         if not plugins.exists():
             plugins.mkdir()
             installed = re.search(r"^PluginDir += (.+)", self.ask("scontrol", "show", "config"), re.MULTILINE)[1]
             for plugin in Path(installed).glob("*.so"):
                 if not plugin.name.startswith("mpi_pmix"):
                     (plugins / plugin.name).symlink_to(plugin)
-            configuration.write_text((self.folder / "slurm.conf").read_text() + f"PluginDir={plugins}\n")
+            configuration.write_text(f"{self.settings}PluginDir={plugins}\n")
             # Slurm resets SLURM_CONF in a job, so the setting must travel with the program.
-            write_script(plugins / "srun", f'SLURM_CONF={configuration} exec {shutil.which("srun")} "$@"')
-        return {"PATH": f"{plugins}:{os.environ['PATH']}"}
+            write_script(plugins / "srun", f'SLURM_CONF={configuration} exec {shutil.which("srun", path=path)} "$@"')
+        return {"PATH": f"{plugins}:{path}"}
 
     def submit(self, folder, script, *arguments, options=(), env=None):
         line = ["sbatch", "--parsable", "--output=log-%a.txt", "--error=errors.txt", *options]
@@ -106,13 +112,16 @@ class Cluster:
 @contextmanager
 def running_cluster(folder):
     cluster = Cluster(folder)
-    host = socket.gethostname().split(".")[0]
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, host=host, ports=free_ports(3)))
+    (folder / "slurm.conf").write_text(cluster.settings + (f"PluginDir={UNPACKED}/plugins\n" if UNPACKED else ""))
     (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-3]\n")
     for name in ("state", "n1", "n2"):
         (folder / name).mkdir()
     for gpu in range(4):
         (folder / f"gpu{gpu}").symlink_to("/dev/null")
+    # Later releases would make cgroups through systemd. Earlier ones do not know this value.
+    release = cluster.ask(UNPACKED / "programs/sinfo" if UNPACKED else "sinfo", "--version")
+    if int(re.search(r"\d+", release)[0]) >= 24:
+        (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
     subprocess.run(["mungekey", "--create", f"--keyfile={folder}/munge.key"], check=True)
 
     with ExitStack() as stack:
@@ -127,8 +136,8 @@ def running_cluster(folder):
         start("munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files)
         eventually((folder / "munge.sock").exists)
         start("slurmctld", "-D")
-        start("slurmd", "-D", "-N", "n1")
-        start("slurmd", "-D", "-N", "n2")
+        for node in ("n1", "n2"):
+            start("slurmd", "-D", "-N", node, "-d", shutil.which("slurmstepd", path=cluster.environment["PATH"]))
         eventually(lambda: cluster.ask("sinfo", "--noheader", "--Node", "--format=%t").split() == ["idle", "idle"])
         try:
             yield cluster

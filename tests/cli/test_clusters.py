@@ -121,6 +121,17 @@ def test_a_build_against_mpich(rankfold, data):
         assert {name: (rankfold.folder / name).read_bytes() for name in workload.outputs} == expected
     assert rankfold.finish(rankfold.start([*mpich, "dot", "a.npy", "absent.npy"]), status=2).stderr.count("error") == 1
 
+    (rankfold.folder / "mpirun").symlink_to(shutil.which("mpirun.mpich"))
+    env = {"PATH": f"{rankfold.folder}:{os.environ['PATH']}", "RANKFOLD": str(mpich[-1]), "SLURM_JOB_ID": ""}
+    launch = [ROOT / "jobs/launch", "--ranks", "2"]
+    assert rankfold.finish(rankfold.start([*launch, "doctor", "--json"], env)).json["ranks"] == 2
+    rankfold.save_zeros("vast.bin", 2**40)
+    saving = ["--checkpoint", "saved", "--checkpoint-every", "0"]
+    process = rankfold.start([*launch, "histogram", "vast.bin", "--dtype", "uint8", *saving], env)
+    assert wait_until(lambda: len(list(rankfold.folder.glob("saved/*-rank?"))) >= 2, process)
+    process.terminate()
+    assert "stopped, with progress saved" in rankfold.finish(process, status=75).stderr
+
     # Each MPI's launcher with the other's program.
     for line in ([*mpich[:3], *rankfold.command_line(["doctor"])], ["mpirun", "-n", "3", mpich[-1], "doctor"]):
         assert "one of 3" in rankfold.finish(rankfold.start(line, in_one_task_step), status=2).stderr

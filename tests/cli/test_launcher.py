@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import signal
 
 import numpy as np
@@ -79,6 +80,14 @@ def test_gpus_are_counted_in_this_jobs_record_alone(rankfold, stand_in, gres, pe
     assert f" --ntasks={ranks} " in launcher_of(rankfold, "doctor", env=env)
 
 
+def test_a_list_of_nodes_for_each_rank_comes_without_their_count(rankfold, stand_in):
+    """Slurm 23.11 and later refuse both together."""
+    record = "JobId=7\n Nodes=n1 GRES=gpu:2\n Nodes=n2 GRES=gpu:1"
+    stand_in("scontrol", f'if [ "$2" = hostnames ]; then printf "%s\\n" ${{3:-n1 n2}}; else echo "{record}"; fi')
+    line = launcher_of(rankfold, "doctor", env={"SLURM_JOB_ID": "7", "SLURM_JOB_CPUS_PER_NODE": "8(x2)"})
+    assert line == f"{SRUN} --ntasks=3 --distribution=arbitrary --nodelist=n1,n1,n2 --cpus-per-task=4"
+
+
 def test_a_slurm_that_cannot_load_pmix(rankfold, stand_in):
     stand_in("srun", "echo \"srun: error: Invalid MPI type 'pmix', --mpi=list for acceptable types\" >&2; exit 1")
     stand_in("mpirun", "echo 'mpirun (Open MPI) 4.1.4'")
@@ -152,6 +161,44 @@ def test_host_files(rankfold):
     assert "--map-by" not in launcher_of(rankfold, "--hostfile", "hosts", "doctor", env=two_gpus)
     (rankfold.folder / "hosts").write_text("localhost slots=3\n")
     assert launch(rankfold, "--hostfile", "hosts", "doctor", "--json").json["ranks"] == 3
+
+
+@pytest.fixture
+def mpich(stand_in):
+    """Its mpirun, for programs that need no MPI. tests/cli/test_clusters.py has rankfold itself."""
+    stand_in("mpirun", f'exec {shutil.which("mpirun.mpich") or pytest.skip("needs `scripts/setup mpich`")} "$@"')
+
+
+@pytest.mark.parametrize(
+    "options, hosts, ranks",
+    [
+        ([], None, 2),
+        (["--ranks", 3], None, 3),
+        ([], "localhost\n127.0.0.1 # not :1\n", 4),
+        ([], "localhost:2\n127.0.0.1:1\n", 3),
+        (["--ranks", 5], "localhost:2\n", 5),
+    ],
+)
+def test_mpich_starts_a_rank_for_each_gpu(rankfold, mpich, options, hosts, ranks):
+    if hosts:
+        (rankfold.folder / "the hosts").write_text(hosts)
+        options = [*options, "--hostfile", "the hosts"]
+    env = {"RANKFOLD": "printenv", "CUDA_VISIBLE_DEVICES": "0,1", "NCCL_DEBUG": "WARN"}
+    words = launch(rankfold, *options, "PMI_SIZE", "NCCL_DEBUG", env=env).stdout.split()
+    assert sorted(words) == [str(ranks)] * ranks + ["WARN"] * ranks
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "USR1"])
+@pytest.mark.parametrize("saves", [True, False])
+def test_ranks_under_mpich_that_a_signal_stops_have_not_succeeded(rankfold, mpich, name, saves):
+    script = f"trap '{'exit 75' if saves else '-'}' USR1; : > started-$PMI_RANK; while :; do sleep 0.05; done"
+    # The launcher knows ranks by this name. Others stand for those on other hosts, which only mpirun can reach.
+    env = {"RANKFOLD": str(write_script(rankfold.folder / ("rankfold" if saves else "far"), script))}
+    process = start(rankfold, "--ranks", 2, "add", *["--checkpoint=saved"] * saves, env=env)
+    assert wait_until(lambda: len(list(rankfold.folder.glob("started-*"))) == 2, process)
+    number = signal.Signals["SIG" + name]
+    process.send_signal(number)
+    rankfold.finish(process, status=75 if saves else 128 + number)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
