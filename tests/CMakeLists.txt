@@ -44,12 +44,16 @@ function(rankfold_pytests folder python)
                   "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/cli")
   foreach(file IN LISTS files)
     get_filename_component(name ${file} NAME_WE)
-    add_test(NAME ${folder}.${name} COMMAND ${python} -B -m pytest -q -rs -p no:cacheprovider ${file})
-    set_tests_properties(${folder}.${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" TIMEOUT 1200)
+    add_test(NAME ${folder}.${name} COMMAND ${python} -B -m pytest -q -rs -p no:cacheprovider -p skips ${file})
+    set_tests_properties(${folder}.${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" TIMEOUT 1200
+                         SKIP_RETURN_CODE 77)
   endforeach()
 endfunction()
 
 rankfold_pytests(cli ${RANKFOLD_PYTHON})
+# These are long when they run, and must start first even if CTest remembers them as skipped.
+set_tests_properties(cli.test_slurm PROPERTIES COST 1000)
 if(RANKFOLD_PYTHON_MODULE)
   rankfold_pytests(python ${Python_EXECUTABLE})
+  set_tests_properties(python.test_packaging PROPERTIES COST 1000)
 endif()
