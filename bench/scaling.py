@@ -33,6 +33,7 @@ JOBS = {
         "search a.npy b.npy --top 10 -o out.npy --indices out.ibin",
         {"a": ("clusters --shape {},768", 2**21), "b": ("clusters --shape {},768", 30_000)},
     ),
+    "search --pairs": Job("search a.npy --threshold 0.5 --pairs out.npy", {"a": ("normal --shape {},768", 2**19)}),
     "score --top 10": Job(
         "score a.npy b.npy --top 10 -o out.npy --indices out.ibin",
         {

@@ -27,7 +27,19 @@ def test_bytes_are_counted_over_all_ranks(rankfold, backend):
 
 
 def test_the_scaling_benchmark_prints_its_tables(rankfold):
-    options = ["--only", "search", "--ranks", "1", "2", "--size", "0.0005", "--backend", "cpu", "--program", PROGRAM]
+    options = [
+        "--only",
+        "search --top",
+        "--ranks",
+        "1",
+        "2",
+        "--size",
+        "0.0005",
+        "--backend",
+        "cpu",
+        "--program",
+        PROGRAM,
+    ]
     text = rankfold.finish(rankfold.start([sys.executable, ROOT / "bench/scaling.py", *options])).stdout
     moved, strong, weak = (line.split(" | ")[1:] for line in text.splitlines() if line.startswith("| `search"))
     assert moved[0] == "3.27 / 0.0024 / 0" and strong[0].endswith("100%") and weak[0] == strong[0]
