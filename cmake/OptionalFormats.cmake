@@ -64,6 +64,7 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   if(ARROW_LIBRARY AND PARQUET_LIBRARY AND arrow_version GREATER_EQUAL 1500)  # the first with float16
     set(with_arrow ON)
     rankfold_helper(parquet src/io/arrays "${ARROW_INCLUDE_DIR}")
+    target_compile_options(rankfold_parquet_helper PRIVATE -Wno-deprecated-declarations)  # no spelling suits all versions
     target_link_libraries(rankfold_parquet_helper PRIVATE "${PARQUET_LIBRARY}" "${ARROW_LIBRARY}")
     set_property(SOURCE src/io/arrays/parquet.cpp APPEND PROPERTY
                  COMPILE_DEFINITIONS RANKFOLD_ARROW_LIBRARY="${ARROW_LIBRARY}")

@@ -8,13 +8,14 @@
 #include "comm/binding.hpp"
 #include "core/dtype.hpp"
 #include "core/shape.hpp"
+#include "python/labels.hpp"
 
 namespace rankfold::python {
 namespace {
 
 [[noreturn]] void reject_type(const char* role, std::string_view type) {
-  throw InputError("{} holds {}, and rankfold takes int8 to int64, uint8 to uint64, and float16 to float64", role,
-                   type);
+  throw InputError("{} holds {}, and rankfold takes int8 to int64, uint8 to uint64, and float16 to float64{}", role,
+                   type, type == "object" ? "; choose the columns that hold numbers, or stack a column of lists" : "");
 }
 
 nb::dlpack::dtype in_dlpack(DType dtype) {
@@ -86,20 +87,31 @@ Input input_of(nb::handle value, Call& call) {
   }
   if (nb::isinstance<Tree>(value)) return nb::cast<const Tree&>(value);
   if (nb::isinstance<Gallery>(value)) return nb::cast<const Gallery&>(value);
-  return reader_of(nb::cast<const Streamed&>(value), call);
+  const auto& streamed = nb::cast<const Streamed&>(value);
+  Input input = reader_of(streamed, call);
+  input.labels = labels_of(streamed.labels, call);
+  return input;
 }
 
 Output output_of(nb::handle value, Call& call) {
   if (nb::isinstance<Array>(value)) return nb::cast<const Array&>(value).view;
-  if (nb::isinstance<Streamed>(value)) return writer_of(nb::cast<const Streamed&>(value), call);
-  return Allocator([value, &call](DType dtype, const Shape& shape) {
+  if (nb::isinstance<Streamed>(value)) {
+    const auto& streamed = nb::cast<const Streamed&>(value);
+    Output output = writer_of(streamed, call);
+    output.labels = labels_of(streamed.labels, call);
+    return output;
+  }
+  const auto& wanted = nb::cast<const Wanted&>(value);
+  Output output = Allocator([&wanted, &call](DType dtype, const Shape& shape) {
     View view;
     call.in_python([&] {
       const std::string_view name = name_of(dtype);
-      view = nb::cast<const Array&>(value(nb::str(name.data(), name.size()), shape)).view;
+      view = nb::cast<const Array&>(wanted.allocate(nb::str(name.data(), name.size()), shape)).view;
     });
     return view;
   });
+  output.unasked = wanted.unasked;
+  return output;
 }
 
 DType dtype_named(const std::string& name, const char* role) {

@@ -26,11 +26,19 @@ struct Streamed {
   Shape shape;
   nb::callable move;
   Index chunk_rows;
+  /// None, or a Labels of _labels.py.
+  nb::object labels;
+};
+
+/// Makes an output's array: a function of a type's name and a shape that returns an Array and keeps it.
+struct Wanted {
+  nb::callable allocate;
+  bool unasked;
 };
 
 /// From an Array, a Streamed or a Tree, which must outlive it.
 Input input_of(nb::handle value, Call& call);
-/// From an Array, a Streamed, or a function of a type's name and a shape that returns an Array and keeps it.
+/// From an Array, a Streamed or a Wanted.
 Output output_of(nb::handle value, Call& call);
 
 /// The element type with NumPy's name `name`, of the argument `role`.

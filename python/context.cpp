@@ -39,11 +39,20 @@ std::string word_of(nb::handle text, const Option* owner) {
   return word;
 }
 
+std::string words_before(const Option& option) {
+  std::string words;
+  for (const std::string& word : option.or_words) words += fmt::format("'{}', ", word);
+  return words;
+}
+
 /// As the command line would give them.
 std::vector<std::string> words_of(const Option& option, nb::handle value) {
+  if (nb::isinstance<nb::str>(value) && std::ranges::count(option.or_words, from_python(value)) > 0)
+    return {from_python(value)};
   const bool is_flag = option.values.empty();
   if (is_flag != value.is(Py_True))
-    throw InputError("{} takes {}", mention(option.name), is_flag ? "True or False" : "a value");
+    throw InputError("{} takes {}", mention(option.name),
+                     is_flag ? fmt::format("{}True or False", words_before(option)) : "a value");
   if (is_flag) return {};
   std::vector<std::string> words;
   if (nb::isinstance<nb::str>(value)) {
@@ -54,7 +63,12 @@ std::vector<std::string> words_of(const Option& option, nb::handle value) {
   const std::size_t wanted = 1 + std::ranges::count(option.values, ' ');
   if (words.size() == wanted) return words;
   if (wanted > 1 || words.empty())
-    throw InputError("{} takes {}, and was given {} values", mention(option.name), option.values, words.size());
+    throw InputError("{} takes {}{}{}, and was given {} values", mention(option.name), words_before(option),
+                     option.or_words.empty() ? "" : "or ", option.values, words.size());
+  if (option.values != "LIST" && option.values != "BANDS" && option.values.find(',') == std::string::npos) {
+    throw InputError("{} takes one value, and was given {}{}", mention(option.name), words.size(),
+                     option.name == "bins" ? "; for edges, give " + mention("bin-edges") : "");
+  }
   for (std::size_t i = 1; i < words.size(); ++i) words.front() += "," + words[i];
   return {words.front()};
 }

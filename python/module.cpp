@@ -24,10 +24,14 @@ void translate(const std::exception_ptr& error, void* /*payload*/) {
 void define_arrays(nb::module_& module) {
   nb::class_<Array>(module, "Array").def(nb::init<nb::handle, const char*, bool, bool>()).def_ro("gpu", &Array::gpu);
   nb::class_<Streamed>(module, "Streamed")
-      .def("__init__", [](Streamed* self, const char* role, const std::string& dtype, const Shape& shape,
-                          const nb::callable& move, Index chunk_rows) {
-        new (self) Streamed{dtype_named(dtype, role), shape, move, chunk_rows};
-      });
+      .def(
+          "__init__",
+          [](Streamed* self, const char* role, const std::string& dtype, const Shape& shape, const nb::callable& move,
+             Index chunk_rows, const nb::object& labels) {
+            new (self) Streamed{dtype_named(dtype, role), shape, move, chunk_rows, labels};
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<Wanted>(module, "Wanted").def(nb::init<nb::callable, bool>());
   nb::class_<Tree>(module, "Tree")
       .def_prop_ro("shape", [](const Tree& tree) { return tree.points.shape; })
       .def_prop_ro("gpu", [](const Tree& tree) { return tree.cloud->gpu(); });

@@ -66,6 +66,10 @@ struct Writer {
 /// Makes room for an output once its type and shape are known.
 using Allocator = std::function<View(DType dtype, const Shape& shape)>;
 
+namespace io {
+struct Labels;
+}
+
 namespace algorithms {
 class KeptCloud;
 class KeptGallery;
@@ -85,6 +89,9 @@ struct Gallery {
   ConstView rows;
   bool whole = true;
 };
+
+/// What a line of a table is that starts as a comment does, and could be a row.
+enum class Comments { skip, data };
 
 /// A file, a view, a reader, a tree or a gallery; or nothing.
 struct Input {
@@ -107,6 +114,12 @@ struct Input {
   bool stored = false;
   /// For tables: the first line is a header, even if it holds numbers.
   bool header = false;
+  /// Heed no names of columns or axes, units, coordinates or coordinate system.
+  bool ignore_metadata = false;
+  /// For tables. By default such a line is an error.
+  std::optional<Comments> comments;
+  /// For the Python module: what a reader's array says of itself.
+  std::shared_ptr<const io::Labels> labels;
 };
 
 /// Marks a view that is the same on every rank.
@@ -136,6 +149,9 @@ struct Output {
   explicit operator bool() const { return destination.index() != 0; }
 
   std::variant<std::monostate, std::string, View, Writer, Allocator> destination;
+  /// For the Python module: it is made only since the caller did not decline it, and where a writer's array is stored.
+  bool unasked = false;
+  std::shared_ptr<const io::Labels> labels;
 };
 
 }  // namespace rankfold

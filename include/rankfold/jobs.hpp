@@ -91,7 +91,7 @@ struct NearestOptions {
   std::optional<double> max_distance;
   bool symmetric = false;
   std::optional<double> within;
-  /// By default 1, or the tree's.
+  /// By default what a LAS file declares, or the tree's, or 1.
   std::optional<double> z_scale;
   std::vector<Index> classes;
   Split split = Split::automatic;
@@ -112,6 +112,8 @@ struct NearestOptions {
   /// Further distances, after `within`.
   std::vector<double> also_within;
   std::string scratch;
+  /// Two files of three axes are each one grid of points.
+  bool grid = false;
 };
 
 /// The distances from one cloud to another. A figure that is taken over no points is NaN.

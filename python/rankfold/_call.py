@@ -2,6 +2,7 @@
 
 import operator
 import os
+import reprlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypedDict
@@ -9,7 +10,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from . import _contexts, _native
-from ._operands import Operands
+from ._operands import UNASKED, Operands
 
 FilePath = str | os.PathLike[str]
 
@@ -19,7 +20,7 @@ class Notice(UserWarning):
 
 
 class Common(TypedDict, total=False):
-    """The keywords of every job. Only the last four can change a result.
+    """The keywords of every job. Only the last six can change a result.
 
     comm: An mpi4py communicator. The call is then collective, and an array is this rank's rows.
     transport: How ranks exchange data. "auto" takes NCCL if each has its own GPU.
@@ -31,8 +32,10 @@ class Common(TypedDict, total=False):
     checkpoint, checkpoint_every: A folder for saving progress, and the seconds between saves. Only for files.
     sources: A CSV file to list each input file in, with its first row and its count.
     dtype, shape: How to read raw files.
-    stored: Read files' values as they are stored, without their fill values, scale and offset.
+    stored: Read values as they are stored, without their fill values, scale and offset.
     header: A table's first line is a header, even if it holds numbers.
+    comments: What a line is that starts with #, % or // and could be a row of its table.
+    ignore_metadata: Heed no names of columns or axes, units, coordinates or coordinate system.
     """
 
     comm: Any
@@ -49,11 +52,13 @@ class Common(TypedDict, total=False):
     shape: int | Sequence[int] | None
     stored: bool
     header: bool
+    comments: Literal["skip", "data"] | None
+    ignore_metadata: bool
 
 
 def wanted(out: Any) -> Any:
     """For an output that is made unless the caller declines it."""
-    return True if out is None else out
+    return UNASKED if out is None else out
 
 
 def _word(value: Any, name: str) -> str:
@@ -62,8 +67,8 @@ def _word(value: Any, name: str) -> str:
     try:
         return str(operator.index(value))
     except TypeError:
-        if not hasattr(value, "__float__"):
-            raise ValueError(f"{name} cannot be {value!r}") from None
+        if not hasattr(value, "__float__") or getattr(value, "ndim", 0) > 0:
+            raise ValueError(f"{name} takes numbers or text, not {reprlib.repr(value)}") from None
         return repr(float(value))
 
 
@@ -95,10 +100,10 @@ def _convert(
             raise TypeError(f"{job}() got an unexpected keyword argument {min(unknown)!r}")
         gpu, progress = common.get("device"), common.get("progress")
         if not (gpu is None or isinstance(gpu, int | np.integer) and 0 <= gpu < 2**31):
-            raise ValueError(f"device must be a GPU's ordinal, not {gpu!r}")
+            raise ValueError(f"device must be a GPU's ordinal, not {reprlib.repr(gpu)}")
         options |= {name: value for name, value in common.items() if name not in ("comm", "device", "progress")}
 
-    arrays = Operands(None if gpu is None else int(gpu))
+    arrays = Operands(None if gpu is None else int(gpu), bool(common.get("stored")))
     words: dict[str, Any] = {}
     for name, value in options.items():
         if value is not None and value is not False:

@@ -62,8 +62,8 @@ def change(
     cores: The points to measure at; by default, those of `after`.
     registration_error: How far the surveys may be out of line. It adds to the level of detection.
     towards: Turn the normals to this position, and not up.
-    z_scale: Multiply z by this in all inputs.
-    classes: Keep only these classes of LAS and LAZ files.
+    z_scale: Multiply z by this in all inputs, in place of what LAS files declare.
+    classes: Keep only these classes of the surveys' LAS and LAZ files. By default, all but noise.
     plot: An SVG file for a map of the change, and its distribution.
     scratch: A folder for what does not fit in memory.
     """

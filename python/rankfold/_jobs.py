@@ -84,6 +84,7 @@ def nearest(
     within: Iterable[float] | float | None = None,
     z_scale: float | None = None,
     classes: Iterable[int] | int | None = None,
+    grid: bool = False,
     split: Literal["auto", "queries", "reference", "space"] | None = None,
     top: int | None = None,
     exclude_self: bool = False,
@@ -108,8 +109,9 @@ def nearest(
     max_distance: Farther queries are unmatched, with inf and -1.
     symmetric: Measure the other way too, for the Hausdorff and Chamfer distances in the summary.
     within: Put the share of points within each of these distances in the summary.
-    z_scale: Multiply z by this in both inputs.
-    classes: Keep only these classes of LAS and LAZ files.
+    z_scale: Multiply z by this in both inputs, in place of what LAS files declare.
+    classes: Keep only these classes of LAS and LAZ files. By default, all but noise.
+    grid: Two files of three axes are each one grid of points.
     split: What the ranks share out.
     top: The K nearest, along a second axis.
     exclude_self: Pass over reference row i for query i.
@@ -133,6 +135,7 @@ def nearest(
             "within": within,
             "z_scale": z_scale,
             "classes": classes,
+            "grid": grid,
             "split": split,
             "top": top,
             "exclude_self": exclude_self,

@@ -14,13 +14,29 @@ _DLPACK_DEFAULT_STREAM = 1
 _DLPACK_NO_WAIT = -1
 
 
+def library_of(array: object) -> str:
+    return type(array).__module__.partition(".")[0]
+
+
+def read_as(dtype: np.dtype, is_masked: bool) -> np.dtype:
+    """Integers need floats for NaN, and float32 holds any bfloat16."""
+    if dtype.name == "bfloat16":
+        return np.dtype(np.float32)
+    return np.dtype(np.float64) if is_masked and dtype.kind in "iu" else dtype
+
+
+def filled(values: Any) -> Any:
+    """With NaN for what is masked, in lists of arrays too."""
+    if isinstance(values, list | tuple) and values and not isinstance(values[0], int | float):
+        return [filled(item) for item in values]
+    return values.astype(read_as(values.dtype, True)).filled(np.nan) if np.ma.is_masked(values) else values
+
+
 def plain_numpy(values: Any, role: str) -> np.ndarray:
     """Packed, aligned and in the host's byte order. What is masked becomes NaN."""
-    if np.ma.is_masked(values):
-        if values.dtype.kind != "f":
-            raise ValueError(f"{role} has masked integers; convert it to floats, so that those can be NaN")
-        values = values.filled(np.nan)
-    array = np.asarray(values)
+    array = np.asarray(filled(values))
+    if array.dtype.kind == "V":
+        array = array.astype(read_as(array.dtype, False))
     _native.check_dtype(array.dtype.name, role)
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
@@ -70,7 +86,8 @@ class NumPy(Kind):
     def writable(self, array: Any, role: str) -> Any:
         if not array.flags.writeable:
             raise ValueError(f"{role} is read-only")
-        return plain_numpy(array, role)
+        _native.check_dtype(array.dtype.name, role)
+        return plain_numpy(np.asarray(array), role)
 
 
 class Torch(Kind):
@@ -89,10 +106,15 @@ class Torch(Kind):
     def packed(self, array: Any, role: str) -> Any:
         if array.layout is not self.torch.strided or not (array.is_cuda or array.is_cpu):
             raise ValueError(f"{role} is not a dense tensor on the CPU or a CUDA device")
+        if array.dtype is self.torch.bfloat16:
+            array = array.detach().float()
         return array if array.is_contiguous() and not array.is_neg() else array.detach().resolve_neg().contiguous()
 
     def export(self, array: Any, stream: int | None) -> object:
-        return self.to_dlpack(array) if stream is None else super().export(array.detach(), stream)
+        if stream is None:
+            return self.to_dlpack(array)
+        with self.torch.cuda.device(array.device):
+            return super().export(array.detach(), stream)
 
     def empty(self, like: Any, dtype: str, shape: Sequence[int]) -> Any:
         wanted = getattr(self.torch, dtype)
@@ -106,7 +128,13 @@ class Torch(Kind):
     def writable(self, array: Any, role: str) -> Any:
         if array.requires_grad:
             raise ValueError(f"{role} requires a gradient, which rankfold does not give")
-        return self.packed(array, role)
+        if array.dtype is self.torch.bfloat16:
+            _native.check_dtype("bfloat16", role)
+        packed = self.packed(array, role)
+        if not array.is_inference():
+            # Any write raises the version, by which autograd knows that what it has saved is gone.
+            array.as_strided((0,), (1,)).zero_()
+        return packed
 
 
 class CuPy(Kind):
@@ -120,13 +148,14 @@ class CuPy(Kind):
         return self.cupy.cuda.get_current_stream(gpu).ptr
 
     def packed(self, array: Any, role: str) -> Any:
-        if array.flags.c_contiguous:
+        if array.flags.c_contiguous and array.dtype.kind != "V":
             return array
         with array.device:
-            return array.copy(order="C")
+            return array.astype(read_as(array.dtype, False), order="C")
 
     def export(self, array: Any, stream: int | None) -> object:
-        return array.__dlpack__(stream=_DLPACK_NO_WAIT) if stream is None else super().export(array, stream)
+        with array.device:
+            return array.__dlpack__(stream=_DLPACK_NO_WAIT) if stream is None else super().export(array, stream)
 
     def empty(self, like: Any, dtype: str, shape: Sequence[int]) -> Any:
         with like.device:
@@ -136,10 +165,14 @@ class CuPy(Kind):
         return result
 
     def writable(self, array: Any, role: str) -> Any:
+        _native.check_dtype(array.dtype.name, role)
         return self.packed(array, role)
 
 
 class Jax(Kind):
+    def packed(self, array: Any, role: str) -> Any:
+        return super().packed(array.astype(read_as(array.dtype, False)), role)
+
     def adopt(self, like: Any, result: Any) -> Any:
         jax = sys.modules["jax"]
         # Or 64-bit results would be narrowed.

@@ -14,8 +14,13 @@ class Streamed:
     """`move(start, extent)` returns a packed box, or `move(start, extent, values)` stores one."""
 
     def __init__(
-        self, role: str, dtype: str, shape: Sequence[int], move: Callable[..., Any], chunk_rows: int, /
+        self, role: str, dtype: str, shape: Sequence[int], move: Callable[..., Any], chunk_rows: int, labels: Any, /
     ) -> None: ...
+
+class Wanted:
+    """An output that `allocate(dtype, shape)` makes room for."""
+
+    def __init__(self, allocate: Callable[[str, list[int]], Array], unasked: bool, /) -> None: ...
 
 class Tree:
     @property
@@ -48,7 +53,7 @@ class Context:
         operands: list[str | Array | Streamed | Tree | Gallery],
         options: dict[str, str | list[str] | bool],
         inputs: dict[str, Array | Streamed | Tree | Gallery],
-        outputs: dict[str, Array | Streamed | Callable[[str, list[int]], Array]],
+        outputs: dict[str, Array | Streamed | Wanted],
         device: int | None,
         stream: int | None,
         progress: Callable[[str, int, int], object] | None,

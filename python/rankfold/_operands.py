@@ -1,14 +1,17 @@
 """Turns a call's inputs and outputs into what the module takes, and the outputs back into results."""
 
 import os
-from collections.abc import Callable
+from array import array as StandardArray
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from . import _native, _streamed
-from ._kinds import NUMPY, Kind, kind_of
+from ._kinds import NUMPY, Kind, filled, kind_of, library_of
+
+# For an output that is made only since the caller did not decline it.
+UNASKED = object()
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,9 @@ class Operands:
     _streamed: tuple[Any, ...] = ()
     _stand_ins: tuple[tuple[Any, Any], ...] = ()
 
-    def __init__(self, gpu: int | None) -> None:
+    def __init__(self, gpu: int | None, stored: bool) -> None:
         self.gpu = gpu
+        self._stored = stored
         self.results: dict[str, Any] = {}
         self._allocated: dict[str, _native.Array] = {}
 
@@ -81,23 +85,27 @@ class Operands:
                 if value._native.gpu is not None:
                     self._use_gpu(value._native.gpu, role)
                 return value._native
+            if library_of(value) == "laspy" and hasattr(value, "point_format"):
+                raise ValueError(f"{role} is laspy's {type(value).__name__}; give its .xyz, or the file's name")
             if _streamed.can_stream(value):
                 self._streamed += (value,)
-                return _streamed.reader(value, role)
-            kind, value = NUMPY, np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+                return _streamed.reader(value, role, self._stored)
+            kind, value = NUMPY, np.asarray(memoryview(value) if isinstance(value, bytes) else filled(value))
         packed = kind.packed(value, role)
         if self._like is None:
             # A copy may be of another library.
             self._kind, self._like = kind, packed if type(packed) is type(value) else value
         return self._export(kind, packed, role, is_whole, False)
 
-    def output(self, value: Any, role: str) -> str | _native.Array | _native.Streamed | Callable[..., _native.Array]:
+    def output(self, value: Any, role: str) -> str | _native.Array | _native.Streamed | _native.Wanted:
         """`True` asks for a new array."""
-        if value is True:
-            return lambda dtype, shape: self._allocate(role, dtype, shape)
+        if value is True or value is UNASKED:
+            return _native.Wanted(lambda dtype, shape: self._allocate(role, dtype, shape), value is UNASKED)
         self.results[role] = value
         if isinstance(value, str | os.PathLike):
             return os.fsdecode(value)
+        if isinstance(value, memoryview | bytearray | StandardArray):
+            value = np.asarray(memoryview(value))
         if kind := kind_of(value.__class__):
             target = kind.writable(value, role)
             if target is not value:

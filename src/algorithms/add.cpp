@@ -1,5 +1,6 @@
 #include "algorithms/add.hpp"
 
+#include "algorithms/paired_inputs.hpp"
 #include "core/checks.hpp"
 #include "kernels/add/add.hpp"
 
@@ -9,9 +10,11 @@ void check(const AddOptions& options) { require({"output", options.out}); }
 
 Added add(Job& job, const Input& first, const Input& second, const AddOptions& options) {
   check(options);
-  const auto a = job.operand(first, "a");
-  const auto b = job.operand(second, "b");
+  const auto a = job.operand(first, "a", {.coordinates = true});
+  const auto b = open_paired(job, second, "b", *a);
+  if (!b) throw InputError("b is missing");
   if (a->shape() != b->shape()) io::reject_shapes("add needs two arrays of the same shape", *a, *b);
+  if (const auto difference = io::compare_units(a->meaning(), b->meaning())) difference->reject(a->name(), b->name());
   const DType dtype = promoted(a->dtype(), b->dtype());
   // An output in memory is spread like either, and {stem} follows the first that is in files.
   const io::Source* model = a->is_spread() || (a->files() && !b->is_spread()) ? a.get() : b.get();

@@ -119,7 +119,7 @@ template <class T>
 void Atlas<T>::visit(int region, const tree::Window<T>& window, const Visitor& visitor) {
   for (const Piece& piece : regions_[region].pieces) {
     if (built_ != &piece) {
-      if (is_spread()) job_.scratch().anywhere(true);
+      if (is_spread()) job_.anywhere(true);
       tree::Rows<T> rows = load(piece);
       rows.window = window;
       build(rows);
@@ -132,7 +132,7 @@ void Atlas<T>::visit(int region, const tree::Window<T>& window, const Visitor& v
 
 template <class T>
 void Atlas<T>::serve_others() {
-  while (is_spread() && job_.scratch().anywhere(false)) load({});
+  while (is_spread() && job_.anywhere(false)) load({});
 }
 
 template <class T>

@@ -24,15 +24,10 @@ void check_length(const char* option, const std::optional<double>& length) {
                    greatest_length, *length);
 }
 
-std::shared_ptr<const io::Source> open_survey(Job& job, const Input& input, const char* role,
-                                              const TreeOptions& shaping) {
+void check_tree(const Input& input, const char* role, const ChangeOptions& options) {
   const KeptCloud* kept = kept_cloud(input);
-  if (kept && kept->options().z_scale.value_or(1) != shaping.z_scale.value_or(1)) {
-    throw InputError("{} is a tree that was built with another {}; give the same", role, mention("z-scale"));
-  }
-  auto points = open_points(job, input, role, shaping);
-  if (coordinates_of(*points) == 3) return points;
-  throw InputError("{} has only two coordinates, and change along a normal needs z", points->name());
+  if (!kept || kept->options().z_scale.value_or(1) == options.z_scale.value_or(1)) return;
+  throw InputError("{} is a tree that was built with another {}; give the same", role, mention("z-scale"));
 }
 
 void declare_output(Job& job, const Output& out, const io::Source& cores, ChangeOutputs& outputs) {
@@ -47,7 +42,7 @@ void declare_output(Job& job, const Output& out, const io::Source& cores, Change
 
 }  // namespace
 
-void check(const Input& after, const Input& before, const ChangeOptions& options) {
+void check(const ChangeOptions& options) {
   require({"normal-radius", !options.normal_radius.empty()});
   for (const double radius : options.normal_radius) check_length("normal-radius", radius);
   check_length("radius", options.radius);
@@ -59,18 +54,23 @@ void check(const Input& after, const Input& before, const ChangeOptions& options
   for (const double coordinate : options.towards.value_or(std::array<double, 3>{})) {
     if (!std::isfinite(coordinate)) throw InputError("{} is a position, so it must be finite", mention("towards"));
   }
-  check_shaping({options.z_scale, options.classes},
-                has_classes(after) || has_classes(before) || has_classes(options.cores));
+  check_shaping({options.z_scale, options.classes});
 }
 
 Changed change(Job& job, const Input& after, const Input& before, const ChangeOptions& options, bool mapped) {
-  check(after, before, options);
-  const TreeOptions shaping{options.z_scale, options.classes};
-  const auto later = open_survey(job, after, "after", shaping);
-  const auto earlier = open_survey(job, before, "before", shaping);
-  const auto cores = options.cores ? open_survey(job, options.cores, "cores", shaping) : later;
-  note_different_systems(job, *later, *earlier);
-  note_different_systems(job, *cores, *later);
+  check(options);
+  check_tree(after, "after", options);
+  check_tree(before, "before", options);
+  check_tree(options.cores, "cores", options);
+  PointInputs clouds(job, {options.z_scale, options.classes});
+  const auto later = clouds.open(after, "after");
+  const auto earlier = clouds.open(before, "before");
+  const auto cores = options.cores ? clouds.open_places(options.cores, "cores") : later;
+  for (const auto& points : {later, earlier, cores}) {
+    if (coordinates_of(*points) == 3) continue;
+    throw InputError("{} has only two coordinates, and change along a normal needs z", points->name());
+  }
+  clouds.require_one_space(options.towards ? "towards" : nullptr);
   ChangeOutputs outputs;
   declare_output(job, options.out, *cores, outputs);
 
@@ -86,6 +86,7 @@ Changed change(Job& job, const Input& after, const Input& before, const ChangeOp
   outputs.map = map ? &map->sink() : nullptr;
 
   const ChangeSums sums = measure_change(job, {*later, *earlier, *cores}, options, needs, outputs);
+  clouds.note_noise();
   if (sums.tally.walls > 0 && !options.towards) {
     job.notice(
         fmt::format("{} cores lie on walls, where the sign of a change is chance; give {} a position that they "

@@ -11,7 +11,7 @@ struct Changed : ChangeResult {
   ChangeMap map;
 };
 
-void check(const Input& after, const Input& before, const ChangeOptions& options);
+void check(const ChangeOptions& options);
 Changed change(Job& job, const Input& after, const Input& before, const ChangeOptions& options, bool mapped = false);
 
 }  // namespace rankfold::algorithms

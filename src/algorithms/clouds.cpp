@@ -32,8 +32,8 @@ void require_within_a_tree(const io::Source& reference, int corners, const std::
                    corners == 1 ? "points" : "triangles", reference.name(), reference.row_count(), remedy);
 }
 
-KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool had_classes)
-    : options_(std::move(options)), had_classes_(had_classes), gpu_(ordinal_of(job.device())) {
+KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options)
+    : options_(std::move(options)), meaning_(input.vertices->meaning()), gpu_(ordinal_of(job.device())) {
   const io::Source& source = *input.vertices;
   const Index rows = source.row_count();
   options_.faces = {};  // the caller's array need not last

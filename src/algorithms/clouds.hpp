@@ -39,7 +39,7 @@ void require_within_a_tree(const io::Source& reference, int corners, const std::
 class KeptCloud {
  public:
   /// Collective.
-  KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool had_classes);
+  KeptCloud(Job& job, const MeshInput& input, TreeOptions options);
 
   const ConstView& points() const { return points_; }
   /// The ordinal of the GPU that holds the copy, if one does.
@@ -47,8 +47,8 @@ class KeptCloud {
   const TreeOptions& options() const { return options_; }
   /// Null unless it was built for `surface`.
   const std::shared_ptr<const Mesh>& mesh() const { return mesh_; }
-  /// Whether it came from a file that has classes.
-  bool had_classes() const { return had_classes_; }
+  /// That of the points that it was built from.
+  const io::Meaning& meaning() const { return meaning_; }
 
   /// Of `opened`, which is its points or its mesh's triangles, for the job's device. It is not collective, and any
   /// thread may call it.
@@ -64,7 +64,7 @@ class KeptCloud {
   };
 
   TreeOptions options_;
-  bool had_classes_;
+  io::Meaning meaning_;
   std::optional<int> gpu_;
   std::shared_ptr<std::byte> values_;
   ConstView points_;

@@ -1,12 +1,14 @@
 #include "algorithms/dot.hpp"
 
+#include "algorithms/paired_inputs.hpp"
 #include "kernels/dot/dot.hpp"
 
 namespace rankfold::algorithms {
 
 DotResult dot(Job& job, const Input& first, const Input& second) {
-  const auto a = job.operand(first, "a");
-  const auto b = job.operand(second, "b");
+  const auto a = job.operand(first, "a", {.coordinates = true});
+  const auto b = open_paired(job, second, "b", *a);
+  if (!b) throw InputError("b is missing");
   if (a->shape() != b->shape()) io::reject_shapes("dot needs two arrays of the same shape", *a, *b);
 
   auto limbs = Buffer<std::int64_t>::zeros(job.device(), exact::limb_count);

@@ -10,7 +10,7 @@ const char* name_of(Metric metric) {
 }
 
 std::shared_ptr<const io::Source> open_gallery(Job& job, const Input& input) {
-  auto source = job.operand(input, "gallery");
+  auto source = job.operand(input, "gallery", {.vectors = true});
   if (source->shape().size() != 2) {
     throw InputError("{}: the shape is {}, but a gallery is (items, dims)", source->name(), to_string(source->shape()));
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "algorithms/paired_inputs.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
 #include "kernels/histogram/histogram.hpp"
@@ -210,8 +211,8 @@ void check(const HistogramOptions& options) {
 
 Counted histogram(Job& job, const Input& input, const HistogramOptions& options) {
   check(options);
-  const auto data = job.operand(input, "data");
-  const auto weights = job.input(options.weights, "weights");
+  const auto data = job.operand(input, "data", {.coordinates = static_cast<bool>(options.weights)});
+  const auto weights = open_paired(job, options.weights, "weights", *data);
   if (weights && weights->shape() != data->shape())
     io::reject_shapes("there must be a weight for each value", *data, *weights);
   Input table = options.bin_edges;

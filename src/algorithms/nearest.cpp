@@ -30,7 +30,8 @@ TreeOptions shaping_of(const Input& reference, const NearestOptions& options) {
     throw InputError("{} differs from what the tree was built with; leave it out, or build another", mention(option));
   };
   if (given.z_scale && *given.z_scale != fixed.z_scale.value_or(1)) refuse("z-scale");
-  if (kept->had_classes() && !given.classes.empty() && !std::ranges::is_permutation(given.classes, fixed.classes))
+  if (kept->meaning().has_classes && !given.classes.empty() &&
+      !std::ranges::is_permutation(given.classes, fixed.classes))
     refuse("classes");
   if (given.surface && !fixed.surface) refuse("surface");
   if (options.faces) refuse("faces");
@@ -68,10 +69,10 @@ struct Side {
   const Mesh* surface() const { return is_surface ? mesh.get() : nullptr; }
 };
 
-Side open_side(Job& job, const Input& given, const char* role, const Input& faces, const char* faces_role,
-               const TreeOptions& shaping) {
+Side open_side(Job& job, PointInputs& clouds, const Input& given, const char* role, const Input& faces,
+               const char* faces_role) {
   const KeptCloud* kept = kept_cloud(given);
-  return {MeshInput::open(job, given, open_points(job, given, role, shaping), faces, faces_role), kept,
+  return {MeshInput::open(job, given, clouds.open(given, role), faces, faces_role), kept,
           kept ? kept->mesh() : nullptr};
 }
 
@@ -183,7 +184,7 @@ void add_shares(NearestResult& result, const std::vector<double>& limits, const 
 
 }  // namespace
 
-void check(const Input& queries, const Input& reference, const NearestOptions& options) {
+void check(const Input& reference, const NearestOptions& options) {
   check_distance("max-distance", options.max_distance);
   for (const double limit : limits_of(options)) {
     check_distance("within", limit);
@@ -192,20 +193,22 @@ void check(const Input& queries, const Input& reference, const NearestOptions& o
                      mention("max-distance", *options.max_distance), mention("max-distance"));
   }
   check_quantiles(options.quantiles);
-  check_shaping({options.z_scale, options.classes}, has_classes(queries) || has_classes(reference));
+  check_shaping({options.z_scale, options.classes});
   check_modes(options, shaping_of(reference, options).surface);
 }
 
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options, bool binned) {
-  check(queries, reference, options);
+  check(reference, options);
   const TreeOptions shaping = shaping_of(reference, options);
-  Side near = open_side(job, queries, "queries", options.query_faces, "query_faces", shaping);
-  Side far = open_side(job, reference, "reference", options.faces, "faces", shaping);
+  PointInputs clouds(job, shaping);
+  Side near = open_side(job, clouds, queries, "queries", options.query_faces, "query_faces");
+  Side far = open_side(job, clouds, reference, "reference", options.faces, "faces");
   if (coordinates_of(near.points()) != coordinates_of(far.points())) {
     io::reject_shapes("one set has two coordinates and the other three; give both z, or neither", near.points(),
                       far.points());
   }
-  note_different_systems(job, near.points(), far.points());
+  clouds.require_one_space();
+  if (!options.grid) clouds.refuse_two_grids();
   choose_forms(job, near, far, options, shaping.surface);
   const DType dtype = working_type(near.points(), far.points());
   const NearestRules rules{options.max_distance.value_or(std::numeric_limits<double>::infinity()),
@@ -238,6 +241,7 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   if (options.symmetric) reverse = measure(job, back, rules);
   complete_rises(job, forward, there, rules);
   if (reverse) complete_rises(job, *reverse, back, rules);
+  clouds.note_noise();
 
   Measured result{
       {figures_of(forward), forward.split}, near.points().name(), far.points().name(), forward.statistics.bins};
@@ -250,11 +254,14 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
 }
 
 Tree tree(Job& job, const Input& points, const TreeOptions& options) {
-  check_shaping(options, has_classes(points));
-  const Side side = open_side(job, points, "points", options.faces, "faces", options);
+  check_shaping(options);
+  PointInputs clouds(job, options);
+  const Side side = open_side(job, clouds, points, "points", options.faces, "faces");
+  clouds.require_one_space();
   if (!options.surface) note_unused_faces(job, side);
   z_scale_for(options, working_type(side.points(), side.points()));
-  const auto cloud = std::make_shared<KeptCloud>(job, side.input, options, has_classes(points));
+  const auto cloud = std::make_shared<KeptCloud>(job, side.input, options);
+  clouds.note_noise();
   return {cloud, cloud->points()};
 }
 

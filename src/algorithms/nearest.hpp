@@ -13,7 +13,7 @@ struct Measured : NearestResult {
   DistanceBins bins;
 };
 
-void check(const Input& queries, const Input& reference, const NearestOptions& options);
+void check(const Input& reference, const NearestOptions& options);
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options,
                  bool binned = false);
 

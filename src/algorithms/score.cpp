@@ -18,7 +18,7 @@ class ScoreRun {
       : job_(job),
         options_(options),
         gallery_(job, gallery, "gallery", options.gallery_weights, "gallery_weights"),
-        probes_(job, probes, "probes", options.probe_weights, "probe_weights"),
+        probes_(job, probes, "probes", options.probe_weights, "probe_weights", &gallery_),
         layout_(gallery_.members(), gallery_.dims(), options.step.value_or(ScoreOptions::usual_step),
                 options.prefix.value_or(no_limit)),
         top_(std::min(options.top.value_or(0), gallery_.count())),
@@ -119,6 +119,10 @@ class ScoreRun {
       if (values.dtype() != DType::int8) result_.quantised.push_back({role, values.name(), values.dtype()});
     }
     if (!options_.gallery_weights) result_.greatest_score = layout_.members * layout_.segments;
+    if (result_.greatest_score && options_.min_score > static_cast<double>(*result_.greatest_score)) {
+      throw InputError("{} is more than the greatest score that there can be, {}",
+                       mention("min-score", *options_.min_score), *result_.greatest_score);
+    }
   }
 
   Job& job_;

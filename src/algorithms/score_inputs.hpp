@@ -14,8 +14,12 @@ namespace rankfold::algorithms {
 /// The gallery or the probes, with their weights if supplied.
 class ScoreInput {
  public:
-  ScoreInput(Job& job, const Input& values, const char* role, const Input& weights, const char* weights_role)
-      : values_(job.operand(values, role)), weights_(job.input(weights, weights_role)) {
+  ScoreInput(Job& job, const Input& values, const char* role, const Input& weights, const char* weights_role,
+             const ScoreInput* gallery = nullptr)
+      : values_(job.operand(
+            values, role,
+            {.vectors = true, .like = gallery ? std::make_shared<io::Meaning>(gallery->values().meaning()) : nullptr})),
+        weights_(job.input(weights, weights_role)) {
     const std::string& name = values_->name();
     const Shape& shape = values_->shape();
     if (shape.size() != 2 && shape.size() != 3) {

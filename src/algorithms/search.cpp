@@ -16,6 +16,16 @@ const KeptGallery* kept_in(const Input& input) {
   return gallery ? gallery->kept.get() : nullptr;
 }
 
+void require_reachable(double threshold, search::Measure measure) {
+  if (search::is_distance(measure) && threshold < 0) {
+    throw InputError("{} is a distance here, so nothing can reach it; give 0 or more", mention("threshold", threshold));
+  }
+  if (measure == search::Measure::cosine && threshold > 1) {
+    throw InputError("{} is a cosine here, so nothing can reach it; give at most 1, such as 0.95",
+                     mention("threshold", threshold));
+  }
+}
+
 void check_labels(const io::Source* labels, const io::Source& vectors, Index count) {
   if (!labels || (count == 0 && labels->size() == 0)) return;
   if (is_float(labels->dtype()))
@@ -40,7 +50,9 @@ class SearchRun {
         kept_(kept_in(gallery)),
         meets_itself_(!probes),
         gallery_(open_gallery(job, gallery)),
-        probes_(probes ? job.operand(probes, "probes") : gallery_),
+        probes_(probes ? job.operand(probes, "probes",
+                                     {.vectors = true, .like = std::make_shared<io::Meaning>(gallery_->meaning())})
+                       : gallery_),
         labels_(job.input(options.labels, "labels")),
         probe_labels_(probes ? job.input(options.probe_labels, "probe_labels") : labels_) {
     if (kept_) kept_->require_usable(job, *gallery_, options.metric);
@@ -50,6 +62,7 @@ class SearchRun {
     result_.probes = count_probes();
     result_.top = std::min(options.top.value_or(0), result_.gallery);
     measure_ = measure_of(result_.metric, options.as_distance);
+    if (options.threshold) require_reachable(*options.threshold, measure_);
     check_labels(labels_.get(), *gallery_, result_.gallery);
     check_labels(probe_labels_.get(), *probes_, result_.probes);
   }

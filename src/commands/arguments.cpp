@@ -8,6 +8,7 @@
 #include "commands/command.hpp"
 #include "core/error.hpp"
 #include "core/suggest.hpp"
+#include "io/text/cells.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -25,17 +26,17 @@ std::optional<Number> parse_all(std::string_view text) {
 
 Index parse_integer(std::string_view option, std::string_view text) {
   if (const std::optional<Index> value = parse_all<Index>(text)) return *value;
-  throw InputError("{}: '{}' is not a whole number that int64 can hold", mention(option), text);
+  throw InputError("{}: {} is not a whole number that int64 can hold", mention(option), io::excerpt(text));
 }
 
 std::uint64_t parse_unsigned(std::string_view option, std::string_view text) {
   if (const auto value = parse_all<std::uint64_t>(text)) return *value;
-  throw InputError("{}: '{}' is not a whole number from 0 to 2^64 - 1", mention(option), text);
+  throw InputError("{}: {} is not a whole number from 0 to 2^64 - 1", mention(option), io::excerpt(text));
 }
 
 double parse_number(std::string_view option, std::string_view text) {
   if (const auto value = parse_all<double>(text); value && !std::isnan(*value)) return *value;
-  throw InputError("{}: '{}' is not a number that float64 can hold", mention(option), text);
+  throw InputError("{}: {} is not a number that float64 can hold", mention(option), io::excerpt(text));
 }
 
 Index parse_size(std::string_view option, std::string_view text) {
@@ -102,6 +103,21 @@ std::vector<Index> Arguments::integers(const std::string& name) const {
   return values;
 }
 
+std::vector<Index> Arguments::integers_and_ranges(const std::string& name) const {
+  constexpr Index longest_range = 1 << 16;
+  std::vector<Index> values;
+  if (!has(name)) return values;
+  for (const std::string& word : split_at_commas(text(name))) {
+    const std::size_t dash = word.find('-', 1);
+    const Index first = parse_integer(name, word.substr(0, dash));
+    const Index last = dash == std::string::npos ? first : parse_integer(name, word.substr(dash + 1));
+    if (first != last) require_within(name, first, 0, longest_range);
+    if (first != last) require_within(name, last, first, longest_range);
+    for (Index step = 0; step <= last - first; ++step) values.push_back(first + step);
+  }
+  return values;
+}
+
 std::vector<double> Arguments::numbers(const std::string& name) const {
   std::vector<double> values;
   if (!has(name)) return values;
@@ -123,30 +139,35 @@ std::optional<RawFile> Arguments::raw_layout() const {
   return layout;
 }
 
+Input Arguments::to_be_read(Input input) const {
+  input.stored = has("stored");
+  input.header = has("header");
+  input.ignore_metadata = has("ignore-metadata");
+  input.comments = choice<Comments>("comments", {"skip", "data"});
+  return input;
+}
+
 // The raw layout is for the files that do not describe themselves or, if every operand does, for the operands.
 Input Arguments::file(const std::string& path) const {
   std::optional<RawFile> raw = raw_layout();
-  Input described = path;
-  described.stored = has("stored");
-  described.header = has("header");
-  if (!raw) return described;
+  if (!raw) return path;
   const auto is_raw_file = [](const std::string& operand) {
     return !operand.empty() && !io::describes_itself(operand);
   };
   const bool for_the_operands = std::ranges::count(operands, path) > 0 && std::ranges::none_of(operands, is_raw_file);
-  if (io::describes_itself(path) && !for_the_operands) return described;
+  if (io::describes_itself(path) && !for_the_operands) return path;
   raw->path = path;
   return *raw;
 }
 
 Input Arguments::operand(std::size_t position) const {
   const auto bound = inputs.find(command->operands[position]);
-  return bound == inputs.end() ? file(operands[position]) : bound->second;
+  return to_be_read(bound == inputs.end() ? file(operands[position]) : bound->second);
 }
 
 Input Arguments::input(const std::string& name) const {
-  if (inputs.contains(name)) return inputs.at(name);
-  return has(name) ? file(text(name)) : Input();
+  if (inputs.contains(name)) return to_be_read(inputs.at(name));
+  return has(name) ? to_be_read(file(text(name))) : Input();
 }
 
 Output Arguments::output(const std::string& name) const {

@@ -52,6 +52,8 @@ struct Arguments {
   std::optional<double> number(const std::string& name) const;
   /// Separated by commas.
   std::vector<Index> integers(const std::string& name) const;
+  /// The same, where 3-5 stands for 3,4,5.
+  std::vector<Index> integers_and_ranges(const std::string& name) const;
   std::vector<double> numbers(const std::string& name) const;
   /// The enumerator at the value's position in `names`.
   template <class Enumeration>
@@ -69,6 +71,8 @@ struct Arguments {
  private:
   std::size_t position_in(const std::string& name, std::initializer_list<const char*> names) const;
   Input file(const std::string& path) const;
+  /// With the options that say how any input is read.
+  Input to_be_read(Input input) const;
 };
 
 }  // namespace rankfold::commands

@@ -74,11 +74,11 @@ Task prepare(const Arguments& arguments) {
                               .registration_error = arguments.number("registration-error").value_or(0),
                               .towards = position(arguments, "towards"),
                               .z_scale = arguments.number("z-scale"),
-                              .classes = arguments.integers("classes"),
+                              .classes = arguments.integers_and_ranges("classes"),
                               .scratch = arguments.text_if_given("scratch").value_or("")};
   const Input after = arguments.operand(0);
   const Input before = arguments.operand(1);
-  algorithms::check(after, before, options);
+  algorithms::check(options);
   return [=, path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
     Document* plot = path ? job.document(*path, ".svg") : nullptr;
     const Changed result = algorithms::change(job, after, before, options, plot != nullptr);
@@ -90,25 +90,24 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 Command change_command() {
-  return {
-      .name = "change",
-      .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
-      .operands = {"AFTER", "BEFORE"},
-      .options = {{"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"},
-                  {"normal-radius", "LIST",
-                   "fit each normal to BEFORE's points this near; of several, the flattest wins"},
-                  {"radius", "R", "the radius of the cylinder around the normal"},
-                  {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"},
-                  {"cores", "FILE", "the points to measure at; by default, AFTER's"},
-                  {"registration-error", "E", "how far the surveys may be out of line", "0"},
-                  {"towards", "X Y Z", "turn the normals to this position, and not up"},
-                  {"z-scale", "F", "multiply z by this in all inputs", "1"},
-                  {"classes", "LIST", "keep only these LAS classes, such as 2"},
-                  {"plot", "FILE.svg", "a map of the change, and its distribution"},
-                  {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
-      .example =
-          "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
-      .prepare = prepare};
+  return {.name = "change",
+          .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
+          .operands = {"AFTER", "BEFORE"},
+          .options =
+              {{"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"},
+               {"normal-radius", "LIST", "fit each normal to BEFORE's points this near; of several, the flattest wins"},
+               {"radius", "R", "the radius of the cylinder around the normal"},
+               {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"},
+               {"cores", "FILE", "the points to measure at; by default, AFTER's"},
+               {"registration-error", "E", "how far the surveys may be out of line", "0"},
+               {"towards", "X Y Z", "turn the normals to this position, and not up"},
+               {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"},
+               {"classes", "LIST", "keep only these LAS classes of the surveys, such as 2; by default, all but noise"},
+               {"plot", "FILE.svg", "a map of the change, and its distribution"},
+               {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+          .example =
+              "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
+          .prepare = prepare};
 }
 
 }  // namespace rankfold::commands

@@ -19,6 +19,8 @@ const std::vector<Option>& options_of_every_command() {
       {"shape", "N,N,...", "the shape of raw input; one extent may be -1"},
       {"stored", "", "read values as they are stored, without the file's fill values, scale and offset"},
       {"header", "", "a table's first line is a header, even if it holds numbers"},
+      {"comments", "skip|data", "what a line is that starts with #, % or // and could be a row of its table"},
+      {"ignore-metadata", "", "heed no names of columns or axes, units, coordinates or coordinate system"},
       {"sources", "FILE.csv", "list each input file with its first row and its count"},
       {"json", "", "print the summary as one line of JSON", "", false},
       {"quiet", "", "no progress and no notices", "", false},

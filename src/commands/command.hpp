@@ -26,6 +26,8 @@ struct Option {
   bool shapes_result = true;
   /// An option that changes this one's default, so that the fallback no longer says the same as its absence.
   std::string changed_by;
+  /// Words of which one may stand in place of its values, or after a flag: "up" for `--towards up`.
+  std::vector<std::string> or_words;
 };
 
 /// A command whose options have been checked, ready to run.

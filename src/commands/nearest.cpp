@@ -107,10 +107,11 @@ Task prepare(const Arguments& arguments) {
       .seed = arguments.has("seed") ? std::optional(parse_unsigned("seed", arguments.text("seed"))) : std::nullopt,
       .quantiles = arguments.numbers("quantiles"),
       .also_within = {within.begin() + (within.empty() ? 0 : 1), within.end()},
-      .scratch = arguments.text_if_given("scratch").value_or("")};
+      .scratch = arguments.text_if_given("scratch").value_or(""),
+      .grid = arguments.has("grid")};
   const Input queries = arguments.operand(0);
   const Input reference = arguments.operand(1);
-  algorithms::check(queries, reference, options);
+  algorithms::check(reference, options);
   return [=, path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
     Document* plot = path ? job.document(*path, ".svg") : nullptr;
     const Measured result = algorithms::nearest(job, queries, reference, options, plot != nullptr);
@@ -122,7 +123,7 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 TreeOptions tree_options(const Arguments& arguments) {
-  return {arguments.number("z-scale"), arguments.integers("classes"), arguments.has("surface"),
+  return {arguments.number("z-scale"), arguments.integers_and_ranges("classes"), arguments.has("surface"),
           arguments.input("faces")};
 }
 
@@ -148,8 +149,9 @@ Command nearest_command() {
                   {"seed", "S", "for --samples", "0"},
                   {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"},
                   {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"},
-                  {"z-scale", "F", "multiply z by this in both inputs", "1"},
-                  {"classes", "LIST", "keep only these LAS classes, such as 2,6"},
+                  {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"},
+                  {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"},
+                  {"grid", "", "two files of three axes are each one grid of points"},
                   {"split", "auto|queries|reference|space", "what the ranks share out", "auto", false},
                   {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
       .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",

@@ -63,7 +63,7 @@ std::map<std::string, std::string> defining_options(const Arguments& arguments) 
   std::map<std::string, std::string> defining;
   for (const auto& [name, words] : arguments.options) {
     const Option& option = *arguments.command->find(name);
-    std::string values = option.values.empty() ? "given" : "";
+    std::string values = words.empty() ? "given" : "";
     for (const std::string& word : words) values += (values.empty() ? "" : " ") + word;
     // Defaults are left out, so that a later release can add options and still resume this one's checkpoints.
     const bool is_default = values == option.fallback && !arguments.has(option.changed_by);

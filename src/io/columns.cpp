@@ -67,6 +67,8 @@ class ChosenColumns final : public RowSource {
         chosen_(std::move(columns)),
         spanned_{std::ranges::min(chosen_), std::ranges::max(chosen_) + 1} {}
 
+  std::vector<std::string> notices() const override { return array_->notices(); }
+
  private:
   void read_rows(Range rows, std::byte* destination) const override {
     const Index element = size_of(dtype()), width = array_->shape().back();
@@ -111,6 +113,31 @@ std::vector<Index> ColumnList::choose(std::string_view part, const std::string& 
   return columns;
 }
 
+std::vector<Index> ColumnList::all() const {
+  std::vector<Index> columns(count);
+  std::iota(columns.begin(), columns.end(), 0);
+  return columns;
+}
+
+std::vector<Index> ColumnList::arranged(std::vector<Index> chosen, const ReadOptions& options, Meaning& meaning) const {
+  if (names.empty()) return chosen;
+  const auto take_names = [&] {
+    meaning.columns.resize(chosen.size());
+    std::ranges::transform(chosen, meaning.columns.begin(), [&](Index column) { return names[column]; });
+  };
+  take_names();
+  auto order =
+      options.like && !options.ignore_metadata ? order_of(options.like->columns, meaning.columns) : std::nullopt;
+  if (order && !std::ranges::is_sorted(*order)) {
+    for (Index& column : *order) column = chosen[column];
+    chosen = std::move(*order);
+    meaning.is_rearranged = true;
+  }
+  if (options.only_column) chosen = {chosen.at(*options.only_column)};
+  take_names();
+  return chosen;
+}
+
 bool ColumnList::is_named_in(std::string_view part) const {
   return std::ranges::any_of(items_of(part, names), [&](std::string_view item) {
     return !as_positions(item) && !columns_named(item, names).empty();
@@ -127,11 +154,7 @@ std::string ColumnList::describe(std::span<const Index> columns) const {
   return std::ssize(columns) > most_described ? text + ", ..." : text;
 }
 
-std::string ColumnList::describe_all() const {
-  std::vector<Index> columns(std::min(count, most_described + 1));
-  std::iota(columns.begin(), columns.end(), 0);
-  return describe(columns);
-}
+std::string ColumnList::describe_all() const { return describe(ColumnList{std::min(count, most_described + 1)}.all()); }
 
 Index count_columns_in(std::string_view part) {
   Index count = 0;

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "io/source.hpp"
+#include "io/formats.hpp"
 
 namespace rankfold::io {
 
@@ -17,6 +17,10 @@ struct ColumnList {
   /// The positions that `part` asks for, in its order. Digits are always a position, and a name may be in another case
   /// if that leaves no doubt. Anything else is an InputError about `path`.
   std::vector<Index> choose(std::string_view part, const std::string& path) const;
+  std::vector<Index> all() const;
+  /// The `chosen` ones in the order of `options.like`, if that has the same names, or just `options.only_column`. Their
+  /// names go into `meaning`.
+  std::vector<Index> arranged(std::vector<Index> chosen, const ReadOptions& options, Meaning& meaning) const;
   /// Whether `part` mentions any of the names.
   bool is_named_in(std::string_view part) const;
   /// For a message: "1 (E), 2 (N)". A long list is cut short.

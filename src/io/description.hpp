@@ -2,11 +2,13 @@
 
 // What a file says of an array besides its values.
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "rankfold/types.hpp"
+#include "io/meaning.hpp"
+#include "io/stored_object.hpp"
 
 namespace rankfold::io {
 
@@ -21,6 +23,8 @@ struct Attribute {
   std::string hdf5_bytes;
 
   static Attribute of(std::string text) { return {.texts = {std::move(text)}}; }
+  /// Whether its value could be read, as one of references or of variable length cannot.
+  bool is_read() const { return !numbers.empty() || !texts.empty() || !hdf5_type.empty(); }
   /// Empty unless it is one text.
   std::string text() const { return texts.size() == 1 ? texts[0] : std::string(); }
   bool operator==(const Attribute&) const = default;
@@ -28,6 +32,7 @@ struct Attribute {
 
 using AttributeMap = std::map<std::string, Attribute>;
 
+/// What an output may keep of its input.
 struct Description {
   /// Without those that reading has applied, such as a scale.
   AttributeMap attributes;
@@ -35,8 +40,17 @@ struct Description {
   AttributeMap file_attributes;
   /// A name for each axis, some of which may be empty; or none.
   std::vector<std::string> axes;
-  /// The names in the header of a text table that was read with `header`; or none.
+  /// The names of the columns, if they were read with `header`; or none.
   std::vector<std::string> columns;
+};
+
+/// What a caller's array knows of itself, as a file would.
+struct Labels {
+  AttributeMap attributes;
+  std::function<std::vector<Axis>(bool with_coordinates)> axes;
+  /// It is a NetCDF variable, whose type has a fill value by default.
+  bool has_default_fill = false;
+  StoredObjects objects;
 };
 
 /// How much of an input's description holds for an output of its shape.

@@ -29,6 +29,7 @@ struct FileIdentity {
 
   /// A signal handler may call it.
   bool is_at(const char* path) const noexcept;
+  auto operator<=>(const FileIdentity&) const = default;
 };
 
 /// An open regular file. Reads and writes name their offset, so threads may share it.

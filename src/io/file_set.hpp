@@ -12,34 +12,35 @@ struct Member {
   FileState state;
   DType dtype = DType::float64;
   Shape shape;
-  std::string coordinate_system;
+  /// Never null. Members that agree may share one.
+  std::shared_ptr<const Meaning> meaning;
   std::vector<std::string> notices;
-  bool has_words = false;
 
   /// `options.part` says what to take of it.
   static Member survey(const std::string& path, const ReadOptions& options);
   static Member of(const std::string& path, const FileState& state, const Source& source);
   Index row_count() const { return shape.empty() ? 1 : shape.front(); }
+  Index extent(std::size_t axis) const { return axis == 0 ? row_count() : axis < shape.size() ? shape[axis] : 0; }
   /// Throws if the file has been written, replaced or removed since.
   void require_unchanged() const;
 };
 
 struct SourceFiles {
-  SourceFiles(std::vector<Member> found, ReadOptions how);
-
   std::vector<Member> members;
   /// How each is opened.
   ReadOptions options;
-  /// Whether any member has.
-  bool has_words;
+  /// The axis along which they join.
+  std::size_t axis = 0;
+  /// The folder that a pattern starts from. None for a list, whose order is the user's own, and for one file.
+  std::optional<std::string> folder;
 };
 
 /// The first that has rows, or else the first.
 const Member& model_of(std::span<const Member> members);
-Index row_count_of(std::span<const Member> members);
+Index row_count_of(std::span<const Member> members, std::size_t axis = 0);
 
-/// The files as one array, joined along the first axis. Only a few are open at a time. Files that disagree in type or
-/// in their other axes are an InputError, but an empty one agrees with any, and text takes one type over the whole set.
+/// The files as one array. Only a few are open at a time. Files that disagree in type, in their other axes or in
+/// meaning are an InputError, but an empty one agrees with any, and integers are widened if others' had to be.
 std::unique_ptr<Source> joined(const std::string& name, const std::shared_ptr<const SourceFiles>& files);
 
 }  // namespace rankfold::io

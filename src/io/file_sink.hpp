@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/joint.hpp"
 #include "io/output_file.hpp"
 #include "io/sink.hpp"
 
@@ -12,12 +13,12 @@ bool names_each_file(const std::string& name);
 /// input. `whole` describes them together.
 std::vector<OutputSpec> outputs_named(const std::string& name, OutputSpec whole);
 
-/// An array whose rows lie in one output file, or in several one after another.
+/// An array that lies in one output file, or in several that join as its input's files do.
 class FileSink final : public Sink {
  public:
   FileSink(const std::string& name, const OutputSpec& whole);
 
-  /// The next rows.
+  /// The next share.
   void add(OutputFile& file, OutputFile::Array& array);
 
   void write(const Rectangle& part, const std::byte* source) override;
@@ -27,15 +28,10 @@ class FileSink final : public Sink {
   struct Share {
     OutputFile* file;
     OutputFile::Array* array;
-    /// Its elements of the whole; or if that is turned, its places along the last axis.
-    Range range;
   };
 
-  std::vector<Share>::const_iterator share_at(Index place) const;
-  void write_run(Range elements, const std::byte* source) const;
-  void write_turned(Range lines, Range places, const std::byte* source) const;
-
-  bool transposed_;
+  std::size_t axis_;
+  Joint joint_;
   std::vector<Share> shares_;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/error.hpp"
+#include "io/arrays/arranged.hpp"
 #include "io/arrays/hdf5.hpp"
 #include "io/arrays/hdf5_output.hpp"
 #include "io/arrays/netcdf.hpp"
@@ -159,16 +160,32 @@ std::unique_ptr<Source> open_one(const std::string& path, const ReadOptions& opt
     throw InputError("{}: the extension does not say what it holds; for raw values give {} and {}, or use {}", name,
                      mention("dtype"), mention("shape"), extensions_with(&Format::open));
   }
-  std::unique_ptr<Source> source = open(path, options);
+  std::unique_ptr<Source> source = arranged(open(path, options), options);
   source->rename(name);
   return source;
+}
+
+Meaning peek(const std::string& path, const ReadOptions& options) {
+  const Open open = options.raw_dtype ? nullptr : opener_of(path);
+  if (open == open_text) return peek_at_text(path, options);
+  const bool has_fields = open == open_npy || open == open_ply || open == open_pcd;
+  const bool may_have_names =
+      open == open_hdf5 || open == open_netcdf || open == open_parquet || (has_fields && !options.part.empty());
+  return may_have_names ? open_one(path, options)->meaning() : Meaning{};
 }
 
 Description describe(const std::string& path, const ReadOptions& options) {
   const Open open = options.raw_dtype ? nullptr : opener_of(path);
   if (open == open_hdf5) return describe_hdf5(path, options);
-  if (open == open_netcdf) return describe_netcdf(path, options);
-  return open == open_text ? describe_text(path, options) : Description{};
+  return open == open_netcdf ? describe_netcdf(path, options) : Description{};
+}
+
+void add_objects_read(StoredObjects& objects, const std::string& path, const ReadOptions& options) {
+  const Open open = options.raw_dtype ? nullptr : opener_of(path);
+  // Another data set beside it would leave in doubt which one a bare name means.
+  if (open != open_hdf5 || options.part.empty()) add_stored(objects, path);
+  if (open == open_hdf5) add_hdf5_objects_read(objects, path, options.part);
+  if (open == open_netcdf) add_netcdf_objects_read(objects, path, options.part);
 }
 
 std::string output_file_of(const std::string& name) {

@@ -2,6 +2,8 @@
 
 // Picks a format by a file's extension.
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,10 +11,14 @@
 
 #include "io/file.hpp"
 #include "io/source.hpp"
+#include "rankfold/arrays.hpp"
 
 namespace rankfold::io {
 
 class HelperPool;
+
+/// Room for colours, normals and the like. A wider row is more likely a vector than a point.
+inline constexpr Index widest_unnamed_point = 12;
 
 struct ReadOptions {
   /// If set, the file is raw values of this type, whatever its name.
@@ -30,12 +36,33 @@ struct ReadOptions {
   bool stored = false;
   /// A table's first line is a header, even if it holds numbers.
   bool header = false;
-  /// Positions, among those that are read, of a text table's columns that may hold words. Words read as NaN.
+  /// Positions, among those that are read, of a table's columns that may hold words or dates. Those read as NaN.
   std::vector<Index> kept_columns;
   /// For formats that must be scanned when they are opened.
   int threads = 1;
   /// For the files of a set to share. A file alone has its own.
   std::shared_ptr<HelperPool> helpers;
+  /// The file is one of a set, and so may be empty whatever its part.
+  bool is_one_of_many = false;
+
+  bool ignore_metadata = false;
+  std::optional<Comments> comments;
+  /// Its rows are vectors, of which a first column named `id` is no dimension.
+  bool vectors = false;
+  /// The meaning of an array that it will be joined to or paired with. Columns and axes of the same names are put in
+  /// that one's order, and times are counted from its epoch.
+  std::shared_ptr<const Meaning> like;
+  /// Whether to read the coordinates of its axes.
+  bool coordinates = false;
+  /// Read only this one of the named columns that would be read, in its own type.
+  std::optional<Index> only_column;
+  /// The axis along which many files join, if it may be other than the first. It may refuse them.
+  std::function<std::size_t(const SourceFiles&)> choose_joint;
+
+  /// Bring the heights of LAS to the unit of x and y.
+  bool scales_heights = false;
+  /// If it is given, LAS points that are classed as noise read as NaN, and the first that is met sets it.
+  std::shared_ptr<std::atomic<bool>> met_noise;
 };
 
 /// Whether `name` has the extension of a format that describes its own contents, as raw files do not.
@@ -55,8 +82,14 @@ std::unique_ptr<Source> open_source(const std::string& name, const ReadOptions& 
 /// The same, with the part in the options.
 std::unique_ptr<Source> open_one(const std::string& path, const ReadOptions& options);
 
-/// What the file says of that array. Most formats say nothing.
+/// The meaning that `open_one` would give, if that may have names or times. It reads as little as it can.
+Meaning peek(const std::string& path, const ReadOptions& options);
+
+/// The attributes of that array. Most formats have none.
 Description describe(const std::string& path, const ReadOptions& options);
+
+/// Adds all that reading that array reads.
+void add_objects_read(StoredObjects& objects, const std::string& path, const ReadOptions& options);
 
 /// The file of the output `name`: "a.h5" for "a.h5:/data".
 std::string output_file_of(const std::string& name);

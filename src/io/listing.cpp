@@ -11,6 +11,7 @@
 
 #include "core/error.hpp"
 #include "io/arrays/unread.hpp"
+#include "io/formats.hpp"
 #include "io/staged_file.hpp"
 
 namespace rankfold::io {
@@ -108,20 +109,60 @@ std::vector<std::string> listed_in(const std::string& list) {
   return paths;
 }
 
+/// A Delta or Hudi table keeps the files that it has replaced. They lie in its folder, or in partitions below that.
+void refuse_logged_table(const std::string& name, fs::path folder) {
+  for (folder = fs::absolute(folder / ".").lexically_normal().parent_path();; folder = folder.parent_path()) {
+    for (const char* log : {"_delta_log", ".hoodie"}) {
+      std::error_code unknown;
+      if (!fs::is_directory(folder / log, unknown)) continue;
+      throw InputError(
+          "{}: lies in a table whose log, {}, may have replaced or removed some of its files; name the current ones "
+          "in @list.txt, as Delta's file_uris() gives them, or give {} to read them all",
+          name, log, mention_flag("ignore-metadata"));
+    }
+    if (folder.filename().native().find('=') == std::string::npos) return;
+  }
+}
+
 }  // namespace
 
 bool names_many_files(const std::string& name) { return parse(name).form != Form::file; }
 
-Listing list_files(const std::string& name) {
+Listing list_files(const std::string& name, bool ignore_metadata) {
   const auto [form, path, part] = parse(name);
+  if (form == Form::folder && !ignore_metadata) refuse_logged_table(name, path);
   Listing listing{form == Form::list     ? listed_in(path.substr(1))
                   : form == Form::folder ? files_in(path)
                                          : matches_of(path),
                   part};
   if (listing.paths.empty())
     throw InputError("{}: {}", path, form == Form::pattern ? "no file matches" : "has no file");
-  if (form != Form::list) std::ranges::sort(listing.paths, comes_before);
+  if (form == Form::list) return listing;
+  std::ranges::sort(listing.paths, comes_before);
+  listing.folder =
+      form == Form::folder ? fs::path(path) : fs::path(path.substr(0, path.find_first_of("*?["))).parent_path();
+  std::optional<fs::path> checked;
+  for (const fs::path file : listing.paths) {
+    if (ignore_metadata || extension_of(file) != ".parquet" || checked == file.parent_path()) continue;
+    refuse_logged_table(name, checked.emplace(file.parent_path()));
+  }
   return listing;
+}
+
+std::optional<std::string> list_file_of(const std::string& name) {
+  const Operand operand = parse(name);
+  return operand.form == Form::list ? std::optional(operand.path.substr(1)) : std::nullopt;
+}
+
+bool is_later_as_a_decimal(const std::string& first, const std::string& second) {
+  constexpr const char* digits = "0123456789";
+  const std::size_t same = std::ranges::mismatch(first, second).in1 - first.begin();
+  const std::size_t point = same == 0 ? std::string::npos : first.find_last_not_of(digits, same - 1);
+  if (point == std::string::npos || point == 0 || first[point] != '.' || !std::isdigit(first[point - 1])) return false;
+  const auto fraction = [&](const std::string& name) {
+    return name.substr(point + 1, name.find_first_not_of(digits, point + 1) - point - 1);
+  };
+  return fraction(first) > fraction(second);
 }
 
 void SetState::add(const std::string& path, const FileState& state) {

@@ -2,6 +2,7 @@
 
 // Operands that stand for many files: a pattern, a folder, or a list.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,11 +17,19 @@ struct Listing {
   std::vector<std::string> paths;
   /// What followed the colon, for each of them.
   std::string part;
+  /// The folder, or the one that a pattern starts from. None for a list.
+  std::optional<std::string> folder;
 };
 
 /// A list keeps its order. Otherwise numbers in names sort by value, and hidden files are left out. It is an InputError
-/// if there is no file.
-Listing list_files(const std::string& name);
+/// if there is no file, or unless `ignore_metadata`, if they lie in a table whose log says which of its files count.
+Listing list_files(const std::string& name, bool ignore_metadata = true);
+
+/// The file that the operand `name` lists its files in, if it does.
+std::optional<std::string> list_file_of(const std::string& name);
+
+/// Whether `first` would come after `second` if digits after a point were read as a fraction, as in t0.5 and t0.25.
+bool is_later_as_a_decimal(const std::string& first, const std::string& second);
 
 /// Stands for the names and states of many files, taken in order.
 class SetState {

@@ -97,10 +97,28 @@ void OutputFile::create(Index token) {
   if (File::is_claimed(StagedFile::path_for(destination_, staging_suffix(!sharing_.resumable)))) {
     reject_busy_output(name());
   }
+  hold_original();
+  if (held_ && !staged_->take_owner_of(destination_)) {
+    throw InputError("{}: the file has an owner or a group that its extended copy could not keep; choose another file",
+                     name());
+  }
   original_ = FileState::of(destination_);
   const File& file = staged_->file();
   finish_layout(file, is_packed_ ? packed_offset(nullptr) : lay_out(file, staged_path(), 0));
-  if (!sharing_.stays_open) staged_->close();
+  if (sharing_.stays_open) return;
+  staged_->close();
+  held_.reset();
+}
+
+void OutputFile::hold_original() {
+  if (held_ || !extends_a_copy() || FileState::of(destination_).size < 0) return;
+  StagedFile::remove_earlier(destination_);
+  held_.emplace(destination_, name());
+}
+
+void OutputFile::require_original_unchanged() const {
+  if (!extends_a_copy() || original_ == FileState::of(destination_)) return;
+  throw RunError("{}: the file changed while its copy was being extended; run again once it is complete", name());
 }
 
 void OutputFile::extend() {
@@ -127,6 +145,7 @@ bool OutputFile::open(Index token) {
     if (size_ != (is_packed_ ? packed_offset(nullptr) : first().staged_size())) return false;
   } else {
     file.read(size_, &original_, sizeof(original_));
+    if (sharing_.leads && sharing_.stays_open) hold_original();
     if (sharing_.leads && original_ != FileState::of(destination_)) return false;
   }
   staged_ = std::make_unique<StagedFile>(std::move(file), staged_path());
@@ -211,15 +230,22 @@ void OutputFile::convert(const Team& team) {
 }
 
 void OutputFile::seal() {
-  if (extends_a_copy() && original_ != FileState::of(destination_)) {
-    throw RunError("{}: the file changed while its copy was being extended; run again once it is complete", name());
-  }
+  require_original_unchanged();
   const File file = converted_ ? converted_->reopen() : reopen();
   if (!converted_) file.truncate(size_);
   if (sharing_.resumable) file.sync();
 }
 
-void OutputFile::publish() { (converted_ ? converted_ : staged_)->rename_to(destination_); }
+void OutputFile::publish() {
+  hold_original();
+  if (held_) held_->watch();
+  require_original_unchanged();
+  (converted_ ? converted_ : staged_)->rename_to(destination_, !extends_a_copy() || held_);
+  if (!held_) return;
+  held_->require_unopened();
+  if (held_->file().state() != original_) reject_changed_file(name());
+  held_.reset();
+}
 
 void OutputFile::take_back() noexcept {
   if (converted_) return converted_->take_back();

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "io/original_file.hpp"
 #include "io/output_format.hpp"
 #include "io/staged_file.hpp"
 
@@ -75,6 +76,8 @@ class OutputFile {
   Index packed_offset(const Array* array) const;
   Index lay_out(const File& file, const std::string& path, std::size_t from) const;
   void finish_layout(const File& file, Index size);
+  void hold_original();
+  void require_original_unchanged() const;
   File reopen() const;
   Put writer_to(const File& file) const;
   void settle(const File& file) const;
@@ -90,6 +93,8 @@ class OutputFile {
   /// On the leader: the size of the staged file without its trailer, and the state of the file that it is a copy of.
   Index size_ = 0;
   FileState original_;
+  /// That file. Of many, only the first is held throughout, and the others while they are copied and replaced.
+  std::optional<OriginalFile> held_;
   std::atomic<bool> is_written_ = false;
   std::unique_ptr<StagedFile> staged_;
   std::unique_ptr<StagedFile> converted_;

@@ -22,8 +22,19 @@ void keep_shared(AttributeMap& kept, const AttributeMap& other) {
 Description OutputSpec::inherited() const {
   if (likeness == Likeness::none || members.empty()) return {};
   const Member& model = model_of(members);
+  const std::vector<std::string> columns = input->options.header && !model.meaning->columns_are_guessed
+                                               ? model.meaning->columns
+                                               : std::vector<std::string>();
+  if (likeness == Likeness::columns) return {.columns = columns};
   Description shared = describe(model.path, input->options);
-  if (likeness == Likeness::columns) return {.columns = shared.columns};
+  shared.axes = model.meaning->axis_names();
+  shared.columns = columns;
+  if (model.meaning->is_rearranged) {
+    // They list the axes or the columns in the order in which they were stored.
+    for (const char* list : {"Dimensions", "DasDimensions", "_ARRAY_DIMENSIONS", "columns"})
+      shared.attributes.erase(list);
+    if (!model.meaning->units.empty()) shared.attributes["units"] = Attribute::of(model.meaning->units);
+  }
   for (const Member& member : members) {
     if (shared.attributes.empty() && shared.file_attributes.empty()) break;
     if (&member == &model || member.row_count() == 0) continue;
@@ -68,6 +79,12 @@ std::vector<Index> Appender::append_each(Index count, Index step, const std::fun
     });
   }
   return sizes;
+}
+
+StoredObjects OutputFormat::objects_replaced() const {
+  StoredObjects objects;
+  add_stored(objects, spec_.path);
+  return objects;
 }
 
 Index OutputFormat::lay_out(const Draft& draft) const {

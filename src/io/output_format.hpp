@@ -93,6 +93,8 @@ class OutputFormat {
   const std::string& header() const { return header_; }
   virtual std::vector<std::string> notices() const { return {}; }
 
+  /// What it would replace of the files as they are now.
+  virtual StoredObjects objects_replaced() const;
   /// Whether its file may hold other arrays too.
   virtual bool shares_files() const { return false; }
   /// The size of a staged file that is not shared.

@@ -41,12 +41,6 @@ Description Source::description() const {
   return files_ ? describe(model_of(files_->members).path, files_->options) : Description{};
 }
 
-bool systems_differ(std::string_view first, std::string_view second) {
-  if (first.size() > second.size()) std::swap(first, second);
-  const bool adds_heights = second.starts_with(first) && second.substr(first.size()).starts_with('+');
-  return !first.empty() && first != second && !adds_heights;
-}
-
 void reject_shapes(std::string_view problem, const Source& first, const Source& second) {
   const std::size_t width = std::max(first.name().size(), second.name().size());
   throw InputError("{}\n  {:{}}  {}\n  {:{}}  {}", problem, first.name(), width, to_string(first.shape()),

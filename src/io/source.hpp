@@ -23,27 +23,22 @@ class Source : public Array {
   /// What the user should be told of how the file was understood.
   virtual std::vector<std::string> notices() const { return {}; }
 
-  /// What the file declares, if anything: "EPSG:2991", with heights "EPSG:2991+6360", or failing a code, a name.
-  virtual std::string coordinate_system() const { return {}; }
-
-  /// Whether any cell of `ReadOptions::kept_columns` is not a number.
-  virtual bool has_words() const { return false; }
+  const Meaning& meaning() const { return meaning_; }
+  Meaning& meaning() { return meaning_; }
 
   /// The files of a job's input. Null for any other source.
   const std::shared_ptr<const SourceFiles>& files() const { return files_; }
   void set_files(std::shared_ptr<const SourceFiles> files) { files_ = std::move(files); }
-  /// What the first of those files that has rows says. It opens the file again.
+  /// The attributes of the first of those files that has rows. It opens the file again.
   Description description() const;
 
  protected:
   using Array::Array;
 
  private:
+  Meaning meaning_;
   std::shared_ptr<const SourceFiles> files_;
 };
-
-/// Whether two results of `coordinate_system` contradict each other. What only one of them declares does not.
-bool systems_differ(std::string_view first, std::string_view second);
 
 /// Throws an InputError that says `problem`, and shows the two sources' shapes one above the other.
 [[noreturn]] void reject_shapes(std::string_view problem, const Source& first, const Source& second);

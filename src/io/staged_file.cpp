@@ -1,6 +1,9 @@
 #include "io/staged_file.hpp"
 
+#include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -58,9 +61,23 @@ class Registry {
 
 Registry registry;
 
-std::optional<mode_t> permissions_of(const fs::path& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? std::optional(status.st_mode & ACCESSPERMS) : std::nullopt;
+/// Access control lists are among them.
+void copy_extended_attributes(const fs::path& from, const File& to) {
+  if (listxattr(from.c_str(), nullptr, 0) <= 0) return;
+  std::vector<char> names(XATTR_LIST_MAX), value(XATTR_SIZE_MAX);
+  const char* end = names.data() + std::max<ssize_t>(listxattr(from.c_str(), names.data(), names.size()), 0);
+  for (const char* name = names.data(); name < end; name += std::strlen(name) + 1) {
+    const ssize_t size = getxattr(from.c_str(), name, value.data(), value.size());
+    if (size >= 0) fsetxattr(to.descriptor(), name, value.data(), size, 0);
+  }
+}
+
+/// The permissions of `other` for `file`, without the group's if that is another group.
+mode_t permissions_like(const struct stat& other, const File& file) {
+  struct stat own {};
+  fstat(file.descriptor(), &own);
+  const mode_t as_for_others = other.st_mode & (S_IRWXU | (other.st_mode & S_IRWXO) << 3 | S_IRWXO);
+  return own.st_gid == other.st_gid ? other.st_mode & ACCESSPERMS : as_for_others;
 }
 
 }  // namespace
@@ -85,12 +102,25 @@ fs::path StagedFile::path_for(const fs::path& destination, const std::string& su
 
 std::unique_ptr<StagedFile> StagedFile::create(const fs::path& destination, const std::string& suffix,
                                                const std::string& name) {
-  const std::optional<mode_t> earlier = permissions_of(destination);
+  const bool earlier = FileState::of(destination).size >= 0;
   std::unique_ptr<StagedFile> staged =
-      try_to_create(path_for(destination, suffix), name, earlier ? *earlier | S_IRUSR | S_IWUSR : DEFFILEMODE);
+      try_to_create(path_for(destination, suffix), name, earlier ? S_IRUSR | S_IWUSR : DEFFILEMODE);
   if (!staged) reject_busy_output(name);
+  if (earlier) staged->take_owner_of(destination);
   return staged;
 }
+
+bool StagedFile::take_owner_of(const fs::path& other) const {
+  struct stat status {};
+  if (stat(other.c_str(), &status) != 0) return true;
+  const File file = reopen();
+  const bool has_group = fchown(file.descriptor(), -1, status.st_gid) == 0;
+  if (has_group) copy_extended_attributes(other, file);
+  fchmod(file.descriptor(), permissions_like(status, file) | S_IRUSR | S_IWUSR);
+  return fchown(file.descriptor(), status.st_uid, -1) == 0 && has_group;
+}
+
+void StagedFile::remove_earlier(const fs::path& destination) { unlink(path_for(destination, "earlier").c_str()); }
 
 std::unique_ptr<StagedFile> StagedFile::try_to_create(const fs::path& path, const std::string& name,
                                                       mode_t permissions) {
@@ -134,18 +164,21 @@ File StagedFile::reopen() const {
   return again;
 }
 
-void StagedFile::rename_to(const fs::path& destination) {
+void StagedFile::rename_to(const fs::path& destination, bool may_replace) {
   require_at_path();
-  const std::optional<mode_t> earlier = permissions_of(destination);
-  replaced_ = earlier.has_value();
-  unlink(earlier_path_.c_str());  // left by a run that was killed here
-  if (earlier) {
+  struct stat earlier {};
+  replaced_ = may_replace && stat(destination.c_str(), &earlier) == 0;
+  remove_earlier(destination);
+  if (replaced_) {
     const File file = reopen();
-    fchmod(file.descriptor(), *earlier);
+    fchmod(file.descriptor(), permissions_like(earlier, file));
     file.sync();  // or a power cut could leave neither the old file nor the new
     holds_earlier_ = link(destination.c_str(), earlier_path_.c_str()) == 0;
   }
-  if (std::rename(path_.c_str(), destination.c_str()) != 0) {
+  const bool is_placed =
+      !may_replace && renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, destination.c_str(), RENAME_NOREPLACE) == 0;
+  // Some file systems, NFS among them, do not take that flag.
+  if (!is_placed && ((!may_replace && errno == EEXIST) || std::rename(path_.c_str(), destination.c_str()) != 0)) {
     throw RunError("{}: cannot put the finished file in place: {}", name_, std::strerror(errno));
   }
   destination_ = destination;

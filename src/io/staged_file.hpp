@@ -41,11 +41,18 @@ class StagedFile {
   /// A second handle. NFS promises to show other hosts' writes only to a file that is opened afterwards.
   File reopen() const;
 
+  /// Gives it the owner, the group and the extended attributes of the file at `other`. Returns false if the first two
+  /// cannot be given.
+  bool take_owner_of(const std::filesystem::path& other) const;
+  /// Removes the second name that a run gave the destination's file before it was killed.
+  static void remove_earlier(const std::filesystem::path& destination);
+
   /// Whether to leave the file behind, as a checkpoint that names it needs.
   void set_kept(bool kept) { kept_ = kept; }
 
   /// Puts the file in place. What was there stays under a hidden name, for `take_back`, until this is destroyed.
-  void rename_to(const std::filesystem::path& destination);
+  /// Unless it `may_replace`, a file there is a RunError.
+  void rename_to(const std::filesystem::path& destination, bool may_replace = true);
   /// Undoes `rename_to`, as far as the file system allows.
   void take_back() noexcept;
 

@@ -12,15 +12,17 @@ namespace {
 
 using io::Parcel;
 
-io::Listing leaders_listing(comm::World& world, const std::string& name) {
+io::Listing leaders_listing(comm::World& world, const std::string& name, bool ignore_metadata) {
   Parcel sent;
   if (world.leads()) {
-    const io::Listing listing = io::list_files(name);
+    const io::Listing listing = io::list_files(name, ignore_metadata);
     sent.put(listing.paths);
     sent.put(listing.part);
+    if (listing.folder) sent.put(*listing.folder);
   }
   Parcel received(world.broadcast_text(sent.bytes()));
-  return {received.list(&Parcel::text), received.text()};
+  return {received.list(&Parcel::text), received.text(),
+          received.is_spent() ? std::nullopt : std::optional(received.text())};
 }
 
 void put(Parcel& parcel, const io::Member& member) {
@@ -29,9 +31,8 @@ void put(Parcel& parcel, const io::Member& member) {
                              static_cast<Index>(member.dtype)})
     parcel.put(number);
   parcel.put(member.shape);
-  parcel.put(member.coordinate_system);
+  member.meaning->put_in(parcel);
   parcel.put(member.notices);
-  parcel.put(Index{member.has_words});
 }
 
 io::Member take_member(Parcel& parcel) {
@@ -39,17 +40,31 @@ io::Member take_member(Parcel& parcel) {
           {parcel.number(), parcel.number(), parcel.number()},
           static_cast<DType>(parcel.number()),
           parcel.list(&Parcel::number),
-          parcel.text(),
-          parcel.list(&Parcel::text),
-          parcel.number() != 0};
+          std::make_shared<io::Meaning>(io::Meaning::from(parcel)),
+          parcel.list(&Parcel::text)};
+}
+
+/// So that many files take little more room than their names.
+void share_meaning(io::Member& member, const io::Member& other) {
+  if (*member.meaning == *other.meaning) member.meaning = other.meaning;
+}
+
+/// That of the first file that is not empty, which the others are to match.
+std::shared_ptr<const io::Meaning> first_meaning(const std::vector<std::string>& paths, io::ReadOptions options) {
+  const auto first =
+      std::ranges::find_if(paths, [](const std::string& path) { return io::FileState::of(path).size > 0; });
+  options.coordinates = false;
+  return first == paths.end() ? nullptr : std::make_shared<io::Meaning>(io::peek(*first, options));
 }
 
 std::vector<io::Member> survey(comm::World& world, const std::vector<std::string>& paths,
                                const io::ReadOptions& options, int threads) {
   const Range share = balanced_part(std::ssize(paths), world.size(), world.rank());
   std::vector<io::Member> members(share.size());
-  parallel_for(threads, share.size(), 1, [&](Range one, int) {
-    members[one.begin] = io::Member::survey(paths[share.begin + one.begin], options);
+  std::vector<const io::Member*> latest(threads);
+  parallel_for(threads, share.size(), 1, [&](Range one, int thread) {
+    io::Member& member = members[one.begin] = io::Member::survey(paths[share.begin + one.begin], options);
+    if (const io::Member* other = std::exchange(latest[thread], &member)) share_meaning(member, *other);
   });
   if (world.size() == 1) return members;
 
@@ -57,7 +72,10 @@ std::vector<io::Member> survey(comm::World& world, const std::vector<std::string
   for (const io::Member& member : std::exchange(members, {})) put(own, member);
   members.reserve(paths.size());
   for (std::string& bytes : world.gather(own.bytes())) {
-    for (Parcel parcel(std::move(bytes)); !parcel.is_spent();) members.push_back(take_member(parcel));
+    for (Parcel parcel(std::move(bytes)); !parcel.is_spent();) {
+      members.push_back(take_member(parcel));
+      if (members.size() > 1) share_meaning(members.back(), members.end()[-2]);
+    }
   }
   return members;
 }
@@ -65,15 +83,21 @@ std::vector<io::Member> survey(comm::World& world, const std::vector<std::string
 }  // namespace
 
 InputSet::InputSet(comm::World& world, const std::string& name, io::ReadOptions options) {
-  const io::Listing listing = leaders_listing(world, name);
+  const io::Listing listing = leaders_listing(world, name, options.ignore_metadata);
   options.part = listing.part;
   // The threads take a file each, unless there are too few files for that.
   const int threads = options.threads;
   options.helpers = std::make_shared<io::HelperPool>(threads);
   const bool many = std::ssize(listing.paths) >= Index{threads} * world.size();
+  options.is_one_of_many = true;
+  options.coordinates = options.coordinates || options.choose_joint;
+  if (listing.paths.size() > 1) options.like = first_meaning(listing.paths, options);
   if (many) options.threads = 1;
   std::vector<io::Member> found = survey(world, listing.paths, options, many ? threads : 1);
-  source = io::joined(name, std::make_shared<io::SourceFiles>(std::move(found), std::move(options)));
+  const auto files =
+      std::make_shared<io::SourceFiles>(io::SourceFiles{std::move(found), std::move(options), 0, listing.folder});
+  if (files->options.choose_joint) files->axis = files->options.choose_joint(*files);
+  source = io::joined(name, files);
 }
 
 io::SetState InputSet::state() const {

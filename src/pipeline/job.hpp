@@ -34,6 +34,8 @@ struct OutputPlan {
   io::Likeness likeness = io::Likeness::none;
   /// For the root of an HDF5 file.
   io::AttributeMap file_attributes;
+  /// The rows that each rank gets of an output in memory, in place of those that it holds of `rows_of`.
+  std::vector<Range> shares;
 };
 
 /// One file of an input.
@@ -93,6 +95,8 @@ class Job {
   /// Collective. The least of the ranks' proposals, or on a resume the value that the first run chose. Whatever shapes
   /// the passes, and depends on memory, ranks or the back end, must go through here.
   virtual Index plan(Index proposal) = 0;
+  /// Collective. Whether it is so on any rank. No checkpoint holds the answer.
+  virtual bool anywhere(bool here) const = 0;
   /// Collective. Whether there is a checkpoint to resume whose first step is a pass. A job that has come to start with
   /// a plan asks this, before it declares its outputs, so that it can still finish what an earlier release began.
   virtual bool resumes_in_a_pass() = 0;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "io/arrays/arranged.hpp"
+#include "io/arrays/conventions.hpp"
 #include "io/arrays/memory.hpp"
 #include "io/arrays/streamed.hpp"
 #include "io/arrays/turned_sink.hpp"
-#include "io/file_set.hpp"
+#include "io/kept_columns.hpp"
 
 namespace rankfold {
 namespace {
@@ -99,13 +101,11 @@ void require_layout(const std::string& role, DType dtype, const Shape& shape, DT
                    to_string(wanted_shape));
 }
 
-void refuse_to_lose_words(const Output& output, const OutputPlan& plan) {
+void refuse_to_lose_kept_cells(const Output& output, const OutputPlan& plan) {
   const auto* path = std::get_if<std::string>(&output.destination);
   if (plan.likeness == io::Likeness::none || !plan.rows_of->files() || (path && io::holds_text_table(*path))) return;
   for (const io::Member& member : plan.rows_of->files()->members) {
-    if (!member.has_words) continue;
-    throw InputError("{}: a kept column has cells that are not numbers, which only text can hold; write to a .csv file",
-                     member.path);
+    if (io::keeps_more_than_floats(member, plan.rows_of->files()->options)) io::reject_loss_of_kept_cells(member.path);
   }
 }
 
@@ -127,14 +127,38 @@ io::Memory JobArrays::borrow(const std::string& name, const ConstView& view, Ran
     throw InputError("{} overlaps {} in memory; give it an array of its own", name, other.name);
   }
   borrowed_.push_back(extent);
+  if (!written && view.place == Place::host)
+    files_.guard().protect("the array " + name,
+                           [addresses = extent.addresses] { return io::mapped_at(addresses, false); });
   return {static_cast<std::byte*>(const_cast<void*>(view.data)), Rectangle::of(elements),
           view.place == Place::gpu ? &runtime_.gpu() : nullptr};
+}
+
+/// For an output that is written where it is stored.
+void JobArrays::claim(const std::string& role, const io::StoredObjects& objects) {
+  if (objects.empty()) return;
+  files_.guard().require_free(role, objects);
+  files_.guard().protect("the output " + role, [objects] { return objects; });
+}
+
+std::shared_ptr<const io::Source> JobArrays::open_streamed(const Input& input, const std::string& role,
+                                                           const io::ReadOptions& options) {
+  std::unique_ptr<io::Source> source = io::streamed_source(role, std::get<Reader>(input.origin));
+  if (!input.labels) return source;
+  files_.guard().protect("the array " + role, [labels = input.labels] { return labels->objects; });
+  source = io::interpreted(std::move(source), io::lookup_in(input.labels->attributes), options,
+                           input.labels->has_default_fill);
+  std::vector<io::Axis> axes = input.labels->axes(options.coordinates && !options.ignore_metadata);
+  if (axes.size() == source->shape().size()) source->meaning().axes = std::move(axes);
+  return io::arranged(std::move(source), options);
 }
 
 std::shared_ptr<const io::Source> JobArrays::open_whole(const Input& input, const std::string& role,
                                                         io::ReadOptions options) {
   options.stored = input.stored;
   options.header = input.header;
+  options.ignore_metadata = input.ignore_metadata;
+  options.comments = input.comments;
   if (const auto* path = std::get_if<std::string>(&input.origin)) return files_.input(*path, std::move(options));
   if (const auto* raw = std::get_if<RawFile>(&input.origin)) {
     options.raw_dtype = raw->dtype;
@@ -144,7 +168,7 @@ std::shared_ptr<const io::Source> JobArrays::open_whole(const Input& input, cons
   }
   if (!input) return nullptr;
   refuse_with_checkpoint(role);
-  if (const auto* reader = std::get_if<Reader>(&input.origin)) return io::streamed_source(role, *reader);
+  if (std::holds_alternative<Reader>(input.origin)) return open_streamed(input, role, options);
   const auto* tree = std::get_if<Tree>(&input.origin);
   const auto* gallery = std::get_if<Gallery>(&input.origin);
   const ConstView& view = tree ? tree->points : gallery ? gallery->rows : std::get<ConstView>(input.origin);
@@ -177,6 +201,7 @@ std::unique_ptr<io::Sink> JobArrays::open_in_memory(const Output& output, const 
   const Range all_rows{0, plan.shape.empty() ? 1 : plan.shape.front()};
   std::vector<Range> shares(world.size() > 1 ? world.size() : 0, all_rows);
   if (plan.rows_of && plan.rows_of->is_spread()) shares = plan.rows_of->shares();
+  if (!plan.shares.empty()) shares = plan.shares;
   const Range rows = shares.empty() ? all_rows : shares[world.rank()];
 
   Shape shape = plan.shape;
@@ -185,6 +210,8 @@ std::unique_ptr<io::Sink> JobArrays::open_in_memory(const Output& output, const 
   const auto* allocate = std::get_if<Allocator>(&output.destination);
   const View view = allocate ? (*allocate)(plan.dtype, shape) : std::get<View>(output.destination);
   require_layout(plan.role, view.dtype, view.shape, plan.dtype, shape);
+  if (const auto address = reinterpret_cast<Index>(view.data); !allocate && view.place == Place::host)
+    claim(plan.role, io::mapped_at({address, address + count * size_of(view.dtype)}, true));
   const Index first = rows.empty() ? 0 : count / rows.size() * rows.begin;
   return std::make_unique<io::MemorySink>(
       plan.role, plan.dtype, plan.shape,
@@ -195,7 +222,7 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
   comm::World& world = runtime_.world();
   if (world.size() > 1) compare(world, {kind_of(output)}, plan.role);
   if (!output) return nullptr;
-  refuse_to_lose_words(output, plan);
+  if (world.leads()) refuse_to_lose_kept_cells(output, plan);
   if (const auto* path = std::get_if<std::string>(&output.destination)) {
     io::OutputSpec spec{*path, plan.dtype, plan.shape, plan.column_names, plan.transposed, {}, plan.role};
     spec.file_attributes = plan.file_attributes;
@@ -209,6 +236,7 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
   refuse_with_checkpoint(plan.role);
   const auto* writer = std::get_if<Writer>(&output.destination);
   if (writer) require_layout(plan.role, writer->dtype, writer->shape, plan.dtype, plan.shape);
+  if (output.labels) claim(plan.role, output.labels->objects);
   auto sink = writer ? io::streamed_sink(plan.role, *writer, world.size()) : open_in_memory(output, plan);
   if (plan.transposed) sink = io::turned_sink(std::move(sink), world.rank(), world.size());
   return sinks_.emplace_back(std::move(sink)).get();

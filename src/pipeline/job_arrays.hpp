@@ -27,6 +27,9 @@ class JobArrays {
 
   void refuse_with_checkpoint(const std::string& role) const;
   io::Memory borrow(const std::string& name, const ConstView& view, Range elements, bool written);
+  void claim(const std::string& role, const io::StoredObjects& objects);
+  std::shared_ptr<const io::Source> open_streamed(const Input& input, const std::string& role,
+                                                  const io::ReadOptions& options);
   std::shared_ptr<const io::Source> open_whole(const Input& input, const std::string& role, io::ReadOptions options);
   std::unique_ptr<io::Sink> open_in_memory(const Output& output, const OutputPlan& plan);
 

@@ -14,13 +14,6 @@ Index random_token() {
   return static_cast<Index>(std::uint64_t{entropy()} << 32 | entropy());
 }
 
-/// Whether the output is another data set of the input's file, which then keeps the input.
-bool lies_beside(const io::OutputSpec& output, const io::Source& input) {
-  const auto from_root = [](const std::string& part) { return (std::filesystem::path("/") / part).lexically_normal(); };
-  const std::string& part = input.files()->options.part;
-  return !output.part.empty() && !part.empty() && from_root(output.part) != from_root(part);
-}
-
 }  // namespace
 
 JobFiles::JobFiles(Runtime& runtime, const std::optional<Checkpointing>& checkpointing, const Hooks& hooks)
@@ -33,26 +26,37 @@ std::shared_ptr<const io::Source> JobFiles::input(const std::string& name, io::R
   options.threads = runtime_.device().threads();
   // Rank 0 decides, since hosts may see different files, and the ranks must make the same calls.
   if (runtime_.world().broadcast({runtime_.world().leads() && io::names_many_files(name)}).front()) {
-    sources_.push_back(sets_.emplace_back(runtime_.world(), name, std::move(options)).source.get());
-    return sets_.back().source;
+    return note_input(sets_.emplace_back(runtime_.world(), name, std::move(options)).source);
   }
   io::File file = io::File::open_input(options.raw_dtype ? name : io::file_of(name));
   const io::FileState state = file.state();
   options.part = name.substr(std::min(file.name().size() + 1, name.size()));
   std::unique_ptr<io::Source> source = io::open_one(file.name(), options);
   source->set_files(
-      std::make_shared<io::SourceFiles>(std::vector{io::Member::of(file.name(), state, *source)}, options));
+      std::make_shared<io::SourceFiles>(io::SourceFiles{{io::Member::of(file.name(), state, *source)}, options}));
   inputs_.push_back({std::move(file), state, std::move(source)});
-  sources_.push_back(inputs_.back().source.get());
-  return inputs_.back().source;
+  return note_input(inputs_.back().source);
+}
+
+std::shared_ptr<const io::Source> JobFiles::note_input(std::shared_ptr<const io::Source> source) {
+  sources_.push_back(source.get());
+  guard_.protect("the input " + source->name(), [&input = *source] {
+    io::StoredObjects objects;
+    if (const std::optional<std::string> list = io::list_file_of(input.name())) io::add_stored(objects, *list);
+    for (const io::Member& member : input.files()->members)
+      io::add_objects_read(objects, member.path, input.files()->options);
+    return objects;
+  });
+  return source;
 }
 
 std::vector<FileRows> JobFiles::input_files() const {
   std::vector<FileRows> files;
   for (int number = 1; number <= std::ssize(sources_); ++number) {
     Index rows = 0;
-    for (const io::Member& member : sources_[number - 1]->files()->members)
-      files.push_back({number, member.path, {rows, rows += member.row_count()}});
+    const io::SourceFiles& all = *sources_[number - 1]->files();
+    for (const io::Member& member : all.members)
+      files.push_back({number, member.path, {rows, rows += io::row_count_of({&member, 1}, all.axis)}});
   }
   return files;
 }
@@ -79,42 +83,34 @@ std::vector<std::string> JobFiles::output_names() const {
   return names;
 }
 
-void JobFiles::refuse_to_replace_input(const io::OutputSpec& output) const {
-  for (const InputFile& input : inputs_) {
-    if (!input.file.is_at(output.path.c_str()) || lies_beside(output, *input.source)) continue;
-    throw InputError("{}: the output would replace the input {}; choose another name", output.name(),
-                     input.source->name());
-  }
-}
-
 void JobFiles::expect_output(const std::string& name, const io::OutputSpec& whole) {
   const auto format = io::output_format(io::outputs_named(name, whole).front());
   const io::OutputSpec& spec = format->spec();
   const std::filesystem::path destination = io::destination_of(spec.path);
   const bool is_taken = outputs_.writes_to(destination) || !expected_.insert(destination).second;
   if (is_taken && !format->shares_files()) throw InputError("{}: two outputs have this name; give each its own", name);
-  refuse_to_replace_input(spec);
   for (const InputSet& set : sets_) set.refuse_to_include({spec.path});
-  if (runtime_.world().leads()) io::StagedFile::create(destination, "trial", name);  // made, and removed at once
+  if (!runtime_.world().leads()) return;
+  guard_.require_free(spec.name(), format->objects_replaced());
+  io::StagedFile::create(destination, "trial", name);  // made, and removed at once
 }
 
 void JobFiles::refuse_clashes() {
   outputs_.make_folders();
   std::vector<std::string> paths;
-  const auto refuse_inputs = [&](const io::OutputSpec& output) {
-    paths.push_back(output.path);
-    refuse_to_replace_input(output);
-  };
-  for (const io::OutputSpec* output : outputs_.waiting_arrays()) refuse_inputs(*output);
+  std::vector<const io::OutputFormat*> formats = outputs_.waiting_arrays();
+  std::list<io::OutputFormat> texts;
   std::set<std::string> destinations;
   for (const StagedDocument& document : documents_) {
     const std::string destination = io::destination_of(document.name);
     if (outputs_.writes_to(destination) || !destinations.insert(destination).second) {
       throw InputError("{}: two outputs have this name; give each its own", document.name);
     }
-    refuse_inputs({document.name});
+    formats.push_back(&texts.emplace_back(io::OutputSpec{document.name}));
   }
+  for (const io::OutputFormat* format : formats) paths.push_back(format->spec().path);
   for (const InputSet& set : sets_) set.refuse_to_include(paths);
+  for (const io::OutputFormat* format : formats) guard_.require_free(format->spec().name(), format->objects_replaced());
 }
 
 // Hosts may each have their own copy of an input. Only then is it read to compare them.

@@ -7,6 +7,7 @@
 #include "pipeline/input_sets.hpp"
 #include "pipeline/job.hpp"
 #include "pipeline/job_outputs.hpp"
+#include "pipeline/overwrite_guard.hpp"
 #include "pipeline/runtime.hpp"
 
 namespace rankfold {
@@ -36,6 +37,8 @@ class JobFiles {
   void open();
   /// The number of the job's next plan or pass.
   Index take_step() { return steps_++; }
+  /// It knows the input files, and is to be told of the other inputs.
+  OverwriteGuard& guard() { return guard_; }
   /// Null if the job saves no progress.
   Checkpoint* checkpoint() { return checkpoint_ ? &*checkpoint_ : nullptr; }
   /// Collective. Puts all the outputs in place, or none, and removes the checkpoint.
@@ -54,7 +57,7 @@ class JobFiles {
   };
 
   std::vector<std::string> output_names() const;
-  void refuse_to_replace_input(const io::OutputSpec& output) const;
+  std::shared_ptr<const io::Source> note_input(std::shared_ptr<const io::Source> source);
   void refuse_clashes();
   void refuse_unequal_inputs() const;
   void refuse_changed_inputs() const;
@@ -79,6 +82,7 @@ class JobFiles {
   std::vector<InputSet> sets_;
   /// Of both kinds, in the order in which they were opened.
   std::vector<const io::Source*> sources_;
+  OverwriteGuard guard_;
   JobOutputs outputs_;
   std::set<std::string> expected_;
   std::list<StagedDocument> documents_;

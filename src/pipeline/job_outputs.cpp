@@ -47,17 +47,16 @@ JobOutputs::Declared JobOutputs::declare(const std::string& name, const io::Outp
     io::OutputFile& file = *by_destination_.at(destination);
     io::OutputFile::Array& array = file.add(std::move(format));
     sink.add(file, array);
-    waiting_.push_back({&file, &array.format->spec(), is_new, io::names_each_file(name)});
+    waiting_.push_back({&file, array.format.get(), is_new, io::names_each_file(name)});
     is_first = false;
   }
   return declared;
 }
 
-std::vector<const io::OutputSpec*> JobOutputs::waiting_arrays() const {
-  std::vector<const io::OutputSpec*> specs;
-  specs.reserve(waiting_.size());
-  for (const Waiting& waiting : waiting_) specs.push_back(waiting.spec);
-  return specs;
+std::vector<const io::OutputFormat*> JobOutputs::waiting_arrays() const {
+  std::vector<const io::OutputFormat*> formats(waiting_.size());
+  std::ranges::transform(waiting_, formats.begin(), &Waiting::format);
+  return formats;
 }
 
 void JobOutputs::make_folders() {

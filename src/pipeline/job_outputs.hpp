@@ -24,7 +24,7 @@ class JobOutputs {
 
   bool empty() const { return files_.empty(); }
   /// The arrays that are declared and not yet opened.
-  std::vector<const io::OutputSpec*> waiting_arrays() const;
+  std::vector<const io::OutputFormat*> waiting_arrays() const;
   bool writes_to(const std::string& destination) const { return by_destination_.contains(destination); }
   const std::list<io::OutputFile>& files() const { return files_; }
 
@@ -45,7 +45,7 @@ class JobOutputs {
  private:
   struct Waiting {
     io::OutputFile* file;
-    const io::OutputSpec* spec;
+    const io::OutputFormat* format;
     /// Whether the file came with it.
     bool is_first;
     bool needs_folder;

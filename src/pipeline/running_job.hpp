@@ -53,6 +53,7 @@ class RunningJob final : public Job {
   std::vector<FileRows> input_files() const override { return files_.input_files(); }
 
   Index plan(Index proposal) override;
+  bool anywhere(bool here) const override { return world_.least(!here) == 0; }
   bool resumes_in_a_pass() override;
   void run(const Pass& pass) override;
   void run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) override;

@@ -106,7 +106,7 @@ std::unique_ptr<ScratchArray> ScratchSpace::array(const ScratchPlace& place, DTy
     kept_files_.push_back(path);
   }
   const Index planned = job_.plan(mark);
-  if (anywhere(world.leads() && planned != mark)) {
+  if (job_.anywhere(world.leads() && planned != mark)) {
     if (file.staged) file.staged->set_kept(false);
     file.staged.reset();
   } else if (!world.leads()) {
@@ -119,8 +119,6 @@ std::unique_ptr<ScratchArray> ScratchSpace::array(const ScratchPlace& place, DTy
   if (world.leads() && !file.is_resumable && !world.spans_hosts()) fs::remove(path);
   return scratch_in_file(runtime_, seconds_, dtype, shape, std::move(file));
 }
-
-bool ScratchSpace::anywhere(bool here) const { return runtime_.world().least(!here) == 0; }
 
 void ScratchSpace::remove_kept_files() {
   std::error_code ignored;

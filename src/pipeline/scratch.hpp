@@ -65,9 +65,6 @@ class ScratchSpace {
   std::unique_ptr<ScratchArray> array(const ScratchPlace& place, DType dtype, const Shape& shape,
                                       std::vector<Range> shares = {});
 
-  /// Collective. Whether it is so on any rank: for ranks that must take their turns at an array together.
-  bool anywhere(bool here) const;
-
   /// For when the checkpoint that would have named them is given up.
   void remove_kept_files();
 

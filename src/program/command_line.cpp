@@ -5,6 +5,7 @@
 #include <boost/program_options/value_semantic.hpp>
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "core/error.hpp"
@@ -69,13 +70,28 @@ std::vector<po::option> parse_words(const Command& command, const std::vector<Op
   }
 }
 
+/// Moves the options that are given by one of their `or_words` from `words` to `arguments`, since Boost counts values.
+void take_single_words(const std::vector<Option>& options, std::vector<std::string>& words, Arguments& arguments) {
+  for (const Option& option : options) {
+    for (const std::string& word : option.or_words) {
+      const std::array pair{"--" + option.name, word};
+      const auto apart = std::ranges::search(words, pair);
+      const bool is_apart = !apart.empty();
+      words.erase(apart.begin(), apart.end());
+      if (std::erase(words, pair[0] + "=" + word) > 0 || is_apart) arguments.options[option.name] = {word};
+    }
+  }
+}
+
 }  // namespace
 
 Arguments parse_arguments(const Command& command, const std::vector<std::string>& words) {
   std::vector<Option> options = command.common_options();
   options.insert(options.begin(), command.options.begin(), command.options.end());
   Arguments arguments{&command};
-  for (const po::option& given : parse_words(command, options, words)) {
+  std::vector<std::string> others = words;
+  take_single_words(options, others, arguments);
+  for (const po::option& given : parse_words(command, options, others)) {
     if (given.position_key >= 0) {
       arguments.operands.push_back(given.value.front());
       continue;

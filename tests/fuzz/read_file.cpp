@@ -27,8 +27,8 @@ std::vector<std::byte> values_of(const io::Source& source, Range elements) {
 /// Writes an output for the rows of `input`, all zeros, and returns its path.
 std::string write_zeros(const io::Source& input, const std::string& path, const io::ReadOptions& options,
                         io::OutputSpec spec) {
-  const auto files =
-      std::make_shared<io::SourceFiles>(std::vector{io::Member::of(path, io::FileState::of(path), input)}, options);
+  const auto files = std::make_shared<io::SourceFiles>(
+      io::SourceFiles{{io::Member::of(path, io::FileState::of(path), input)}, options});
   spec.input = files;
   spec.members = files->members;
   const Index count = element_count(spec.shape, path);
@@ -46,7 +46,8 @@ std::string write_zeros(const io::Source& input, const std::string& path, const 
 
 /// Outputs that copy from their input parse it again.
 void copy(const io::Source& source, const std::string& path, const io::ReadOptions& options) {
-  if (source.has_words() && options.kept_columns[0] < source.elements_of({0, 1}).end) {
+  if (!options.kept_columns.empty() && source.shape().size() == 2 &&
+      options.kept_columns[0] < source.elements_of({0, 1}).end) {
     write_zeros(source, path, options,
                 {.path = path + ".tsv", .shape = source.shape(), .likeness = io::Likeness::columns});
   }

@@ -10,6 +10,8 @@
 namespace rankfold::io {
 
 inline constexpr std::size_t chunk_cache_slots = 10007;
+/// The library's own default. With 1, a chunk that has been read only in part is never evicted.
+inline constexpr float chunk_preemption = 0.75F;
 
 /// Room for two layers of chunks along the first axis, so that reading row by row unpacks each chunk once.
 Index chunk_cache_bytes(const Shape& chunk, DType dtype, const Shape& shape);

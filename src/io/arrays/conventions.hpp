@@ -1,22 +1,28 @@
 #pragma once
 
-// What the attributes of an HDF5 data set or a NetCDF variable say of its values: which are missing, and how the
-// rest are packed. The rules are those of the netCDF4 Python module.
+// What the attributes of an HDF5 data set, a NetCDF variable or a caller's array say of its values, by the CF
+// conventions: which are missing, how the rest are packed, and what they are.
 
 #include <functional>
 #include <memory>
 #include <optional>
 
-#include "io/source.hpp"
+#include "io/formats.hpp"
 
 namespace rankfold::io {
 
 /// Gives the attribute of this name, if there is one.
 using Attributes = std::function<std::optional<Attribute>(const char* name)>;
 
-/// `stored` with NaN for missing values, and the rest unpacked. `default_fill` stands in for an absent _FillValue.
+Attributes lookup_in(const AttributeMap& attributes);
+
+/// Unless `options.stored`: `stored` with NaN for missing values, and the rest unpacked. Its meaning has its units.
+/// With `has_default_fill`, NetCDF's fill value for its type stands in for an absent _FillValue.
 std::unique_ptr<Source> interpreted(std::unique_ptr<Source> stored, const Attributes& attributes,
-                                    std::optional<long double> default_fill = std::nullopt);
+                                    const ReadOptions& options, bool has_default_fill = false);
+
+/// An axis, with the attributes and the values of its coordinates. Either may be null.
+Axis axis_of(const std::string& name, const Attributes& attributes = {}, const Source* coordinates = nullptr);
 
 /// The attributes of a variable that describe it as it is read: without those that `interpreted` applies, unless it is
 /// read as `stored`, and without those that tie it to the rest of its file.

@@ -27,6 +27,8 @@ class ConvertedSource final : public Source {
     convert_all(destination, part.size());
   }
   bool is_plain() const override { return stored_->is_plain(); }
+  std::vector<std::string> notices() const override { return stored_->notices(); }
+  bool needs_calling_thread() const override { return stored_->needs_calling_thread(); }
 
  private:
   /// From the end, where wider values overwrite only those already done.

@@ -27,10 +27,12 @@ void reject_absent_hdf5(const std::string& path) {
 #include "io/arrays/chunks.hpp"
 #include "io/arrays/conventions.hpp"
 #include "io/arrays/hdf5_attributes.hpp"
+#include "io/arrays/hdf5_records.hpp"
 #include "io/arrays/hdf5_virtual.hpp"
 #include "io/arrays/parts.hpp"
 #include "io/arrays/raw.hpp"
 #include "io/arrays/transposed.hpp"
+#include "io/columns.hpp"
 #include "io/lzf.hpp"
 #include "io/text/cells.hpp"
 
@@ -72,23 +74,23 @@ void check_filters(hid_t creation, const std::string& name) {
 }
 
 DType dtype_for(hid_t stored, const std::string& name) {
-  const H5T_class_t kind = H5Tget_class(stored);
-  for (const DType dtype : all_dtypes) {
-    if (kind != (is_float(dtype) ? H5T_FLOAT : H5T_INTEGER) || std::cmp_not_equal(H5Tget_size(stored), size_of(dtype)))
-      continue;
-    if (!is_float(dtype) && is_unsigned(dtype) != (H5Tget_sign(stored) == H5T_SGN_NONE)) continue;
-    // Two-byte floats come in other layouts too, such as bfloat16, all of which float32 holds.
-    const bool other_layout = dtype == DType::float16 && H5Tequal(stored, type_of(dtype, H5Tget_order(stored))) <= 0;
-    return other_layout ? DType::float32 : dtype;
-  }
-  throw InputError("{}: holds strings, records or the like; name a data set of integers or floats of up to 64 bits",
-                   name);
+  if (const std::optional<DType> dtype = number_type_of(stored)) return *dtype;
+  throw InputError("{}: holds strings or the like; name a data set of integers or floats of up to 64 bits", name);
 }
 
+/// A data set, and the columns that are chosen of it, if any.
+struct Choice {
+  std::string inner, columns;
+};
+
 /// The data set that `wanted` names or, if it is empty, the only one. Otherwise an InputError that lists them.
-std::string find_data_set(const OpenFile& opened, const std::string& path, const std::string& wanted) {
-  const auto exists = [&](const std::string& name) { return Handle(opened.open_data_set(name)) >= 0; };
-  if (exists(wanted)) return wanted;
+Choice find_data_set(const OpenFile& opened, const std::string& path, const std::string& wanted) {
+  const auto exists = [&](const std::string& name) {
+    return Handle(opened.open_data_set(name)) >= 0 || failed_at_a_later_format();
+  };
+  if (exists(wanted)) return {wanted};
+  if (const std::size_t colon = wanted.rfind(':'); colon != std::string::npos && exists(wanted.substr(0, colon)))
+    return {wanted.substr(0, colon), wanted.substr(colon + 1)};
   std::vector<std::string> names;
   const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
     static_cast<std::vector<std::string>*>(list)->push_back(std::string("/") + name);
@@ -98,9 +100,12 @@ std::string find_data_set(const OpenFile& opened, const std::string& path, const
   // MATLAB keeps the insides of cells and objects under /#refs# and /#subsystem#.
   std::erase_if(names,
                 [&](const std::string& name) { return (opened.is_matlab && name.starts_with("/#")) || !exists(name); });
-  if (wanted.empty() && names.size() == 1) return names[0];
+  if (wanted.empty() && names.size() == 1) return {names[0]};
   reject_part(path, wanted, "data set", names, [&](std::size_t i) {
-    Shape shape = shape_of(Handle(opened.open_data_set(names[i])), path);
+    const Handle data_set(opened.open_data_set(names[i]));
+    if (data_set < 0)
+      return fmt::format("needs a later HDF5 than {}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE);
+    Shape shape = shape_of(data_set, path);
     if (opened.is_matlab) std::ranges::reverse(shape);
     return to_string(shape);
   });
@@ -242,7 +247,8 @@ std::unique_ptr<Source> open_values(Storage storage, const std::string& name) {
     }
     Shape& chunk = storage.chunk = chunk_of(creation);
     if (!chunk.empty()) chunk.resize(shape.size(), 1);  // a damaged file may give the two different axes
-    H5Pset_chunk_cache(storage.opened->data_set_access, chunk_cache_slots, chunk_cache_bytes(chunk, dtype, shape), 1.0);
+    H5Pset_chunk_cache(storage.opened->data_set_access, chunk_cache_slots, chunk_cache_bytes(chunk, dtype, shape),
+                       chunk_preemption);
     storage.mappings = checked_mappings(data_set, shape, name, [&](hid_t source) {
       const Handle source_creation(checked(H5Dget_create_plist(source), name));
       check_filters(source_creation, name);
@@ -252,30 +258,108 @@ std::unique_ptr<Source> open_values(Storage storage, const std::string& name) {
   return std::make_unique<Hdf5Source>(name, dtype, shape, std::move(storage));
 }
 
+Attributes lookup_on(hid_t object, const std::string& name) {
+  return [object, name](const char* key) { return attribute_of(object, key, name); };
+}
+
+std::string path_of(hid_t object) {
+  std::string path(std::max<ssize_t>(H5Iget_name(object, nullptr, 0), 0), '\0');
+  H5Iget_name(object, path.data(), path.size() + 1);
+  return path;
+}
+
+/// Each is called by its label, or else by the last part of its scale's name.
+std::vector<Axis> axes_of(const std::shared_ptr<const OpenFile>& opened, hid_t data_set, bool with_coordinates,
+                          const std::string& name) {
+  const std::vector<std::string> labels = labels_of(data_set, name);
+  const std::vector<Handle> scales = scales_of(data_set, name);
+  std::vector<Axis> axes(std::max(labels.size(), scales.size()));
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const std::string label = labels.empty() ? "" : labels[axis];
+    if (scales.empty() || scales[axis] < 0) {
+      axes[axis] = axis_of(label);
+      continue;
+    }
+    const std::string inner = path_of(scales[axis]);
+    const Attributes attributes = lookup_on(scales[axis], name);
+    // NetCDF-4 gives an axis with no coordinates a scale that was never written.
+    const bool is_read = with_coordinates && H5Dget_storage_size(scales[axis]) > 0 &&
+                         number_type_of(Handle(H5Dget_type(scales[axis]))) &&
+                         file_name_of(scales[axis], name) == file_name_of(opened->file, name);
+    const auto values = is_read ? interpreted(open_values({opened, inner, {}, {}}, name), attributes, {}) : nullptr;
+    axes[axis] = axis_of(label.empty() ? inner.substr(inner.rfind('/') + 1) : label, attributes, values.get());
+  }
+  return axes;
+}
+
+std::unique_ptr<Source> open_numbers(const std::shared_ptr<const OpenFile>& opened, const Choice& choice,
+                                     const ReadOptions& options, const std::string& name) {
+  std::unique_ptr<Source> values = open_values({opened, choice.inner, {}, {}}, name);
+  const Handle data_set(checked(opened->open_data_set(choice.inner), name));
+  const Attributes attributes = lookup_on(data_set, name);
+  if (opened->is_matlab) require_matlab_numbers(attributes, name);
+  values = interpreted(std::move(values), attributes, options);
+  Meaning meaning = values->meaning();
+  if (opened->is_matlab) values = transposed(std::move(values));
+  const bool is_table = values->shape().size() == 2;
+  ColumnList columns{is_table ? values->shape()[1] : 0, attributes("columns").value_or(Attribute{}).texts};
+  if (std::ssize(columns.names) != columns.count) columns.names.clear();
+  if (!choice.columns.empty() && !is_table) {
+    throw InputError("{}: has shape {}, and only an array of two axes has columns; leave out :{}", name,
+                     to_string(values->shape()), choice.columns);
+  }
+  if (choice.columns.empty()) meaning.axes = axes_of(opened, data_set, options.coordinates, name);
+  if (!choice.columns.empty() || !columns.names.empty()) {
+    const std::vector<Index> chosen = columns.arranged(
+        choice.columns.empty() ? columns.all() : columns.choose(choice.columns, name), options, meaning);
+    if (chosen != columns.all()) values = columns_of(std::move(values), chosen);
+  }
+  values->meaning() = std::move(meaning);
+  return values;
+}
+
+/// Null unless it holds records.
+std::unique_ptr<Source> open_if_records(const OpenFile& opened, const Choice& choice, ReadOptions options,
+                                        const std::string& path) {
+  const std::string name = with_part(path, choice.inner);
+  Handle data_set(checked(opened.open_data_set(choice.inner), name));
+  if (H5Tget_class(Handle(H5Dget_type(data_set))) != H5T_COMPOUND) return nullptr;
+  check_filters(Handle(checked(H5Dget_create_plist(data_set), name)), name);
+  checked_mappings(data_set, shape_of(data_set, name), name, [](hid_t) {});
+  options.part = choice.columns;
+  return open_records(std::move(data_set), options, name);
+}
+
 }  // namespace
 
 std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& options) {
-  const std::string name = with_part(path, options.part);
   const Turn turn;
   const auto opened = std::make_shared<const OpenFile>(open_file(path));
-  const std::string inner = find_data_set(*opened, path, options.part);
-  std::unique_ptr<Source> values = open_values({opened, inner, {}, {}}, name);
-
-  const Handle data_set(checked(opened->open_data_set(inner), name));
-  const Attributes attributes = [&](const char* key) { return attribute_of(data_set, key, name); };
-  if (opened->is_matlab) require_matlab_numbers(attributes, name);
-  if (!options.stored) values = interpreted(std::move(values), attributes);
-  return opened->is_matlab ? transposed(std::move(values)) : std::move(values);
+  const Choice choice = find_data_set(*opened, path, options.part);
+  std::unique_ptr<Source> values = open_if_records(*opened, choice, options, path);
+  if (!values) values = open_numbers(opened, choice, options, with_part(path, options.part));
+  if (options.part.empty()) values->meaning().variable = choice.inner;
+  return values;
 }
 
 Description describe_hdf5(const std::string& path, const ReadOptions& options) {
   const std::string name = with_part(path, options.part);
   const Turn turn;
   const OpenFile opened = open_file(path);
-  const Handle data_set(checked(opened.open_data_set(find_data_set(opened, path, options.part)), name));
-  const AttributeMap attributes = attributes_of(data_set, name);
-  return {describing(attributes, options.stored), describing(attributes_of(opened.file, path), true),
-          axes_of(data_set, attributes, name)};
+  const Handle data_set(checked(opened.open_data_set(find_data_set(opened, path, options.part).inner), name));
+  return {describing(attributes_of(data_set, name), options.stored),
+          describing(attributes_of(opened.file, path), true)};
+}
+
+void add_hdf5_objects_read(StoredObjects& objects, const std::string& path, const std::string& part) {
+  const std::string name = with_part(path, part);
+  const Turn turn;
+  const OpenFile opened = open_file(path);
+  const Handle data_set(checked(opened.open_data_set(find_data_set(opened, path, part).inner), name));
+  const auto add = [&](hid_t reached) { add_data_set(objects, reached, name); };
+  add(data_set);
+  checked_mappings(data_set, shape_of(data_set, name), name, add);
+  for (const std::string& passed : *opened.passed_files) add_stored(objects, passed, StoredObject::passed_through);
 }
 
 }  // namespace rankfold::io
@@ -287,6 +371,8 @@ namespace rankfold::io {
 std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& /*options*/) { reject_absent_hdf5(path); }
 
 Description describe_hdf5(const std::string& /*path*/, const ReadOptions& /*options*/) { return {}; }
+
+void add_hdf5_objects_read(StoredObjects& /*objects*/, const std::string& /*path*/, const std::string& /*part*/) {}
 
 }  // namespace rankfold::io
 

@@ -26,27 +26,6 @@ bool is_self_contained(hid_t type) {
   return H5Tget_class(type) == H5T_STRING || H5Tdetect_class(type, H5T_STRING) == 0;
 }
 
-/// The last part of the name of each axis's first scale.
-std::vector<std::string> scales_of(hid_t data_set, std::size_t axes, const std::string& owner) {
-  if (H5Aexists(data_set, "DIMENSION_LIST") <= 0) return {};
-  const Handle attribute(checked(H5Aopen(data_set, "DIMENSION_LIST", H5P_DEFAULT), owner));
-  const Handle type(H5Tvlen_create(H5T_STD_REF_OBJ));
-  std::vector<hvl_t> lists(axes);
-  if (std::cmp_not_equal(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))), axes) ||
-      H5Aread(attribute, type, lists.data()) < 0) {
-    return {};
-  }
-  std::vector<std::string> names;
-  for (const hvl_t& list : lists) {
-    std::array<char, 1024> path{};
-    if (list.len > 0) H5Rget_name(data_set, H5R_OBJECT, list.p, path.data(), path.size());
-    const std::string_view whole = path.data();
-    names.emplace_back(whole.substr(whole.rfind('/') + 1));
-    H5free_memory(list.p);
-  }
-  return names;
-}
-
 }  // namespace
 
 std::optional<Attribute> attribute_of(hid_t object, const char* key, const std::string& owner) {
@@ -57,6 +36,7 @@ std::optional<Attribute> attribute_of(hid_t object, const char* key, const std::
   const hssize_t count = checked(H5Sget_simple_extent_npoints(space), owner);
   Attribute value{.shape = shape_in(space, owner)};
   if (count == 0) return value;
+  if (H5Tget_class(type) == H5T_INTEGER) value.dtype = DType::int64;
   if (H5Tis_variable_str(type) > 0) {
     value.texts = read_texts(attribute, type, count, owner);
     return value;
@@ -95,14 +75,31 @@ AttributeMap attributes_of(hid_t object, const std::string& owner) {
   return attributes;
 }
 
-std::vector<std::string> axes_of(hid_t data_set, const AttributeMap& attributes, const std::string& owner) {
+std::vector<std::string> labels_of(hid_t data_set, const std::string& owner) {
   const std::size_t count = shape_of(data_set, owner).size();
   // HDF5's own, then those of PRODML, of the Geothermal Data Repository and of xarray.
   for (const char* key : {"DIMENSION_LABELS", "Dimensions", "DasDimensions", "_ARRAY_DIMENSIONS"}) {
-    const auto found = attributes.find(key);
-    if (found != attributes.end() && found->second.texts.size() == count) return found->second.texts;
+    const std::optional<Attribute> found = attribute_of(data_set, key, owner);
+    if (found && found->texts.size() == count) return found->texts;
   }
-  return scales_of(data_set, count, owner);
+  return {};
+}
+
+std::vector<Handle> scales_of(hid_t data_set, const std::string& owner) {
+  if (H5Aexists(data_set, "DIMENSION_LIST") <= 0) return {};
+  const Handle attribute(checked(H5Aopen(data_set, "DIMENSION_LIST", H5P_DEFAULT), owner));
+  const Handle type(H5Tvlen_create(H5T_STD_REF_OBJ));
+  std::vector<hvl_t> lists(shape_of(data_set, owner).size());
+  if (std::cmp_not_equal(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))), lists.size()) ||
+      H5Aread(attribute, type, lists.data()) < 0) {
+    return {};
+  }
+  std::vector<Handle> scales;
+  for (const hvl_t& list : lists) {
+    scales.emplace_back(list.len > 0 ? H5Rdereference2(data_set, H5P_DEFAULT, H5R_OBJECT, list.p) : H5I_INVALID_HID);
+    H5free_memory(list.p);
+  }
+  return scales;
 }
 
 bool set_attribute(hid_t object, const std::string& key, const Attribute& attribute) {

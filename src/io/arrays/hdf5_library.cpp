@@ -1,8 +1,12 @@
 #include "io/arrays/hdf5_library.hpp"
 
+#include <pthread.h>
 #include <sys/file.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 
 #include "core/error.hpp"
 #include "io/file.hpp"
@@ -14,6 +18,10 @@ namespace {
 std::recursive_mutex library_mutex;
 int nested_turns = 0;
 
+// A fork waits for the turn, so that the child finds the library at rest. Its one thread is not the mutex's owner.
+[[maybe_unused]] const int fork_handlers = pthread_atfork([] { library_mutex.lock(); }, [] { library_mutex.unlock(); },
+                                                          [] { std::construct_at(&library_mutex); });
+
 #if RANKFOLD_WITH_HDF5
 
 /// Counted as it lies in the file. In memory, an index of chunks is about ten times as large.
@@ -21,8 +29,7 @@ constexpr std::size_t metadata_cache_bytes = 512 * kibibyte;
 constexpr std::string_view matlab_mark = "MATLAB 7.3";
 
 /// How a file is opened, and with it the files that its links lead to.
-Handle file_access(bool locking) {
-  Handle access(H5Pcreate(H5P_FILE_ACCESS));
+void set_file_access(hid_t access, bool locking) {
   H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
   H5Pget_mdc_config(access, &cache);
   cache.set_initial_size = true;
@@ -30,7 +37,16 @@ Handle file_access(bool locking) {
   cache.incr_mode = H5C_incr__off;  // misses do not grow it; an entry that is too large for it still does
   H5Pset_mdc_config(access, &cache);
   if (!locking) turn_locks_off(access);
-  return access;
+}
+
+/// A list of properties in its place would crash the library at exit, once a data set had failed to open.
+template <bool locking>
+herr_t follow_external_link(const char* from, const char* /*group*/, const char* /*to*/, const char* /*object*/,
+                            unsigned* /*flags*/, hid_t access, void* passed_files) {
+  set_file_access(access, locking);
+  auto& passed = *static_cast<std::vector<std::string>*>(passed_files);
+  if (std::ranges::count(passed, from) == 0) passed.emplace_back(from);
+  return 0;
 }
 
 /// Whether the file system has no locks at all, which is not the same as a writer holding one.
@@ -95,7 +111,15 @@ std::string last_cause() {
   return printable(cause);
 }
 
-void reject(const std::string& name) { throw InputError("{}: cannot be read as HDF5: {}", name, last_cause()); }
+bool failed_at_a_later_format() { return last_cause().find("version") != std::string::npos; }
+
+void reject(const std::string& name) {
+  if (!failed_at_a_later_format()) throw InputError("{}: cannot be read as HDF5: {}", name, last_cause());
+  throw InputError(
+      "{}: is damaged, or needs a later HDF5 library than this one, {}.{}.{}: {}; build with a later one, or save it "
+      "without libver='latest'",
+      name, H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE, last_cause());
+}
 
 Handle type_of(DType dtype, H5T_order_t order) {
   const std::array bases{H5T_STD_I8LE,  H5T_STD_U8LE,  H5T_STD_I16LE,  H5T_STD_U16LE,  H5T_STD_I32LE, H5T_STD_U32LE,
@@ -124,12 +148,15 @@ void turn_locks_off([[maybe_unused]] hid_t access) {
 OpenFile open_file(const std::string& path) {
   const File input = File::open_input(path);
   for (bool locking = true;; locking = false) {
-    const Handle access = file_access(locking);
+    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+    set_file_access(access, locking);
     const hid_t id = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
     if (id < 0 && locking && lacks_locks(input)) continue;
     OpenFile opened{Handle(checked(id, path)), Handle(H5Pcreate(H5P_DATASET_ACCESS)), !locking};
     opened.is_matlab = input.read_up_to(0, matlab_mark.size()) == matlab_mark;
-    H5Pset_elink_fapl(opened.data_set_access, access);
+    opened.passed_files = std::make_shared<std::vector<std::string>>();
+    H5Pset_elink_cb(opened.data_set_access, locking ? follow_external_link<true> : follow_external_link<false>,
+                    opened.passed_files.get());
     return opened;
   }
 }
@@ -151,6 +178,26 @@ std::string file_name_of(hid_t object, const std::string& name) {
   std::string path(checked(H5Fget_name(object, nullptr, 0), name), '\0');
   H5Fget_name(object, path.data(), path.size() + 1);
   return path;
+}
+
+void add_data_set(StoredObjects& objects, hid_t data_set, const std::string& name) {
+  const std::string path = file_name_of(data_set, name);
+  hobj_ref_t address = 0;
+  hsize_t user_block = 0;
+  checked(H5Rcreate(&address, data_set, ".", H5R_OBJECT, -1), name);
+  H5Pget_userblock(Handle(H5Fget_create_plist(Handle(H5Iget_file_id(data_set)))), &user_block);
+  const auto header = static_cast<Index>(user_block + address);
+  add_stored(objects, path, {header, header + 1});
+  if (const haddr_t first = H5Dget_offset(data_set); first != HADDR_UNDEF)
+    add_stored(objects, path, {static_cast<Index>(first), static_cast<Index>(first + H5Dget_storage_size(data_set))});
+
+  const Handle creation(checked(H5Dget_create_plist(data_set), name));
+  for (int i = 0; i < H5Pget_external_count(creation); ++i) {
+    std::array<char, PATH_MAX> external{};
+    H5Pget_external(creation, i, external.size() - 1, external.data(), nullptr, nullptr);
+    add_stored(objects, external.data());
+    add_stored(objects, std::filesystem::path(path).parent_path() / external.data());
+  }
 }
 
 #endif

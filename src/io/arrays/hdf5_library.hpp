@@ -2,12 +2,14 @@
 
 // What every use of the HDF5 library needs.
 
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
 
 #include "core/dtype.hpp"
 #include "core/shape.hpp"
+#include "io/stored_object.hpp"
 
 #if RANKFOLD_WITH_HDF5
 #include <hdf5.h>
@@ -30,6 +32,9 @@ class Turn {
 
 /// The innermost cause of the library's last failure.
 std::string last_cause();
+
+/// Whether that failure was at something that a later version of the library has written.
+bool failed_at_a_later_format();
 
 /// Throws an InputError with that cause.
 [[noreturn]] void reject(const std::string& name);
@@ -61,6 +66,8 @@ struct OpenFile {
   Handle data_set_access;
   bool needs_locks_off = false;
   bool is_matlab = false;
+  /// The files that external links have led out of so far.
+  std::shared_ptr<std::vector<std::string>> passed_files;
 
   hid_t open_data_set(const std::string& name) const { return H5Dopen2(file, name.c_str(), data_set_access); }
 };
@@ -82,6 +89,9 @@ Shape shape_of(hid_t data_set, const std::string& name);
 
 /// The file that holds `object`, to which a link may have led.
 std::string file_name_of(hid_t object, const std::string& name);
+
+/// Adds a data set's header, and its values if they lie in one piece or in external files.
+void add_data_set(StoredObjects& objects, hid_t data_set, const std::string& name);
 
 #endif
 

@@ -46,6 +46,17 @@ class Hdf5Output final : public OutputFormat {
 
   bool shares_files() const override { return true; }
 
+  StoredObjects objects_replaced() const override {
+    StoredObjects objects;
+    add_stored(objects, spec().path, StoredObject::extended);
+    if (FileState::of(spec().path).size <= 0 || !is_hdf5(File::open_input(spec().path))) return objects;
+    const Turn turn;
+    const OpenFile opened = open_file(spec().path);
+    const Handle data_set(opened.open_data_set(spec().part));
+    if (data_set >= 0) add_data_set(objects, data_set, spec().name());
+    return objects;
+  }
+
   Index lay_out(const Draft& draft) const override {
     const Description inherited = spec().inherited();
     const Turn turn;
@@ -63,7 +74,11 @@ class Hdf5Output final : public OutputFormat {
                                                             timeless(H5P_FILE_CREATE), staged_access())))
                                  : open_staged(draft.path, H5F_ACC_RDWR, spec().path);
       if (is_new) set_attributes(file, inherited.file_attributes);
-      set_attributes(file, spec().file_attributes);
+      AttributeMap for_the_root = spec().file_attributes;
+      // In a file that is kept, other data sets may depend on what it says.
+      if (!is_new)
+        std::erase_if(for_the_root, [&](const auto& entry) { return H5Aexists(file, entry.first.c_str()) != 0; });
+      set_attributes(file, for_the_root);
       clear_place(file);
       create_data_set(file, inherited);
       written(H5Fflush(file, H5F_SCOPE_LOCAL));
@@ -96,8 +111,9 @@ class Hdf5Output final : public OutputFormat {
     if (user_block > 0) return true;
     for (const auto& [key, attribute] : attributes_of(file, spec().path)) {
       const auto again = inherited.file_attributes.find(key);
-      const bool is_inherited = again != inherited.file_attributes.end() && again->second.texts == attribute.texts &&
-                                again->second.numbers == attribute.numbers;
+      const bool is_inherited = again != inherited.file_attributes.end() && attribute.is_read() &&
+                                again->second.texts == attribute.texts && again->second.numbers == attribute.numbers &&
+                                (again->second.hdf5_type.empty() || again->second.hdf5_bytes == attribute.hdf5_bytes);
       const auto sets_it = [&, &key = key](const OutputSpec* array) { return array->file_attributes.contains(key); };
       if (!is_inherited && std::ranges::none_of(draft.arrays, sets_it)) return true;
     }

@@ -34,15 +34,13 @@ using Name = std::array<char, NC_MAX_NAME + 1>;
 struct NumberType {
   nc_type code;
   DType dtype;
-  long double default_fill;
 };
 
 constexpr std::array number_types{
-    NumberType{NC_BYTE, DType::int8, NC_FILL_BYTE},      NumberType{NC_UBYTE, DType::uint8, NC_FILL_UBYTE},
-    NumberType{NC_SHORT, DType::int16, NC_FILL_SHORT},   NumberType{NC_USHORT, DType::uint16, NC_FILL_USHORT},
-    NumberType{NC_INT, DType::int32, NC_FILL_INT},       NumberType{NC_UINT, DType::uint32, NC_FILL_UINT},
-    NumberType{NC_INT64, DType::int64, NC_FILL_INT64},   NumberType{NC_UINT64, DType::uint64, NC_FILL_UINT64},
-    NumberType{NC_FLOAT, DType::float32, NC_FILL_FLOAT}, NumberType{NC_DOUBLE, DType::float64, NC_FILL_DOUBLE},
+    NumberType{NC_BYTE, DType::int8},      NumberType{NC_UBYTE, DType::uint8},   NumberType{NC_SHORT, DType::int16},
+    NumberType{NC_USHORT, DType::uint16},  NumberType{NC_INT, DType::int32},     NumberType{NC_UINT, DType::uint32},
+    NumberType{NC_INT64, DType::int64},    NumberType{NC_UINT64, DType::uint64}, NumberType{NC_FLOAT, DType::float32},
+    NumberType{NC_DOUBLE, DType::float64},
 };
 
 /// Null for text and for types that a file defines.
@@ -96,9 +94,13 @@ void collect_variables(const Dataset& file, int group, const std::string& prefix
   }
 }
 
-Variable find_variable(const Dataset& file, const std::string& wanted) {
+std::vector<Variable> variables_of(const Dataset& file) {
   std::vector<Variable> variables;
   collect_variables(file, file.id(), "/", variables);
+  return variables;
+}
+
+Variable find_variable(const Dataset& file, const std::vector<Variable>& variables, const std::string& wanted) {
   const auto named = std::ranges::find(variables, wanted.starts_with('/') ? wanted : "/" + wanted, &Variable::name);
   if (named != variables.end()) return *named;
   if (wanted.empty()) {
@@ -152,15 +154,6 @@ AttributeMap attributes_of(const Dataset& file, const Variable& variable) {
   return attributes;
 }
 
-/// Bytes have too few values to spare one, unless the file was filled with it.
-std::optional<long double> default_fill_of(const Dataset& file, const Variable& variable) {
-  int is_unfilled = 0;
-  if (size_of(variable.type->dtype) == 1) {
-    file.call(&Library::inq_var_fill, variable.group, variable.id, &is_unfilled, nullptr);
-  }
-  return is_unfilled ? std::nullopt : std::optional(variable.type->default_fill);
-}
-
 class NetcdfSource final : public BoxSource {
  public:
   NetcdfSource(const std::string& name, std::shared_ptr<const Dataset> file, const Variable& variable, Shape chunk)
@@ -190,6 +183,51 @@ class NetcdfSource final : public BoxSource {
   Shape chunk_;
 };
 
+/// A variable that is neither is a virtual data set, whose sources this library does not check.
+bool is_ordinary(int storage) { return storage == NC_CHUNKED || storage == NC_CONTIGUOUS || storage == NC_COMPACT; }
+
+std::unique_ptr<Source> open_values(const std::shared_ptr<const Dataset>& file, const Variable& variable,
+                                    const std::string& name) {
+  element_count(variable.shape, name);
+  int storage = NC_CONTIGUOUS;
+  std::vector<std::size_t> extents(variable.shape.size());
+  file->call(&Library::inq_var_chunking, variable.group, variable.id, &storage, extents.data());
+  if (!is_ordinary(storage)) return open_hdf5(file->path(), {.part = variable.name, .stored = true});
+  Shape chunk;
+  if (storage == NC_CHUNKED) {
+    for (const std::size_t extent : extents) chunk.push_back(std::max<Index>(static_cast<Index>(extent), 1));
+    file->call(&Library::set_var_chunk_cache, variable.group, variable.id,
+               chunk_cache_bytes(chunk, variable.type->dtype, variable.shape), chunk_cache_slots, chunk_preemption);
+  }
+  return std::make_unique<NetcdfSource>(name, file, variable, std::move(chunk));
+}
+
+Attributes lookup_on(const Dataset& file, const Variable& variable) {
+  return [&](const char* key) { return attribute_of(file, variable, key); };
+}
+
+/// An axis's coordinates are the variable of its name in the same group, or in the nearest above.
+std::vector<Axis> axes_of(const std::shared_ptr<const Dataset>& file, const std::vector<Variable>& variables,
+                          const Variable& variable, bool with_coordinates) {
+  std::vector<Axis> axes;
+  for (const std::string& name : variable.axes) {
+    const Variable* labels = nullptr;
+    for (const Variable& other : variables) {
+      const bool is_above = variable.name.starts_with(other.name.substr(0, other.name.rfind('/') + 1));
+      if (other.is_coordinate && other.type && other.axes[0] == name && is_above) labels = &other;
+    }
+    if (!labels) {
+      axes.push_back(axis_of(name.starts_with("phony_dim_") ? "" : name));
+      continue;
+    }
+    const Attributes attributes = lookup_on(*file, *labels);
+    const auto values =
+        with_coordinates ? interpreted(open_values(file, *labels, file->path()), attributes, {}) : nullptr;
+    axes.push_back(axis_of(name, attributes, values.get()));
+  }
+  return axes;
+}
+
 }  // namespace
 
 std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& options) {
@@ -197,34 +235,30 @@ std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& 
   const hdf5::Turn turn;
   const auto file = std::make_shared<const Dataset>(path);
   require_whole(*file);
-  const Variable variable = find_variable(*file, options.part);
+  const std::vector<Variable> variables = variables_of(*file);
+  const Variable variable = find_variable(*file, variables, options.part);
   if (!variable.type) throw InputError("{}: holds text, records or the like; name a variable of numbers", name);
-  element_count(variable.shape, name);
-
-  int storage = NC_CONTIGUOUS;
-  std::vector<std::size_t> extents(variable.shape.size());
-  file->call(&Library::inq_var_chunking, variable.group, variable.id, &storage, extents.data());
-  Shape chunk;
-  if (storage == NC_CHUNKED) {
-    for (const std::size_t extent : extents) chunk.push_back(std::max<Index>(static_cast<Index>(extent), 1));
-    file->call(&Library::set_var_chunk_cache, variable.group, variable.id,
-               chunk_cache_bytes(chunk, variable.type->dtype, variable.shape), chunk_cache_slots, 1.0F);
-  }
-  // Anything else is a virtual data set, whose sources this library does not check.
-  const bool is_ordinary = storage == NC_CHUNKED || storage == NC_CONTIGUOUS || storage == NC_COMPACT;
-  std::unique_ptr<Source> values = is_ordinary ? std::make_unique<NetcdfSource>(name, file, variable, std::move(chunk))
-                                               : open_hdf5(path, {.part = variable.name, .stored = true});
-  if (options.stored) return values;
-  const Attributes attributes = [&](const char* key) { return attribute_of(*file, variable, key); };
-  return interpreted(std::move(values), attributes, default_fill_of(*file, variable));
+  auto values = interpreted(open_values(file, variable, name), lookup_on(*file, variable), options, true);
+  if (options.part.empty()) values->meaning().variable = variable.name;
+  values->meaning().axes = axes_of(file, variables, variable, options.coordinates);
+  return values;
 }
 
 Description describe_netcdf(const std::string& path, const ReadOptions& options) {
   const hdf5::Turn turn;
   const Dataset file(path);
-  const Variable variable = find_variable(file, options.part);
+  const Variable variable = find_variable(file, variables_of(file), options.part);
   return {describing(attributes_of(file, variable), options.stored),
-          attributes_of(file, {.group = file.id(), .id = NC_GLOBAL}), variable.axes};
+          attributes_of(file, {.group = file.id(), .id = NC_GLOBAL})};
+}
+
+void add_netcdf_objects_read(StoredObjects& objects, const std::string& path, const std::string& part) {
+  const hdf5::Turn turn;
+  const Dataset file(path);
+  const Variable variable = find_variable(file, variables_of(file), part);
+  int storage = NC_CONTIGUOUS;
+  file.call(&Library::inq_var_chunking, variable.group, variable.id, &storage, nullptr);
+  if (!is_ordinary(storage)) add_hdf5_objects_read(objects, path, variable.name);
 }
 
 }  // namespace rankfold::io
@@ -238,6 +272,8 @@ std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& 
 }
 
 Description describe_netcdf(const std::string& /*path*/, const ReadOptions& /*options*/) { return {}; }
+
+void add_netcdf_objects_read(StoredObjects& /*objects*/, const std::string& /*path*/, const std::string& /*part*/) {}
 
 }  // namespace rankfold::io
 

@@ -122,7 +122,11 @@ Dataset::~Dataset() {
 }
 
 void Dataset::check(int status) const {
-  if (status != NC_NOERR) throw InputError("{}: cannot be read as NetCDF: {}", path_, library.strerror(status));
+  if (status == NC_NOERR) return;
+  const std::string_view cause = library.strerror(status);
+  const bool lacks_filter = cause.find("Filter") != std::string_view::npos;
+  throw InputError("{}: cannot be read as NetCDF: {}{}", path_, cause,
+                   lacks_filter ? "; install its compressor's plugin, and name the folder in HDF5_PLUGIN_PATH" : "");
 }
 
 void require_whole(const Dataset& file) {

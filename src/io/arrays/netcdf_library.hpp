@@ -27,7 +27,6 @@ struct Library {
   RANKFOLD_NETCDF_FUNCTION(inq_dim);
   RANKFOLD_NETCDF_FUNCTION(inq_type);
   RANKFOLD_NETCDF_FUNCTION(inq_var);
-  RANKFOLD_NETCDF_FUNCTION(inq_var_fill);
   RANKFOLD_NETCDF_FUNCTION(inq_var_chunking);
   RANKFOLD_NETCDF_FUNCTION(set_var_chunk_cache);
   RANKFOLD_NETCDF_FUNCTION(inq_att);

@@ -239,14 +239,16 @@ std::unique_ptr<Source> open_records(File file, Index offset, const Fields& fiel
 std::unique_ptr<Source> with_columns(std::unique_ptr<Source> array, const ReadOptions& options) {
   const Shape& shape = array->shape();
   const bool is_grid = options.points && shape.size() == 3;
-  if (options.part.empty())
-    return is_grid && shape.back() == 3 ? columns_of(std::move(array), {0, 1, 2}) : std::move(array);
+  if (options.part.empty() && !(is_grid && shape.back() == 3)) return array;
   if (shape.size() != 2 && !is_grid) {
     throw InputError("{}: has shape {}, and only an array of two axes has columns; leave out :{}", array->name(),
                      to_string(shape), options.part);
   }
-  std::vector<Index> columns = ColumnList{shape.back()}.choose(options.part, array->name());
-  return columns_of(std::move(array), std::move(columns));
+  std::vector<Index> columns =
+      ColumnList{shape.back()}.choose(options.part.empty() ? "0-2" : options.part, array->name());
+  std::unique_ptr<Source> table = columns_of(std::move(array), std::move(columns));
+  table->meaning().is_grid = is_grid;
+  return table;
 }
 
 }  // namespace

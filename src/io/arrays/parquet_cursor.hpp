@@ -3,6 +3,7 @@
 // For the Parquet helper. Any failure is a std::exception.
 
 #include <arrow/memory_pool.h>
+#include <arrow/util/decimal.h>
 #include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
@@ -33,6 +34,31 @@ class Cursor {
   /// Nulls become NaN.
   virtual void read(Index rows, Index length, DType dtype, std::byte* destination, Index pitch) = 0;
 };
+
+/// For a column that holds no numbers, and so reads as float64 NaN.
+class BlankCursor final : public Cursor {
+ public:
+  std::optional<Index> skip_row() override { return 1; }
+  void skip(Index /*rows*/, Index /*length*/) override {}
+  void read(Index rows, Index /*length*/, DType /*dtype*/, std::byte* destination, Index pitch) override {
+    const auto blank = quiet_nan<double>();
+    for (; rows > 0; --rows, destination += pitch) std::memcpy(destination, &blank, sizeof(blank));
+  }
+};
+
+/// The float64 nearest to a decimal. Arrow's own conversion may be off by a rounding.
+template <class Stored>
+double nearest_to_decimal(const Stored& stored, const ColumnDescriptor& column) {
+  arrow::Decimal256 digits;
+  if constexpr (std::is_integral_v<Stored>) {
+    digits = stored;
+  } else if constexpr (std::is_same_v<Stored, parquet::ByteArray>) {
+    PARQUET_ASSIGN_OR_THROW(digits, arrow::Decimal256::FromBigEndian(stored.ptr, stored.len));
+  } else {
+    PARQUET_ASSIGN_OR_THROW(digits, arrow::Decimal256::FromBigEndian(stored.ptr, column.type_length()));
+  }
+  return std::strtod(digits.ToString(column.type_scale()).c_str(), nullptr);
+}
 
 /// An entry of this definition level or more is an element, though perhaps a null one. One less is an empty list.
 inline int element_level(const ColumnDescriptor& column) {
@@ -161,8 +187,10 @@ class TypedCursor final : public Cursor {
     return count;
   }
 
-  static Value value_of(const typename Stored::c_type& stored) {
-    if constexpr (std::is_same_v<Value, Half>) {
+  Value value_of(const typename Stored::c_type& stored) const {
+    if constexpr (std::is_same_v<Value, double> && !std::is_same_v<Stored, parquet::DoubleType>) {
+      return nearest_to_decimal(stored, *reader_->descr());
+    } else if constexpr (std::is_same_v<Value, Half>) {
       Half value{};
       std::memcpy(&value, stored.ptr, sizeof(value));
       return value;

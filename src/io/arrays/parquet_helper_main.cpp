@@ -1,8 +1,12 @@
 // The program that runs Arrow, as a HelperProcess. Two versions of Arrow in one process share some of their globals, so
 // it must stay out of a host that may have its own.
 
+#include <arrow/scalar.h>
+#include <arrow/table.h>
+#include <parquet/arrow/reader.h>
 #include <parquet/statistics.h>
 
+#include <map>
 #include <numeric>
 
 #include "io/arrays/parquet_cursor.hpp"
@@ -28,6 +32,7 @@ std::optional<DType> dtype_of_column(const ColumnDescriptor& column) {
       if (8 * size_of(dtype) == integer.bit_width() && is_unsigned(dtype) != integer.is_signed()) return dtype;
     }
   }
+  if (logical.is_decimal()) return DType::float64;
   if (!logical.is_none()) return std::nullopt;
   if (physical == Physical::INT32) return DType::int32;
   if (physical == Physical::INT64) return DType::int64;
@@ -60,15 +65,19 @@ void reply(std::string_view bytes, bool failed = false) {
   _exit(0);
 }
 
+parquet::ReaderProperties reader_properties() {
+  parquet::ReaderProperties properties(arrow::system_memory_pool());
+  // Otherwise a group's whole column would be held at once.
+  properties.enable_buffered_stream();
+  properties.set_buffer_size(stream_buffer_bytes);
+  properties.set_page_checksum_verification(true);
+  return properties;
+}
+
 class OpenTable {
  public:
   explicit OpenTable(const std::string& path) : path_(path) {
-    parquet::ReaderProperties properties(arrow::system_memory_pool());
-    // Otherwise a group's whole column would be held at once.
-    properties.enable_buffered_stream();
-    properties.set_buffer_size(stream_buffer_bytes);
-    properties.set_page_checksum_verification(true);
-    file_ = parquet::ParquetFileReader::OpenFile(path, false, properties);
+    file_ = parquet::ParquetFileReader::OpenFile(path, false, reader_properties());
     metadata_ = file_->metadata();
     for (int group = 0; group < metadata_->num_row_groups(); ++group) {
       const Index rows = metadata_->RowGroup(group)->num_rows();
@@ -87,6 +96,7 @@ class OpenTable {
       const std::optional<DType> dtype = dtype_of_column(described);
       Column column{name_of_column(described), dtype ? static_cast<Index>(*dtype) : -1,
                     described.max_repetition_level() > 0};
+      column.is_decimal = described.logical_type()->is_decimal();
       for (int group = 0; dtype && group < metadata_->num_row_groups(); ++group) {
         const auto statistics = metadata_->RowGroup(group)->ColumnChunk(position)->statistics();
         if (statistics && statistics->HasNullCount() && statistics->null_count() > 0) column.has_nulls = true;
@@ -113,7 +123,7 @@ class OpenTable {
     const Range rows{request.number(), request.number()};
     const auto dtype = static_cast<DType>(request.number());
     const std::vector<Index> columns = request.list(&Parcel::number), lengths = request.list(&Parcel::number);
-    const auto group = static_cast<int>(std::ranges::upper_bound(starts_, rows.begin) - starts_.begin() - 1);
+    const int group = group_of(rows.begin);
     if (cursors_.empty() || next_row_ <= starts_[group] || next_row_ > rows.begin + 1 ||
         next_row_ > starts_[group + 1]) {
       cursors_.clear();
@@ -138,10 +148,47 @@ class OpenTable {
     }
   }
 
+  void tell_texts(Parcel& request) {
+    const auto column = static_cast<int>(request.number());
+    const Range rows{request.number(), request.number()};
+    const int group = group_of(rows.begin);
+    if (std::exchange(texts_group_, group) != group) texts_.clear();
+    std::shared_ptr<arrow::Table>& values = texts_[column];
+    if (!values) {
+      parquet::arrow::FileReaderBuilder builder;
+      PARQUET_THROW_NOT_OK(builder.OpenFile(path_, false, reader_properties(), metadata_));
+      PARQUET_ASSIGN_OR_THROW(const auto reader, builder.memory_pool(arrow::system_memory_pool())->Build());
+      PARQUET_THROW_NOT_OK(reader->RowGroup(group)->ReadTable({column}, &values));
+    }
+    Parcel parcel;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      PARQUET_ASSIGN_OR_THROW(auto value, values->column(0)->GetScalar(row - starts_[group]));
+      if (value->is_valid && value->type->id() == arrow::Type::DICTIONARY) {
+        PARQUET_ASSIGN_OR_THROW(value, static_cast<const arrow::DictionaryScalar&>(*value).GetEncodedValue());
+      }
+      parcel.put(value->is_valid ? value->ToString() : "");
+    }
+    reply(parcel.bytes());
+  }
+
  private:
+  int group_of(Index row) const {
+    return static_cast<int>(std::ranges::upper_bound(starts_, row) - starts_.begin() - 1);
+  }
+
   std::unique_ptr<Cursor> cursor(int group, Index column) const {
-    const std::optional<DType> dtype = dtype_of_column(*metadata_->schema()->Column(static_cast<int>(column)));
-    if (!dtype) fail("the column holds no numbers");
+    const ColumnDescriptor& described = *metadata_->schema()->Column(static_cast<int>(column));
+    const std::optional<DType> dtype = dtype_of_column(described);
+    if (!dtype) return std::make_unique<BlankCursor>();
+    const auto of_decimals = [&]<class Stored>(Stored) -> std::unique_ptr<Cursor> {
+      return std::make_unique<TypedCursor<Stored, double>>(*file_->RowGroup(group), column, starts_[group]);
+    };
+    if (described.logical_type()->is_decimal()) {
+      if (described.physical_type() == Physical::INT32) return of_decimals(parquet::Int32Type{});
+      if (described.physical_type() == Physical::INT64) return of_decimals(parquet::Int64Type{});
+      if (described.physical_type() == Physical::BYTE_ARRAY) return of_decimals(parquet::ByteArrayType{});
+      return of_decimals(parquet::FLBAType{});
+    }
     return visit(*dtype, [&]<class Value>(Value) -> std::unique_ptr<Cursor> {
       using Integer = std::conditional_t<sizeof(Value) == 8, parquet::Int64Type, parquet::Int32Type>;
       using Wide = std::conditional_t<sizeof(Value) == 8, parquet::DoubleType, parquet::FloatType>;
@@ -159,6 +206,9 @@ class OpenTable {
   std::vector<std::unique_ptr<Cursor>> cursors_;
   Index next_row_ = 0;
   std::string values_;
+  /// Whole columns of one group.
+  std::map<int, std::shared_ptr<arrow::Table>> texts_;
+  int texts_group_ = -1;
 };
 
 void serve() {
@@ -173,6 +223,7 @@ void serve() {
     if (question == Question::layout) table->tell_layout();
     if (question == Question::length_of_lists) table->tell_length_of_lists(request.number());
     if (question == Question::rows) table->tell_rows(request);
+    if (question == Question::texts) table->tell_texts(request);
   }
 }
 

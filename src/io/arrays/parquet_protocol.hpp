@@ -15,8 +15,10 @@ enum class Question : Index {
   /// Takes a column. Gives a Parcel with the length of its first list that is not null.
   length_of_lists,
   /// Takes the first row and the end of some in one group, the type wanted, a list of columns and one of their lengths.
-  /// Gives the rows, in as many answers as it likes.
+  /// Gives the rows, in as many answers as it likes. A column that holds no numbers is NaN.
   rows,
+  /// Takes a column that is no list, and the first row and the end of some in one group. Gives a Parcel of their texts.
+  texts,
 };
 
 struct Reply {
@@ -32,13 +34,15 @@ struct Column {
   bool is_list = false;
   /// As far as the file's statistics tell.
   bool has_nulls = false;
+  /// Its numbers are decimal, and so are rounded.
+  bool is_decimal = false;
 
   void put_in(Parcel& parcel) const {
     parcel.put(name);
-    for (const Index number : {dtype, Index{is_list}, Index{has_nulls}}) parcel.put(number);
+    for (const Index number : {dtype, Index{is_list}, Index{has_nulls}, Index{is_decimal}}) parcel.put(number);
   }
   static Column from(Parcel& parcel) {
-    return {parcel.text(), parcel.number(), parcel.number() != 0, parcel.number() != 0};
+    return {parcel.text(), parcel.number(), parcel.number() != 0, parcel.number() != 0, parcel.number() != 0};
   }
 };
 

@@ -1,7 +1,5 @@
 #include "io/points/coordinate_system.hpp"
 
-#include <fmt/core.h>
-
 #include "io/rows.hpp"
 #include "io/text/cells.hpp"
 
@@ -74,11 +72,6 @@ double unit_of(const WktNode* system) {
   return unit && unit->values.size() > 1 ? parse_real(unit->values[1]).value_or(0) : 0;
 }
 
-std::string name_from(Index plan_code, Index height_code, std::string_view title) {
-  if (plan_code == 0) return title.empty() ? "" : fmt::format("'{}'", printable(title));
-  return height_code == 0 ? fmt::format("EPSG:{}", plan_code) : fmt::format("EPSG:{}+{}", plan_code, height_code);
-}
-
 class GeoKeys {
  public:
   enum Key {
@@ -145,8 +138,8 @@ CoordinateSystem system_from_wkt(std::string_view text) {
   const WktNode* axes = plan->child({"cs"});
   const bool in_degrees = plan->keyword.starts_with("geog") ||
                           (axes && !axes->values.empty() && lower_case(axes->values[0]) == "ellipsoidal");
-  return {name_from(epsg_code_of(plan), epsg_code_of(height), plan->values.empty() ? "" : plan->values[0]), in_degrees,
-          in_degrees ? 0 : unit_of(plan), unit_of(height)};
+  return {epsg_code_of(plan), epsg_code_of(height),           std::string(plan->values.empty() ? "" : plan->values[0]),
+          in_degrees,         in_degrees ? 0 : unit_of(plan), unit_of(height)};
 }
 
 CoordinateSystem system_from_geo_keys(std::string_view directory, std::string_view text) {
@@ -157,8 +150,8 @@ CoordinateSystem system_from_geo_keys(std::string_view directory, std::string_vi
   const bool in_degrees = projected == 0 && (model == geographic_model || (model == 0 && geographic != 0));
   std::string_view title = keys.words(GeoKeys::projected_citation);
   if (title.empty()) title = keys.words(GeoKeys::citation);
-  return {name_from(in_degrees ? geographic : projected, keys.code(GeoKeys::vertical_system), title), in_degrees,
-          keys.unit(GeoKeys::projected_unit), keys.unit(GeoKeys::vertical_unit)};
+  return {in_degrees ? geographic : projected, keys.code(GeoKeys::vertical_system), std::string(title), in_degrees,
+          keys.unit(GeoKeys::projected_unit),  keys.unit(GeoKeys::vertical_unit)};
 }
 
 }  // namespace rankfold::io

@@ -1,20 +1,12 @@
 #pragma once
 
-// What matters to distances in a declared coordinate system. What cannot be understood counts as not declared.
+// The coordinate system that a file declares.
 
-#include <string>
 #include <string_view>
 
-namespace rankfold::io {
+#include "io/meaning.hpp"
 
-struct CoordinateSystem {
-  /// As Source::coordinate_system gives it.
-  std::string name;
-  bool in_degrees = false;
-  /// In metres, or 0 if not declared.
-  double plan_unit = 0;
-  double height_unit = 0;
-};
+namespace rankfold::io {
 
 /// From well-known text, version 1 or 2.
 CoordinateSystem system_from_wkt(std::string_view text);

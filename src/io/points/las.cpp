@@ -1,15 +1,10 @@
 #include "io/points/las.hpp"
 
-#include <cmath>
-
 #include "core/error.hpp"
 #include "io/points/las_header.hpp"
 
 namespace rankfold::io {
 namespace {
-
-/// Far more than the two kinds of foot differ by.
-constexpr double unit_tolerance = 1e-4;
 
 class LasPoints final : public RecordSource {
  public:
@@ -23,37 +18,6 @@ class LasPoints final : public RecordSource {
 
   LasColumns columns_;
 };
-
-/// Points of either form, with what their header declares.
-class DeclaredPoints final : public Source {
- public:
-  DeclaredPoints(std::unique_ptr<Source> points, std::string system, std::vector<std::string> notices)
-      : Source(points->name(), points->dtype(), points->shape()),
-        points_(std::move(points)),
-        system_(std::move(system)),
-        notices_(std::move(notices)) {}
-
-  void read(Range elements, std::byte* destination) const override { points_->read(elements, destination); }
-  std::vector<std::string> notices() const override { return notices_; }
-  std::string coordinate_system() const override { return system_; }
-
- private:
-  std::unique_ptr<Source> points_;
-  std::string system_;
-  std::vector<std::string> notices_;
-};
-
-std::vector<std::string> doubts_about_distances(const CoordinateSystem& system, bool has_heights,
-                                                const std::string& path) {
-  if (system.in_degrees) {
-    return {path + ": x and y are degrees, which are measured as if they were lengths; project the points first"};
-  }
-  if (!has_heights || !(system.plan_unit > 0 && system.height_unit > 0)) return {};
-  const double z_scale = system.height_unit / system.plan_unit;
-  if (std::abs(z_scale - 1) < unit_tolerance) return {};
-  return {fmt::format("{}: its unit of height is {:.7g} m, and that of x and y {:.7g} m; true distances need {}", path,
-                      system.height_unit, system.plan_unit, mention("z-scale", fmt::format("{:.7g}", z_scale)))};
-}
 
 std::unique_ptr<Source> open_points(File file, const LasHeader& header, const LasColumns& columns,
                                     const ReadOptions& options) {
@@ -74,11 +38,14 @@ std::unique_ptr<Source> open_points(File file, const LasHeader& header, const La
 std::unique_ptr<Source> open_las(const std::string& path, const ReadOptions& options) {
   File file = File::open_input(path);
   const LasHeader header = LasHeader::of(file);
-  const LasColumns columns(header, options, path);
-  std::vector<std::string> notices;
-  if (options.points) notices = doubts_about_distances(header.system, columns.has_heights(), path);
-  return std::make_unique<DeclaredPoints>(open_points(std::move(file), header, columns, options), header.system.name,
-                                          std::move(notices));
+  const LasColumns columns(header, options,
+                           options.scales_heights && !options.ignore_metadata ? header.system.height_scale() : 1, path);
+  std::unique_ptr<Source> points = open_points(std::move(file), header, columns, options);
+  points->meaning() = {.system = header.system,
+                       .has_classes = true,
+                       .is_las_1_0 = header.minor_version == 0,
+                       .has_scaled_heights = columns.scales_heights()};
+  return points;
 }
 
 void read_las_records(const File& file, Range rows, Index size, Index pitch, char* destination) {

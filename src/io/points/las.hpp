@@ -1,6 +1,6 @@
 #pragma once
 
-// LiDAR surveys: LAS 1.0 to 1.4, and LAZ, its compressed form.
+// LiDAR surveys: LAS 1.0 to 1.5, and LAZ, its compressed form.
 
 #include "io/points/las_columns.hpp"
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Index at_z = 8;
 constexpr Index after_coordinates = 12;
-constexpr double degrees_per_scan_step = 0.006;
+constexpr int low_noise = 7, high_noise = 18;
 
 using namespace las::extra;
 using LasFields = std::vector<LasField>;
@@ -125,10 +125,16 @@ double LasField::value_in(const char* record) const {
   return value == missing ? quiet_nan<double>() : value * scale + offset;
 }
 
-LasColumns::LasColumns(const LasLayout& layout, const ReadOptions& options, const std::string& path)
-    : point_format_(layout.point_format), class_(class_field(layout)), withheld_(withheld_field(layout)) {
+LasColumns::LasColumns(const LasLayout& layout, const ReadOptions& options, double height_scale,
+                       const std::string& path)
+    : point_format_(layout.point_format),
+      class_(class_field(layout)),
+      withheld_(withheld_field(layout)),
+      met_noise_(options.stored || !options.classes.empty() ? nullptr : options.met_noise),
+      height_scale_(height_scale) {
   if (options.stored) withheld_.mask = 0;
   if (options.classes.empty()) kept_classes_.set();
+  if (met_noise_) kept_classes_.reset(low_noise).reset(high_noise);
   for (const int point_class : options.classes) {
     if (point_class < 0 || point_class > 255)
       throw InputError("{}: {} is not from 0 to 255", mention("classes"), point_class);
@@ -152,19 +158,28 @@ bool LasColumns::are_coordinates() const {
   return std::ranges::all_of(chosen_, [](const LasField& field) { return field.at < after_coordinates; });
 }
 
-bool LasColumns::has_heights() const { return std::ranges::count(chosen_, at_z, &LasField::at) > 0; }
+bool LasColumns::scales_heights() const {
+  return height_scale_ != 1 && std::ranges::count(chosen_, at_z, &LasField::at) > 0;
+}
 
 std::byte* LasColumns::write(std::string_view records, Index size, std::byte* destination) const {
   // Copies, since the compiler must assume that each store could change a member.
   const auto is_kept = [classes = kept_classes_, at_class = class_.at, class_mask = class_.mask, at_flag = withheld_.at,
-                        flag = withheld_.mask](const char* record) {
-    return classes[load<std::uint8_t>(record + at_class) & class_mask] && (record[at_flag] & flag) == 0;
+                        flag = withheld_.mask, met_noise = met_noise_.get()](const char* record) {
+    if ((record[at_flag] & flag) != 0) return false;
+    if (classes[load<std::uint8_t>(record + at_class) & class_mask]) return true;
+    if (met_noise && !*met_noise) *met_noise = true;
+    return false;
   };
+  const std::array factor{1.0, 1.0, height_scale_};
   const auto absent = quiet_nan<double>();
   if (!is_xyz_) {
     for (const char* record = records.begin(); record != records.end(); record += size) {
       const bool kept = is_kept(record);
-      for (const LasField& field : chosen_) destination = store(destination, kept ? field.value_in(record) : absent);
+      for (const LasField& field : chosen_) {
+        destination =
+            store(destination, kept ? field.value_in(record) * (field.at == at_z ? height_scale_ : 1) : absent);
+      }
     }
     return destination;
   }
@@ -174,7 +189,7 @@ std::byte* LasColumns::write(std::string_view records, Index size, std::byte* de
     const bool kept = is_kept(record);
     for (std::size_t axis = 0; axis < 3; ++axis) {
       const double value = load<std::int32_t>(record + 4 * axis) * scale[axis] + offset[axis];
-      destination = store(destination, kept ? value : absent);
+      destination = store(destination, kept ? value * factor[axis] : absent);
     }
   }
   return destination;

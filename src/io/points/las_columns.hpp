@@ -16,7 +16,7 @@ struct LasLayout {
   Index record_size = 0;
   std::array<double, 3> scale{};
   std::array<double, 3> offset{};
-  /// The record that describes the extra bytes, if there is one.
+  /// The descriptions of the extra bytes, from all the records that have some.
   std::string extra_bytes;
 };
 
@@ -55,11 +55,11 @@ struct ExtraBytes {
 
 ExtraBytes extra_bytes_of(const LasLayout& layout, bool stored = false);
 
-/// The fields of `options.part`, or else x, y and z, as float64. A point that is withheld, or not of `options.classes`,
-/// is NaN in all of them.
+/// The fields of `options.part`, or else x, y and z, as float64. A point that is withheld, not of `options.classes`,
+/// or noise that the options leave out, is NaN in all of them. z is multiplied by `height_scale`.
 class LasColumns {
  public:
-  LasColumns(const LasLayout& layout, const ReadOptions& options, const std::string& path);
+  LasColumns(const LasLayout& layout, const ReadOptions& options, double height_scale, const std::string& path);
 
   Index count() const { return std::ssize(chosen_); }
   int point_format() const { return point_format_; }
@@ -67,7 +67,7 @@ class LasColumns {
   Index bytes_needed() const;
   /// Whether it needs nothing but coordinates, class and flags.
   bool are_coordinates() const;
-  bool has_heights() const;
+  bool scales_heights() const;
 
   /// Makes rows of `records`, which have `size` bytes each. Returns the place after the last.
   std::byte* write(std::string_view records, Index size, std::byte* destination) const;
@@ -78,6 +78,8 @@ class LasColumns {
   LasField class_;
   LasField withheld_;
   std::bitset<256> kept_classes_;
+  std::shared_ptr<std::atomic<bool>> met_noise_;
+  double height_scale_;
   bool is_xyz_ = false;
 };
 

@@ -19,6 +19,9 @@ struct LasFormat {
   int size = 0;
 };
 
+/// From format 6 on.
+inline constexpr double degrees_per_scan_step = 0.006;
+
 inline constexpr std::array<LasFormat, 11> las_formats{{
     {false, 0, 0, 0, 0, 20},
     {false, 20, 0, 0, 0, 28},

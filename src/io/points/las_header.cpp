@@ -36,10 +36,10 @@ LasHeader LasHeader::of(const File& file) {
   LasHeader header{
       {.minor_version = load<std::uint8_t>(&bytes[at_version + 1]), .point_format = format & ~compression_bits},
       (format & compression_bits) != 0};
-  if (major != 1 || header.minor_version > 4) {
-    throw InputError("{}: is LAS {}.{}; versions 1.0 to 1.4 are read", path, major, header.minor_version);
+  if (major != 1 || header.minor_version > 5) {
+    throw InputError("{}: is LAS {}.{}; versions 1.0 to 1.5 are read", path, major, header.minor_version);
   }
-  const bool has_wide_count = header.minor_version == 4 && size >= at_count + Index{sizeof(Index)};
+  const bool has_wide_count = header.minor_version >= 4 && size >= at_count + Index{sizeof(Index)};
   header.points = {.offset = load<std::uint32_t>(&bytes[at_data_offset]),
                    .count = point_count(bytes, has_wide_count, path),
                    .size = load<std::uint16_t>(&bytes[at_record_size])};
@@ -57,7 +57,8 @@ LasHeader LasHeader::of(const File& file) {
       throw InputError("{}: the LAS header is damaged: its {} scale or offset is unusable", path, "xyz"[axis]);
     }
   }
-  header.bytes = bytes.substr(0, std::min(size, has_wide_count              ? longest_header
+  header.bytes = bytes.substr(0, std::min(size, header.minor_version == 5   ? longest_header
+                                                : has_wide_count            ? at_times
                                                 : header.minor_version == 3 ? at_extended_records
                                                                             : shortest_header));
   header.bytes.resize(longest_header);

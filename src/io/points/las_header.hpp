@@ -30,9 +30,12 @@ inline constexpr Index at_extended_records = 235;
 inline constexpr Index at_extended_record_count = 243;
 inline constexpr Index at_count = 247;
 inline constexpr Index at_returns = 255;
+// From version 1.5.
+inline constexpr Index at_times = 375;
+inline constexpr Index at_time_offset = 391;
 
 inline constexpr Index shortest_header = 227;
-inline constexpr Index longest_header = 375;
+inline constexpr Index longest_header = 393;
 inline constexpr int compressed_bit = 0x80;  // of the point format
 inline constexpr int wkt_bit = 0x10;         // of the encoding
 }  // namespace las
@@ -41,7 +44,7 @@ struct LasHeader : LasLayout {
   bool compressed = false;
   Records points;
   CoordinateSystem system;
-  /// As long as version 1.4 has it, with zeros for what this version lacks.
+  /// As long as version 1.5 has it, with zeros for what this version lacks.
   std::string bytes;
   std::vector<LasRecord> records;
 

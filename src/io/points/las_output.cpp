@@ -3,7 +3,9 @@
 #include "core/error.hpp"
 #include "io/arrays/raw.hpp"
 #include "io/points/las.hpp"
+#include "io/points/las_formats.hpp"
 #include "io/points/las_output_header.hpp"
+#include "io/points/las_widening.hpp"
 #include "io/points/laz_writer.hpp"
 #include "io/points/point_output.hpp"
 
@@ -18,9 +20,10 @@ class RecordOutput : public PointOutput {
     for (const Member& member : this->spec().members) ends_.push_back(rows += member.row_count());
   }
 
-  std::vector<std::string> notices() const override { return LasOutputHeader(spec(), converts()).notices(); }
+  std::vector<std::string> notices() const override { return las_header(converts()).notices(); }
 
  protected:
+  LasOutputHeader las_header(bool compressed) const { return {spec(), compressed, widens()}; }
   Index result_bytes() const { return result_count() * size_of(spec().dtype); }
 
   /// Puts the input's records of `rows` at the starts of records of `size` bytes.
@@ -31,7 +34,12 @@ class RecordOutput : public PointOutput {
       if (count == 0) continue;
       const File file = File::open_input(member.path);
       if (file.state() != member.state) reject_changed_file(member.path);
-      read_las_records(file, {rows.begin - first, rows.begin - first + count}, size - result_bytes(), size, records);
+      const int format = widens() ? LasHeader::of(file).point_format : 0;
+      const Index copied = size - result_bytes(), extra_bytes = copied - las_formats[widened(format)].size;
+      read_las_records(file, {rows.begin - first, rows.begin - first + count},
+                       widens() ? las_formats[format].size + extra_bytes : copied, size, records);
+      for (Index row = 0; widens() && row < count; ++row)
+        widen_record(records + row * size, format, extra_bytes, member.meaning->is_las_1_0);
       records += count * size;
       rows.begin += count;
     }
@@ -41,6 +49,11 @@ class RecordOutput : public PointOutput {
   virtual Index record_size() const = 0;
 
  private:
+  bool widens() const {
+    std::call_once(looked_, [&] { widens_ = std::ranges::any_of(spec().members, has_wide_classes); });
+    return widens_;
+  }
+
   void write_rows(Index start, Range rows, const std::byte* values, const Put& put) const override {
     const Index size = record_size(), width = size_of(spec().dtype);
     std::vector<std::byte> records(rows.size() * size);
@@ -72,6 +85,8 @@ class RecordOutput : public PointOutput {
 
   /// The row after each member's last.
   std::vector<Index> ends_;
+  mutable std::once_flag looked_;
+  mutable bool widens_ = false;
 };
 
 class LasOutput final : public RecordOutput {
@@ -82,7 +97,7 @@ class LasOutput final : public RecordOutput {
   Index find_values(const std::string& /*path*/) const override { return sizes().head; }
 
   Index lay_out(const Draft& draft) const override {
-    LasOutputHeader header(spec(), false);
+    LasOutputHeader header = las_header(false);
     header.include_others();
     Index end = points_end();
     draft.file.write(0, header.head(end));
@@ -102,7 +117,7 @@ class LasOutput final : public RecordOutput {
   Sizes sizes() const {
     const std::lock_guard lock(mutex_);
     if (sizes_.record == 0) {
-      const LasOutputHeader header(spec(), false);
+      const LasOutputHeader header = las_header(false);
       sizes_ = {std::ssize(header.head(0)), header.record_size(), header.tail_size()};
     }
     return sizes_;
@@ -123,7 +138,7 @@ class LazOutput final : public RecordOutput {
   Index staged_size() const override { return spec().shape[0] * result_bytes(); }
 
   Index lay_out(const Draft& /*draft*/) const override {
-    LasOutputHeader(spec(), false).include_others();  // so that a fault shows before the work
+    las_header(false).include_others();  // so that a fault shows before the work
     return staged_size();
   }
 
@@ -134,7 +149,7 @@ class LazOutput final : public RecordOutput {
   }
 
   void convert(const Source& results, Appender& file) const override {
-    LasOutputHeader header(spec(), true);
+    LasOutputHeader header = las_header(true);
     if (file.team().rank == 0) header.include_others();
     file.append(header.head(0));
     const Index size = header.record_size();

@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "io/points/las_formats.hpp"
+#include "io/points/las_widening.hpp"
 #include "io/points/laz_writer.hpp"
 #include "io/points/point_output.hpp"
 
@@ -55,7 +56,12 @@ const char* disagreement(const LasHeader& first, const LasHeader& second) {
   if (first.scale != second.scale) return "scale";
   if (first.offset != second.offset) return "offset";
   if (without_ranges(first.extra_bytes) != without_ranges(second.extra_bytes)) return "extra bytes";
-  if (systems_differ(first.system.name, second.system.name)) return "coordinate system";
+  if (first.system.contradicts(second.system) || first.system.is_named_otherwise(second.system))
+    return "coordinate system";
+  if (first.system.declares_units() && second.system.declares_units() &&
+      first.system.height_scale() != second.system.height_scale())
+    return "unit of height";
+  if (first.bytes.compare(at_time_offset, 2, second.bytes, at_time_offset, 2) != 0) return "offset of times";
   const LasFormat& format = las_formats[first.point_format];
   if (format.at_time && ((first.bytes[at_encoding] ^ second.bytes[at_encoding]) & gps_time_bit)) return "kind of time";
   return format.at_waveform ? "waveforms" : nullptr;
@@ -70,11 +76,12 @@ File open_las_member(const Member& member, const OutputSpec& spec) {
 
 }  // namespace
 
-LasOutputHeader::LasOutputHeader(const OutputSpec& spec, bool compressed)
+LasOutputHeader::LasOutputHeader(const OutputSpec& spec, bool compressed, bool widens)
     : spec_(spec),
       file_(open_las_member(model_of(spec.members), spec)),
       model_(LasHeader::of(file_)),
       compressed_(compressed),
+      point_format_(widens ? widened(model_.point_format) : model_.point_format),
       returns_(returns_of(model_)) {
   const Member& model = model_of(spec.members);
   const bool joins_files =
@@ -87,6 +94,13 @@ LasOutputHeader::LasOutputHeader(const OutputSpec& spec, bool compressed)
     }
     records_ += file_.read_up_to(record.whole.begin, record.whole.size());
     ++record_count_;
+  }
+  if (widens) {
+    if (model_.point_format > 3)
+      throw InputError("{}: LAS 1.0 has no point format {}; use .ply", file_.name(), model_.point_format);
+    notices_.push_back(
+        fmt::format("{}: its point format is {}, since no earlier one holds the input's classes above 31", spec.path,
+                    point_format_));
   }
   if (joins_files) model_.extra_bytes = without_ranges(model_.extra_bytes);
   describe_results();
@@ -124,12 +138,12 @@ void LasOutputHeader::describe_results() {
     }
   };
 
-  // Bytes that nothing describes must be passed over to reach the results.
-  constexpr Index most_undescribed = 255;
+  // Bytes that nothing describes must be passed over to reach the results. laspy takes a count above 7 for flags.
+  constexpr Index most_undescribed = 7;
   for (Index at = earlier.end; at < model_.record_size; at += most_undescribed) {
     add(0, std::min(most_undescribed, model_.record_size - at), free_name("undescribed"));
   }
-  record_size_ = model_.record_size;
+  record_size_ = model_.record_size + las_formats[point_format_].size - las_formats[model_.point_format].size;
   for (const std::string& name : std::span(spec_.column_names).subspan(PointOutput::first_result)) {
     if (const std::size_t at = place_of(name); at < descriptions.size()) {
       const std::string renamed = free_name(name);
@@ -160,6 +174,9 @@ void LasOutputHeader::include_others() {
     for (std::size_t i = 0; i < bounds.size(); ++i) {  // each axis's greatest, then its least
       bounds[i] = i % 2 == 0 ? std::max(bounds[i], others[i]) : std::min(bounds[i], others[i]);
     }
+    const auto times = load<std::array<double, 2>>(&model_.bytes[at_times]),
+               more = load<std::array<double, 2>>(&other.bytes[at_times]);
+    put(model_.bytes, at_times, std::array{std::max(times[0], more[0]), std::min(times[1], more[1])});
     if (other.bytes.compare(at_source, 2, model_.bytes, at_source, 2) != 0)
       put(model_.bytes, at_source, std::uint16_t{0});
   }
@@ -167,11 +184,12 @@ void LasOutputHeader::include_others() {
 }
 
 std::string LasOutputHeader::head(Index points_end) const {
-  std::string bytes = model_.bytes;
-  bytes[at_version + 1] = 4;
+  std::string bytes = model_.bytes.substr(0, model_.minor_version == 5 ? longest_header : at_times);
+  bytes[at_version + 1] = static_cast<char>(std::max(model_.minor_version, 4));
+  if (point_format_ != model_.point_format) bytes[at_encoding] |= wkt_bit;  // which those formats must have
   bytes.replace(at_software, 32, padded("rankfold", 32));
-  put(bytes, at_header_size, static_cast<std::uint16_t>(longest_header));
-  put(bytes, at_data_offset, static_cast<std::uint32_t>(longest_header + records_.size()));
+  put(bytes, at_header_size, static_cast<std::uint16_t>(bytes.size()));
+  put(bytes, at_data_offset, static_cast<std::uint32_t>(bytes.size() + records_.size()));
   put(bytes, at_record_count, record_count_);
   bytes[at_point_format] = static_cast<char>(point_format() | (compressed_ ? compressed_bit : 0));
   put(bytes, at_record_size, static_cast<std::uint16_t>(record_size_));

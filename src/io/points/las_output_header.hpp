@@ -5,16 +5,18 @@
 
 namespace rankfold::io {
 
-/// All of a LAS output but its points: the input's header and records, as version 1.4, with the results described.
+/// All of a LAS output but its points: the input's header and records, as version 1.4 or 1.5, with the results
+/// described.
 class LasOutputHeader {
  public:
   /// From the first of the output's members that has points. One that is not LAS is an InputError.
-  LasOutputHeader(const OutputSpec& spec, bool compressed);
+  /// If it `widens`, its records are of the format that holds any class.
+  LasOutputHeader(const OutputSpec& spec, bool compressed, bool widens);
 
   /// Takes in the counts and bounds of the other members. One whose records do not agree is an InputError.
   void include_others();
 
-  int point_format() const { return model_.point_format; }
+  int point_format() const { return point_format_; }
   Index record_size() const { return record_size_; }
   const std::vector<std::string>& notices() const { return notices_; }
 
@@ -33,6 +35,7 @@ class LasOutputHeader {
   File file_;
   LasHeader model_;
   bool compressed_;
+  int point_format_;
   Index record_size_ = 0;
   std::array<std::uint64_t, 15> returns_{};
   std::string records_;

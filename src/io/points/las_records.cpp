@@ -1,6 +1,6 @@
 #include "io/points/las_records.hpp"
 
-#include "io/rows.hpp"
+#include "io/points/las_columns.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -14,10 +14,20 @@ constexpr Index most_records = 4096;
 constexpr Index longest_record_read = mebibyte;
 
 std::string* place_for(LasRecords& records, const LasRecord& record) {
-  if (record.describes_extra_bytes()) return &records.extra_bytes;
   if (record.user != "LASF_Projection") return nullptr;
   const int id = record.id;
   return id == 2112 ? &records.wkt : id == 34735 ? &records.geo_keys : id == 34737 ? &records.geo_text : nullptr;
+}
+
+/// TerraScan writes a record for each field. Other programs repeat the earlier fields in a later record.
+void add_descriptions(std::string& descriptions, std::string_view more) {
+  using namespace las::extra;
+  more.remove_suffix(more.size() % description_bytes);
+  const auto starts_alike = [&] {
+    return more.substr(at_name, name_bytes) == std::string_view(descriptions).substr(at_name, name_bytes);
+  };
+  if (!descriptions.empty() && !more.empty() && starts_alike()) descriptions.clear();
+  descriptions += more;
 }
 
 }  // namespace
@@ -44,8 +54,12 @@ void list_las_records(const File& file, Range bytes, Index count, bool extended,
 LasRecords::LasRecords(const File& file, const std::vector<LasRecord>& records) {
   for (const LasRecord& record : records) {
     std::string* place = place_for(*this, record);
-    if (place && record.contents.size() <= longest_record_read) {
-      *place = file.read_up_to(record.contents.begin, record.contents.size());
+    if (!(place || record.describes_extra_bytes()) || record.contents.size() > longest_record_read) continue;
+    std::string contents = file.read_up_to(record.contents.begin, record.contents.size());
+    if (place) {
+      *place = std::move(contents);
+    } else if (std::ssize(extra_bytes) < longest_record_read) {
+      add_descriptions(extra_bytes, contents);
     }
   }
 }

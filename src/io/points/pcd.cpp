@@ -82,6 +82,7 @@ class CompressedPoints final : public RowSource {
  public:
   CompressedPoints(const File& file, const PcdHeader& header, const ChosenFields& chosen)
       : RowSource(file.name(), chosen.dtype, table_shape(header.points, chosen.columns)) {
+    meaning() = chosen.meaning;
     if (header.points == 0) return;
     const std::string unpacked = unpack(file, header);
     values_.resize(size() * size_of(dtype()));

@@ -57,6 +57,8 @@ PlyHeader read_ply_header(const File& file) {
     } else if (words[0] == "property" && !header.elements.empty()) {
       header.elements.back().fields.push_back(parse_property(lines, words));
     } else if (words[0] != "comment" && words[0] != "obj_info") {
+      // Some exporters sign the header with a line of their own. Among the elements it could be a misspelt one.
+      if (header.elements.empty() && words[0] != "element" && words[0] != "property") continue;
       lines.reject(excerpt({words[0].begin(), words.back().end()}) + " is not understood");
     }
   }

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "core/parallel.hpp"
@@ -33,10 +35,21 @@ std::string header_for(const OutputSpec& spec, Index vertices) {
   return header + "end_header\n";
 }
 
+/// The input's points as their files have them, if the job has read them with scaled heights.
+std::unique_ptr<Source> stored_points(const OutputSpec& spec) {
+  if (std::ranges::none_of(spec.members, [](const Member& member) { return member.meaning->has_scaled_heights; }))
+    return nullptr;
+  const auto files =
+      std::make_shared<SourceFiles>(SourceFiles{{spec.members.begin(), spec.members.end()}, spec.input->options});
+  files->options.scales_heights = false;
+  return joined(spec.path, files);
+}
+
 template <class T>
 class PlyOutput final : public PointOutput {
  public:
-  explicit PlyOutput(const OutputSpec& spec) : PointOutput(spec, header_for(spec, spec.shape[0])) {}
+  explicit PlyOutput(const OutputSpec& spec)
+      : PointOutput(spec, header_for(spec, spec.shape[0])), stored_(stored_points(spec)) {}
 
   Index staged_size() const override { return std::ssize(header()) + spec().shape[0] * vertex_bytes(); }
 
@@ -91,13 +104,26 @@ class PlyOutput final : public PointOutput {
     return kept;
   }
 
+  std::vector<std::byte> with_stored_points(Range rows, const std::byte* values) const {
+    const Index row_bytes = spec().column_count() * Index{sizeof(T)}, width = stored_->shape()[1];
+    std::vector<std::byte> table(values, values + rows.size() * row_bytes);
+    std::vector<T> points(rows.size() * width);
+    stored_->read(stored_->elements_of(rows), reinterpret_cast<std::byte*>(points.data()));
+    for (Index row = 0; row < rows.size(); ++row) {
+      std::memcpy(&table[row * row_bytes], &points[row * width], std::min(width, first_result) * sizeof(T));
+    }
+    return table;
+  }
+
   void write_rows(Index start, Range rows, const std::byte* values, const Put& put) const override {
     const Index columns = spec().column_count();
     const Index step = std::min(rows.size(), ceil_div(piece_bytes, vertex_bytes()));
     const auto vertices = std::make_unique_for_overwrite<char[]>(step * vertex_bytes());
     for (Index row = rows.begin; row < rows.end; row += step, values += step * columns * sizeof(T)) {
       const Index count = std::min(step, rows.end - row);
-      const Index kept = encode(values, count, columns, vertices.get());
+      const std::vector<std::byte> restored =
+          stored_ ? with_stored_points({row, row + count}, values) : std::vector<std::byte>();
+      const Index kept = encode(stored_ ? restored.data() : values, count, columns, vertices.get());
       for (Index gap = kept; gap < count; ++gap) {
         store(reinterpret_cast<std::byte*>(vertices.get()) + gap * vertex_bytes(), quiet_nan<T>());
       }
@@ -107,7 +133,11 @@ class PlyOutput final : public PointOutput {
   }
 
   void write_value(Index start, Index row, Index column, const std::byte* stored, const Put& put) const override {
-    const T value = viewable(load<T>(reinterpret_cast<const char*>(stored)));
+    T value = viewable(load<T>(reinterpret_cast<const char*>(stored)));
+    if (stored_ && column < std::min(stored_->shape()[1], first_result)) {
+      const Index element = row * stored_->shape()[1] + column;
+      stored_->read({element, element + 1}, reinterpret_cast<std::byte*>(&value));
+    }
     const auto put_at = [&](Index property) {
       put(start + row * vertex_bytes() + property * Index{sizeof(T)}, &value, sizeof(T));
     };
@@ -116,6 +146,9 @@ class PlyOutput final : public PointOutput {
     if (column == first_result) put_at(properties() - 1);
     if (column < first_result && std::isnan(value)) put(0, &has_gaps, 1);
   }
+
+  /// Only LAS is scaled, so it is float64, and T is too.
+  std::unique_ptr<Source> stored_;
 };
 
 }  // namespace

@@ -72,6 +72,7 @@ class FixedPoints final : public RecordSource {
  public:
   FixedPoints(File file, const Records& records, const Fields& fields, const ChosenFields& chosen)
       : RecordSource(std::move(file), records, chosen.dtype, chosen.columns) {
+    meaning() = chosen.meaning;
     for (const Index field : chosen.positions) {
       chosen_.emplace_back(record_bytes(std::span(fields).first(field)), fields[field]);
     }
@@ -93,7 +94,9 @@ class PointsWithLists final : public BlockSource {
   PointsWithLists(File file, const std::vector<BlockStart>& blocks, Fields fields, const ChosenFields& chosen)
       : BlockSource(std::move(file), blocks, chosen.dtype, table_shape(blocks.back().row, chosen.columns)),
         fields_(std::move(fields)),
-        chosen_(chosen.positions) {}
+        chosen_(chosen.positions) {
+    meaning() = chosen.meaning;
+  }
 
  private:
   void decode(std::string_view bytes, Range rows, std::byte* destination) const override {
@@ -246,8 +249,13 @@ Index record_bytes(std::span<const Field> fields) {
 }
 
 ChosenFields::ChosenFields(const Fields& fields, const ReadOptions& options, const std::string& path)
-    : positions(options.part.empty() ? find_axes(fields, path) : find_part(fields, options.part, path)),
-      dtype(fields[positions.front()].dtype) {
+    : positions(options.part.empty() ? find_axes(fields, path) : find_part(fields, options.part, path)) {
+  if (std::ranges::all_of(positions, [&](Index position) { return fields[position].count == 1; })) {
+    ColumnList list{std::ssize(fields)};
+    std::ranges::transform(fields, std::back_inserter(list.names), &Field::name);
+    positions = list.arranged(std::move(positions), options, meaning);
+  }
+  dtype = fields[positions.front()].dtype;
   for (const Index position : positions) {
     const Field& field = fields[position];
     if (field.length_dtype || !field.is_number || field.count == 0) {
@@ -305,7 +313,9 @@ std::unique_ptr<Source> text_points(File file, Index offset, Index count, const 
     notices.push_back(file.name() + ": is read as float64, since float32, which it declares, would lose digits");
   }
   const Shape shape = table_shape(survey.rows(), chosen.columns);
-  return text_source(std::move(file), std::move(rows), std::move(survey), dtype, shape, std::move(notices));
+  auto source = text_source(std::move(file), std::move(rows), std::move(survey), dtype, shape, std::move(notices));
+  source->meaning() = chosen.meaning;
+  return source;
 }
 
 }  // namespace rankfold::io

@@ -36,6 +36,8 @@ struct ChosenFields {
   Index columns = 0;
   /// For points, float32 if they all are, else float64. Otherwise their type, or if they differ, one of 64 bits.
   DType dtype = DType::float32;
+  /// With the names of the columns, unless a field gives several.
+  Meaning meaning;
 };
 
 /// Some rows, and the bytes from each to the next where they are read and where they are written.

@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cmath>
 #include <limits>
 #include <stdexcept>
 
@@ -71,6 +73,13 @@ std::size_t closing_quote(std::string_view line, std::size_t open) {
   std::size_t quote = line.find('"', open + 1);
   while (quote != npos && line.substr(quote).starts_with("\"\"")) quote = line.find('"', quote + 2);
   return quote;
+}
+
+std::string significant_digits(std::string_view number) {
+  std::string digits(number.substr(0, number.find_first_of("eEdD")));
+  std::erase_if(digits, [](char c) { return !is_digit(c); });
+  digits.erase(0, digits.find_first_not_of('0'));
+  return digits.erase(digits.find_last_not_of('0') + 1);
 }
 
 }  // namespace
@@ -187,6 +196,39 @@ std::optional<double> parse_real(std::string_view cell) {
   return with_quiet_nan(value);
 }
 
+bool is_missing(std::string_view cell) {
+  constexpr std::array<std::string_view, 9> spellings{"", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"};
+  return std::ranges::count(spellings, cell) > 0;
+}
+
+bool fits_float64(std::string_view cell) {
+  const std::optional<double> value = parse_real(cell);
+  if (!value) return is_missing(cell);
+  if (const std::optional<Whole> whole = parse_whole(cell); whole && static_cast<Whole>(*value) != *whole) return false;
+  take_sign(cell);
+  if (cell.size() > 1 && cell[0] == '0' && is_digit(cell[1])) return false;
+  constexpr std::size_t always_held = std::numeric_limits<double>::digits10;
+  if (cell.size() <= always_held || !std::isfinite(*value)) return true;
+  // More digits are the float's own if that prints as them.
+  const std::string digits = significant_digits(cell);
+  return digits.size() <= always_held || digits == significant_digits(fmt::format("{}", *value)) ||
+         digits == significant_digits(fmt::format("{:.{}e}", *value, digits.size() - 1));
+}
+
+bool add_list_items(std::string_view cell, std::vector<std::string_view>& items) {
+  if (!cell.starts_with('[') || !cell.ends_with(']')) return false;
+  cell = trimmed(cell.substr(1, cell.size() - 2));
+  const char separator = cell.find(',') == npos ? ' ' : ',';
+  const std::size_t first = items.size();
+  for (std::size_t end = 0; end != npos; cell = trimmed(cell.substr(end + 1))) {
+    end = cell.find(separator);
+    items.push_back(trimmed(cell.substr(0, end)));
+  }
+  if (items.size() > first + 1 && parse_real(items[first]) && parse_real(items[first + 1])) return true;
+  items.resize(first);
+  return false;
+}
+
 std::optional<Whole> parse_whole(std::string_view cell) {
   const bool negative = take_sign(cell);
   std::uint64_t magnitude = 0;
@@ -216,7 +258,6 @@ bool could_be_grouped(std::string_view cell) {
 }
 
 std::string why_not_a_number(std::string_view cell) {
-  if (cell.empty()) return "the cell is empty; write nan for a missing value";
   if (could_be_grouped(cell)) return excerpt(cell) + " has thousands separators; save the numbers without them";
   if (double value = 0; parse_respelled(cell, value) == std::errc::result_out_of_range) {
     return excerpt(cell) + " is beyond the range of float64";

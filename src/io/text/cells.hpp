@@ -111,6 +111,15 @@ void split(std::string_view line, char separator, Cells& cells, bool drop_units 
 /// The nearest float64. The decimal mark may be a point or a comma.
 std::optional<double> parse_real(std::string_view cell);
 
+/// Whether a cell is empty, or is NA as R, pandas, spreadsheets and databases write it.
+bool is_missing(std::string_view cell);
+
+/// Whether a float64 says all that `cell` does: it is missing, or a number with no more digits and no leading zeros.
+bool fits_float64(std::string_view cell);
+
+/// Adds the items of a cell such as "[0.5, 1]" or "[0.5 1]". False unless it is a list that starts with two numbers.
+bool add_list_items(std::string_view cell, std::vector<std::string_view>& items);
+
 /// Holds any int64 and any uint64.
 using Whole = __int128;
 /// A cell of digits alone, perhaps signed, below 2^64 in magnitude.

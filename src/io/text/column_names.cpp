@@ -96,6 +96,12 @@ std::vector<Index> find_axes(const Cells& names, Fit fit_of) {
   return columns;
 }
 
+bool starts_or_ends_in(std::string_view name, std::initializer_list<std::string_view> known) {
+  const std::vector<std::string> words = words_of(name.substr(0, longest_name));
+  return !words.empty() &&
+         (std::ranges::count(known, words.front()) > 0 || std::ranges::count(known, words.back()) > 0);
+}
+
 }  // namespace
 
 NamedAxes named_axes(const Cells& names) {
@@ -115,10 +121,11 @@ std::vector<Index> axes_by_other_names(const Cells& names) {
 }
 
 bool names_an_identifier(std::string_view name) {
-  constexpr std::array<std::string_view, 8> known{"id", "ids", "index", "idx", "key", "row", "label", "unnamed"};
-  const std::vector<std::string> words = words_of(name.substr(0, longest_name));
-  return !words.empty() &&
-         (std::ranges::count(known, words.front()) > 0 || std::ranges::count(known, words.back()) > 0);
+  return starts_or_ends_in(name, {"id", "ids", "index", "idx", "unnamed"});
+}
+
+bool may_name_an_identifier(std::string_view name) {
+  return names_an_identifier(name) || starts_or_ends_in(name, {"key", "row", "label"});
 }
 
 bool names_an_angle(std::string_view name) {

@@ -21,6 +21,8 @@ std::vector<Index> axes_by_other_names(const Cells& names);
 
 /// Such as "id", "user_id" and "index".
 bool names_an_identifier(std::string_view name);
+/// Such as "label" and "key", which a value could be called too.
+bool may_name_an_identifier(std::string_view name);
 /// Latitude or longitude.
 bool names_an_angle(std::string_view name);
 

@@ -1,8 +1,10 @@
 #include "io/text/held_text.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <new>
 
@@ -36,6 +38,9 @@ Allowance& allowance() {
   static Allowance& never_destroyed = *new Allowance;  // a host may exit while a thread still waits on it
   return never_destroyed;
 }
+
+// A forked child has none of the threads that held text.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { std::construct_at(&allowance()); });
 
 }  // namespace
 

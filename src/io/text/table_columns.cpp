@@ -24,6 +24,7 @@ class ColumnChooser {
   void take_part(const std::string& part) {
     const ColumnList list = names_for(part);
     layout_.chosen = list.choose(part, sample_.path());
+    if (list.is_named_in(part)) named_by_part_ = list;
     // A header vouches for the length of the rows, unless blanks may have split a label.
     layout_.allows_uneven_rows = !head_.header_fits || sample_.separator == blanks;
     const auto has_other_number = [&](Index column) {
@@ -45,6 +46,17 @@ class ColumnChooser {
     Index first = first_after_row_labels();
     if (const Index numbers = first_column_of_numbers(first); numbers + 2 <= layout_.width) first = numbers;
     layout_.columns = {first, std::min(layout_.width, first + 3)};
+    if (layout_.width - first > widest_unnamed_point) {
+      throw InputError(
+          "{}: has {} columns, of which none is named x or y, and only 3 can be measured; choose them, as in {}:{}-{}",
+          sample_.path(), layout_.width - first, sample_.path(), first, first + 2);
+    }
+    if (layout_.width - first > 3 && counts_the_rows(first)) {
+      throw InputError(
+          "{0}: column {1} counts the rows, so it may be an id or x; choose the columns, as in {0}:{2}-{3} or "
+          "{0}:{1}-{4}",
+          sample_.path(), first, first + 1, first + 3, first + 2);
+    }
     const ColumnList list = header_names();
     const bool leaves_some_out = layout_.columns.size() < layout_.width - layout_.margin - head_.has_row_labels;
     // The .pts format itself puts x, y and z first.
@@ -54,22 +66,33 @@ class ColumnChooser {
     }
   }
 
-  void take_all() {
+  void take_all(bool of_vectors) {
     const Index first = first_after_row_labels();
     layout_.columns = {first, layout_.width};
     if (!head_.header_fits || layout_.columns.size() < 2) return;
-    const SampleLine header = sample_.split_line(top_header_line(), true);
-    if (!names_an_identifier(header.cells[first])) return;
-    notice(fmt::format("column {} ({}) is read as values, like the others; to leave it out, write {}:{}-{}", first,
-                       excerpt(header.cells[first]), sample_.path(), first + 1, layout_.width - 1));
+    const std::string_view name = sample_.split_line(top_header_line(), true).cells[first];
+    if (!may_name_an_identifier(name)) return;
+    const std::string column = fmt::format("column {} ({})", first, excerpt(name));
+    const auto from = [&](Index start) { return fmt::format("{}:{}-{}", sample_.path(), start, layout_.width - 1); };
+    if (!of_vectors)
+      return notice(column + " is read as values, like the others; to leave it out, write " + from(first + 1));
+    if (!names_an_identifier(name)) {
+      throw InputError("{}: {} may not be a dimension of the vectors; write {} to leave it out, or {} to keep it",
+                       sample_.path(), column, from(first + 1), from(first));
+    }
+    ++layout_.columns.begin;
+    notice(column + " is left out, since it names the vectors; to keep it, write " + from(first));
   }
 
-  void take_names() {
-    const ColumnList list = header_names();
+  /// Names the chosen columns, and puts them in the order that `options` asks for.
+  void arrange(const ReadOptions& options) {
+    ColumnList list = named_by_part_.value_or(head_.header_fits || options.header ? header_names() : ColumnList{});
+    layout_.meaning.columns_are_guessed = list.names.empty() && head_.header_line < 0 && head_.first_row > 0;
+    if (layout_.meaning.columns_are_guessed) list = names_on(head_.first_row - 1);
     if (list.names.empty()) return;
-    for (const Index column : layout_.chosen.empty() ? positions_in(layout_.columns) : layout_.chosen) {
-      layout_.names.push_back(list.names[column]);
-    }
+    const std::vector<Index> given = layout_.chosen.empty() ? positions_in(layout_.columns) : layout_.chosen;
+    if (std::vector<Index> wanted = list.arranged(given, options, layout_.meaning); wanted != given)
+      layout_.chosen = std::move(wanted);
   }
 
  private:
@@ -90,12 +113,29 @@ class ColumnChooser {
     return from;
   }
 
+  /// Whether a column rises by 1 from row to row, while the next does not stand still as it would along a grid's line.
+  bool counts_the_rows(Index column) const {
+    constexpr Index telling_rows = 8, most_rows = 64;
+    Index rows = 0;
+    std::optional<Index> last;
+    std::string_view last_beside;
+    for (Index line = head_.first_row; line < sample_.size() && rows < most_rows; ++line) {
+      if (sample_.is_remark(line)) continue;
+      const Cells cells = sample_.split_line(line).cells;
+      if (std::ssize(cells) < column + 4 || !parse_real(cells[column + 3])) return false;
+      const std::optional<Index> number = parse_count(cells[column]);
+      if (!number || (rows++ > 0 && (*number - 1 != last || cells[column + 1] == last_beside))) return false;
+      last = number;
+      last_beside = cells[column + 1];
+    }
+    return rows >= telling_rows;
+  }
+
   /// A header may name further columns that the rows leave off, but where blanks part it, its names may have been
   /// split.
   bool can_name_columns(Index line) const {
     const Index names = sample_.split_line(line, true).width;
-    return names == layout_.width ||
-           (names > layout_.width && sample_.separator != blanks && !is_remark(sample_.text(line)));
+    return names == layout_.width || (names > layout_.width && sample_.separator != blanks && !sample_.is_remark(line));
   }
 
   ColumnList names_on(Index line) const {
@@ -109,7 +149,7 @@ class ColumnChooser {
   /// The names stand above any line of units.
   Index top_header_line() const {
     const Index line = head_.header_line;
-    return line > 0 && !is_remark(sample_.text(line - 1)) && can_name_columns(line - 1) ? line - 1 : line;
+    return line > 0 && !sample_.is_remark(line - 1) && can_name_columns(line - 1) ? line - 1 : line;
   }
 
   ColumnList header_names() const { return names_on(top_header_line()); }
@@ -155,14 +195,13 @@ class ColumnChooser {
     notice(fmt::format("{} are taken from columns {}; to choose others, give their names or positions, as in {}:{}",
                        columns.size() == 2 ? "x and y" : "x, y and z", list.describe(columns), sample_.path(),
                        example));
-    if (std::ranges::any_of(columns, is_angle)) {
-      notice("latitude and longitude are degrees, which are measured as if they were lengths; project them first");
-    }
+    layout_.meaning.system.in_degrees = std::ranges::any_of(columns, is_angle);
   }
 
   const TableSample& sample_;
   const TableHead& head_;
   TableLayout& layout_;
+  std::optional<ColumnList> named_by_part_;
 };
 
 }  // namespace
@@ -174,9 +213,9 @@ void choose_columns(const TableSample& sample, const TableHead& head, const Read
   } else if (options.points) {
     chooser.take_points();
   } else {
-    chooser.take_all();
+    chooser.take_all(options.vectors);
   }
-  if (options.header) chooser.take_names();
+  if (!options.points || !options.part.empty()) chooser.arrange(options);
 }
 
 }  // namespace rankfold::io

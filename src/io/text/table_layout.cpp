@@ -27,6 +27,14 @@ bool has_same_stamp(const SampleLine& line, const SampleLine& typical) {
          line.cells[0].size() == typical.cells[0].size() && is_stamp(line.cells[0]) && is_stamp(typical.cells[0]);
 }
 
+bool lacks_only_values(const SampleLine& line, const SampleLine& typical) {
+  if (line.cells.size() != typical.cells.size()) return false;
+  for (std::size_t column = 0; column < line.cells.size(); ++column) {
+    if (parse_real(typical.cells[column]) && !is_missing(line.cells[column])) return false;
+  }
+  return typical.numbers > 0;
+}
+
 /// pandas heads unnamed columns with their numbers.
 bool numbers_the_columns(const Cells& cells, Index first) {
   for (Index column = first; column < std::ssize(cells); ++column) {
@@ -37,7 +45,8 @@ bool numbers_the_columns(const Cells& cells, Index first) {
 
 class LayoutFinder {
  public:
-  LayoutFinder(const File& file, const ReadOptions& options) : file_(file), sample_(file), options_(options) {}
+  LayoutFinder(const File& file, const ReadOptions& options)
+      : file_(file), sample_(file, options.comments), options_(options) {}
 
   TableLayout find() {
     std::optional<SampleLine> typical = sample_.typical_row();
@@ -51,14 +60,17 @@ class LayoutFinder {
       typical = sample_.typical_row();
       find_first_row(*typical);
     }
+    take_in_rows_without_numbers(*typical);
     pass_header_of_numbers(*typical);
-    layout_.data_offset = sample_.offset(first_row_);
     layout_.separator = sample_.separator;
     layout_.width = typical->width;
     layout_.margin = leading_empty_cells(*typical);
     read_count_line();
     read_header();
+    take_in_marked_rows(*typical);
+    layout_.data_offset = sample_.offset(first_row_);
     choose_columns(sample_, {first_row_, header_line_, header_fits_, has_row_labels_}, options_, layout_);
+    find_lists(*typical);
     note_doubts(*typical);
     return layout_;
   }
@@ -66,7 +78,7 @@ class LayoutFinder {
  private:
   /// The nearest line before `line` that has cells, or -1.
   Index above(Index line) const {
-    while (--line >= 0 && (is_remark(sample_.text(line)) || sample_.split_line(line).filled == 0)) continue;
+    while (--line >= 0 && (sample_.is_remark(line) || sample_.split_line(line).filled == 0)) continue;
     return line;
   }
 
@@ -79,8 +91,11 @@ class LayoutFinder {
     const Index width = header >= 0 ? sample_.split_line(header, true).width : 1;
     layout_.data_offset = sample_.offset(sample_.size());
     layout_.columns = {0, options_.points && width != 2 ? 3 : width};
-    if (options_.part.empty() && (header < 0 || options_.points || !options_.header)) return layout_;
+    if (options_.part.empty() && (header < 0 || options_.points || !(options_.header || options_.vectors)))
+      return layout_;
     if (header < 0) {
+      if (!options_.is_one_of_many)
+        throw InputError("{}: is empty, so it has no column {}", file_.name(), excerpt(options_.part));
       layout_.columns = {0, count_columns_in(options_.part)};
     } else {
       layout_.width = width;
@@ -93,7 +108,7 @@ class LayoutFinder {
   void find_first_row(const SampleLine& typical) {
     bool counted = false;
     for (first_row_ = 0;; ++first_row_) {
-      if (is_remark(sample_.text(first_row_))) continue;
+      if (sample_.is_remark(first_row_)) continue;
       const SampleLine line = sample_.split_line(first_row_);
       if (as_count_line(line, typical.width) && !std::exchange(counted, true)) continue;
       if (line.width == typical.width && line.numeric >= typical.numeric) break;
@@ -110,11 +125,44 @@ class LayoutFinder {
     }
     // In a single column, "" is a missing value.
     for (Index line = first_row_ - 1; typical.width == 1 && line >= 0; --line) {
-      if (is_remark(sample_.text(line))) continue;
+      if (sample_.is_remark(line)) continue;
       const SampleLine previous = sample_.split_line(line);
       if (previous.filled > 0 || previous.cells.size() > 1) break;
       first_row_ = line;
     }
+  }
+
+  /// Under a header, the first rows may have a label and no value. In a line of units, the values' cells have words.
+  void take_in_rows_without_numbers(const SampleLine& typical) {
+    Index first = first_row_;
+    while (above(first) >= 0 && lacks_only_values(sample_.split_line(above(first)), typical)) first = above(first);
+    if (above(first) >= 0 && sample_.split_line(above(first)).width >= typical.width) first_row_ = first;
+  }
+
+  /// Those between the header and the first row that has no mark.
+  void take_in_marked_rows(const SampleLine& typical) {
+    if (layout_.margin > 0 || layout_.width < 2 || is_numeric(typical.cells[0])) return;
+    layout_.numbers_beside_text = typical.numbers;
+    Cells cells;
+    for (Index line = first_row_ - 1; line > header_line_ && options_.comments != Comments::skip; --line) {
+      if (is_marked(sample_.text(line)) && layout_.could_be_row(sample_.text(line), cells)) first_row_ = line;
+    }
+  }
+
+  void find_lists(const SampleLine& typical) {
+    if (std::none_of(typical.cells.begin(), typical.cells.end(),
+                     [](std::string_view cell) { return cell.starts_with('['); }))
+      return;
+    if (layout_.chosen.empty() ? layout_.columns.end > typical.width
+                               : std::ranges::max(layout_.chosen) >= typical.width)
+      return;
+    const Index cell_count = layout_.column_count();
+    Cells cells = typical.cells;
+    layout_.values_with_lists = 0;
+    layout_.keep_values(cells);
+    layout_.values_with_lists = std::ssize(cells);
+    if (std::ssize(cells) == cell_count) return layout_.values_with_lists.reset();
+    layout_.meaning.columns.clear();
   }
 
   /// What looks like the first row is the header if the user says so, unless one of words stands above it. So is the
@@ -129,7 +177,7 @@ class LayoutFinder {
     if (first_row_ > 0 && above(first_row_) < 0)
       notice(first_row_, "is taken for the header, since comments do not count");
     passed_header_ = first_row_++;
-    while (first_row_ < sample_.size() && is_remark(sample_.text(first_row_))) ++first_row_;
+    while (first_row_ < sample_.size() && sample_.is_remark(first_row_)) ++first_row_;
   }
 
   /// Lines such as 12,5 are one number or two. A header of one name, and a form such as 12,05, each speak for one.
@@ -138,7 +186,7 @@ class LayoutFinder {
     bool has_decimal_form = false;
     for (Index line = first_row_; line < sample_.size(); ++line) {
       const std::string_view text = trimmed(sample_.text(line));
-      if (is_remark(text)) continue;
+      if (sample_.is_remark(line)) continue;
       if (!parse_real(text)) return false;
       const std::size_t comma = text.find(',');
       has_decimal_form |= comma == std::string_view::npos || text.starts_with("-0,") ||
@@ -195,7 +243,9 @@ class LayoutFinder {
 
   void note_doubts(const SampleLine& typical) {
     if (first_row_ == sample_.size()) return;
-    const bool could_be_row = header_line_ > passed_header_ && sample_.split_line(header_line_).numeric > 0;
+    const bool could_be_row =
+        header_line_ > passed_header_ &&
+        (sample_.split_line(header_line_).numeric > 0 || lacks_only_values(sample_.split_line(header_line_), typical));
     if (header_line_ >= 0 && (above(header_line_) >= 0 || could_be_row)) {
       notice(first_row_, "is the first row; what stands above it is taken for titles and a header");
     }
@@ -223,6 +273,29 @@ class LayoutFinder {
 };
 
 }  // namespace
+
+bool TableLayout::could_be_row(std::string_view marked, Cells& cells) const {
+  if (!numbers_beside_text) return false;
+  try {
+    split(marked, separator, cells);
+  } catch (const CellError&) {
+    return false;
+  }
+  if (std::ssize(cells) < width || cells.filled_length() > width) return false;
+  const auto is_value = [](std::string_view cell) { return is_missing(cell) || is_numeric(cell); };
+  return std::count_if(cells.begin() + 1, cells.begin() + width, is_value) >= *numbers_beside_text;
+}
+
+void TableLayout::keep_values(Cells& cells) const {
+  chosen.empty() ? cells.keep(columns) : cells.keep_each(chosen);
+  if (!values_with_lists) return;
+  thread_local std::vector<std::string_view> values;
+  values.clear();
+  for (const std::string_view cell : cells) {
+    if (!add_list_items(cell, values)) values.push_back(cell);
+  }
+  cells.assign(values.begin(), values.end());
+}
 
 TableLayout find_layout(const File& file, const ReadOptions& options) { return LayoutFinder(file, options).find(); }
 

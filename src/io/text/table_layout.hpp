@@ -20,11 +20,20 @@ struct TableLayout {
   bool allows_uneven_rows = false;
   /// What a count line above the table says.
   std::optional<Index> counted_rows;
-  /// What a header calls the cells that are read, if the options say that there is one.
-  std::vector<std::string> names;
+  /// If the first column is text, a line that starts as a comment does may be a row: one with this many numbers.
+  std::optional<Index> numbers_beside_text;
+  /// The values of a row, if some of the cells that are read are lists.
+  std::optional<Index> values_with_lists;
+  Meaning meaning;
   std::vector<std::string> notices;
 
-  Index column_count() const { return chosen.empty() ? columns.size() : std::ssize(chosen); }
+  Index column_count() const {
+    return values_with_lists.value_or(chosen.empty() ? columns.size() : std::ssize(chosen));
+  }
+  /// Whether a line that `is_marked` fits the table. It splits the line into `cells`.
+  bool could_be_row(std::string_view marked, Cells& cells) const;
+  /// Leaves only those that are read, with the items of any lists in their place.
+  void keep_values(Cells& cells) const;
 };
 
 /// The columns are those of `options.part`, or else for points x, y and z, or else all.

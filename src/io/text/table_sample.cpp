@@ -28,10 +28,15 @@ bool starts_with_spreadsheet_error(std::string_view text) {
 }
 
 bool may_be_meant_as_number(std::string_view cell) {
-  constexpr std::array<std::string_view, 4> missing{"na", "n/a", "null", "none"};
+  constexpr std::array<std::string_view, 5> missing{"na", "n/a", "<na>", "null", "none"};
   const std::size_t first = cell.find_first_not_of("+-.,($<>");
   return (first < cell.size() && digits.find(cell[first]) != std::string_view::npos) ||
          starts_with_spreadsheet_error(cell) || std::ranges::count(missing, lower_case(cell.substr(0, 5))) > 0;
+}
+
+bool holds_numbers(std::string_view cell) {
+  std::vector<std::string_view> items;
+  return parse_real(cell) || add_list_items(cell, items);
 }
 
 /// None, if a quote is not closed.
@@ -49,7 +54,7 @@ Cells cells_of(std::string_view line, char separator) {
 std::size_t numeric_length(std::string_view line, char separator) {
   const Cells cells = cells_of(line, separator);
   std::size_t length = 0;
-  for (const std::string_view cell : cells) length += parse_real(cell) || could_be_grouped(cell) ? cell.size() : 0;
+  for (const std::string_view cell : cells) length += holds_numbers(cell) || could_be_grouped(cell) ? cell.size() : 0;
   return cells.size() > 1 ? length : 0;
 }
 
@@ -58,7 +63,7 @@ bool only_cuts_labels(std::string_view line, char separator, char rival) {
   const auto is_number = [](std::string_view cell) { return parse_real(cell).has_value(); };
   Index balance = 0;
   for (const std::string_view cell : cells_of(line, separator)) {
-    if (is_number(cell)) {
+    if (holds_numbers(cell)) {
       ++balance;
       continue;
     }
@@ -84,29 +89,44 @@ Range find_head(const File& file) {
 
 }  // namespace
 
-bool is_remark(std::string_view line) {
+bool is_marked(std::string_view line) {
   line = trimmed(line);
-  return line.empty() || line.starts_with('%') || line.starts_with("//") ||
+  return line.starts_with('%') || line.starts_with("//") ||
          (line.starts_with('#') && !starts_with_spreadsheet_error(line));
 }
 
-bool is_numeric(std::string_view cell) { return parse_real(cell) || may_be_meant_as_number(cell); }
+bool is_remark(std::string_view line) { return trimmed(line).empty() || is_marked(line); }
 
-TableSample::TableSample(const File& file) : file_(file), head_(file, find_head(file)) {
+bool is_numeric(std::string_view cell) { return holds_numbers(cell) || may_be_meant_as_number(cell); }
+
+TableSample::TableSample(const File& file, std::optional<Comments> comments)
+    : file_(file), head_(file, find_head(file)) {
   for (std::string_view rest = head_.text(); !rest.empty();) lines_.push_back(take_line(rest));
   separator_is_stated = !lines_.empty() && lines_[0].size() == 5 && lower_case(lines_[0]).starts_with("sep=");
   separator = separator_is_stated ? lines_[0].back() : vote_on_separator();
   if (separator_is_stated) lines_.erase(lines_.begin());
+  if (!typical_row() && comments != Comments::skip && !separator_is_stated) {
+    rows_are_marked_ = true;
+    separator = vote_on_separator();
+    // Any comment splits at blanks.
+    rows_are_marked_ = separator != blanks && typical_row();
+    separator = vote_on_separator();
+  }
   if (head_.end() < file.size() && !typical_row()) {
     throw InputError("{}: has no numbers within the limit on what may come before them, {}", file.name(),
                      format_bytes(longest_text_header));
   }
 }
 
+bool TableSample::is_passed_over(std::string_view line) const {
+  const auto finds_numbers = [&](char candidate) { return candidate != blanks && numeric_length(line, candidate) > 0; };
+  return io::is_remark(line) && !(rows_are_marked_ && std::ranges::any_of(separators, finds_numbers));
+}
+
 char TableSample::vote_on_separator() const {
   std::array<int, separators.size()> votes{};
   for (Index line = size() - 1, voters = 0; line >= 0 && voters < rows_consulted; --line) {
-    if (is_remark(text(line))) continue;
+    if (is_remark(line)) continue;
     std::array<std::size_t, separators.size()> lengths{};
     for (std::size_t i = 0; i < separators.size(); ++i) lengths[i] = numeric_length(text(line), separators[i]);
     const auto* best = std::ranges::max_element(lengths);
@@ -117,13 +137,13 @@ char TableSample::vote_on_separator() const {
       ++vote;
     if (*best > 0) ++votes[vote];
     // A line without numbers is the header, or the like, and what stands above it may be laid out differently.
-    const bool has_numbers = *best > 0 || parse_real(trimmed(text(line)));
+    const bool has_numbers = *best > 0 || holds_numbers(trimmed(text(line)));
     if (!has_numbers && voters > 0) break;
     voters += has_numbers;
   }
   if (const auto* best = std::ranges::max_element(votes); *best > 0) return separators[best - votes.begin()];
   // One column, or no numbers. Any separator that the last line has is the best guess.
-  const auto last = std::find_if_not(lines_.rbegin(), lines_.rend(), is_remark);
+  const auto last = std::find_if_not(lines_.rbegin(), lines_.rend(), [&](auto line) { return is_passed_over(line); });
   for (const char candidate : separators) {
     if (last != lines_.rend() && last->find(candidate) != std::string_view::npos) return candidate;
   }
@@ -136,16 +156,16 @@ std::string TableSample::about(Index line, std::string_view text) const {
 
 SampleLine TableSample::split_line(Index line, bool names) const {
   std::string_view words = text(line);
-  if (names && is_remark(words)) words.remove_prefix(std::min(words.find_first_not_of("#%/ \t"), words.size()));
+  if (names && is_remark(line)) words.remove_prefix(std::min(words.find_first_not_of("#%/ \t"), words.size()));
   SampleLine result;
   try {
     split(words, separator, result.cells, names && separator == blanks);
   } catch (const CellError& error) {
-    if (!is_remark(text(line))) reject(line, error);
+    if (!is_remark(line)) reject(line, error);
   }
   result.width = result.cells.filled_length();
   for (const std::string_view cell : result.cells) {
-    const bool is_number = parse_real(cell).has_value();
+    const bool is_number = holds_numbers(cell);
     result.filled += !cell.empty();
     result.numbers += is_number;
     result.numeric += is_number || may_be_meant_as_number(cell);
@@ -156,7 +176,7 @@ SampleLine TableSample::split_line(Index line, bool names) const {
 std::optional<SampleLine> TableSample::typical_row() const {
   std::map<Index, std::pair<Index, SampleLine>> by_width;  // how many numbers such lines hold, and the best of them
   for (Index line = size() - 1, rows = 0; line >= 0 && rows < rows_consulted; --line) {
-    if (is_remark(text(line))) continue;
+    if (is_remark(line)) continue;
     SampleLine row = split_line(line);
     if (row.numeric == 0 && row.filled > 0 && rows > 0) break;
     if (row.numeric == 0) continue;

@@ -1,7 +1,5 @@
 #include "io/text/text.hpp"
 
-#include <atomic>
-
 #include "core/error.hpp"
 #include "io/columns.hpp"
 #include "io/text/table_layout.hpp"
@@ -28,12 +26,29 @@ Range span_of(const TableLayout& layout) {
   return {std::ranges::min(layout.chosen), std::ranges::max(layout.chosen) + 1};
 }
 
-/// `has_counts` allows count lines among the rows, as a .pts file has one for each scan. `has_labels` says
-/// that the first column need not hold numbers.
-LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& layout, Range span, bool has_counts,
-                      bool has_labels) {
-  // In a single column, a blank line may be a missing value.
-  if (is_remark(line)) return layout.width == 1 && trimmed(line).empty() ? LineKind::empty_cells : LineKind::nothing;
+/// How a line is to be told from a row.
+struct LineRules {
+  Range span;
+  /// Count lines may stand among the rows, as a .pts file has one for each scan.
+  bool has_counts;
+  /// The first column need not hold numbers.
+  bool has_labels;
+  std::optional<Comments> comments;
+};
+
+bool is_marked_row(std::string_view line, Cells& cells, const TableLayout& layout, std::optional<Comments> comments) {
+  if (comments == Comments::skip || !is_marked(line) || !layout.could_be_row(line, cells)) return false;
+  if (comments) return true;
+  throw CellError{0, fmt::format("{} could start a comment or a row; give {} or {}", excerpt(cells[0]),
+                                 mention("comments", "skip"), mention("comments", "data"))};
+}
+
+LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& layout, const LineRules& rules) {
+  const auto& [span, has_counts, has_labels, comments] = rules;
+  if (is_remark(line) && !is_marked_row(line, cells, layout, comments)) {
+    // In a single column, a blank line may be a missing value.
+    return layout.width == 1 && trimmed(line).empty() ? LineKind::empty_cells : LineKind::nothing;
+  }
   split(line, layout.separator, cells);
   const Index length = cells.filled_length();
   if (length == 0 && cells.size() > 1) return LineKind::empty_cells;
@@ -48,10 +63,10 @@ LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& la
     throw CellError{layout.margin,
                     excerpt(cells[layout.margin]) + " marks a summary of the other rows; remove the line"};
   }
-  if (layout.chosen.empty()) {
-    cells.keep(layout.columns);
-  } else {
-    cells.keep_each(layout.chosen);
+  layout.keep_values(cells);
+  if (std::ssize(cells) != layout.column_count()) {
+    throw CellError{span.begin,
+                    fmt::format("the row's lists make {} values, and others' {}", cells.size(), layout.column_count())};
   }
   return is_uneven ? LineKind::uneven_row : LineKind::row;
 }
@@ -88,43 +103,25 @@ struct Table {
       : file(File::open_input(path)), layout(find_layout(file, options)) {
     const Range span = span_of(layout);
     const auto is_first = [&](Index kept) {
-      return kept >= 0 && kept < layout.column_count() &&
-             (layout.chosen.empty() ? span.begin + kept : layout.chosen[kept]) == layout.margin;
+      if (layout.chosen.empty()) return span.begin + kept == layout.margin;
+      return kept >= 0 && kept < std::ssize(layout.chosen) && layout.chosen[kept] == layout.margin;
     };
     const bool has_labels = span.begin > layout.margin || std::ranges::any_of(options.kept_columns, is_first);
-    pick = [layout = layout, span, has_counts = extension_of(path) == ".pts", has_labels](std::string_view line,
-                                                                                          Cells& cells) {
-      return pick_columns(line, cells, layout, span, has_counts, has_labels);
-    };
-    rows = {.bytes = {layout.data_offset, file.size()}, .separator = layout.separator, .pick = pick};
-    if (!options.kept_columns.empty()) hide_words(options.kept_columns);
+    const LineRules rules{span, extension_of(path) == ".pts", has_labels, options.comments};
+    rows = {.bytes = {layout.data_offset, file.size()},
+            .separator = layout.separator,
+            .pick = [layout = layout, rules](std::string_view line,
+                                             Cells& cells) { return pick_columns(line, cells, layout, rules); },
+            .allows_gaps = true,
+            .kept_columns = options.kept_columns};
     survey = survey_rows(file, rows, options.threads);
     check_decimal_mark(file, survey, layout.separator);
     check_count(file, survey, layout.counted_rows);
   }
 
-  void hide_words(const std::vector<Index>& columns) {
-    rows.pick = [pick = pick, columns, has_words = has_words](std::string_view line, Cells& cells) {
-      const LineKind kind = pick(line, cells);
-      if (!is_row(kind)) return kind;
-      const auto is_word = [&](Index column) { return column < std::ssize(cells) && !parse_real(cells[column]); };
-      if (std::ranges::none_of(columns, is_word)) return kind;
-      if (!*has_words) *has_words = true;
-      std::vector<std::string_view> numbers(cells.begin(), cells.end());
-      for (const Index column : columns) {
-        if (is_word(column)) numbers[column] = "nan";
-      }
-      cells.assign(numbers.begin(), numbers.end());
-      return kind;
-    };
-  }
-
   File file;
   TableLayout layout;
-  /// Gives the cells as they stand, while `rows` gives numbers alone.
-  decltype(TextRows::pick) pick;
   TextRows rows;
-  std::shared_ptr<std::atomic<bool>> has_words = std::make_shared<std::atomic<bool>>();
   Survey survey;
 };
 
@@ -135,28 +132,34 @@ std::unique_ptr<Source> open_text(const std::string& path, const ReadOptions& op
   const File& file = table.file;
   const TableLayout& layout = table.layout;
   Survey& survey = table.survey;
-  survey.has_words = *table.has_words;
   const DType dtype = options.points ? DType::float64 : survey.narrowest_exact_type();
   std::vector<std::string> notices = layout.notices;
   const auto notice = [&](Index offset, std::string_view text) {
     if (offset != Survey::nowhere)
       notices.push_back(fmt::format("{}: line {} {}", path, line_number(file, offset), text));
   };
+  notice(survey.first_gap, "has an empty or NA cell; such cells read as NaN");
   if (survey.first_empty_cells < survey.last_row)
     notice(survey.first_empty_cells, "has no values; such lines are skipped");
   if (is_float(dtype)) notice(survey.first_rounded_whole, "has a whole number too long for float64, which rounds it");
   notice(survey.first_uneven_row, "is not as long as most rows; the columns are counted from the left in each");
   const Shape shape = table_shape(survey.rows(), layout.column_count());
-  return text_source(std::move(table.file), std::move(table.rows), std::move(survey), dtype, shape, std::move(notices));
+  Meaning meaning = layout.meaning;
+  meaning.is_widened = is_float(dtype);
+  meaning.keeps_text = survey.keeps_text;
+  auto source =
+      text_source(std::move(table.file), std::move(table.rows), std::move(survey), dtype, shape, std::move(notices));
+  source->meaning() = std::move(meaning);
+  return source;
 }
 
-Description describe_text(const std::string& path, const ReadOptions& options) {
-  if (!options.header) return {};
-  return {.columns = find_layout(File::open_input(path), options).names};
+Meaning peek_at_text(const std::string& path, const ReadOptions& options) {
+  return find_layout(File::open_input(path), options).meaning;
 }
 
-RowCells cells_of(const std::string& path, const ReadOptions& options) {
-  return [table = std::make_shared<const Table>(path, options)](Range rows, const auto& visit) {
+KeptCells kept_cells_of_text(const std::string& path, const ReadOptions& options) {
+  return [table = std::make_shared<const Table>(path, options)](Index column, Range rows) {
+    std::vector<std::string> kept;
     const std::vector<BlockStart>& blocks = table->survey.blocks;
     auto block = std::prev(std::ranges::upper_bound(blocks, rows.begin, {}, &BlockStart::row));
     Cells cells;
@@ -165,12 +168,15 @@ RowCells cells_of(const std::string& path, const ReadOptions& options) {
       const HeldText lines(table->file, {block->offset, block[1].offset});
       for (std::string_view rest = lines.text(); !rest.empty() && row < rows.end;) {
         try {
-          if (is_row(table->pick(take_line(rest), cells)) && row++ >= rows.begin) visit(cells);
+          if (!is_row(table->rows.pick(take_line(rest), cells)) || row++ < rows.begin) continue;
+          std::string& cell = kept.emplace_back(cells[column]);
+          if (parse_real(cell)) std::ranges::replace(cell, ',', '.');
         } catch (const CellError&) {
           reject_changed_file(table->file.name());
         }
       }
     }
+    return kept;
   };
 }
 

@@ -2,10 +2,7 @@
 
 // Tables of numbers as text.
 
-#include <functional>
-
-#include "io/formats.hpp"
-#include "io/text/cells.hpp"
+#include "io/kept_columns.hpp"
 
 namespace rankfold::io {
 
@@ -13,10 +10,10 @@ namespace rankfold::io {
 /// A single column has one axis.
 std::unique_ptr<Source> open_text(const std::string& path, const ReadOptions& options);
 
-Description describe_text(const std::string& path, const ReadOptions& options);
+/// The meaning that it would give, from the file's first lines.
+Meaning peek_at_text(const std::string& path, const ReadOptions& options);
 
-/// Hands `visit` the cells that are read of each of `rows`, as they stand in the file. Threads may share it.
-using RowCells = std::function<void(Range rows, const std::function<void(const Cells&)>& visit)>;
-RowCells cells_of(const std::string& path, const ReadOptions& options);
+/// The cells of `options.kept_columns`, as they stand in the file but for a decimal comma.
+KeptCells kept_cells_of_text(const std::string& path, const ReadOptions& options);
 
 }  // namespace rankfold::io

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "io/kept_columns.hpp"
 #include "io/rows.hpp"
 #include "io/text/table_sample.hpp"
-#include "io/text/text.hpp"
 
 namespace rankfold::io {
 namespace {
@@ -31,7 +31,7 @@ void print(T value, std::string& text) {
 /// A cell as a table gave it, in which a quote may be doubled already. It is quoted if it would not be read back bare.
 void print_words(std::string_view cell, char separator, std::string& text) {
   const bool is_plain = cell.empty() ? separator != blanks : !is_remark(cell);
-  if (is_plain && cell.find_first_of(std::string("\"\t") + separator) == std::string_view::npos) {
+  if (is_plain && cell.find_first_of(std::string("\"\t\r\n") + separator) == std::string_view::npos) {
     text += cell;
     return;
   }
@@ -50,13 +50,13 @@ class TextOutput final : public OutputFormat {
 
   void convert(const Source& values, Appender& file) const override {
     file.append(header_line());
-    if (spec().likeness == Likeness::none || !spec().input || !spec().input->has_words) {
+    if (spec().likeness == Likeness::none || !spec().input || spec().input->options.kept_columns.empty()) {
       file.append_each(values.size(), values_per_piece, [&](Range elements) { return printed(values, elements); });
       return;
     }
     Index first_row = 0;
     for (const Member& member : spec().members) {
-      if (member.row_count() > 0) append_with_words(values, first_row, member, file);
+      if (member.row_count() > 0) append_with_kept_cells(values, first_row, member, file);
       first_row += member.row_count();
     }
   }
@@ -94,23 +94,24 @@ class TextOutput final : public OutputFormat {
     return text;
   }
 
-  void append_with_words(const Source& values, Index first_row, const Member& member, Appender& file) const {
+  void append_with_kept_cells(const Source& values, Index first_row, const Member& member, Appender& file) const {
     const Index columns = spec().column_count();
-    std::vector<char> is_kept(columns);
-    for (const Index column : spec().input->options.kept_columns) is_kept.at(column) = 1;
+    const ReadOptions& options = spec().input->options;
     member.require_unchanged();
-    const RowCells for_each_row = cells_of(member.path, spec().input->options);
+    const KeptCells cells_of = kept_cells_of(member, options);
     file.append_each(member.row_count(), ceil_div(values_per_piece, columns), [&](Range rows) {
       const std::vector<char> numbers =
           read(values, values.elements_of({first_row + rows.begin, first_row + rows.end}));
+      std::vector<std::vector<std::string>> kept(columns);
+      for (const Index column : options.kept_columns) kept.at(column) = cells_of(column, rows);
       std::string text;
-      Index position = 0;
-      for_each_row(rows, [&](const Cells& cells) {
-        for (Index column = 0; column < columns; ++column, ++position) {
-          is_kept[column] ? print_words(cells[column], separator_, text) : print_number(numbers, position, text);
+      for (Index row = 0; row < rows.size(); ++row) {
+        for (Index column = 0; column < columns; ++column) {
+          kept[column].empty() ? print_number(numbers, row * columns + column, text)
+                               : print_words(kept[column][row], separator_, text);
           text += column + 1 == columns ? '\n' : separator_;
         }
-      });
+      }
       return text;
     });
     member.require_unchanged();

@@ -51,9 +51,17 @@ class alignas(64) Surveyor {
     if (kind == LineKind::uneven_row) found.first_uneven_row = std::min(found.first_uneven_row, offset);
     if (!is_row(kind)) return false;
     found.last_row = offset;
-    for (const std::string_view cell : cells_) {
+    for (Index position = 0; position < std::ssize(cells_); ++position) {
+      const std::string_view cell = cells_[position];
+      const bool is_kept = std::ranges::count(rows.kept_columns, position) > 0;
+      if (is_kept && !found.keeps_text) found.keeps_text = !fits_float64(cell);
       if (const std::optional<double> value = parse_real(cell)) {
-        note(cell, *value, offset);
+        note(cell, *value, offset, is_kept);
+        continue;
+      }
+      if (is_kept || (rows.allows_gaps && is_missing(cell))) {
+        if (!is_kept) found.first_gap = std::min(found.first_gap, offset);
+        found.all_whole = false;
         continue;
       }
       std::string_view rest = line, own_line = take_line(rest);
@@ -62,13 +70,13 @@ class alignas(64) Surveyor {
       Cells all;
       split(own_line, rows.separator, all);
       Index column = 0;
-      while (column < std::ssize(all) && all[column].data() != cell.data()) ++column;
+      while (column + 1 < std::ssize(all) && all[column + 1].data() <= cell.data()) ++column;
       throw CellError{column, why_not_a_number(cell)};
     }
     return true;
   }
 
-  void note(std::string_view cell, double value, Index offset) {
+  void note(std::string_view cell, double value, Index offset, bool is_kept) {
     if (std::isfinite(value)) {
       found.float32_error = std::max(found.float32_error, std::abs(value - static_cast<float>(value)));
     }
@@ -81,7 +89,7 @@ class alignas(64) Surveyor {
     } else if (const std::optional<Whole> whole = parse_whole(cell)) {
       found.least = std::min(found.least, *whole);
       found.greatest = std::max(found.greatest, *whole);
-      if (std::abs(value) >= exact_whole_limit && static_cast<Whole>(value) != *whole) {
+      if (!is_kept && std::abs(value) >= exact_whole_limit && static_cast<Whole>(value) != *whole) {
         found.first_rounded_whole = std::min(found.first_rounded_whole, offset);
       }
     } else {
@@ -96,12 +104,13 @@ void merge(Survey& into, const Survey& part) {
   if (part.counted_rows) into.counted_rows = into.counted_rows.value_or(0) + *part.counted_rows;
   into.all_whole = into.all_whole && part.all_whole;
   into.decimal_mark_shown = into.decimal_mark_shown || part.decimal_mark_shown;
+  into.keeps_text = into.keeps_text || part.keeps_text;
   into.last_row = std::max(into.last_row, part.last_row);
   into.least = std::min(into.least, part.least);
   into.greatest = std::max(into.greatest, part.greatest);
   into.float32_error = std::max(into.float32_error, part.float32_error);
   for (Index Survey::*first : {&Survey::first_point, &Survey::first_comma, &Survey::first_rounded_whole,
-                               &Survey::first_empty_cells, &Survey::first_uneven_row}) {
+                               &Survey::first_gap, &Survey::first_empty_cells, &Survey::first_uneven_row}) {
     into.*first = std::min(into.*first, part.*first);
   }
 }
@@ -111,11 +120,9 @@ class TextSource final : public BlockSource {
   TextSource(File file, TextRows rows, Survey survey, DType dtype, Shape shape, std::vector<std::string> notices)
       : BlockSource(std::move(file), std::move(survey.blocks), dtype, std::move(shape)),
         rows_(std::move(rows)),
-        notices_(std::move(notices)),
-        has_words_(survey.has_words) {}
+        notices_(std::move(notices)) {}
 
   std::vector<std::string> notices() const override { return notices_; }
-  bool has_words() const override { return has_words_; }
 
  private:
   void decode(std::string_view text, Range rows, std::byte* destination) const override {
@@ -153,13 +160,14 @@ class TextSource final : public BlockSource {
       if (const auto whole = parse_whole(cell)) return store(destination, static_cast<std::uint64_t>(*whole));
     } else if (const auto value = parse_real(cell)) {
       return dtype() == DType::float32 ? store(destination, static_cast<float>(*value)) : store(destination, *value);
+    } else if (rows_.allows_gaps && (is_missing(cell) || !rows_.kept_columns.empty())) {
+      return store(destination, quiet_nan<double>());
     }
     reject_changed_file();
   }
 
   TextRows rows_;
   std::vector<std::string> notices_;
-  bool has_words_;
 };
 
 }  // namespace

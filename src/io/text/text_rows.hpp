@@ -30,6 +30,10 @@ struct TextRows {
   /// must say where each block of rows starts and the last ends.
   Index lines_per_row = 1;
   std::vector<Index> block_offsets;
+  /// Whether a cell may be missing, and is then NaN.
+  bool allows_gaps = false;
+  /// Positions in a row where any cell that is no number is NaN.
+  std::vector<Index> kept_columns;
 };
 
 /// What the rows hold.
@@ -43,11 +47,12 @@ struct Survey {
   Whole greatest = 0;               ///< of the whole numbers
   double float32_error = 0;         ///< the most that rounding to float32 would move a value
   bool decimal_mark_shown = false;  ///< some mark cannot be a thousands separator
-  bool has_words = false;           ///< which `pick` hid
+  bool keeps_text = false;          ///< some kept cell does not fit a float64
   // Offsets in the file.
   Index first_point = nowhere;
   Index first_comma = nowhere;
   Index first_rounded_whole = nowhere;
+  Index first_gap = nowhere;
   Index first_empty_cells = nowhere;
   Index first_uneven_row = nowhere;
   Index last_row = 0;
