@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rankfold VERSION 0.1.0 DESCRIPTION "Big array jobs on many GPUs, with the same bytes on any number" LANGUAGES CXX)
+project(rankfold VERSION 0.2.0 DESCRIPTION "Big array jobs on many GPUs, with the same bytes on any number" LANGUAGES CXX)
 
 option(RANKFOLD_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(RANKFOLD_OPTIONAL_FORMATS "Use the optional file format libraries that are found" ON)

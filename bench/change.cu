@@ -66,6 +66,8 @@ class Problem {
     const Workspace workspace(gpu_, cores, memory);
     const double radius = radius_holding(points_in_a_cylinder);
     workspace.find_normals(radius_holding(points_for_a_normal), nullptr, OneTree{trees[0]});
+    if (workspace.settle_normals())
+      workspace.find_normals(radius_holding(points_for_a_normal), nullptr, OneTree{trees[1]});
     if (!compared) return;
     workspace.compare(Cylinder::of(radius, depth_in_radii * radius), 0, OneTree{trees[0]}, OneTree{trees[1]},
                       changes_.data());

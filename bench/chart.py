@@ -13,7 +13,7 @@ BARS = [
     ("search, exact", "Python: search 1048576 x 10000 x 768, top 10, cosine, embeddings", "PyTorch float16"),
     ("stats, quantiles", "stats: 1 GiB of float32, normal, five quantiles", "CuPy"),
     ("nearest, in a cube", NEAREST_CASE, "cuBQL"),
-    ("denoise, band filter", "denoise: 160000 x 128 float32, --drop d1,a", "PyTorch, one product"),
+    ("denoise, band filter", "denoise: 160000 x 128 float32, --drop d1,a --boundary circular", "PyTorch, one product"),
     ("histogram, bytes", "histogram: 1 GiB of bytes, uniform", "CUB"),
     ("recur", "recur one chain of 2^28 steps", "cuRAND"),
     ("add", "add float32 and float32", "device copy"),

@@ -22,10 +22,19 @@ struct Case {
 
 std::string wavelet_option(const std::string& wavelet) { return wavelet == "db3" ? "" : wavelet + ", "; }
 
-Case filtering(Index rows, Index samples, const std::string& wavelet = "db3") {
-  return {wavelet_option(wavelet) + "--drop d1,a",
-          rows,
-          {find_wavelet(wavelet), samples, 6, Boundary::circular, {}, LevelSet::up_to(1), true}};
+/// Drops the finest `details` bands, and perhaps the approximation.
+Case filtering(Index rows, Index samples, const std::string& wavelet = "db3", int details = 1, bool baseline = true) {
+  Recipe recipe{find_wavelet(wavelet), samples, 0, Boundary::symmetric, {}, LevelSet::up_to(details), baseline};
+  recipe.levels = default_levels(recipe);
+  std::string bands = baseline ? ",a" : "";
+  for (int level = details; level >= 1; --level) bands.insert(0, ",d" + std::to_string(level));
+  return {wavelet_option(wavelet) + "--drop " + bands.substr(1), rows, recipe};
+}
+
+Case circular(Case job) {
+  job.options += " --boundary circular";
+  job.recipe.boundary = Boundary::circular;
+  return job;
 }
 
 Case thresholding(Index rows, Index samples, const std::string& wavelet = "db3", Rule rule = Rule::bayes) {
@@ -39,6 +48,12 @@ Case stationary(Index rows, Index samples, const std::string& wavelet = "sym4") 
                 {Rule::universal, Shrink::hard}, {},      false, true};
   recipe.levels = default_levels(recipe);
   return {wavelet + ", --stationary", rows, recipe};
+}
+
+Case highpass(Index rows, Index samples, int levels) {
+  return {"--highpass, " + std::to_string(levels) + " levels",
+          rows,
+          {find_wavelet("sym4"), samples, levels, Boundary::symmetric, {}, {}, true, true}};
 }
 
 template <class On>
@@ -101,16 +116,30 @@ void measure(const Bench& bench, const Case& job) {
 }  // namespace
 
 void run(const Bench& bench) {
-  for (const Case& job : {filtering(160'000, 128), thresholding(16'384, 4096), thresholding(32, 1'000'000),
-                          filtering(40'000, 512, "sym8"), filtering(200'000, 100, "sym4"), filtering(40'000, 1000),
-                          filtering(32, 1'000'000), thresholding(160'000, 128), thresholding(40'000, 1000, "sym4"),
-                          thresholding(8192, 5000, "sym8"), thresholding(2000, 20'000), thresholding(1, 30'000'000),
-                          thresholding(8192, 4096, "db3", Rule::sure), stationary(16'384, 4096),
-                          stationary(32, 1'000'000), stationary(8192, 5000, "sym8")}) {
+  // The band filter, and then its neighbours in bands, wavelet and length.
+  measure<float>(bench, circular(filtering(160'000, 128)));
+  for (const Case& job :
+       {filtering(160'000, 128), filtering(160'000, 128, "db3", 1, false), filtering(160'000, 128, "db3", 0)})
+    measure<float>(bench, job);
+  for (const char* wavelet : {"haar", "sym4", "bior4.4", "sym8"})
+    measure<float>(bench, filtering(160'000, 128, wavelet));
+  for (const Index samples : {32, 64, 100, 127, 129, 256, 1000, 4096, 10'000, 20'000})
+    measure<float>(bench, filtering(160'000 * 128 / samples, samples));
+  for (const Case& job :
+       {circular(filtering(40'000, 512, "sym8")), filtering(40'000, 512, "sym8"), filtering(32, 1'000'000),
+        highpass(8192, 4096, 9), highpass(32, 1'000'000, 9), highpass(32, 1'000'000, 10)}) {
     measure<float>(bench, job);
   }
   for (const Case& job :
-       {filtering(160'000, 128), thresholding(8192, 4096), thresholding(16, 1'000'000), stationary(8192, 4096)}) {
+       {thresholding(16'384, 4096), thresholding(32, 1'000'000), thresholding(160'000, 128),
+        thresholding(40'000, 1000, "sym4"), thresholding(8192, 5000, "sym8"), thresholding(2000, 20'000),
+        thresholding(1, 30'000'000), thresholding(8192, 4096, "db3", Rule::sure), stationary(16'384, 4096),
+        stationary(32, 1'000'000), stationary(8192, 5000, "sym8")}) {
+    measure<float>(bench, job);
+  }
+  for (const Case& job :
+       {circular(filtering(160'000, 128)), filtering(160'000, 128), filtering(40'000, 512), filtering(20'000, 1000),
+        thresholding(8192, 4096), thresholding(16, 1'000'000), stationary(8192, 4096)}) {
     measure<double>(bench, job);
   }
 }

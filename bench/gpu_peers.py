@@ -22,10 +22,10 @@ def denoise(space: Workspace) -> None:
 
     np.save(space.folder / "identity.npy", np.eye(128, dtype=np.float32))
     space.run("generate signals --shape 160000,128 -o signals.npy")
-    space.run("denoise identity.npy --drop d1,a -o matrix.npy")
-    space.run("denoise signals.npy --drop d1,a -o out.npy")
+    space.run("denoise identity.npy --drop d1,a --boundary circular -o matrix.npy")
+    space.run("denoise signals.npy --drop d1,a --boundary circular -o out.npy")
     signals, matrix = (torch.from_numpy(np.array(space.load(f"{name}.npy"))).cuda() for name in ("signals", "matrix"))
-    case = "denoise: 160000 x 128 float32, --drop d1,a"
+    case = "denoise: 160000 x 128 float32, --drop d1,a --boundary circular"
     verify(np.allclose((signals @ matrix).cpu().numpy(), space.load("out.npy"), atol=1e-4), case)
     report(case, "PyTorch, one product", gpu_seconds(lambda: signals @ matrix, torch.cuda.synchronize, 100))
 

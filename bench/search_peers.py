@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Times `search` from Python beside PyTorch on the GPU, and beside FAISS on the CPU, and whole runs on a file.
+"""Times `search` from Python beside PyTorch on the GPU, beside FAISS and NumPy on the CPU, and whole runs on a file.
 
 The vectors have a shared mean and a falling spectrum, as embeddings do. Each peer's recall is given.
 """
 
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -105,12 +106,40 @@ def whole_runs(space: Workspace) -> None:
         )
 
 
+def kernels_of_blas() -> dict[str, str]:
+    """Which kernels each OpenBLAS that is loaded has chosen."""
+    from threadpoolctl import threadpool_info
+
+    return {pool["filepath"]: pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"}
+
+
+def bare_product(gallery: np.ndarray, probes: np.ndarray, scores: np.ndarray) -> None:
+    """Every score, and no choice among them: what any search through float32 products must do at least."""
+    rows = scores.shape[1]
+    for first in range(0, len(gallery), rows):
+        np.matmul(probes, gallery[first : first + rows].T, out=scores)
+
+
+def after_a_rest(call: Callable[[], object]) -> float:
+    time.sleep(0.5)  # the last contender's idle threads may still spin
+    return seconds_of(call, 5)
+
+
 def faiss_on_the_cpu(space: Workspace) -> None:
+    # FAISS's wheel has an OpenBLAS of its own, so old that on a newer CPU it falls back to the kernels of 2004.
+    # NumPy's has chosen by now, and FAISS's is told to do likewise.
+    of_numpy = kernels_of_blas()
+    for name in of_numpy.values():
+        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX" if name in ("Cooperlake", "SapphireRapids") else name)
     import faiss
 
+    of_faiss = {name for path, name in kernels_of_blas().items() if path not in of_numpy} or set(of_numpy.values())
+    if "Prescott" in of_faiss:
+        raise SystemExit("FAISS's OpenBLAS runs its slowest kernels; set OPENBLAS_CORETYPE to SkylakeX or Haswell")
     rf = module_of(space)
     threads = len(os.sched_getaffinity(0))
     faiss.omp_set_num_threads(threads)
+    vectors = space.run("doctor --backend cpu")["members"][0]["vectors"]
     for dims, count, top in (768, 2000, 10), (128, 2000, 10), (768, 2000, 100), (768, 1, 10):
         gallery, probes = (embeddings(rows, dims, seed).cpu().numpy() for rows, seed in ((2**17, 1), (count, 2)))
         case = f"CPU, {threads} threads: search {len(gallery)} x {count} x {dims}, top {top}, l2"
@@ -121,8 +150,13 @@ def faiss_on_the_cpu(space: Workspace) -> None:
         search = partial(rf.search, ours, probes, top=top, metric="l2", backend="cpu", threads=threads)
         peer = partial(index.search, probes, top)
         verify(share_found(peer()[1], search().indices) > 0.999, case)
-        report(case, WHO + (", kept gallery" if count == 1 else ""), seconds_of(search, 3))
-        report(case, "FAISS", seconds_of(peer, 3))
+        report(case, WHO + (", kept gallery" if count == 1 else ""), after_a_rest(search), vectors=vectors)
+        report(case, "FAISS", after_a_rest(peer), blas=sorted(of_faiss))
+        if top > 10:
+            continue  # the product is the first case's
+        blocks = (np.empty((count, rows), np.float32) for rows in (2**13, len(gallery)))
+        seconds = min(after_a_rest(partial(bare_product, gallery, probes, scores)) for scores in blocks)
+        report(case, "NumPy, the bare product", seconds, blas=sorted(of_numpy.values()))
 
 
 if __name__ == "__main__":

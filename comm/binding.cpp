@@ -81,6 +81,18 @@ const GpuInfo& choose_gpu(std::optional<int> ordinal, int turn) {
   return *named;
 }
 
+std::vector<int> deal_gpus(const std::vector<int>& places, int gpus) {
+  std::vector<int> dealt;
+  std::vector<int> users(gpus);
+  for (const int place : places) {
+    int gpu = place % gpus;
+    while (users[gpu] > std::ranges::min(users)) gpu = (gpu + 1) % gpus;
+    ++users[gpu];
+    dealt.push_back(gpu);
+  }
+  return dealt;
+}
+
 GpuBinding bind_gpu(World& world, bool wanted, std::optional<int> ordinal) {
   const GpuSearch& search = wanted ? find_gpus() : GpuSearch{{}, mention("backend", "cpu") + " was given"};
   const std::vector<std::string> reasons = world.gather(search.usable.empty() ? search.why_none : "");
@@ -88,13 +100,19 @@ GpuBinding bind_gpu(World& world, bool wanted, std::optional<int> ordinal) {
   if (lacking == reasons.begin()) return {.why_none = *lacking};
   if (lacking != reasons.end()) return {.why_none = fmt::format("on rank {}, {}", lacking - reasons.begin(), *lacking)};
 
+  std::vector<int> places;
+  for (const std::string& place : world.gather_on_host(std::to_string(world.place_on_host())))
+    places.push_back(std::stoi(place));
+  const int turn = deal_gpus(places, static_cast<int>(search.usable.size()))[world.rank_on_host()];
+  const GpuInfo& gpu = choose_gpu(ordinal, turn);
   // With `srun --gpus-per-task` every rank sees a device 0 of its own, so only UUIDs tell cards apart.
-  const GpuInfo& gpu = choose_gpu(ordinal, world.rank_on_host());
   // MIG instances may all report their card's.
   const auto identity_of = [](const GpuInfo& visible) { return visible.uuid + visible_mig_instances(); };
   const std::vector<std::string> uuids = world.gather(identity_of(gpu));
   const std::set<std::string> in_use(uuids.begin(), uuids.end());
-  const auto idle = [&](const GpuInfo& visible) { return !in_use.contains(identity_of(visible)); };
+  const auto idle = [&](const GpuInfo& visible) {
+    return world.size() >= world.launched_ranks() && !in_use.contains(identity_of(visible));
+  };
   return {.gpu = gpu,
           .sharers = static_cast<int>(std::count(uuids.begin(), uuids.end(), identity_of(gpu))),
           .any_shared = in_use.size() < uuids.size(),

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "comm/cores.hpp"
 #include "comm/world.hpp"
@@ -19,13 +20,17 @@ struct GpuBinding {
   int sharers = 1;
   /// Whether any two ranks share a GPU.
   bool any_shared = false;
-  /// GPUs that this rank can see, and no rank uses.
+  /// GPUs that this rank can see, and no rank uses. A part of a launch cannot know of any.
   int idle_gpus = 0;
 };
 
 /// Collective. Deals the host's visible GPUs out in turn to the ranks that do not name an `ordinal`. If any rank does
 /// not want one, none gets one.
 GpuBinding bind_gpu(World& world, bool wanted, std::optional<int> ordinal);
+
+/// Which of a host's `gpus` each of a world's ranks takes, given their World::place_on_host. A rank takes the one at
+/// its place, so that the parts of a split communicator keep apart, or the next if earlier ranks use that one more.
+std::vector<int> deal_gpus(const std::vector<int>& places, int gpus);
 
 /// The usable GPU with this ordinal or else, of those, the one whose turn it is. With none, it is an InputError.
 const GpuInfo& choose_gpu(std::optional<int> ordinal, int turn);

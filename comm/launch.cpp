@@ -14,6 +14,9 @@ constexpr double default_patience_seconds = 30;
 /// Where launchers say how many tasks they started. An MPI launcher may run inside a Slurm step, so it comes first.
 constexpr std::array task_counts{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"};
 constexpr const char* slurm_task_count = task_counts.back();
+/// Where they number a host's tasks, in the same order.
+constexpr std::array local_ranks{"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK",
+                                 "PALS_LOCAL_RANKID", "SLURM_LOCALID"};
 /// Any of these shows that something is there to join the tasks.
 constexpr std::array manager_signs{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK",  "PMI_RANK", "PMI_ID",
                                    "MV2_COMM_WORLD_SIZE",  "PALS_RANKID"};
@@ -58,6 +61,12 @@ void refuse_separate_worlds(int world_size) {
 }  // namespace
 
 bool launched() { return has_process_manager() || task_count_variable(); }
+
+std::optional<int> local_rank() {
+  const auto* found = std::ranges::find_if(local_ranks, is_set);
+  if (found == local_ranks.end() || number_in(*found) < 0) return std::nullopt;
+  return static_cast<int>(number_in(*found));
+}
 
 double patience_seconds() {
   const double given = number_in("RANKFOLD_TIMEOUT");

@@ -12,6 +12,9 @@ namespace rankfold::comm {
 /// Whether a launcher, such as mpirun or srun, started this process.
 bool launched();
 
+/// This process's number among the ranks on its host, if the launcher says.
+std::optional<int> local_rank();
+
 /// How long a failed rank waits for the others before it aborts them: RANKFOLD_TIMEOUT, or 30.
 double patience_seconds();
 

@@ -48,8 +48,11 @@ void require_usable_mpi() {
   int is_main = 0;
   MPI_Query_thread(&level);
   MPI_Is_thread_main(&is_main);
-  if (!is_main && level < MPI_THREAD_SERIALIZED) {
-    throw InputError("only the thread that started MPI may call it; use that thread, or ask for MPI_THREAD_SERIALIZED");
+  // MPI_THREAD_SERIALIZED would do while calls never overlap. But ranks that found out at different calls would hang.
+  if (!is_main && level < MPI_THREAD_MULTIPLE) {
+    throw InputError(
+        "only the thread that started MPI may use a communicator; call from that thread, or start MPI with "
+        "MPI_THREAD_MULTIPLE");
   }
 }
 

@@ -5,7 +5,7 @@
 #include "comm/launch.hpp"
 #include "comm/mpi.hpp"
 #include "comm/transport.hpp"
-#include "core/cuda.hpp"
+#include "core/cuda_stream.hpp"
 #include "core/shared_library.hpp"
 #include "core/stopwatch.hpp"
 
@@ -41,22 +41,31 @@ const Nccl& nccl() {
 /// NCCL has no time-out, and may never notice a lost peer. So the communicator does not block, and is polled.
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(World& world, const Gpu& gpu) : Transport(world, gpu), gpu_(gpu) {}
+  NcclTransport(World& world, const Gpu& gpu) : Transport(world, gpu), stream_(open_stream(gpu.info().ordinal)) {}
 
   // Unlike destroying, aborting never waits for a peer. Every operation is complete by now, or has failed.
   // NOLINTNEXTLINE(bugprone-exception-escape): there is a communicator only once NCCL has been loaded
   ~NcclTransport() override { disconnect(); }
 
   void send_and_receive(const Message& outgoing, const Message& incoming) override {
+    cudaStream_t stream = after_earlier_work();
     nccl().ncclGroupStart();
     if (outgoing.bytes > 0)
-      nccl().ncclSend(outgoing.data, outgoing.bytes, ncclUint8, outgoing.peer, communicator_, gpu_.stream());
+      nccl().ncclSend(outgoing.data, outgoing.bytes, ncclUint8, outgoing.peer, communicator_, stream);
     if (incoming.bytes > 0)
-      nccl().ncclRecv(incoming.data, incoming.bytes, ncclUint8, incoming.peer, communicator_, gpu_.stream());
+      nccl().ncclRecv(incoming.data, incoming.bytes, ncclUint8, incoming.peer, communicator_, stream);
     finish(nccl().ncclGroupEnd());  // which gives the group's first failure
   }
 
  private:
+  /// The stream for a transfer. The communicator launches from a thread of its own, where the handle of a caller's
+  /// per-thread stream would name another; and on the legacy stream, a kernel that waits for a peer would hold up the
+  /// caller's other streams.
+  cudaStream_t after_earlier_work() {
+    device_.synchronize();
+    return stream_.get();
+  }
+
   void disconnect() {
     if (communicator_) nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
   }
@@ -72,7 +81,8 @@ class NcclTransport final : public Transport {
     const Stopwatch waiting;
     while (true) {
       if (result != ncclSuccess && result != ncclInProgress) fail(nccl().ncclGetErrorString(result));
-      if (result == ncclSuccess && cudaStreamQuery(gpu_.stream()) != cudaErrorNotReady) return device_.synchronize();
+      const cudaError_t work = result == ncclSuccess ? cudaStreamQuery(stream_.get()) : cudaErrorNotReady;
+      if (work != cudaErrorNotReady) return check_cuda(work, "waiting for NCCL");
       if (waiting.seconds() > deadline) fail(fmt::format("no answer from another rank in {} s", deadline));
       if (world_.alarmed()) {  // the peer that this rank waits for may be the one that failed
         disconnect();
@@ -98,20 +108,21 @@ class NcclTransport final : public Transport {
     const ncclRedOp_t operation = reduction == Reduction::sum   ? ncclSum
                                   : reduction == Reduction::min ? ncclMin
                                                                 : ncclMax;
-    finish(nccl().ncclAllReduce(values, values, count, ncclInt64, operation, communicator_, gpu_.stream()));
+    finish(nccl().ncclAllReduce(values, values, count, ncclInt64, operation, communicator_, after_earlier_work()));
   }
 
   void all_gather(std::byte* data, const std::vector<Range>& parts) override {
+    cudaStream_t stream = after_earlier_work();
     nccl().ncclGroupStart();
     for (int rank = 0; rank < world_.size(); ++rank) {
       if (parts[rank].empty()) continue;
       std::byte* part = data + parts[rank].begin;
-      nccl().ncclBroadcast(part, part, parts[rank].size(), ncclUint8, rank, communicator_, gpu_.stream());
+      nccl().ncclBroadcast(part, part, parts[rank].size(), ncclUint8, rank, communicator_, stream);
     }
     finish(nccl().ncclGroupEnd());
   }
 
-  const Gpu& gpu_;
+  Stream stream_;
   ncclComm_t communicator_ = nullptr;
 };
 

@@ -60,6 +60,11 @@ World::World(Communicator borrowed, std::function<void(const Fault&)> abort) : a
   host_ = rank_;
   check_mpi(MPI_Bcast(&host_, 1, MPI_INT, 0, host));
   MPI_Comm_free(&host);
+  MPI_Comm_size(MPI_COMM_WORLD, &launched_ranks_);
+  // A part cannot ask the other ranks. Without the launcher's word, a host's ranks are taken to follow each other.
+  int launched_rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &launched_rank);
+  place_on_host_ = size_ < launched_ranks_ ? local_rank().value_or(launched_rank) : rank_on_host_;
 }
 
 World::~World() = default;

@@ -47,6 +47,10 @@ class World {
   bool leads() const { return rank_ == 0; }
   int rank_on_host() const { return rank_on_host_; }
   int ranks_on_host() const { return ranks_on_host_; }
+  /// The ranks that were started together, of which this world may be a part. For a lone process it is 1.
+  int launched_ranks() const { return launched_ranks_; }
+  /// This process's number among those of them that are on its host.
+  int place_on_host() const { return place_on_host_; }
   bool spans_hosts() const { return ranks_on_host_ < size_; }
 
   /// Collective. Runs `work`; if it throws on any rank, every rank throws the same SharedError.
@@ -84,6 +88,8 @@ class World {
   int host_ = 0;  ///< the lowest rank on this host
   int rank_on_host_ = 0;
   int ranks_on_host_ = 1;
+  int launched_ranks_ = 1;
+  int place_on_host_ = 0;
   bool alarm_raised_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include "core/cuda_lane.hpp"
 #include "core/cuda_mailbox.hpp"
 #include "core/cuda_pool.hpp"
+#include "core/cuda_stream.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "core/shared_library.hpp"
@@ -17,16 +18,6 @@ constexpr int least_compute_capability = 75;
 // Even the pool takes some microseconds, which shows in a short job. So a few small blocks skip it.
 constexpr Index largest_spare_bytes = 256 * kibibyte;
 constexpr std::size_t most_spare_blocks = 8;
-
-using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
-
-/// Also makes the GPU current for the calling thread.
-Stream open_stream(int ordinal) {
-  check_cuda(cudaSetDevice(ordinal), "starting the GPU");
-  cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "starting the GPU");
-  return {stream, cudaStreamDestroy};
-}
 
 class CudaGpu final : public Gpu {
  public:
@@ -265,6 +256,13 @@ bool found_room(cudaError_t result) {
   if (result != cudaErrorMemoryAllocation) check_cuda(result, "allocating GPU memory");
   if (result != cudaSuccess) cudaGetLastError();  // or the next launch would report it again
   return result == cudaSuccess;
+}
+
+Stream open_stream(int ordinal) {
+  check_cuda(cudaSetDevice(ordinal), "starting the GPU");
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "starting the GPU");
+  return {stream, cudaStreamDestroy};
 }
 
 const GpuSearch& find_gpus() {

@@ -27,7 +27,7 @@ class Interruption {
 /// The CPUs among which OpenMP binds threads; none, unless OMP_PROC_BIND or OMP_PLACES tells it to.
 std::vector<int> cpus_of_openmp_places();
 
-/// Ends this thread's idle team. A child that is forked while it exists would wait for it for ever.
+/// Ends this thread's idle team. The next loop starts another.
 void end_idle_threads();
 
 }  // namespace rankfold

@@ -1,5 +1,7 @@
 #include "python/labels.hpp"
 
+#include <span>
+
 #include "io/arrays/conventions.hpp"
 #include "io/arrays/memory.hpp"
 #include "python/arrays.hpp"

@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import LAYOUTS, ROOT, Rankfold, need_gpu  # noqa: E402
+from reading import skip_without_library  # noqa: E402
 
 
 @pytest.fixture
@@ -42,3 +43,18 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("no public data: set RANKFOLD_DATA to its folder")
     return folder.resolve()
+
+
+@pytest.fixture
+def laspy(rankfold):
+    pytest.importorskip("lazrs")
+    skip_without_library(rankfold, ROOT / "tests" / "io" / "ramp.laz", "laszip")
+    return pytest.importorskip("laspy")
+
+
+@pytest.fixture
+def create(rankfold):
+    """Creates an HDF5 file in the test's folder."""
+    h5py = pytest.importorskip("h5py")
+    skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
+    return lambda name, **options: h5py.File(rankfold.folder / name, "w", **options)

@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(particles LANGUAGES CXX)
 
-find_package(rankfold 0.1 REQUIRED)
+find_package(rankfold 0.2 REQUIRED)
 
 add_executable(particles particles.cpp)
 target_link_libraries(particles PRIVATE rankfold::rankfold)

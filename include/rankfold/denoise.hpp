@@ -14,7 +14,7 @@ struct DenoiseOptions {
   enum class Gaps { invalid, bridge };
 
   Output out;  ///< the input's shape: float32 for float32 and for types of up to 16 bits, and otherwise float64
-  /// By default db3, or sym4 if `stationary`.
+  /// By default db3, or sym4 for the stationary transform.
   std::string wavelet;
   std::optional<Index> levels;
   /// A rule, or the cutoff itself.
@@ -25,13 +25,16 @@ struct DenoiseOptions {
   /// Bands, such as {"d1", "a"}, or {"none"}.
   std::vector<std::string> drop;
   std::optional<double> rate;
+  /// Takes the stationary transform, unless `decimated`.
   std::optional<double> highpass;
   std::optional<Boundary> boundary;
   bool columns = false;
   std::vector<Index> keep_columns;
   std::optional<Index> axis;
   bool stationary = false;
-  Gaps gaps = Gaps::invalid;
+  bool decimated = false;
+  /// By default they are bridged.
+  std::optional<Gaps> gaps;
   Output sigmas;  ///< float64: the input's shape without the axis
   /// Whether to work out `removed`, which costs a sweep.
   bool measure = false;

@@ -76,12 +76,19 @@ struct ScoreResult {
 /// What the ranks of `nearest` share out.
 enum class Split { reference, queries, automatic, space };
 
+/// What a negative distance to a mesh means: inside a solid, or behind the nearest face. Only a result can be `mixed`.
+enum class Sign { inside, side, mixed };
+
+/// How the rows of arrays that are spread over the ranks are counted: within each rank's own, or over all of them.
+enum class RowNumbers { local, global };
+
 struct TreeOptions {
   std::optional<double> z_scale;
   std::vector<Index> classes;
-  /// A tree of a mesh's triangles. `faces` is as in NearestOptions.
+  /// These three are as in NearestOptions.
   bool surface = false;
   Input faces;
+  bool vertices = false;
 };
 
 struct NearestOptions {
@@ -98,8 +105,10 @@ struct NearestOptions {
   /// The K nearest: each output gets a second axis of K.
   std::optional<Index> top;
   bool exclude_self = false;
-  /// int64 (n, 2): every query and reference row within `max_distance`. `out` is then their n distances.
+  /// int64 (n, 2): every query and reference row within `max_distance`. `out` and `offsets` then have their n rows.
+  /// In memory, a rank gets the pairs of its own queries.
   Output pairs;
+  /// Whatever has faces is measured to as a surface, unless `vertices` is set. With `indices`, one of them must be.
   bool surface = false;
   /// The command's --signed.
   bool signed_distances = false;
@@ -114,6 +123,11 @@ struct NearestOptions {
   std::string scratch;
   /// Two files of three axes are each one grid of points.
   bool grid = false;
+  bool vertices = false;
+  /// By default, solids are signed by `inside` and sheets by `side`.
+  std::optional<Sign> sign;
+  /// For `exclude_self`. It is required if the inputs are spread over the ranks in different lengths.
+  std::optional<RowNumbers> self_rows;
 };
 
 /// The distances from one cloud to another. A figure that is taken over no points is NaN.
@@ -151,6 +165,8 @@ struct NearestResult : Distances {
   /// The same for `within` and for each of `also_within`.
   std::vector<Within> within;
   std::optional<Index> pairs;
+  /// With `signed_distances`.
+  std::optional<Sign> sign;
 };
 
 struct ChangeOptions {
@@ -166,6 +182,8 @@ struct ChangeOptions {
   std::optional<double> z_scale;
   std::vector<Index> classes;
   std::string scratch;
+  /// The command's --towards up: normals are turned up even on a cliff, which is otherwise refused without `towards`.
+  bool towards_up = false;
 };
 
 struct ChangeResult {

@@ -2,7 +2,7 @@
 
 // M3C2: signed change along local normals. The sums are exact, so a cloud may be met in any pieces, in any order.
 
-#include "kernels/change/steps.hpp"
+#include "kernels/change/lines.hpp"
 
 namespace rankfold::change {
 
@@ -12,9 +12,9 @@ void for_each_core(const Cpu& cpu, const Step& step);
 template <class Step>
 void for_each_core(const Gpu& gpu, const Step& step);
 
-/// Adds the rows to `total`, which is in the device's memory.
-void report(const Cpu& cpu, const Report& job, Tally* total);
-void report(const Gpu& gpu, const Report& job, Tally* total);
+/// Adds the rows to the totals, which are in the device's memory.
+void report(const Cpu& cpu, const Report& job, Tally* total, NormalTally* normals);
+void report(const Gpu& gpu, const Report& job, Tally* total, NormalTally* normals);
 
 /// What is known of some cores between the steps, and the order of those steps.
 template <class On>
@@ -34,35 +34,56 @@ class Workspace {
   static Index bytes(Index cores) { return cores * Index{sizeof(Normal) + sizeof(Moments)} + 2 * device_alignment; }
 
   /// `each_tree(reach, take)` must call `take(tree)` on trees that hold, once, each point within that squared distance
-  /// of some core. Call this for each radius in turn, with the earlier survey.
+  /// of some core. Call this for each radius in turn, with the earlier survey, and then with the later one for what
+  /// `settle_normals` finds missing.
   template <class EachTree>
   void find_normals(double radius, const Vector* viewpoint, const EachTree& each_tree) const {
     const double reach = tree::greatest_square_within(radius);
     on_.set_bytes(moments_, 0, cores_.count * Index{sizeof(Moments)});
     each_tree(reach, [&](const Tree& tree) {
-      for_each_core(on_, GatherBalls{tree, cores_, reach, Grid::within(radius), moments_});
+      for_each_core(on_, GatherBalls{tree, cores_, reach, Grid::within(radius), normals_, moments_});
     });
     for_each_core(on_,
                   ImproveNormals{cores_, moments_, viewpoint != nullptr, viewpoint ? *viewpoint : Vector{}, normals_});
   }
 
+  /// Keeps the normals so far, and returns whether any core has none.
+  bool settle_normals() const {
+    auto* missing = reinterpret_cast<Flag*>(moments_);
+    on_.set_bytes(missing, 0, sizeof(Flag));
+    for_each_core(on_, SettleNormals{cores_, normals_, missing});
+    return on_.fetch(missing, 1).front().is_up != 0;
+  }
+
+  /// A survey that has more trees than the cores can reach offers them as `further(reached, take)`, where
+  /// `reached(boxes)` flags those that the line of an empty cylinder may meet.
   template <class EachTree>
   void compare(const Cylinder& cylinder, double registration_error, const EachTree& before, const EachTree& after,
                Change* changes) const {
     on_.set_bytes(heights_, 0, 2 * cores_.count * Index{sizeof(Heights)});
     Heights* later = heights_ + cores_.count;
-    for (const auto& [each_tree, heights] : {std::pair(&before, heights_), std::pair(&after, later)}) {
-      const GatherCylinders step{{}, cores_, normals_, cylinder, heights};
-      (*each_tree)(cylinder.reach(), [&](const Tree& tree) {
-        GatherCylinders on_tree = step;
-        on_tree.tree = tree;
-        for_each_core(on_, on_tree);
-      });
-    }
+    gather_heights(before, {normals_, heights_, cylinder});
+    gather_heights(after, {normals_, later, cylinder});
     for_each_core(on_, Compare{cores_, normals_, heights_, later, cylinder.grid, registration_error, changes});
   }
 
  private:
+  template <class EachTree>
+  void gather_heights(const EachTree& survey, const EmptyCylinders& empty) const {
+    const auto follow = [&](const Tree& tree) { for_each_core(on_, FollowLines{tree, cores_, empty}); };
+    survey(empty.cylinder.reach(), [&](const Tree& tree) {
+      for_each_core(on_, GatherCylinders{tree, cores_, normals_, empty.cylinder, empty.heights});
+      follow(tree);
+    });
+    const auto reached = [&](const std::vector<Box>& boxes) {
+      const Buffer<Box> on_device(on_, boxes);
+      auto flags = Buffer<Flag>::zeros(on_, on_device.size());
+      for_each_core(on_, MarkBoxes{cores_, empty, on_device.data(), static_cast<int>(boxes.size()), flags.data()});
+      return flags.download();
+    };
+    if constexpr (requires { survey.further(reached, follow); }) survey.further(reached, follow);
+  }
+
   const On& on_;
   Cores cores_;
   Normal* normals_;

@@ -12,16 +12,19 @@ __global__ void __launch_bounds__(tree::block_threads) take_step(Step step) {
   if (tree::thread_number() < step.cores.count) step(tree::thread_number());
 }
 
-__global__ void write_report(Report job, Tally* total) {
-  Tally tally;
+__global__ void write_report(Report job, Tally* total, NormalTally* normals) {
+  Tallies tally;
   for (Index row = tree::thread_number(); row < job.cores.count; row += gridDim.x * tree::block_threads) {
     tally.include(job.write(row));
   }
   tally = warp_include(tally);
   if (lane_number() != 0) return;
-  tree::atomic_add(total->measured, tally.measured);
-  tree::atomic_add(total->significant, tally.significant);
-  tree::atomic_add(total->walls, tally.walls);
+  tree::atomic_add(total->measured, tally.changes.measured);
+  tree::atomic_add(total->significant, tally.changes.significant);
+  tree::atomic_add(total->walls, tally.changes.walls);
+  tree::atomic_add(normals->normals, tally.normals.normals);
+  tree::atomic_add(normals->level, tally.normals.level);
+  tree::atomic_add(normals->cut_off, tally.normals.cut_off);
 }
 
 }  // namespace
@@ -31,14 +34,17 @@ void for_each_core(const Gpu& gpu, const Step& step) {
   tree::launch_threads(gpu, "measuring change", take_step<Step>, step.cores.count, step);
 }
 
-void report(const Gpu& gpu, const Report& job, Tally* total) {
+void report(const Gpu& gpu, const Report& job, Tally* total, NormalTally* normals) {
   tree::launch_threads(gpu, "reporting change", write_report, ceil_div(job.cores.count, rows_per_reporting_thread), job,
-                       total);
+                       total, normals);
 }
 
 template void for_each_core(const Gpu&, const GatherBalls&);
 template void for_each_core(const Gpu&, const ImproveNormals&);
 template void for_each_core(const Gpu&, const GatherCylinders&);
+template void for_each_core(const Gpu&, const SettleNormals&);
 template void for_each_core(const Gpu&, const Compare&);
+template void for_each_core(const Gpu&, const MarkBoxes&);
+template void for_each_core(const Gpu&, const FollowLines&);
 
 }  // namespace rankfold::change

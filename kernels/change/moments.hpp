@@ -64,6 +64,10 @@ struct Moments {
 struct Heights {
   Wide sum, squares;
   Index count;
+  /// While there is none: whether the cylinder would have one if it had no ends.
+  bool meets_line;
+
+  RANKFOLD_HD bool is_cut_off() const { return count == 0 && meets_line; }
 
   RANKFOLD_HD void include(std::int64_t height) {
     sum += height;

@@ -16,6 +16,9 @@ struct Normal {
   double planarity;
 
   RANKFOLD_HD bool exists() const { return squared_length(direction) > 0; }
+  /// No other can then replace it.
+  RANKFOLD_HD void settle() { planarity = tree::infinity<double>; }
+  RANKFOLD_HD bool is_settled() const { return planarity == tree::infinity<double>; }
 };
 
 struct Eigenpair {

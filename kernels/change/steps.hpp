@@ -2,6 +2,8 @@
 
 // What is done for one core, on host and device. Each step is a function of the core's place among the ordered ones.
 
+#include <atomic>
+
 #include "kernels/change/normal.hpp"
 #include "kernels/tree/build.hpp"
 #include "kernels/tree/walk.hpp"
@@ -15,6 +17,8 @@ using tree::Place;
 
 /// A normal whose z is smaller than this belongs to a wall.
 inline constexpr double wall_steepness = 0.05;
+/// The sine of 15 degrees: a normal whose z is smaller is level.
+inline constexpr double cliff_steepness = 0.25881904510252074;
 /// The 95% level of a normal distribution, either way.
 inline constexpr double confidence_factor = 1.96;
 
@@ -22,6 +26,23 @@ inline constexpr double confidence_factor = 1.96;
 struct Change {
   double distance, lod, significant, count_before, count_after, spread_before, spread_after;
   Vector normal;
+
+  /// Stands in `significant` until the row is reported, if a survey meets the core's line only beyond the depth.
+  static constexpr double cut_off = -1;
+};
+
+/// Any thread may raise it. All-zero bytes are down.
+struct Flag {
+  int is_up;
+
+  RANKFOLD_HD void raise() {
+#ifdef __CUDA_ARCH__
+    is_up = 1;
+#else
+    const std::atomic_ref flag(is_up);
+    if (flag.load(std::memory_order_relaxed) == 0) flag.store(1, std::memory_order_relaxed);
+#endif
+  }
 };
 
 /// Adds the tree's points within a radius to each core's moments.
@@ -30,6 +51,7 @@ struct GatherBalls {
   Cores cores;
   double greatest_square;
   Grid grid;
+  const Normal* normals;
   Moments* moments;
 
   struct Visitor {
@@ -51,6 +73,7 @@ struct GatherBalls {
   };
 
   RANKFOLD_HD void operator()(Index place) const {
+    if (normals[place].is_settled()) return;
     Visitor visitor{*this, cores.points[place].at, moments[place]};
     tree::Walk(tree, visitor.core, visitor).visit_all();
     moments[place] = visitor.sums;
@@ -72,6 +95,17 @@ struct ImproveNormals {
     const Vector outwards = has_viewpoint ? viewpoint - cores.points[place].at : Vector{0, 0, 1};
     if (dot(normal.direction, outwards) < 0) normal.direction = Vector{} - normal.direction;
     normals[place] = normal;
+  }
+};
+
+/// Keeps the normals that have been found, and says whether any is missing.
+struct SettleNormals {
+  Cores cores;
+  Normal* normals;
+  Flag* any_missing;
+
+  RANKFOLD_HD void operator()(Index place) const {
+    normals[place].exists() ? normals[place].settle() : any_missing->raise();
   }
 };
 
@@ -173,6 +207,7 @@ struct Compare {
       change.distance = with_quiet_nan((second.mean() - first.mean()) * step);
       change.lod = with_quiet_nan(confidence_factor * (error * step + registration_error));
       change.significant = std::abs(change.distance) > change.lod ? 1 : 0;
+      if (first.is_cut_off() || second.is_cut_off()) change.significant = Change::cut_off;
       change.spread_before = with_quiet_nan(std::sqrt(first_variance) * step);
       change.spread_after = with_quiet_nan(std::sqrt(second_variance) * step);
       change.normal = normals[place].direction;
@@ -182,6 +217,18 @@ struct Compare {
 };
 
 /// Checkpoints hold these bytes.
+struct NormalTally {
+  /// The cores that have a normal, those of them on a cliff, and those that the depth cuts off.
+  Index normals = 0, level = 0, cut_off = 0;
+
+  RANKFOLD_HD void include(const NormalTally& other) {
+    normals += other.normals;
+    level += other.level;
+    cut_off += other.cut_off;
+  }
+};
+
+/// Likewise.
 struct Tally {
   Index measured = 0, significant = 0, walls = 0;
 
@@ -189,6 +236,16 @@ struct Tally {
     measured += other.measured;
     significant += other.significant;
     walls += other.walls;
+  }
+};
+
+struct Tallies {
+  Tally changes;
+  NormalTally normals;
+
+  RANKFOLD_HD void include(const Tallies& other) {
+    changes.include(other.changes);
+    normals.include(other.normals);
   }
 };
 
@@ -206,8 +263,10 @@ struct Report {
   /// May be null: x, y, the distance, and whether it is significant.
   double* map;
 
-  RANKFOLD_HD Tally write(Index row) const {
+  RANKFOLD_HD Tallies write(Index row) const {
     if (!cores.scaled(row).finite()) changes[row] = unmeasured();
+    const bool cut_off = changes[row].significant == Change::cut_off;
+    if (cut_off) changes[row].significant = 0;
     const Change change = changes[row];
     const Vector stored = cores.stored(row);
     const Vector at{with_quiet_nan(stored.x), with_quiet_nan(stored.y), with_quiet_nan(stored.z)};
@@ -221,7 +280,9 @@ struct Report {
       map[row * map_columns + 3] = change.significant;
     }
     const bool measured = std::isfinite(change.distance);
-    return {measured, change.significant != 0, measured && std::abs(change.normal.z) < wall_steepness};
+    const double steepness = std::abs(change.normal.z);
+    return {{measured, change.significant != 0, measured && steepness < wall_steepness},
+            {!std::isnan(steepness), steepness <= cliff_steepness, cut_off}};
   }
 };
 

@@ -33,6 +33,7 @@ void apply_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, std:
                         reinterpret_cast<unsigned long long*>(invalid), signals.findings};
   if (!rows.findings.rows && RegisterRows<Real>::suit(recipe, rows))
     return RegisterRows<Real>::apply(gpu, recipe, rows);
+  if (!rows.findings.rows && MirroredRows<Real>::suit(recipe)) return MirroredRows<Real>::apply(gpu, recipe, rows);
   if (ShortRows<Real>::suit(gpu, recipe)) return ShortRows<Real>::apply(gpu, recipe, rows);
   LongRows<Real>::apply(gpu, recipe, rows, scratch);
 }

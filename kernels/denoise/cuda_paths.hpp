@@ -22,6 +22,13 @@ struct RegisterRows {
   static void apply(const Gpu& gpu, const Recipe& recipe, const Rows<Real>& rows);
 };
 
+/// One kernel that only drops bands, of rows that it keeps in shared memory with their mirror images.
+template <class Real>
+struct MirroredRows {
+  static bool suit(const Recipe& recipe);
+  static void apply(const Gpu& gpu, const Recipe& recipe, const Rows<Real>& rows);
+};
+
 /// One kernel that keeps each row in shared memory.
 template <class Real>
 struct ShortRows {

@@ -49,6 +49,27 @@ struct Place {
     }
   }
 
+  /// From an aligned place. Given a Packet to copy, the compiler may move its values one by one.
+  __device__ __forceinline__ void load_packet(Real* values) const {
+    if constexpr (sizeof(Real) == 4) {
+      asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(values[0]), "=f"(values[1]), "=f"(values[2]), "=f"(values[3])
+                   : "r"(address));
+    } else {
+      load_pair(values[0], values[1]);
+    }
+  }
+
+  __device__ __forceinline__ void store_packet(const Real* values) const {
+    if constexpr (sizeof(Real) == 4) {
+      asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(values[0]), "f"(values[1]),
+                   "f"(values[2]), "f"(values[3])
+                   : "memory");
+    } else {
+      store_pair(values[0], values[1]);
+    }
+  }
+
   __device__ __forceinline__ void store_pair(Real first, Real second) const {
     if constexpr (sizeof(Real) == 4) {
       asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second) : "memory");

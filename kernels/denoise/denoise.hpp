@@ -90,7 +90,8 @@ struct Findings {
   }
 };
 
-/// Packed rows in device memory. `output` has the working type, and may not overlap `input`.
+/// Packed rows in device memory. `output` has the working type. For `apply` it may be `input` itself; otherwise they
+/// may not overlap.
 struct Signals {
   const void* input = nullptr;
   DType dtype = DType::float32;

@@ -3,6 +3,7 @@
 // The steps that are written once for both back ends. Each back end has its `for_each`, and adds the rest.
 
 #include "kernels/denoise/cutoffs.hpp"
+#include "kernels/denoise/stationary.hpp"
 #include "kernels/denoise/steps.hpp"
 
 #ifdef __CUDACC__
@@ -105,6 +106,15 @@ RANKFOLD_HD Spread spread_of(const Real* original, const Real* result, Index len
   return spread;
 }
 
+/// Adds a filter to the first `count` sums, each from its own place in `values`.
+template <class Real, int Block>
+RANKFOLD_HD void add_taps(Real (&sums)[Block], Index count, const Real* filter, int taps, const Real* values,
+                          Index step) {
+  for (int k = 0; k < taps; ++k) {
+    for (int i = 0; i < count; ++i) sums[i] = std::fma(filter[k], values[k * step + i], sums[i]);
+  }
+}
+
 template <class On, class Real>
 class SharedSteps : public Steps {
  public:
@@ -159,9 +169,17 @@ class SharedSteps : public Steps {
     for_each(on_, signals.rows, leaves, step, outline_length);
   }
 
-  void reopen_gaps(const Stretch& original, const Stretch& result) const override {
+  template <class Stored>
+  void reopen_gaps_of(const Stretch& original, const Stretch& result) const {
     for_each(on_, result.rows, result.length, [=] RANKFOLD_STEP(Index row, Index t) {
-      if (!std::isfinite(original.row<Real>(row)[t])) result.row<Real>(row)[t] = quiet_nan<Real>();
+      if (!std::isfinite(static_cast<Real>(original.row<Stored>(row)[t]))) result.row<Real>(row)[t] = quiet_nan<Real>();
+    });
+  }
+
+  void reopen_gaps(const Stretch& original, DType dtype, const Stretch& result) const override {
+    visit(dtype, [&]<class Stored>(Stored) {
+      if constexpr (!std::is_integral_v<Stored> && std::is_same_v<WorkingType<Stored>, Real>)
+        reopen_gaps_of<Stored>(original, result);
     });
   }
 
@@ -203,6 +221,34 @@ class SharedSteps : public Steps {
     for_each(on_, signals.rows, signals.length, [=] RANKFOLD_STEP(Index row, Index t) {
       Real& value = signals.row<Real>(row)[t];
       value = facts[row].valid ? Centring<Real>::of(facts[row]).restore(value, with_offset) : quiet_nan<Real>();
+    });
+  }
+
+  void filter_strided(const Recipe& recipe, Index step, const Stretch& smooth, const Stretch& sharp,
+                      const Stretch& sums) const override {
+    // A CPU keeps a few vectors of sums in registers.
+    constexpr int block = std::is_same_v<On, Cpu> ? 256 / sizeof(Real) : 1;
+    const Filters<Real> both = Stationary<Real>(recipe).filters;
+    const FilterPair<Real> filters = step > 0 ? both.analysis : both.synthesis;
+    const int taps = recipe.wavelet.taps();
+    const auto sum_block = [=] RANKFOLD_STEP(Index, Index number) {
+      const Index first = number * block;
+      const auto sum = [&](Index count) {
+        Real own[block] = {};
+        if (smooth.values) add_taps(own, count, filters.low, taps, smooth.row<Real>(0) + first, step);
+        if (sharp.values) add_taps(own, count, filters.high, taps, sharp.row<Real>(0) + first, step);
+        for (int i = 0; i < count; ++i) sums.row<Real>(0)[first + i] = own[i];
+      };
+      block == 1 || first + block <= sums.length ? sum(block) : sum(sums.length - first);
+    };
+    for_each(on_, 1, ceil_div(sums.length, block), sum_block, block);
+  }
+
+  void shrink_interleaved(const Stretch& details, Index signals, const Findings& findings, int level,
+                          Shrink how) const override {
+    for_each(on_, details.length / signals, signals, [=] RANKFOLD_STEP(Index turn, Index signal) {
+      Real& detail = details.row<Real>(0)[turn * signals + signal];
+      detail = shrunk(detail, static_cast<Real>(findings.cutoff(signal, level)), how);
     });
   }
 

@@ -118,8 +118,8 @@ class Steps {
   virtual void outline(const Stretch& signals, Index origin, Outline* outlines, Index pitch, Scratch scratch) const = 0;
   /// Draws straight lines across samples that are not finite, and level ones beyond the ends. `around` may be null.
   virtual void bridge(const Stretch& signals, Index origin, const Neighbours* around, Scratch scratch) const = 0;
-  /// Writes NaN where `original` is not finite.
-  virtual void reopen_gaps(const Stretch& original, const Stretch& result) const = 0;
+  /// Writes NaN where `original` is not finite. That may be of a narrower floating type.
+  virtual void reopen_gaps(const Stretch& original, DType dtype, const Stretch& result) const = 0;
 
   /// Each leaf's Spread, `pitch` apart from row to row, over the samples whose result is a number. They are taken about
   /// the first sample of `centres`, which the result has lost unless it `keeps_offset`.
@@ -137,6 +137,14 @@ class Steps {
                        const Stretch& detail) const = 0;
   virtual void synthesise(const Recipe& recipe, const Stretch& approximation, const Stretch& detail,
                           const Findings& findings, int level, const Stretch& signals) const = 0;
+  /// One level of the stationary transform, on a lone row whose taps are `step` values apart: forwards to analyse, and
+  /// backwards to synthesise. Each sum is that of the low-pass filter on `smooth` and then of the high-pass one on
+  /// `sharp`, from its own place in them. Either may be empty.
+  virtual void filter_strided(const Recipe& recipe, Index step, const Stretch& smooth, const Stretch& sharp,
+                              const Stretch& sums) const = 0;
+  /// Shrinks a level's details, which are a lone row in which `signals` take turns.
+  virtual void shrink_interleaved(const Stretch& details, Index signals, const Findings& findings, int level,
+                                  Shrink how) const = 0;
   /// The energy of each leaf of a band in its row's `units`, `pitch` apart from row to row.
   virtual void leaf_energies(const Stretch& band, const double* units, double* leaves, Index pitch) const = 0;
   /// Each leaf of a band has this many places in a shortlist.

@@ -147,6 +147,9 @@ struct Pairing : Limits<T> {
   /// Null to count.
   Pair* pairs = nullptr;
   T* distances = nullptr;
+  /// May be null. Each has so many columns.
+  T* offsets = nullptr;
+  int columns = 3;
 };
 
 template <class T>
@@ -203,6 +206,9 @@ RANKFOLD_HD void find_pairs(const Tree<T>& tree, const Point<T>& query, const Pa
   for (Index i = 0; i < all.count(); ++i) {
     const Vector<T> offset = query.at - tree.points[pairs[i].query].at;
     if (pairing.distances) pairing.distances[first + i] = std::sqrt(squared_length(offset));
+    for (int axis = 0; pairing.offsets && axis < pairing.columns; ++axis) {
+      pairing.offsets[(first + i) * pairing.columns + axis] = offset.along(axis);
+    }
     pairs[i].query = pairing.queries.of(query.row);
   }
 }

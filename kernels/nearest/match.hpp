@@ -12,7 +12,7 @@ template <class T>
 struct Match {
   T squared;
   Vector<T> offset;  ///< the query minus its closest point
-  /// A point's index. For a triangle, twice its index, plus 1 if the query is known to be inside.
+  /// A point's index. For a triangle, twice its index, plus 1 if the query is known to be behind it.
   Index index;
 
   static RANKFOLD_HD Match none() { return {infinity<T>, {0, 0, 0}, -1}; }
@@ -66,6 +66,12 @@ struct Target {
   const Vector<T>* signed_rows = nullptr;
 };
 
+/// Where one rank's queries start among all, and its rows of the reference.
+struct OwnRows {
+  Index first_query;
+  Range reference;
+};
+
 /// Which of the reference's rows a query may meet.
 template <class T>
 struct Limits {
@@ -75,8 +81,22 @@ struct Limits {
   /// Whether to pass over the one that has the query's own index.
   bool excludes_self = false;
   Numbering queries;
+  /// If there are any, that index is counted within each rank's own rows.
+  const OwnRows* own_rows = nullptr;
+  int ranks = 0;
 
-  RANKFOLD_HD Index excluded_for(const Point<T>& query) const { return excludes_self ? queries.of(query.row) : -1; }
+  RANKFOLD_HD Index excluded_for(const Point<T>& query) const {
+    if (!excludes_self) return -1;
+    const Index index = queries.of(query.row);
+    if (ranks == 0) return index;
+    int rank = 0;
+    for (int end = ranks; end - rank > 1;) {
+      const int middle = (rank + end) / 2;
+      own_rows[middle].first_query <= index ? rank = middle : end = middle;
+    }
+    const Index own = own_rows[rank].reference.begin + index - own_rows[rank].first_query;
+    return own < own_rows[rank].reference.end ? own : -1;
+  }
 };
 
 /// What a search looks for, and where its answers go.

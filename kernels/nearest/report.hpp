@@ -34,6 +34,10 @@ struct Report {
   /// Each triangle's face, unless the faces are the triangles.
   const Index* faces = nullptr;
   T within = 0;
+  /// Whether each query is inside a solid, if that was asked.
+  const bool* inside = nullptr;
+  /// Farther matches give only their signs.
+  T greatest_square = largest_finite<T>;
 
   // For each match.
   T* distances = nullptr;
@@ -50,11 +54,13 @@ struct Report {
   RANKFOLD_HD Tally write(Index place) const {
     const Index row = top == 1 ? place : place / top;
     const bool valid = queries.scaled(row).finite();
-    const Match<T> match = valid ? matches[place] : Match<T>::none();
+    const Match<T> best = valid ? matches[place] : Match<T>::none();
+    const Match<T> match = best.squared <= greatest_square ? best : Match<T>::none();
+    const bool negative = of_triangles && valid && (best.index % 2 == 1 || (inside && inside[row]));
     const bool on_triangle = of_triangles && match.found();
     const T nan = quiet_nan<T>();
     const T size = valid ? std::sqrt(match.squared) : nan;
-    const T distance = on_triangle && match.index % 2 == 1 && size > 0 ? -size : size;
+    const T distance = negative && size > 0 ? -size : size;
     const Vector<T> offset = match.found() ? match.offset : Vector<T>{nan, nan, nan};
     if (distances) distances[place] = distance;
     if (indices) indices[place] = !on_triangle ? match.index : faces ? faces[match.index / 2] : match.index / 2;

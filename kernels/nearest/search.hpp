@@ -47,10 +47,10 @@ struct TriangleFormula {
     const Point<T>* at = target.tree.points + place;
     const Frame<T> frame = target.frames[place / 3];
     const Step<T> step = step_from(at[0].at, at[1].at, at[2].at, frame, query);
-    const bool inside = target.signed_rows &&
-                        is_inside(step, frame, target.signed_rows + Index{at->row} * (signed_triangle_columns / 3));
+    const bool behind = target.signed_rows &&
+                        is_behind(step, frame, target.signed_rows + Index{at->row} * (signed_triangle_columns / 3));
     return {squared_of(squared_length(step.offset), at[0].at, at[1].at, at[2].at, query), step.offset,
-            index_in_match(numbering.of(at->row)) + inside};
+            index_in_match(numbering.of(at->row)) + behind};
   }
 };
 

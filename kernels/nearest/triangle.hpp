@@ -11,7 +11,7 @@
 namespace rankfold::nearest {
 
 /// A row of triangles is three corners. For signs there follow the normals at those corners, and then those at the
-/// edges that start from them.
+/// edges that start from them. The first is NaN if the triangle's sides say nothing.
 inline constexpr int triangle_columns = 9;
 inline constexpr int signed_triangle_columns = 27;
 
@@ -99,10 +99,10 @@ RANKFOLD_HD T squared_of(T step_squared, const Vector<T>& a, const Vector<T>& b,
 
 /// `row` is a row of signed triangles.
 template <class T>
-RANKFOLD_HD bool is_inside(const Step<T>& step, const Frame<T>& frame, const Vector<T>* row) {
+RANKFOLD_HD bool is_behind(const Step<T>& step, const Frame<T>& frame, const Vector<T>* row) {
   const int corner = (frame.first_corner + step.corner) % 3;
   const Vector<T> normal = step.kind == Step<T>::on_face ? frame.normal : row[3 + 3 * step.kind + corner];
-  return dot(step.offset, normal) < 0;
+  return dot(step.offset, normal) < 0 && !std::isnan(row[3].x);
 }
 
 }  // namespace rankfold::nearest

@@ -3,7 +3,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Common, FilePath, run, wanted
 from ._results import Result
@@ -47,7 +47,7 @@ def change(
     depth: float,
     cores: Any = None,
     registration_error: float | None = None,
-    towards: Sequence[float] | None = None,
+    towards: Sequence[float] | Literal["up"] | None = None,
     z_scale: float | None = None,
     classes: Iterable[int] | int | None = None,
     out: Any = None,
@@ -57,11 +57,12 @@ def change(
 ) -> Change:
     """M3C2: the signed change between two surveys along each core's normal, and whether it exceeds the noise.
 
-    normal_radius: Fit each normal to the points of `before` this near. Of several radii, the flattest wins.
+    normal_radius: Fit each normal to the points of `before` this near, or else of `after`. Of several radii, the
+        flattest wins.
     radius, depth: The cylinder around the normal, in which each survey's points are averaged.
     cores: The points to measure at; by default, those of `after`.
     registration_error: How far the surveys may be out of line. It adds to the level of detection.
-    towards: Turn the normals to this position, and not up.
+    towards: Turn the normals to this position. By default they are turned up, but a cliff needs "up" for that.
     z_scale: Multiply z by this in all inputs, in place of what LAS files declare.
     classes: Keep only these classes of the surveys' LAS and LAZ files. By default, all but noise.
     plot: An SVG file for a map of the change, and its distribution.

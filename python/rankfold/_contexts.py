@@ -1,7 +1,6 @@
 """Contexts are kept between calls, since starting one takes longer than a short job does."""
 
 import atexit
-import functools
 import os
 import weakref
 from typing import Any
@@ -11,6 +10,7 @@ from . import _native
 # Those for calls that are alone: as many as have ever run at once.
 _idle: list[_native.Context] = []
 _of_communicators: weakref.WeakSet[_native.Context] = weakref.WeakSet()
+_attribute_keys: dict[type, int] = {}
 
 
 def take() -> _native.Context:
@@ -24,9 +24,11 @@ def give_back(context: _native.Context) -> None:
     _idle.append(context)
 
 
-@functools.cache
 def _attribute_key(communicator_type: Any) -> int:
-    return communicator_type.Create_keyval()
+    if communicator_type not in _attribute_keys:
+        # Threads that come at once must get one key, or one would later miss its context, on this rank alone.
+        _attribute_keys.setdefault(communicator_type, communicator_type.Create_keyval())
+    return _attribute_keys[communicator_type]
 
 
 def of_communicator(comm: Any) -> _native.Context:
@@ -51,6 +53,7 @@ def release() -> None:
     """Frees the GPU memory, at most 1 GiB on each card, and the threads that are kept between calls."""
     for context in [*_idle]:
         context.rest()
+    _native.end_idle_threads()
     _native.release_cached_memory()
 
 
@@ -60,4 +63,5 @@ def _abandon_all() -> None:
 
 
 atexit.register(_rest_all)  # while CUDA and MPI still run
+# Python warns of a fork beside other threads.
 os.register_at_fork(before=_native.end_idle_threads, after_in_child=_abandon_all)

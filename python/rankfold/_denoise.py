@@ -15,6 +15,7 @@ def denoise(
     *,
     out: Any = None,
     stationary: bool = False,
+    decimated: bool = False,
     wavelet: str | None = None,
     levels: int | None = None,
     threshold: Literal["bayes", "universal", "minimax", "sure"] | float | None = None,
@@ -41,15 +42,16 @@ def denoise(
     It returns an array of the input's shape, or `Denoised` if `full` or with `sigmas=True`. The array is float32 for
     float32 and for types of up to 16 bits, and otherwise float64.
 
-    stationary: Average over every shift, which is better and slower.
+    stationary: Average over every shift, which is better and slower. `highpass` implies it.
+    decimated: Halve the signal at each level, for `highpass` too, which can add false tones.
     wavelet: PyWavelets' name for it, such as "sym4".
     levels: How many times to halve the bandwidth.
     threshold: The rule for each band's cutoff, or the cutoff itself.
     noise: Where to estimate it, or its sigma.
     drop: Bands to remove, such as ["d1", "a"]: d1 is the finest, and a the baseline.
     rate, highpass: Samples a second, and the frequency up to which the baseline is removed.
-    gaps: A sample that is not finite makes its signal all NaN, with a `Notice`; or is bridged, and alone stays NaN.
-    axis, columns: The axis of time, by default the last. `columns` is `axis=0`.
+    gaps: A sample that is not finite is bridged, and alone stays NaN. With "invalid" its signal comes out all NaN.
+    axis, columns: The axis of time: by default the one that the input names so, else the last. `columns` is `axis=0`.
     keep_columns: Columns of a table to copy untouched.
     sigmas: Each signal's noise.
     scratch: A folder for what does not fit in memory.
@@ -64,6 +66,7 @@ def denoise(
         {
             "json": whole_result,
             "stationary": stationary,
+            "decimated": decimated,
             "gaps": gaps,
             "axis": axis,
             "scratch": scratch,

@@ -87,10 +87,12 @@ def nearest(
     grid: bool = False,
     split: Literal["auto", "queries", "reference", "space"] | None = None,
     top: int | None = None,
-    exclude_self: bool = False,
+    exclude_self: bool | Literal["local", "global"] = False,
     pairs: Any = False,
     surface: bool = False,
+    vertices: bool = False,
     signed: bool = False,
+    sign: Literal["inside", "side"] | None = None,
     faces: Any = None,
     query_faces: Any = None,
     samples: int | None = None,
@@ -100,7 +102,7 @@ def nearest(
     plot: FilePath | None = None,
     **common: Unpack[Common],
 ) -> Nearest:
-    """The exact distance from each query to the nearest point of the reference, and that point's row.
+    """The exact distance from each query to the nearest point or face of the reference, and that one's row.
 
     Points are (n, 2), (n, 3) or wider. Either may be a `Mesh`, and the reference a `Tree`. Distances are float32 if
     both inputs are float32 or float16, and otherwise float64. The lower row wins a tie.
@@ -114,10 +116,13 @@ def nearest(
     grid: Two files of three axes are each one grid of points.
     split: What the ranks share out.
     top: The K nearest, along a second axis.
-    exclude_self: Pass over reference row i for query i.
-    pairs: Every query and reference row within `max_distance`, (n, 2). The distances are then theirs.
-    surface: Measure to the reference's triangles. The indices are then faces.
-    signed: With `surface`, negative inside.
+    exclude_self: Pass over reference row i for query i. If the ranks hold the two in different lengths, say how rows
+        are counted: "local" goes by each rank's own, so that ghosts may follow them, and "global" over all ranks.
+    pairs: Every query and reference row within `max_distance`, (n, 2). The distances and offsets are then
+        theirs. With `comm=`, a rank gets the pairs of its own queries.
+    surface, vertices: Measure to a mesh's triangles, as is the default, or to its vertices. The indices count those.
+    signed: Negative inside the reference's surface.
+    sign: By winding number, or by the side of the nearest face. By default solids get the first, and sheets the second.
     faces, query_faces: Make a mesh of the reference's points, or of the queries, as `Mesh` does.
     samples, seed: Measure from this many points spread over a mesh, and not from its vertices.
     quantiles: Put these quantiles of the distances in the summary.
@@ -140,7 +145,9 @@ def nearest(
             "top": top,
             "exclude_self": exclude_self,
             "surface": surface,
+            "vertices": vertices,
             "signed": signed,
+            "sign": sign,
             "samples": samples,
             "seed": seed,
             "quantiles": quantiles,

@@ -11,6 +11,7 @@ from . import _native
 
 _DLPACK_GPUS = (2, 13)  # CUDA's own memory, and managed memory
 _DLPACK_DEFAULT_STREAM = 1
+_DLPACK_PER_THREAD_STREAM = 2
 _DLPACK_NO_WAIT = -1
 
 
@@ -58,7 +59,10 @@ class Kind:
 
     def export(self, array: Any, stream: int | None) -> object:
         """What the module can take, ready for work on `stream`: None for host memory, and for the current stream."""
-        return array if stream is None else array.__dlpack__(stream=stream or _DLPACK_DEFAULT_STREAM)
+        # PyTorch refuses the per-thread stream. But that waits for whatever the default one does.
+        if stream in (0, _DLPACK_PER_THREAD_STREAM):
+            stream = _DLPACK_DEFAULT_STREAM
+        return array if stream is None else array.__dlpack__(stream=stream)
 
     def empty(self, like: Any, dtype: str, shape: Sequence[int]) -> Any:
         """Room for a result, to be exported and then given to `adopt`."""
@@ -171,7 +175,8 @@ class CuPy(Kind):
 
 class Jax(Kind):
     def packed(self, array: Any, role: str) -> Any:
-        return super().packed(array.astype(read_as(array.dtype, False)), role)
+        # Even to its own type, `astype` would narrow 64 bits.
+        return super().packed(array.astype(np.float32) if array.dtype.name == "bfloat16" else array, role)
 
     def adopt(self, like: Any, result: Any) -> Any:
         jax = sys.modules["jax"]

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 class Tree(Kept):
     """A copy of some points with their search tree: a reference for any number of calls of `nearest`, from any thread.
 
-    With `surface` it is of a mesh's triangles. It fixes that, `z_scale` and `classes` for those calls. With `comm=`,
-    every rank gets a tree of all the ranks' points.
+    Of a mesh it is of the triangles, unless `vertices` is set; `surface` says so outright. It fixes that, `z_scale` and
+    `classes` for those calls. With `comm=`, every rank gets a tree of all the ranks' points.
     """
 
     def __init__(
@@ -25,9 +25,10 @@ class Tree(Kept):
         z_scale: float | None = None,
         classes: Iterable[int] | int | None = None,
         surface: bool = False,
+        vertices: bool = False,
         **common: Unpack[Common],
     ) -> None:
-        options = {"z_scale": z_scale, "classes": classes, "surface": surface}
+        options = {"z_scale": z_scale, "classes": classes, "surface": surface, "vertices": vertices}
         _, report = run("tree", {"points": vertices_of(points)}, {"faces": faces_of(points)}, {}, options, common)
         assert report.tree is not None
         self._native = report.tree

@@ -61,6 +61,8 @@ class Atlas {
   void visit(int region, const tree::Window<T>& window, const Visitor& visitor);
   /// Every rank must call it after each series of visits, since it may hold regions that others still need.
   void serve_others();
+  /// Whether a series of visits that may be left out must be made, since ranks that serve each other go in step.
+  bool is_wanted_anywhere(bool here) const { return is_spread() ? job_.anywhere(here) : here; }
 
  private:
   Atlas(Job& job, const Cloud<T>& cloud, const SortedCloud<T>* sorted, Index piece_rows);

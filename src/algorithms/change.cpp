@@ -40,6 +40,32 @@ void declare_output(Job& job, const Output& out, const io::Source& cores, Change
       job.output(out, {"out", DType::float64, {cores.row_count(), std::ssize(names)}, &cores, names});
 }
 
+/// Refuses a result that is probably wrong, and says what else may surprise.
+void review(Job& job, const ChangeOptions& options, const ChangeTotals& sums, Index cores) {
+  if (2 * sums.normals.level > sums.normals.normals && !options.towards && !options.towards_up) {
+    throw InputError(
+        "this is a cliff: {} of {} normals are within 15 degrees of level, so up does not tell gain from loss; give {} "
+        "a position that it faces, such as the scanner's, or {}",
+        sums.normals.level, sums.normals.normals, mention("towards"), mention("towards", "up"));
+  }
+  if (sums.tally.walls > 0 && !options.towards) {
+    job.notice(
+        fmt::format("{} cores lie on walls, where the sign of a change is chance; give {} a position that they "
+                    "face, such as the scanner's",
+                    sums.tally.walls, mention("towards")));
+  }
+  if (sums.normals.cut_off > 0) {
+    job.notice(
+        fmt::format("{} cores were not measured, though a survey lies along their normals beyond {}; raise it if "
+                    "they can have moved so far",
+                    sums.normals.cut_off, mention("depth", *options.depth)));
+  }
+  if (cores > 0 && sums.tally.measured == 0) {
+    job.notice(fmt::format("no core was measured; if the surveys overlap, then {}, {} or {} is too small for them",
+                           mention("normal-radius"), mention("radius"), mention("depth")));
+  }
+}
+
 }  // namespace
 
 void check(const ChangeOptions& options) {
@@ -54,6 +80,7 @@ void check(const ChangeOptions& options) {
   for (const double coordinate : options.towards.value_or(std::array<double, 3>{})) {
     if (!std::isfinite(coordinate)) throw InputError("{} is a position, so it must be finite", mention("towards"));
   }
+  if (options.towards && options.towards_up) throw InputError("{} is either a position or up", mention("towards"));
   check_shaping({options.z_scale, options.classes});
 }
 
@@ -85,18 +112,9 @@ Changed change(Job& job, const Input& after, const Input& before, const ChangeOp
   outputs.distances = &distances->sink();
   outputs.map = map ? &map->sink() : nullptr;
 
-  const ChangeSums sums = measure_change(job, {*later, *earlier, *cores}, options, needs, outputs);
+  const ChangeTotals sums = measure_change(job, {*later, *earlier, *cores}, options, needs, outputs);
+  review(job, options, sums, count);
   clouds.note_noise();
-  if (sums.tally.walls > 0 && !options.towards) {
-    job.notice(
-        fmt::format("{} cores lie on walls, where the sign of a change is chance; give {} a position that they "
-                    "face, such as the scanner's",
-                    sums.tally.walls, mention("towards")));
-  }
-  if (count > 0 && sums.tally.measured == 0) {
-    job.notice(fmt::format("no core was measured; if the surveys overlap, then {}, {} or {} is too small for them",
-                           mention("normal-radius"), mention("radius"), mention("depth")));
-  }
   distances->seal();
   const std::vector<double> found =
       quantiles(job, distances->source(), mapped ? std::vector{0.5, plotted_tail, 1 - plotted_tail} : std::vector{0.5});

@@ -20,6 +20,8 @@ constexpr Index gpu_tile_rows = Index{1} << 23;
 constexpr Index cpu_tile_rows = Index{1} << 18;
 // Reporting holds three runs of changes on their way in, one in order, and two of each output.
 constexpr Index changes_in_a_report = 8;
+// For the sake of a notice, a rank builds trees of so many more points, and of one more for every so many cores.
+constexpr Index first_rows_to_spare = Index{1} << 22, cores_per_spare_row = 8;
 
 class Comparer {
  public:
@@ -33,7 +35,7 @@ class Comparer {
         cores_(cloud_of(inputs.cores)),
         cylinder_(change::Cylinder::of(*options.radius, *options.depth)) {}
 
-  ChangeSums run(ScratchNeeds needs) {
+  ChangeTotals run(ScratchNeeds needs) {
     if (job_.plan(trees_fit()) != 0) return with_whole_trees();
     const Index survey_bytes = (after_.count() + before_.count()) * after_.sorted_row_bytes();
     needs.bytes =
@@ -62,6 +64,8 @@ class Comparer {
  private:
   struct Surveys {
     Atlas<double> after, before;
+    /// How many more may go into trees that only the lines of empty cylinders need.
+    Index rows_to_spare = first_rows_to_spare;
   };
 
   /// Where some cores lie, and the region that they belong to.
@@ -74,6 +78,7 @@ class Comparer {
   struct TreesNear {
     Atlas<double>& atlas;
     const Whereabouts& cores;
+    Index& rows_to_spare;
 
     void operator()(double reach, const std::function<void(const change::Tree&)>& take) const {
       const auto show = [&](const nearest::Target<double>& target, const nearest::Numbering&) { take(target.tree); };
@@ -84,6 +89,26 @@ class Comparer {
         } else if (!extent.is_empty() && least_squared(extent.box<double>(), cores.extent) <= reach) {
           atlas.visit(region, {cores.extent, reach}, show);
         }
+      }
+      atlas.serve_others();
+    }
+
+    void further(const std::function<std::vector<change::Flag>(const std::vector<change::Box>&)>& reached,
+                 const std::function<void(const change::Tree&)>& take) const {
+      std::vector<int> regions;
+      std::vector<change::Box> boxes;
+      for (int region = 0; region < std::ssize(atlas.regions()) && rows_to_spare > 0; ++region) {
+        if (atlas.regions()[region].extent.is_empty() || region == cores.home) continue;
+        regions.push_back(region);
+        boxes.push_back(atlas.regions()[region].extent.box<double>());
+      }
+      const std::vector<change::Flag> flags = boxes.empty() ? std::vector<change::Flag>() : reached(boxes);
+      for (std::size_t i = 0; i < regions.size() && rows_to_spare > 0; ++i) {
+        if (!flags[i].is_up) continue;
+        atlas.visit(regions[i], {}, [&](const nearest::Target<double>& target, const nearest::Numbering&) {
+          take(target.tree);
+          rows_to_spare -= std::max(target.tree.count, least_piece_rows);
+        });
       }
       atlas.serve_others();
     }
@@ -128,14 +153,20 @@ class Comparer {
                Scratch work) const {
     const std::array<double, 3> towards = options_.towards.value_or(std::array<double, 3>{});
     const change::Vector viewpoint{towards[0], towards[1], towards[2] * z_scale_};
-    const TreesNear before{surveys.before, where}, after{surveys.after, where};
+    surveys.rows_to_spare += rows.count / cores_per_spare_row;
+    const TreesNear before{surveys.before, where, surveys.rows_to_spare},
+        after{surveys.after, where, surveys.rows_to_spare};
     dispatch(job_.device(), [&](const auto& on) {
       const Scratch kept = carve(work, tree::queries_footprint<double>(on, rows.count).kept);
       const change::Cores cores = order_queries(on, rows, kept, work);
       const change::Workspace workspace(on, cores, work);
-      for (const double radius : options_.normal_radius) {
-        workspace.find_normals(radius, options_.towards ? &viewpoint : nullptr, before);
-      }
+      const auto find_normals = [&](const TreesNear& survey) {
+        for (const double radius : options_.normal_radius) {
+          workspace.find_normals(radius, options_.towards ? &viewpoint : nullptr, survey);
+        }
+      };
+      find_normals(before);
+      if (surveys.after.is_wanted_anywhere(workspace.settle_normals())) find_normals(after);
       workspace.compare(cylinder_, options_.registration_error, before, after, changes);
     });
   }
@@ -144,8 +175,8 @@ class Comparer {
   using Filler = std::function<void(const Tile&, const tree::Rows<double>&, Change*, Scratch)>;
 
   /// A pass whose rows are runs of cores, and which may have other inputs before them.
-  ChangeSums report(Pass pass, Index run_rows, const Filler& fill,
-                    const std::function<Index(Index)>& filler_bytes) const {
+  ChangeTotals report(Pass pass, Index run_rows, const Filler& fill,
+                      const std::function<Index(Index)>& filler_bytes) const {
     const Range all{0, cores_.count()};
     pass.rows = ceil_div(all.size(), run_rows);
     pass.inputs.push_back({&cores_.source, cores_.slicing(0, run_rows)});
@@ -156,7 +187,10 @@ class Comparer {
     }
     auto words = Buffer<Index>::zeros(job_.device(), sizeof(ChangeSums) / sizeof(Index));
     auto* sums = reinterpret_cast<ChangeSums*>(words.data());
-    pass.folds = {{words, comm::Reduction::sum}};
+    auto more_words = Buffer<Index>::zeros(job_.device(), sizeof(change::NormalTally) / sizeof(Index));
+    auto* normals = reinterpret_cast<change::NormalTally*>(more_words.data());
+    pass.folds = {{words, comm::Reduction::sum}, {more_words, comm::Reduction::sum}};
+    pass.folds.back().may_be_unsaved = true;
     pass.scratch_bytes = [&](Index runs) {
       return (outputs_.changes ? 0 : change_bytes(runs * run_rows)) + filler_bytes(runs * run_rows);
     };
@@ -170,30 +204,31 @@ class Comparer {
       job.map = outputs_.map ? tile.output<double>(next++) : nullptr;
       fill(tile, job.cores, job.changes, scratch);
       dispatch(job_.device(), [&](const auto& on) {
-        change::report(on, job, &sums->tally);
+        change::report(on, job, &sums->tally, normals);
         dot::accumulate(on, {job.distances, DType::float64}, dot::ones, count, sums->distances.limbs);
       });
     };
     job_.run(pass);
-    ChangeSums total;
-    job_.device().download(&total, sums, sizeof total);
+    ChangeTotals total;
+    job_.device().download(static_cast<ChangeSums*>(&total), sums, sizeof(ChangeSums));
+    job_.device().download(&total.normals, normals, sizeof total.normals);
     total.distances.carry();
     return total;
   }
 
-  ChangeSums stream_cores(Surveys& surveys, Index tile_rows) const {
+  ChangeTotals stream_cores(Surveys& surveys, Index tile_rows, std::optional<int> home = {}) const {
     const auto fill = [&](const Tile&, const tree::Rows<double>& rows, Change* changes, Scratch work) {
-      measure(surveys, rows, {box_around(job_.device(), rows)}, changes, work);
+      measure(surveys, rows, {box_around(job_.device(), rows), home}, changes, work);
     };
     return report({.name = "measuring change", .preferred_tile_rows = tile_rows}, 1, fill,
                   [&](Index rows) { return work_bytes(rows); });
   }
 
-  ChangeSums with_whole_trees() const {
+  ChangeTotals with_whole_trees() const {
     Surveys surveys{{job_, after_}, {job_, before_}};
     require_usable(before_.source, !surveys.before.regions().front().extent.is_empty());
     require_usable(after_.source, !surveys.after.regions().front().extent.is_empty());
-    return stream_cores(surveys, job_.device().is_gpu() ? gpu_tile_rows : cpu_tile_rows);
+    return stream_cores(surveys, job_.device().is_gpu() ? gpu_tile_rows : cpu_tile_rows, 0);
   }
 
   void search(SortedQueries<double>& cores, const tree::RegionMap<double>& map, const ScratchPlace& place) const {
@@ -209,7 +244,7 @@ class Comparer {
         });
   }
 
-  ChangeSums by_regions(const tree::RegionMap<double>& map, const ScratchPlace& place) const {
+  ChangeTotals by_regions(const tree::RegionMap<double>& map, const ScratchPlace& place) const {
     SortedQueries<double> cores(job_, cores_, map, core_run_rows_, sizeof(Change), place);
     search(cores, map, place);
     const auto fill = [&](const Tile& tile, const tree::Rows<double>&, Change* changes, Scratch) {
@@ -233,8 +268,8 @@ class Comparer {
 
 }  // namespace
 
-ChangeSums measure_change(Job& job, const ChangeInputs& inputs, const ChangeOptions& options, ScratchNeeds needs,
-                          const ChangeOutputs& outputs) {
+ChangeTotals measure_change(Job& job, const ChangeInputs& inputs, const ChangeOptions& options, ScratchNeeds needs,
+                            const ChangeOutputs& outputs) {
   return Comparer(job, inputs, options, outputs).run(std::move(needs));
 }
 

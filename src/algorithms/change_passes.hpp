@@ -27,8 +27,12 @@ struct ChangeSums {
   change::Tally tally;
 };
 
+struct ChangeTotals : ChangeSums {
+  change::NormalTally normals;
+};
+
 /// Collective. `needs` says where scratch space may go.
-ChangeSums measure_change(Job& job, const ChangeInputs& inputs, const ChangeOptions& options, ScratchNeeds needs,
-                          const ChangeOutputs& outputs);
+ChangeTotals measure_change(Job& job, const ChangeInputs& inputs, const ChangeOptions& options, ScratchNeeds needs,
+                            const ChangeOutputs& outputs);
 
 }  // namespace rankfold::algorithms

@@ -32,8 +32,11 @@ void require_within_a_tree(const io::Source& reference, int corners, const std::
                    corners == 1 ? "points" : "triangles", reference.name(), reference.row_count(), remedy);
 }
 
-KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options)
-    : options_(std::move(options)), meaning_(input.vertices->meaning()), gpu_(ordinal_of(job.device())) {
+KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool is_surface)
+    : options_(std::move(options)),
+      meaning_(input.vertices->meaning()),
+      shares_(input.vertices->shares()),
+      gpu_(ordinal_of(job.device())) {
   const io::Source& source = *input.vertices;
   const Index rows = source.row_count();
   options_.faces = {};  // the caller's array need not last
@@ -50,18 +53,19 @@ KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options)
       std::make_shared<io::MemorySource>(source.name(), source.dtype(), points_.shape,
                                          io::Memory{values_.get(), Rectangle::of({0, coordinates.size()}),
                                                     gpu_ ? static_cast<const Gpu*>(&job.device()) : nullptr});
-  if (options_.surface) {
+  if (is_surface) {
     mesh_ = std::make_shared<Mesh>(job, input, options_.z_scale.value_or(1));
-    opened = mesh_->triangles(dtype, false);
+    opened = mesh_->triangles(dtype);
   }
-  require_usable(source, dtype == DType::float32 ? target<float>(job, *opened, options_.surface).tree.count
-                                                 : target<double>(job, *opened, options_.surface).tree.count);
+  require_usable(source, dtype == DType::float32 ? target<float>(job, *opened).tree.count
+                                                 : target<double>(job, *opened).tree.count);
 }
 
 template <class T>
-nearest::Target<T> KeptCloud::target(Job& job, const io::Source& opened, bool of_triangles) const {
+nearest::Target<T> KeptCloud::target(Job& job, const io::Source& opened, const Signs* signs) const {
+  const bool of_triangles = mesh_ != nullptr;
   nearest::Rows<T> rows = layout_of<T>(opened, of_triangles, options_.z_scale.value_or(1));
-  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, rows.columns);
+  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, signs ? signs->rule() : Sign::inside);
   const std::lock_guard lock(mutex_);
   if (trees_.contains(key)) return std::get<nearest::Target<T>>(trees_.at(key).target);
 
@@ -88,7 +92,17 @@ nearest::Target<T> KeptCloud::target(Job& job, const io::Source& opened, bool of
   });
 }
 
-template nearest::Target<float> KeptCloud::target(Job&, const io::Source&, bool) const;
-template nearest::Target<double> KeptCloud::target(Job&, const io::Source&, bool) const;
+template nearest::Target<float> KeptCloud::target(Job&, const io::Source&, const Signs*) const;
+template nearest::Target<double> KeptCloud::target(Job&, const io::Source&, const Signs*) const;
+
+nearest::Solids KeptCloud::solids(Job& job, const SolidParts& parts) const {
+  const std::pair key(ordinal_of(job.device()), &parts);
+  const std::lock_guard lock(mutex_);
+  if (!solids_.contains(key)) {
+    const std::shared_ptr<std::byte> memory = job.device().allocate_lasting(parts.bytes());
+    solids_.try_emplace(key, memory, parts.upload(job.device(), Scratch(memory.get(), parts.bytes())));
+  }
+  return solids_.at(key).second;
+}
 
 }  // namespace rankfold::algorithms

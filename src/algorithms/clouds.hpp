@@ -39,21 +39,25 @@ void require_within_a_tree(const io::Source& reference, int corners, const std::
 class KeptCloud {
  public:
   /// Collective.
-  KeptCloud(Job& job, const MeshInput& input, TreeOptions options);
+  KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool is_surface);
 
   const ConstView& points() const { return points_; }
   /// The ordinal of the GPU that holds the copy, if one does.
   std::optional<int> gpu() const { return gpu_; }
   const TreeOptions& options() const { return options_; }
-  /// Null unless it was built for `surface`.
+  /// Null unless it is of a surface.
   const std::shared_ptr<const Mesh>& mesh() const { return mesh_; }
   /// That of the points that it was built from.
   const io::Meaning& meaning() const { return meaning_; }
+  /// The rows that each rank brought, if they were spread.
+  const std::vector<Range>& shares() const { return shares_; }
 
   /// Of `opened`, which is its points or its mesh's triangles, for the job's device. It is not collective, and any
   /// thread may call it.
   template <class T>
-  nearest::Target<T> target(Job& job, const io::Source& opened, bool of_triangles) const;
+  nearest::Target<T> target(Job& job, const io::Source& opened, const Signs* signs = nullptr) const;
+  /// A copy on the job's GPU of one of its mesh's solids, likewise.
+  nearest::Solids solids(Job& job, const SolidParts& parts) const;
 
  private:
   struct Built {
@@ -65,13 +69,17 @@ class KeptCloud {
 
   TreeOptions options_;
   io::Meaning meaning_;
+  std::vector<Range> shares_;
   std::optional<int> gpu_;
   std::shared_ptr<std::byte> values_;
   ConstView points_;
   std::shared_ptr<const Mesh> mesh_;
   mutable std::mutex mutex_;
-  /// By GPU, working type and columns.
-  mutable std::map<std::tuple<std::optional<int>, DType, int>, Built> trees_;
+  /// By GPU, working type and the normals that the rows have.
+  mutable std::map<std::tuple<std::optional<int>, DType, Sign>, Built> trees_;
+  mutable std::map<std::pair<std::optional<int>, const SolidParts*>,
+                   std::pair<std::shared_ptr<std::byte>, nearest::Solids>>
+      solids_;
 };
 
 }  // namespace rankfold::algorithms

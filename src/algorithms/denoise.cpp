@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "algorithms/denoise_cutting.hpp"
 #include "algorithms/denoise_input.hpp"
 #include "algorithms/denoise_long.hpp"
 #include "algorithms/denoise_whole.hpp"
@@ -22,7 +23,7 @@ constexpr Index efficient_columns = 1024;
 constexpr Index small_slab_bytes = 16 * mebibyte;
 
 /// What a tile is, with what needs the least memory first.
-enum class Route : Index { stretch_of_time, columns, slabs };
+enum class Route : Index { strides_of_time = -1, stretch_of_time, columns, slabs };
 
 std::string columns_hint() { return "; if they run down the columns, add " + mention_flag("columns"); }
 
@@ -36,7 +37,8 @@ DenoiseWork arrange(Job& job, const DenoiseOptions& options, const Signals& sign
                    .width = element_count({shape.begin() + axis + 1, shape.end()}, stored.name()),
                    .recipe = {.samples = samples},
                    .kept = {options.keep_columns.begin(), options.keep_columns.end()},
-                   .bridges = options.gaps == DenoiseOptions::Gaps::bridge && is_float(stored.dtype()),
+                   .bridges = options.gaps != DenoiseOptions::Gaps::invalid && is_float(stored.dtype()),
+                   .expects_gaps = options.gaps == DenoiseOptions::Gaps::bridge && is_float(stored.dtype()),
                    .measures = options.measure,
                    .estimates_sigmas = static_cast<bool>(options.sigmas)};
 
@@ -45,7 +47,8 @@ DenoiseWork arrange(Job& job, const DenoiseOptions& options, const Signals& sign
     throw InputError("{} has shape {}, so its signals have length {}, but it must be from 2 to {}{}", stored.name(),
                      to_string(shape), samples, denoise::max_samples, may_be_columns ? columns_hint() : "");
   }
-  if (!signals.is_named && may_be_columns && shape[1] <= narrow_table_width && shape[0] > narrow_table_aspect * shape[1]) {
+  if (!signals.is_named && may_be_columns && shape[1] <= narrow_table_width &&
+      shape[0] > narrow_table_aspect * shape[1]) {
     job.notice(
         fmt::format("taking each row of {} as a signal of {} samples{}", stored.name(), samples, columns_hint()));
   }
@@ -76,19 +79,25 @@ Sketch blank_sketch(const SketchRequest& request, const DenoiseWork& work) {
   return {signal, samples.within({0, work.samples()})};
 }
 
-bool sorts_bands(const DenoiseWork& work) { return work.recipe.thresholding.rule == denoise::Rule::sure; }
+/// Sorting takes a whole signal, and the decimated transform needs no more memory than that.
+bool can_split(const DenoiseWork& work) {
+  return work.samples() > longest_never_split && (!work.sorts_bands() || work.recipe.stationary);
+}
 
 Route propose_route(const Job& job, const DenoiseWork& work) {
-  const auto fits = [&](Index columns) { return whole_signal_bytes(job.device(), work, columns) <= job.free_memory(); };
-  const bool splits = work.samples() > longest_never_split && !sorts_bands(work);
-  if (work.width == 1) return !splits || fits(1) ? Route::slabs : Route::stretch_of_time;
+  const auto fits = [&](Index columns) { return whole_signal_bytes(job, work, columns) <= job.free_memory(); };
+  const bool splits = can_split(work);
+  const bool in_windows = margins_fit(job, work);
+  const Route in_time = in_windows ? Route::stretch_of_time : Route::strides_of_time;
+  if (work.width == 1) return !splits || fits(1) ? Route::slabs : in_time;
   const bool small = work.samples() * work.width * size_of(work.working()) <= small_slab_bytes;
-  if (fits(work.width) && (small || work.slabs >= job.ranks())) return Route::slabs;
+  // Strides go through files many times, which costs more than idle ranks do.
+  if (fits(work.width) && (small || work.slabs >= job.ranks() || !in_windows)) return Route::slabs;
   // Two tiles are on their way in and out while a third is worked on.
   const bool wide = work.width >= efficient_columns * job.ranks() && fits(3 * efficient_columns);
   // Split in time, short signals would go in narrower groups than they do whole.
   const bool brief = work.width >= efficient_columns && work.samples() <= 4 * longest_never_split;
-  return wide || brief || !splits ? Route::columns : Route::stretch_of_time;
+  return wide || brief || !splits ? Route::columns : in_time;
 }
 
 Route choose_route(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
@@ -100,14 +109,16 @@ Route choose_route(Job& job, const DenoiseOptions& options, const DenoiseWork& w
 /// Whether a table is better turned as it is read and written. That reads it many times over, but it is the only way to
 /// have whole columns of a narrow one that does not fit, and a checkpoint with no plan was saved so.
 bool turns_on_host(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
-  if (options.columns && job.resumes_in_a_pass()) return true;
-  const bool table = work.source->shape().size() == 2 && work.width > 1;
-  return table && sorts_bands(work) && (job.reads_folds() || propose_route(job, work) != Route::slabs);
+  const bool sorts_columns = work.source->shape().size() == 2 && work.width > 1 && work.sorts_bands();
+  if ((options.columns || sorts_columns) && job.resumes_in_a_pass()) return true;
+  return sorts_columns && !can_split(work) && (job.reads_folds() || propose_route(job, work) != Route::slabs);
 }
 
 DenoiseTotals run(Job& job, const DenoiseOptions& options, const DenoiseWork& work, Route route, Sketch* sketch) {
-  if (route == Route::stretch_of_time) {
-    return denoise_in_time(job, work, {.folder = options.scratch, .outputs = {options.out}}, sketch);
+  if (route <= Route::stretch_of_time) {
+    const Cutting cutting(job, work, route == Route::strides_of_time,
+                          {.folder = options.scratch, .outputs = {options.out}});
+    return denoise_in_time(job, work, cutting, sketch);
   }
   const DenoiseTotals totals =
       route == Route::slabs ? denoise_slabs(job, work) : denoise_columns(job, work, efficient_columns);

@@ -1,10 +1,14 @@
 #pragma once
 
 #include "algorithms/denoise_stage.hpp"
+#include "algorithms/denoise_strides.hpp"
 #include "algorithms/denoise_work.hpp"
 #include "pipeline/scratch.hpp"
 
 namespace rankfold::algorithms {
+
+/// Whether this rank has room for windows whose margins reach through every level of the stationary transform.
+bool margins_fit(const Job& job, const DenoiseWork& work);
 
 /// How signals that are split in time are cut up, which a resumed job must repeat.
 struct Cutting {
@@ -16,11 +20,13 @@ struct Cutting {
   std::vector<Stage> stages;
   /// The first stage, with the margins that the result needs.
   Stage output_stage{};
+  /// Set if the stationary transform goes in strides, and so needs no margins here.
+  std::optional<StrideCutting> strides;
   ScratchPlace place;
   /// Whether the first pass leaves the signals in the ranks' memory.
   bool holds_input = false;
 
-  Cutting(Job& job, const DenoiseWork& work, ScratchNeeds scratch);
+  Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeeds scratch);
   Cutting(const Cutting&) = delete;
   Cutting& operator=(const Cutting&) = delete;
 };

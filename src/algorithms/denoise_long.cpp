@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "algorithms/denoise_cutting.hpp"
 #include "algorithms/denoise_long_facts.hpp"
 #include "algorithms/denoise_medians.hpp"
 #include "algorithms/denoise_records.hpp"
+#include "algorithms/denoise_sure.hpp"
 #include "algorithms/denoise_windows.hpp"
 #include "kernels/denoise/stationary.hpp"
 #include "kernels/exact/terms.hpp"
@@ -33,8 +33,9 @@ class LongSignals {
 
   void denoise(DenoiseTotals& totals, Sketch* sketch) {
     outline();
-    for (const Stage& stage : cutting_.stages) descend(stage);
-    choose_cutoffs();
+    for (const Stage& stage : cutting_.stages) descend(stage.done == 0 ? first_stage() : stage);
+    cutoffs_ = work_.sorts_bands() ? sure_cutoffs(job_, work_, stored_, has_gaps_) : choose_cutoffs();
+    if (cutting_.strides) average_in_strides();
     for (std::size_t i = cutting_.stages.size() - 1; i > 0 && !work_.recipe.stationary; --i) ascend(cutting_.stages[i]);
     finish(totals, sketch && sketch->signal() >= first_ && sketch->signal() < first_ + count() ? sketch : nullptr);
     report(totals);
@@ -48,7 +49,10 @@ class LongSignals {
   Index count() const { return stored_.width; }
   bool is_kept(Index signal) const { return work_.kept.contains(first_ + signal); }
   bool is_last(const Stage& stage) const { return stage.done + stage.levels == cutting_.recipe.levels; }
-  denoise::Findings findings() { return {facts_.data(), cutoffs_.data(), cutting_.recipe.levels}; }
+  denoise::Findings findings() { return {facts_.data(), cutoffs_.data(), static_cast<int>(cutoffs_.size() / count())}; }
+  /// Gaps are bridged to neighbours that are known for one set of windows, which are those of the output.
+  const Stage& first_stage() const { return has_gaps_ ? cutting_.output_stage : cutting_.stages.front(); }
+  bool averages_windows() const { return work_.recipe.stationary && !cutting_.strides; }
 
   std::unique_ptr<ScratchArray> new_signals(Index length) const {
     return job_.scratch().array(cutting_.place, working, {length, count()});
@@ -84,14 +88,14 @@ class LongSignals {
 
   void prepare(const Stage& stage, const StageWindow& window, const WindowWork& held) const {
     if (stage.done > 0) return;
-    held.bridge(window, bridgeheads_);
+    if (has_gaps_) held.bridge(window, bridgeheads_);
     held.steps().centre(held.approximation(0), facts_.data());
   }
 
   /// Finds how to centre each signal, and what to bridge its gaps to.
   void outline() {
     const Stage& stage = cutting_.stages.front();
-    const std::vector<Index> starts = stage.segment_starts();
+    const std::vector<Index> starts = cutting_.output_stage.segment_starts();
     BlockRecords<Outline> records(job_, cutting_.place, stage.blocks(), count(), Stage::segments_per_block);
     Pass pass{.name = "finding the range", .outputs = {records.output()}};
     std::unique_ptr<ScratchArray> copy = cutting_.holds_input ? new_signals(stage.length) : nullptr;
@@ -109,9 +113,12 @@ class LongSignals {
     const auto append = [](std::span<const Outline> segments, Outline* whole) {
       for (const Outline& segment : segments) whole->append(segment);
     };
-    for (const Outline& whole : records.reduce<Outline>(1, append)) signals_.emplace_back(whole, work_.bridges);
+    for (const Outline& whole : records.reduce<Outline>(1, append)) {
+      has_gaps_ |= work_.bridges && whole.missing > 0 && whole.first.place != 0 && !is_kept(std::ssize(signals_));
+      signals_.emplace_back(whole, work_.bridges);
+    }
     facts_ = for_each_signal<denoise::RowFacts>(std::mem_fn(&LongSignal<Real>::facts));
-    if (!work_.bridges) return;
+    if (!has_gaps_ && !work_.expects_gaps) return;
     bridgeheads_ = {
         starts, records.reduce<Neighbours>(std::ssize(starts), [](std::span<const Outline> segments, Neighbours* at) {
           for (std::size_t i = 0, j = segments.size() - 1; i < segments.size(); ++i, --j) {
@@ -211,7 +218,7 @@ class LongSignals {
       std::copy_n(&energies[i * stage.levels], stage.levels, signals_[i].energies + stage.done);
   }
 
-  void choose_cutoffs() {
+  Buffer<double> choose_cutoffs() const {
     std::vector<double> cutoffs;
     for (const LongSignal<Real>& signal : signals_) {
       for (int level = 1; level <= cutting_.recipe.levels; ++level) {
@@ -219,12 +226,25 @@ class LongSignals {
         cutoffs.push_back(rule_.shrunk.has(level) ? signal.cutoff(rule_, level, length) : 0);
       }
     }
-    cutoffs_ = {device(), cutoffs};
+    return {device(), cutoffs};
   }
 
-  /// The inputs that `transform` needs besides the stage's own signal.
+  void average_in_strides() {
+    const Stage& stage = cutting_.output_stage;
+    auto centred = job_.scratch().array(cutting_.strides->place, working, {stage.length, count()});
+    run(stage, {.name = "denoising", .outputs = {{&centred->sink(), stage.block_slicing(packed_, 0)}}},
+        [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
+          prepare(stage, window, held);
+          held.store(held.approximation(0).samples(stage.in_window(window.block, 0)), tile.outputs[0]);
+        });
+    centred->seal();
+    cleaned_ = average_shifts(job_, work_.recipe, *cutting_.strides, findings(), std::move(centred));
+  }
+
+  /// The inputs that a window's result needs besides the stage's own signal.
   std::vector<PassInput> cleaned_inputs(const Stage& stage) const {
-    return cleaned_ ? stage.window_inputs(cleaned_->source(), packed_, stage.levels) : std::vector<PassInput>{};
+    if (!cleaned_) return {};
+    return stage.window_inputs(cleaned_->source(), packed_, cutting_.strides ? 0 : stage.levels);
   }
 
   /// There and back, with the stage below's result in place of the approximation.
@@ -258,12 +278,12 @@ class LongSignals {
 
   /// Returns the window's result in the input's units.
   Stretch clean_window(const Tile& tile, const StageWindow& window, const WindowWork& held, const Stretch& spare) {
-    if (!work_.recipe.stationary) {
-      transform(cutting_.output_stage, tile, window, held);
+    if (!averages_windows()) {
+      cutting_.strides ? held.load(window, tile, 0, working, 0) : transform(cutting_.output_stage, tile, window, held);
       held.steps().restore(held.approximation(0), facts_.data(), !work_.recipe.drops_approximation);
       return held.approximation(0);
     }
-    held.bridge(window, bridgeheads_);
+    if (has_gaps_) held.bridge(window, bridgeheads_);
     const Stretch result{spare.values, spare.value_bytes, count(), window.length, window.length};
     const denoise::Signals signals{held.approximation(0).values, working, count(), result.values, findings()};
     dispatch(device(), [&](const auto& on) {
@@ -276,7 +296,7 @@ class LongSignals {
   Index averaging_bytes(const Stage& stage) const {
     Index most = 0;
     for (const Index block : {Index{0}, Index{1}, stage.blocks() - 2, stage.blocks() - 1}) {
-      if (!work_.recipe.stationary || block < 0 || block >= stage.blocks()) continue;
+      if (!averages_windows() || block < 0 || block >= stage.blocks()) continue;
       const denoise::Recipe recipe = stationary_recipe(stage.window(block).length);
       most = std::max(most, dispatch(device(), [&](const auto& on) {
                         return denoise::averaging_bytes(on, recipe, working, count());
@@ -293,7 +313,7 @@ class LongSignals {
                      values.size() / count()};
     };
     Buffer<Real> before(device(), count() * stage.block);
-    Buffer<Real> spare(device(), work_.recipe.stationary ? count() * stage.longest_window() : 0);
+    Buffer<Real> spare(device(), averages_windows() ? count() * stage.longest_window() : 0);
     Buffer<Real> centres = for_each_signal<Real>([](const LongSignal<Real>& signal) { return signal.centring.first; });
     Buffer<std::int64_t> drawn(device(), sketch ? sketch->keys() : std::vector<std::int64_t>(1));
     BlockRecords<Spread> leaves(job_, cutting_.place, stage.blocks(), count(),
@@ -305,7 +325,7 @@ class LongSignals {
       const Stretch original = rows_of(before).samples({0, own.size()});
       steps.copy(held.approximation(0).samples(own), original);
       const Stretch result = clean_window(tile, window, held, rows_of(spare)).samples(own);
-      if (work_.bridges) steps.reopen_gaps(original, result);
+      if (has_gaps_) steps.reopen_gaps(original, working, result);
       for (Index i = 0; i < count(); ++i) {
         if (is_kept(i)) steps.copy(original.signals({i, i + 1}), result.signals({i, i + 1}));
       }
@@ -355,6 +375,8 @@ class LongSignals {
   SignalColumns stored_;
   SignalColumns packed_;
   std::vector<LongSignal<Real>> signals_;
+  /// Whether any signal has a gap to bridge.
+  bool has_gaps_ = false;
   Bridgeheads bridgeheads_;
   Buffer<denoise::RowFacts> facts_;
   Buffer<double> cutoffs_;
@@ -365,8 +387,7 @@ class LongSignals {
 
 }  // namespace
 
-DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, ScratchNeeds scratch, Sketch* sketch) {
-  const Cutting cutting(job, work, std::move(scratch));
+DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, const Cutting& cutting, Sketch* sketch) {
   DenoiseTotals totals;
   for (Index slab = 0; slab < work.slabs; ++slab) {
     for (Index first = 0; first < work.width; first += cutting.width) {

@@ -46,16 +46,21 @@ int detail_level(const std::string& band) {
 
 }  // namespace
 
+bool is_stationary(const DenoiseOptions& options) {
+  return options.stationary || (options.highpass && !options.decimated);
+}
+
 std::string wavelet_of(const DenoiseOptions& options) {
   if (!options.wavelet.empty()) return options.wavelet;
-  return options.stationary ? "sym4" : "db3";
+  return is_stationary(options) ? "sym4" : "db3";
 }
 
 DenoisePlan::DenoisePlan(const DenoiseOptions& options)
-    : recipe_{.wavelet = denoise::find_wavelet(wavelet_of(options)), .stationary = options.stationary} {
+    : recipe_{.wavelet = denoise::find_wavelet(wavelet_of(options)), .stationary = is_stationary(options)} {
   require({"output", options.out});
   require_with({"keep-columns", !options.keep_columns.empty()}, {"columns", options.columns || options.axis});
   forbid_together({"columns", options.columns}, {"axis", options.axis});
+  forbid_together({"stationary", options.stationary}, {"decimated", options.decimated});
   require_with({"highpass", options.highpass}, {"rate", options.rate});
   forbid_together({"highpass", options.highpass}, {"levels", options.levels});
   for (const Index column : options.keep_columns) require_within("keep-columns", column, 0);
@@ -68,26 +73,25 @@ DenoisePlan::DenoisePlan(const DenoiseOptions& options)
   }
   take_thresholding(options);
   take_dropped_bands(options.drop);
-  if (options.rate && !options.stationary && (recipe_.drops_approximation || recipe_.dropped_details.bits != 0)) {
+  const bool drops = recipe_.drops_approximation || recipe_.dropped_details.bits != 0;
+  if (drops && options.rate && !recipe_.stationary && !options.decimated) {
     notices_.push_back(
-        fmt::format("{} can add false tones, mirrored about the edges of the bands; with {} it adds none",
-                    mention("drop"), mention_flag("stationary")));
+        fmt::format("{} zeroes bands of the decimated transform, as PyWavelets would, which can add false tones; add "
+                    "{} for a filter that adds none, or {} if this is meant",
+                    mention("drop"), mention_flag("stationary"), mention_flag("decimated")));
   }
   if (options.highpass) take_highpass(*options.highpass, *options.rate);
-  if (options.boundary) {
-    recipe_.boundary = static_cast<Boundary>(*options.boundary);
-  } else if (recipe_.thresholding.rule == Rule::none && !options.highpass && !options.stationary) {
-    recipe_.boundary = Boundary::circular;
-  }
+  if (options.boundary) recipe_.boundary = static_cast<Boundary>(*options.boundary);
 }
 
 void DenoisePlan::take_thresholding(const DenoiseOptions& options) {
   denoise::Thresholding& how = recipe_.thresholding;
   how.rule = !options.drop.empty() || options.highpass ? Rule::none
-             : options.stationary                      ? Rule::universal
+             : recipe_.stationary                      ? Rule::universal
                                                        : Rule::bayes;
-  if (options.stationary) how.shrink = denoise::Shrink::hard;
   if (options.threshold) how.rule = choice_or_size("threshold", *options.threshold, Rule::fixed, how.cutoff);
+  // These two rules find the best cutoff for soft shrinking, which is too low for hard.
+  if (recipe_.stationary && how.rule != Rule::bayes && how.rule != Rule::sure) how.shrink = denoise::Shrink::hard;
   if (options.shrink) how.shrink = static_cast<denoise::Shrink>(*options.shrink);
   if (options.noise) how.noise = choice_or_size("noise", *options.noise, Noise::given, how.sigma);
 

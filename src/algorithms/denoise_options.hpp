@@ -27,6 +27,8 @@ class DenoisePlan {
   std::vector<std::string> notices_;
 };
 
+/// A high-pass filter is, unless told otherwise: decimating would alias the baseline into the band that is kept.
+bool is_stationary(const DenoiseOptions& options);
 /// The one that is named, or else the default.
 std::string wavelet_of(const DenoiseOptions& options);
 

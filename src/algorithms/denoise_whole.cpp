@@ -1,5 +1,6 @@
 #include "algorithms/denoise_whole.hpp"
 
+#include "algorithms/denoise_gaps.hpp"
 #include "kernels/denoise/stationary.hpp"
 #include "kernels/dot/dot.hpp"
 
@@ -18,12 +19,17 @@ constexpr Index least_turned_columns = 16;
 /// The kernels of a pass.
 class Denoiser {
  public:
-  Denoiser(const Device& device, const DenoiseWork& work)
-      : device_(device), work_(work), steps_(denoise::Steps::on(device, work.working())) {}
+  Denoiser(const Job& job, const DenoiseWork& work)
+      : device_(job.device()),
+        work_(work),
+        steps_(denoise::Steps::on(device_, work.working())),
+        gaps_(job, work, *steps_),
+        shares_folds_(job.reads_folds()) {}
 
   /// The run that saved a checkpoint may not have measured.
   std::vector<Fold> start_folds() {
     invalid_ = Buffer<std::int64_t>::zeros(device_, 1);
+    if (!shares_folds_ && work_.bridges) known_invalid_ = 0;
     std::vector<Fold> folds{{invalid_, comm::Reduction::sum}};
     if (!work_.measures) return folds;
     sums_ = Buffer<std::int64_t>::zeros(device_, 3 * exact::limb_count);
@@ -33,7 +39,7 @@ class Denoiser {
 
   /// Returns how many signals were measured.
   Index add_folds_to(DenoiseTotals& totals) const {
-    totals.invalid += invalid_.download()[0];
+    totals.invalid += known_invalid_ && !shares_folds_ ? *known_invalid_ : invalid_.download()[0];
     if (!work_.measures) return 0;
     const std::vector<std::int64_t> limbs = sums_.download();
     const auto sum = [&](int which) { return exact::from_limbs(std::span(limbs).subspan(which * exact::limb_count)); };
@@ -48,8 +54,7 @@ class Denoiser {
     const Index transform = work_.recipe.stationary
                                 ? denoise::stationary_bytes(device_, work_.recipe, work_.working(), rows)
                                 : bytes_for(work_.recipe, rows);
-    return scratch.used() + std::max({transform, work_.estimates_sigmas ? bytes_for(noise_recipe(), rows) : 0,
-                                      work_.bridges ? denoise::Steps::outline_bytes(rows, work_.samples()) : 0});
+    return scratch.used() + std::max(transform, work_.estimates_sigmas ? bytes_for(noise_recipe(), rows) : 0);
   }
 
   /// The tile's signals count from `first`. `output` and `sigmas` are null if they are not wanted.
@@ -77,8 +82,8 @@ class Denoiser {
  private:
   struct Room {
     Stretch original;
-    Stretch bridged;
     Stretch result;
+    GapMender::Room gaps;
     denoise::Findings noise;
     std::int64_t* uncounted = nullptr;
     Spread* leaves = nullptr;
@@ -89,7 +94,7 @@ class Denoiser {
   /// The decimated transform reads any type, and the other steps only the working one.
   bool converts() const {
     return work_.source->dtype() != work_.working() &&
-           (work_.recipe.stationary || work_.bridges || work_.measures || work_.estimates_sigmas);
+           (work_.recipe.stationary || work_.measures || work_.estimates_sigmas);
   }
   DType original_type() const { return turns() || converts() ? work_.working() : work_.source->dtype(); }
   Index leaves_per_row() const { return ceil_div(work_.samples(), Spread::leaf_length); }
@@ -115,7 +120,7 @@ class Denoiser {
       taken.rows = rows;
       return taken;
     };
-    Room room{rows_if(turns() || converts()), rows_if(work_.bridges), rows_if(turns() || !work_.output)};
+    Room room{rows_if(turns() || converts()), rows_if(turns() || !work_.output), gaps_.take_room(scratch, rows)};
     room.original.value_bytes = size_of(original_type());
     if (work_.estimates_sigmas) {
       room.noise = denoise::Findings::take(scratch, rows, 1);
@@ -146,29 +151,40 @@ class Denoiser {
     denoise_run({next, room.result.rows}, room, sigmas, scratch);
   }
 
-  void denoise_run(Range rows, const Room& room, double* sigmas, Scratch scratch) {
-    if (rows.empty()) return;
-    const Stretch original = room.original.signals(rows);
-    const Stretch input = work_.bridges ? room.bridged.signals(rows) : original;
-    const Stretch result = room.result.signals(rows);
-    if (work_.bridges) {
-      steps_->copy(original, input);
-      steps_->bridge(input, 0, nullptr, scratch);
-    }
-    const denoise::Signals signals{input.values, original_type(), rows.size(), result.values};
+  void transform(const denoise::Signals& signals, const Room& room, double* sigmas, Scratch scratch) {
     dispatch(device_, [&](const auto& on) {
       if (sigmas) {
         denoise::apply(on, noise_recipe(), {signals.input, signals.dtype, signals.rows, signals.output, room.noise},
                        room.uncounted, scratch);
-        steps_->sigmas(room.noise.rows, rows.size(), sigmas + rows.begin);
+        steps_->sigmas(room.noise.rows, signals.rows, sigmas);
       }
       if (!work_.recipe.stationary) return denoise::apply(on, work_.recipe, signals, invalid_.data(), scratch);
       denoise::apply_stationary(on, work_.recipe, signals, invalid_.data(), scratch);
     });
-    if (work_.bridges) steps_->reopen_gaps(original, result);
+  }
+
+  void denoise_run(Range rows, const Room& room, double* sigmas, Scratch scratch) {
+    if (rows.empty()) return;
+    const Stretch original = room.original.signals(rows);
+    const Stretch result = room.result.signals(rows);
+    const auto transform_from = [&](const Stretch& input, DType dtype, Range some) {
+      transform({input.values, dtype, some.size(), result.signals(some).values}, room,
+                sigmas ? sigmas + rows.begin + some.begin : nullptr, scratch);
+    };
+    // The transform counts the signals that are not finite anyway, so gaps are looked for only if it has met one.
+    if (work_.bridges && !known_invalid_) known_invalid_ = invalid_.download()[0];
+    transform_from(original, original_type(), {0, rows.size()});
+    Stretch centres = original;
+    if (known_invalid_ && invalid_.download()[0] != *known_invalid_) {
+      device_.upload(invalid_.data(), &*known_invalid_, invalid_.bytes());
+      gaps_.mend(original, original_type(), result, room.gaps,
+                 [&](const Stretch& bridged, Range some) { transform_from(bridged, work_.working(), some); });
+      centres = room.gaps.centres;
+      known_invalid_ = invalid_.download()[0];
+    }
     if (!work_.measures) return;
 
-    steps_->spread(original, result, input, !work_.recipe.drops_approximation, room.leaves, leaves_per_row());
+    steps_->spread(original, result, centres, !work_.recipe.drops_approximation, room.leaves, leaves_per_row());
     steps_->deviations(room.leaves, rows.size(), leaves_per_row(), room.deviations);
     for (int which = 0; which < 3; ++which) {
       const dot::Operand terms =
@@ -182,7 +198,12 @@ class Denoiser {
   const Device& device_;
   const DenoiseWork& work_;
   std::unique_ptr<denoise::Steps> steps_;
+  GapMender gaps_;
+  /// Whether the folds are merged or saved, so that only the device knows their values.
+  bool shares_folds_;
   Buffer<std::int64_t> invalid_;
+  /// What that held after the last signals, if gaps are bridged. A resumed pass starts with its own.
+  std::optional<std::int64_t> known_invalid_;
   /// Accumulators for the two deviations, and for the number of signals in them.
   Buffer<std::int64_t> sums_;
 };
@@ -199,7 +220,7 @@ Index run_pass(Job& job, const DenoiseWork& work, std::optional<Index> slab, Ind
       slab ? by_columns({*slab * samples, (*slab + 1) * samples}, work.width) : by_rows(samples * work.width);
   const Index first = slab.value_or(0) * work.width;
   const Index per_row = slab ? 1 : work.width;
-  Denoiser denoiser(job.device(), work);
+  Denoiser denoiser(job, work);
   Pass pass{
       .name = work.output ? "denoising" : "measuring",
       .rows = slab ? work.width : work.slabs,
@@ -237,9 +258,9 @@ DenoiseTotals with_all_measured(const DenoiseWork& work, const Passes& passes) {
 
 }  // namespace
 
-Index whole_signal_bytes(const Device& device, const DenoiseWork& work, Index columns) {
+Index whole_signal_bytes(const Job& job, const DenoiseWork& work, Index columns) {
   const Index tile_bytes = columns * work.samples() * (size_of(work.source->dtype()) + size_of(work.working()));
-  return tile_bytes + Denoiser(device, work).scratch_bytes(1, columns);
+  return tile_bytes + Denoiser(job, work).scratch_bytes(1, columns);
 }
 
 DenoiseTotals denoise_slabs(Job& job, const DenoiseWork& work) {
@@ -264,7 +285,7 @@ void sketch_whole_signal(Job& job, const DenoiseWork& work, Sketch& sketch) {
   DenoiseWork lone = work;
   lone.width = 1;
   lone.measures = lone.estimates_sigmas = false;
-  Denoiser denoiser(device, lone);
+  Denoiser denoiser(job, lone);
   denoiser.start_folds();
   const Index value_bytes = size_of(work.working());
   const auto as_row = [&](Buffer<std::byte>& values) {

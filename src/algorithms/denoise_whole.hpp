@@ -8,7 +8,7 @@
 namespace rankfold::algorithms {
 
 /// The memory for a tile of `columns` signals of one slab.
-Index whole_signal_bytes(const Device& device, const DenoiseWork& work, Index columns);
+Index whole_signal_bytes(const Job& job, const DenoiseWork& work, Index columns);
 
 /// A tile is some slabs. With a width of one, those are rows.
 DenoiseTotals denoise_slabs(Job& job, const DenoiseWork& work);

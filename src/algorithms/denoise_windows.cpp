@@ -42,7 +42,6 @@ void WindowWork::load(const StageWindow& window, const Tile& tile, std::size_t f
 
 void WindowWork::bridge(const StageWindow& window, const Bridgeheads& bridgeheads) const {
   const std::vector<Index>& starts = bridgeheads.starts;
-  if (starts.empty()) return;
   for (const WindowPiece& piece : window.pieces) {
     const auto at = [&](Index signal, Index sample) {
       return bridgeheads

@@ -6,7 +6,7 @@
 
 namespace rankfold::algorithms {
 
-/// If gaps are bridged: the starts of the first stage's segments, and for each signal its neighbours at each of those.
+/// To bridge gaps: the starts of the first stage's segments, and for each signal its neighbours at each of those.
 struct Bridgeheads {
   std::vector<Index> starts;
   std::vector<denoise::Neighbours> neighbours;

@@ -21,6 +21,8 @@ struct DenoiseWork {
   /// The signals that are only copied.
   std::set<Index> kept;
   bool bridges = false;
+  /// Whether bridging was asked for. Signals that are split in time then prepare for it even if they have no gap.
+  bool expects_gaps = false;
   /// Whether the share that was removed is wanted.
   bool measures = false;
   bool estimates_sigmas = false;
@@ -28,6 +30,7 @@ struct DenoiseWork {
   io::Sink* sigmas = nullptr;
 
   Index samples() const { return recipe.samples; }
+  bool sorts_bands() const { return recipe.thresholding.rule == denoise::Rule::sure; }
   DType working() const { return denoise::working_type(source->dtype()); }
   /// The elements of some samples of some columns of a slab.
   Rectangle part(Index slab, Range columns, Range part) const {

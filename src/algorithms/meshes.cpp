@@ -1,9 +1,9 @@
 #include "algorithms/meshes.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "algorithms/clouds.hpp"
+#include "algorithms/meshes_polygons.hpp"
 #include "io/rows.hpp"
 #include "kernels/generate/values.hpp"
 #include "kernels/nearest/triangle.hpp"
@@ -14,8 +14,6 @@ namespace {
 using Vector = nearest::Vector<double>;
 
 constexpr Index gathered_bytes = 4 * mebibyte;
-// CAD programs write one corner as 0 for one face and as 1e-16 for the next. This is a share of the largest coordinate.
-constexpr double noise_about_zero = 0x1p-44;
 
 /// Collective. Shows every rank all of a table, a few packed rows at a time, in host memory.
 void for_each_piece(Job& job, const io::Source& table, const Slicing& slicing,
@@ -48,11 +46,16 @@ io::Faces faces_in_table(Job& job, const io::Source& table) {
   return faces;
 }
 
+[[noreturn]] void reject_missing_faces(const std::string& name) {
+  throw InputError("{}: has no faces, so it has no {}; {} takes it as points", name, mention_flag("surface"),
+                   mention_flag("vertices"));
+}
+
 io::Faces faces_in_files(const std::vector<FileRows>& files) {
   io::Faces all;
   for (const FileRows& file : files) {
     const io::Faces faces = io::read_faces(file.path);
-    if (faces.count == 0 && !file.rows.empty()) throw InputError("{}: has no faces, so it is no mesh", file.path);
+    if (faces.count == 0 && !file.rows.empty()) reject_missing_faces(file.path);
     faces.check(file.path, file.rows.size());
     const Index first = file.rows.begin;
     for (const auto& [a, b, c] : faces.triangles) all.triangles.push_back({first + a, first + b, first + c});
@@ -68,26 +71,12 @@ std::byte* put(std::byte* destination, DType dtype, const Vector& vector, double
   return io::store(destination, std::array{narrow(vector.x), narrow(vector.y), narrow(vector.z) * narrow(z_scale)});
 }
 
-/// Between unit vectors. It uses no maths library, whose last bit could differ between hosts.
-double angle_between(const Vector& u, const Vector& v) {
-  // The tangent of an eighth of it is under 0.42, where the series soon ends.
-  double tangent = std::sqrt(squared_length(u - v)) / (2 + std::sqrt(squared_length(u + v)));
-  tangent /= 1 + std::sqrt(1 + tangent * tangent);
-  double series = 0;
-  for (int power = 39; power >= 1; power -= 2) series = 1.0 / power - tangent * tangent * series;
-  return 8 * tangent * series;
+/// It has two coordinates or three.
+std::byte* put_row(std::byte* destination, const io::Source& table, const Vector& point) {
+  std::array<std::byte, sizeof(Vector)> bytes{};
+  put(bytes.data(), table.dtype(), point);
+  return std::copy_n(bytes.begin(), table.shape()[1] * size_of(table.dtype()), destination);
 }
-
-/// One triangle's use of an edge.
-struct EdgeUse {
-  Index low, high;
-  Index place;  ///< among the triangles' edges
-  bool ascends;
-
-  bool operator<(const EdgeUse& other) const {
-    return std::tie(low, high, place) < std::tie(other.low, other.high, other.place);
-  }
-};
 
 }  // namespace
 
@@ -107,11 +96,11 @@ MeshInput MeshInput::open(Job& job, const Input& given, std::shared_ptr<const io
   return mesh;
 }
 
-bool MeshInput::has_faces() const { return faces || (!files.empty() && io::has_faces(files.front().path)); }
+bool MeshInput::has_faces() const { return faces || std::ranges::any_of(files, io::has_faces, &FileRows::path); }
 
 class Mesh::Triangles final : public io::RowSource {
  public:
-  Triangles(const Mesh& mesh, DType dtype, const Normals* normals)
+  Triangles(const Mesh& mesh, DType dtype, const Signs* normals)
       : RowSource(mesh.name_, dtype,
                   {std::ssize(mesh.faces_.triangles),
                    normals ? nearest::signed_triangle_columns : nearest::triangle_columns}),
@@ -125,14 +114,12 @@ class Mesh::Triangles final : public io::RowSource {
       for (const Index corner : corners)
         destination = put(destination, dtype(), mesh_.vertices_[corner], mesh_.z_scale_);
       if (!normals_) continue;
-      for (const Index corner : corners) destination = put(destination, dtype(), normals_->at_vertices[corner]);
-      for (Index edge = 0; edge < 3; ++edge)
-        destination = put(destination, dtype(), normals_->at_edges[3 * row + edge]);
+      for (const Vector& normal : normals_->normals_of(row)) destination = put(destination, dtype(), normal);
     }
   }
 
   const Mesh& mesh_;
-  const Normals* normals_;
+  const Signs* normals_;
 };
 
 /// The triangles' areas are laid end to end and cut into equal parts, and each part gets one point.
@@ -162,15 +149,28 @@ class Mesh::Samples final : public io::RowSource {
       const double u = folded ? 1 - place.uniform() : place.uniform();
       const double v = folded ? 1 - place.second_uniform() : place.second_uniform();
       const std::vector<Vector>& at = mesh_.vertices_;
-      std::array<std::byte, sizeof(Vector)> point{};
-      put(point.data(), dtype(), at[a] + ((at[b] - at[a]) * u + (at[c] - at[a]) * v));
-      destination = std::copy_n(point.begin(), row_bytes(), destination);
+      destination = put_row(destination, *this, at[a] + ((at[b] - at[a]) * u + (at[c] - at[a]) * v));
     }
   }
 
   const Mesh& mesh_;
   std::uint64_t seed_;
   std::vector<double> ends_;
+};
+
+class Mesh::Corners final : public io::RowSource {
+ public:
+  Corners(const Mesh& mesh, DType dtype, std::vector<Index> rows)
+      : RowSource(mesh.name_, dtype, {std::ssize(rows), mesh.coordinates_}), mesh_(mesh), rows_(std::move(rows)) {}
+
+ private:
+  void read_rows(Range rows, std::byte* destination) const override {
+    for (Index row = rows.begin; row < rows.end; ++row)
+      destination = put_row(destination, *this, mesh_.vertices_[rows_[row]]);
+  }
+
+  const Mesh& mesh_;
+  std::vector<Index> rows_;
 };
 
 Mesh::Mesh(Job& job, const MeshInput& input, double z_scale)
@@ -183,12 +183,13 @@ Mesh::Mesh(Job& job, const MeshInput& input, double z_scale)
   });
   faces_ = input.faces ? faces_in_table(job, *input.faces) : faces_in_files(input.files);
   if (input.faces) faces_.check(input.faces->name(), std::ssize(vertices_));
-  if (faces_.triangles.empty()) throw InputError("{}: has no faces, so it is no mesh", name_);
+  if (faces_.triangles.empty()) reject_missing_faces(name_);
+  cut_concave_faces(faces_, vertices_);
   for (Index i = 0; i < std::ssize(faces_.owners); ++i) faces_are_triangles_ &= faces_.owners[i] == i;
 }
 
-std::shared_ptr<const io::Source> Mesh::triangles(DType dtype, bool with_normals) const {
-  return std::make_shared<Triangles>(*this, dtype, with_normals ? &normals() : nullptr);
+std::shared_ptr<const io::Source> Mesh::triangles(DType dtype, const Signs* signs) const {
+  return std::make_shared<Triangles>(*this, dtype, signs && signs->rule() != Sign::inside ? signs : nullptr);
 }
 
 std::shared_ptr<const io::Source> Mesh::samples(DType dtype, Index count, std::uint64_t seed) const {
@@ -204,74 +205,27 @@ std::array<Vector, 3> Mesh::scaled_corners(Index triangle) const {
   return corners;
 }
 
-std::vector<Index> Mesh::merged_vertices() const {
-  double size = 0;
-  for (const Vector& at : vertices_) size = at.finite() ? std::max(size, magnitudes(at).largest()) : size;
-  const auto cleaned = [&](double value) { return std::abs(value) < noise_about_zero * size ? 0 : value; };
-  std::vector<std::pair<std::array<double, 3>, Index>> sorted;
-  for (Index row = 0; row < std::ssize(vertices_); ++row) {
-    const Vector& at = vertices_[row];
-    if (at.finite()) sorted.push_back({{cleaned(at.x), cleaned(at.y), cleaned(at.z)}, row});
+std::shared_ptr<const io::Source> Mesh::corners(DType dtype) const {
+  std::vector<bool> is_used(vertices_.size());
+  for (const auto& [a, b, c] : faces_.triangles) {
+    if (vertices_[a].finite() && vertices_[b].finite() && vertices_[c].finite())
+      is_used[a] = is_used[b] = is_used[c] = true;
   }
-  std::ranges::sort(sorted);
-  std::vector<Index> merged(vertices_.size());
-  std::iota(merged.begin(), merged.end(), 0);
-  for (std::size_t i = 1; i < sorted.size(); ++i) {
-    if (sorted[i].first == sorted[i - 1].first) merged[sorted[i].second] = merged[sorted[i - 1].second];
+  std::vector<Index> rows;
+  for (Index row = 0; row < std::ssize(is_used); ++row) {
+    if (is_used[row]) rows.push_back(row);
   }
-  return merged;
+  return std::make_shared<Corners>(*this, dtype, std::move(rows));
 }
 
-/// Baerentzen and Aanaes: at a corner each face's normal counts by its angle there, and at an edge they count alike.
-void Mesh::find_normals() const {
-  const std::vector<Index> merged = merged_vertices();
-  const Index count = std::ssize(faces_.triangles);
-  std::vector<Vector> at_faces(count);
-  std::vector<EdgeUse> uses;
-  normals_.at_vertices.resize(vertices_.size());
-  normals_.at_edges.resize(3 * count);
-  std::optional<Vector> origin;
-  double volume = 0;
-  for (Index triangle = 0; triangle < count; ++triangle) {
-    const std::array<Vector, 3> at = scaled_corners(triangle);
-    if (!at[0].finite() || !at[1].finite() || !at[2].finite()) continue;
-    std::array<nearest::Point<double>, 3> turned{{{at[0]}, {at[1]}, {at[2]}}};
-    const Vector normal = at_faces[triangle] = nearest::frame_of(turned.data()).normal;
-    if (!origin) origin = at[0];
-    volume += dot(at[0] - *origin, cross(at[1] - *origin, at[2] - *origin));
-    for (int corner = 0; corner < 3; ++corner) {
-      const int next = (corner + 1) % 3, last = (corner + 2) % 3;
-      const Index from = merged[faces_.triangles[triangle][corner]], to = merged[faces_.triangles[triangle][next]];
-      if (from != to) uses.push_back({std::min(from, to), std::max(from, to), 3 * triangle + corner, from < to});
-      if (squared_length(normal) == 0) continue;
-      const double angle = angle_between(normalised(at[next] - at[corner]), normalised(at[last] - at[corner]));
-      normals_.at_vertices[from] = normals_.at_vertices[from] + normal * angle;
-    }
+const Signs& Mesh::signs(std::optional<Sign> asked, int threads) const {
+  if (std::ssize(faces_.triangles) > nearest::most_rows || vertices_.size() >= nearest::nowhere) {
+    throw InputError("{}: has too many triangles or vertices for {}", name_, mention_flag("signed"));
   }
-  for (std::size_t row = 0; row < merged.size(); ++row) normals_.at_vertices[row] = normals_.at_vertices[merged[row]];
-
-  std::sort(uses.begin(), uses.end());
-  Index odd_edges = 0;
-  for (auto first = uses.begin(), last = first; first != uses.end(); first = last) {
-    Vector sum{};
-    Index balance = 0;
-    for (; last != uses.end() && last->low == first->low && last->high == first->high; ++last) {
-      sum = sum + at_faces[last->place / 3];
-      balance += last->ascends ? 1 : -1;
-    }
-    for (auto use = first; use != last; ++use) normals_.at_edges[use->place] = sum;
-    odd_edges += balance != 0;
-  }
-  if (odd_edges > 0) {
-    normals_.doubt = fmt::format("is not closed, or its faces do not all turn one way, at {} edges", odd_edges);
-  } else if (volume < 0) {
-    normals_.doubt = "is inside out";
-  }
-}
-
-const Mesh::Normals& Mesh::normals() const {
-  std::call_once(has_normals_, [&] { find_normals(); });
-  return normals_;
+  const std::lock_guard lock(mutex_);
+  if (!signs_.contains(asked))
+    signs_.try_emplace(asked, WeldedMesh(vertices_, faces_.triangles, z_scale_), asked, threads);
+  return signs_.at(asked);
 }
 
 }  // namespace rankfold::algorithms

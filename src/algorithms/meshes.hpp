@@ -2,8 +2,10 @@
 
 // A mesh as a job uses it: as a table of triangles to measure to, or of points that stand for it.
 
+#include <map>
 #include <mutex>
 
+#include "algorithms/meshes_signs.hpp"
 #include "io/meshes/mesh.hpp"
 #include "kernels/nearest/names.hpp"
 #include "pipeline/job.hpp"
@@ -20,7 +22,6 @@ struct MeshInput {
   /// Collective. Opens the table of faces, if there is one. `vertices` must be the job's latest input.
   static MeshInput open(Job& job, const Input& given, std::shared_ptr<const io::Source> vertices, const Input& faces,
                         const std::string& role);
-  /// Of many files, it looks at the first.
   bool has_faces() const;
 };
 
@@ -33,31 +34,23 @@ class Mesh {
   const io::Faces& faces() const { return faces_; }
   bool faces_are_triangles() const { return faces_are_triangles_; }
 
-  /// A row for each triangle, as kernels/nearest/triangle.hpp lays it out. Both sources need the mesh to last.
-  std::shared_ptr<const io::Source> triangles(DType dtype, bool with_normals) const;
+  /// A row for each triangle, as kernels/nearest/triangle.hpp lays it out. All these sources need the mesh to last.
+  std::shared_ptr<const io::Source> triangles(DType dtype, const Signs* signs = nullptr) const;
   /// Points that are spread evenly over its area, with z as it is stored.
   std::shared_ptr<const io::Source> samples(DType dtype, Index count, std::uint64_t seed) const;
+  /// The vertices of its finite faces, likewise.
+  std::shared_ptr<const io::Source> corners(DType dtype) const;
 
-  /// What keeps signs from meaning inside and outside; empty if nothing does.
-  const std::string& doubt_about_signs() const { return normals().doubt; }
+  /// They are worked out once, and last as long as the mesh.
+  const Signs& signs(std::optional<Sign> asked, int threads) const;
 
  private:
   using Vector = nearest::Vector<double>;
   class Triangles;
   class Samples;
-
-  struct Normals {
-    std::vector<Vector> at_vertices;
-    /// Three for each triangle.
-    std::vector<Vector> at_edges;
-    std::string doubt;
-  };
+  class Corners;
 
   std::array<Vector, 3> scaled_corners(Index triangle) const;
-  /// Each vertex's lowest-numbered equal.
-  std::vector<Index> merged_vertices() const;
-  void find_normals() const;
-  const Normals& normals() const;
 
   std::string name_;
   int coordinates_;
@@ -65,8 +58,8 @@ class Mesh {
   std::vector<Vector> vertices_;
   io::Faces faces_;
   bool faces_are_triangles_ = true;
-  mutable std::once_flag has_normals_;
-  mutable Normals normals_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::optional<Sign>, Signs> signs_;
 };
 
 }  // namespace rankfold::algorithms

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "algorithms/nearest_passes.hpp"
+#include "algorithms/nearest_sides.hpp"
 #include "algorithms/pairs.hpp"
-#include "algorithms/point_inputs.hpp"
 #include "algorithms/quantiles.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
@@ -22,7 +21,7 @@ void check_distance(const char* option, const std::optional<double>& distance) {
 
 /// The options that a tree has fixed stand for those that are not given.
 TreeOptions shaping_of(const Input& reference, const NearestOptions& options) {
-  TreeOptions given{options.z_scale, options.classes, options.surface};
+  TreeOptions given{options.z_scale, options.classes, options.surface, {}, options.vertices};
   const KeptCloud* kept = kept_cloud(reference);
   if (!kept) return given;
   const TreeOptions& fixed = kept->options();
@@ -33,9 +32,14 @@ TreeOptions shaping_of(const Input& reference, const NearestOptions& options) {
   if (kept->meaning().has_classes && !given.classes.empty() &&
       !std::ranges::is_permutation(given.classes, fixed.classes))
     refuse("classes");
-  if (given.surface && !fixed.surface) refuse("surface");
+  if (!kept->mesh() && (given.surface || options.signed_distances)) refuse("surface");
+  if (kept->mesh() && given.vertices) refuse("vertices");
   if (options.faces) refuse("faces");
-  return {fixed.z_scale, given.classes.empty() ? fixed.classes : given.classes, fixed.surface};
+  return {fixed.z_scale,
+          given.classes.empty() ? fixed.classes : given.classes,
+          fixed.surface || given.surface,
+          {},
+          fixed.vertices || given.vertices};
 }
 
 double z_scale_for(const TreeOptions& shaping, DType dtype) {
@@ -46,65 +50,9 @@ double z_scale_for(const TreeOptions& shaping, DType dtype) {
   return z_scale;
 }
 
-/// One of the two operands.
-struct Side {
-  MeshInput input;
-  const KeptCloud* kept = nullptr;
-  /// Once it is needed.
-  std::shared_ptr<const Mesh> mesh;
-  /// What is measured from it, and to it.
-  std::shared_ptr<const io::Source> from, to;
-  bool is_sampled = false, is_surface = false;
-
-  const io::Source& points() const { return *input.vertices; }
-  bool has_faces() const { return mesh || input.has_faces(); }
-
-  /// Collective.
-  void load(Job& job, const NearestOptions& options, DType dtype, double z_scale, bool with_normals) {
-    if ((is_sampled || is_surface) && !mesh) mesh = std::make_shared<Mesh>(job, input, z_scale);
-    from = is_sampled ? mesh->samples(dtype, *options.samples, options.seed.value_or(0)) : input.vertices;
-    to = is_surface ? mesh->triangles(dtype, with_normals) : input.vertices;
-  }
-
-  const Mesh* surface() const { return is_surface ? mesh.get() : nullptr; }
-};
-
-Side open_side(Job& job, PointInputs& clouds, const Input& given, const char* role, const Input& faces,
-               const char* faces_role) {
-  const KeptCloud* kept = kept_cloud(given);
-  return {MeshInput::open(job, given, clouds.open(given, role), faces, faces_role), kept,
-          kept ? kept->mesh() : nullptr};
-}
-
-void note_unused_faces(Job& job, const Side& reference) {
-  if (!reference.has_faces()) return;
-  job.notice(fmt::format("{}: has faces, but only its vertices are measured to; give {} for its triangles",
-                         reference.points().name(), mention_flag("surface")));
-}
-
-/// Says which sides are sampled, and which are measured to as triangles.
-void choose_forms(Job& job, Side& queries, Side& reference, const NearestOptions& options, bool surface) {
-  const bool queries_are_a_mesh = (options.samples || (surface && options.symmetric)) && queries.has_faces();
-  reference.is_surface = surface;
-  queries.is_surface = surface && options.symmetric && queries_are_a_mesh;
-  if (!surface) note_unused_faces(job, reference);
-  if (!surface && options.symmetric && queries.has_faces() && !reference.has_faces()) {
-    job.notice(
-        fmt::format("{}: has faces, but the reverse direction measures only to its vertices; for its triangles, "
-                    "swap the inputs and give {}",
-                    queries.points().name(), mention_flag("surface")));
-  }
-  if (!options.samples) return;
-  queries.is_sampled = queries_are_a_mesh;
-  reference.is_sampled = options.symmetric && (surface || reference.has_faces());
-  if (queries.is_sampled || reference.is_sampled) return;
-  throw InputError("{} stands for a mesh that is measured from, and {} has no faces", mention("samples"),
-                   queries.points().name());
-}
-
 NearestOutputs declare_outputs(Job& job, const NearestOptions& options, const Side& side, DType dtype) {
-  const io::Source* queries = side.is_sampled ? nullptr : &side.points();
-  const Index count = queries ? queries->row_count() : *options.samples;
+  const io::Source* queries = side.samples ? nullptr : &side.points();
+  const Index count = queries ? queries->row_count() : *side.samples;
   Shape lists{count};
   if (options.top) lists.push_back(*options.top);
   Shape offsets = lists;
@@ -117,25 +65,28 @@ NearestOutputs declare_outputs(Job& job, const NearestOptions& options, const Si
     outputs.distances = job.output(options.out, {"out", dtype, lists, queries});
   }
   outputs.indices = job.output(options.indices, {"indices", DType::int64, lists, queries});
-  outputs.offsets = job.output(options.offsets, {"offsets", dtype, offsets, queries});
+  if (options.pairs) job.expect_output(options.offsets, {"offsets", dtype, {0, offsets.back()}});
+  if (!options.pairs) outputs.offsets = job.output(options.offsets, {"offsets", dtype, offsets, queries});
   return outputs;
 }
 
 Distances figures_of(const Measurement& measured) {
   const DistanceStatistics& distances = measured.statistics;
-  return {distances.count, distances.tally.unmatched, distances.tally.invalid, distances.mean(),
-          distances.rms(), distances.max(),           distances.mean_rise(),   measured.quantiles};
+  return {distances.count, distances.tally.unmatched, distances.tally.invalid, distances.mean(), distances.rms(),
+          measured.max(),  distances.mean_rise(),     measured.quantiles};
 }
 
-NearestResult::Symmetric both_ways(const DistanceStatistics& forward, const Measurement& back) {
-  const DistanceStatistics& reverse = back.statistics;
+NearestResult::Symmetric both_ways(const Measurement& there, const Measurement& back) {
+  const DistanceStatistics &forward = there.statistics, &reverse = back.statistics;
   DistanceStatistics both = forward;
   both.include(reverse);
   // A cap must not flatter these.
   const auto uncapped = [&](double value) {
     return both.tally.unmatched > 0 ? std::numeric_limits<double>::infinity() : value;
   };
-  return {figures_of(back), uncapped(both.max()), uncapped(forward.mean() + reverse.mean()),
+  const bool loses_corners = there.corners.tally.unmatched + back.corners.tally.unmatched > 0;
+  const double hausdorff = loses_corners ? std::numeric_limits<double>::infinity() : std::fmax(there.max(), back.max());
+  return {figures_of(back), uncapped(hausdorff), uncapped(forward.mean() + reverse.mean()),
           uncapped(forward.mean_square() + reverse.mean_square()), uncapped(exact::to_double(both.sum_of_squares))};
 }
 
@@ -147,16 +98,22 @@ std::vector<double> limits_of(const NearestOptions& options) {
   return limits;
 }
 
-void check_modes(const NearestOptions& options, bool surface) {
-  const Given on_surface{"surface", surface}, pairs{"pairs", options.pairs};
+void check_modes(const NearestOptions& options, const TreeOptions& shaping) {
+  const Given on_surface{"surface", shaping.surface}, on_vertices{"vertices", shaping.vertices},
+      is_signed{"signed", options.signed_distances}, pairs{"pairs", options.pairs};
   if (options.top) require_within("top", *options.top, 1, longest_list);
   if (options.samples) require_within("samples", *options.samples, 1);
-  require_with({"seed", options.seed}, {"samples", options.samples});
-  require_with({"signed", options.signed_distances}, on_surface);
+  require_with({"seed", options.seed}, {"samples", options.samples || options.symmetric});
+  forbid_together(on_surface, on_vertices);
+  forbid_together(is_signed, on_vertices);
+  require_with({"sign", options.sign}, is_signed);
+  if (options.sign == Sign::mixed) throw InputError("{} is inside or side; leave it out to mix them", mention("sign"));
+  require_with({"self-rows", options.self_rows}, {"exclude-self", options.exclude_self});
   require_with(pairs, {"max-distance", options.max_distance});
   forbid_together(pairs, {"top", options.top});
   for (const Given& of_points : {Given{"top", options.top}, Given{"exclude-self", options.exclude_self}, pairs}) {
     forbid_together(of_points, on_surface);
+    forbid_together(of_points, is_signed);
   }
 }
 
@@ -166,6 +123,26 @@ void complete_rises(Job& job, Measurement& measured, const Direction& direction,
   rules.quantiles.clear();
   measured.statistics.sum_of_rises =
       measure(job, {direction.queries, direction.reference}, rules).statistics.sum_of_rises;
+}
+
+/// The farthest place on a mesh is often a vertex, which no sample hits.
+void measure_corners(Job& job, Measurement& measured, const Side& from, const Side& to, const KeptCloud* kept,
+                     NearestRules rules) {
+  if (!from.samples) return;
+  rules.quantiles.clear();
+  rules.excludes_self = false;
+  measured.corners =
+      measure(job, {*from.mesh->corners(from.from->dtype()), *to.to, to.surface(), kept, {}, false, 1, to.signs}, rules)
+          .statistics;
+}
+
+void note_sheets(Job& job, const Side& reference, const NearestOptions& options) {
+  if (!reference.signs || options.sign || reference.signs->rule() == Sign::inside) return;
+  job.notice(
+      fmt::format("{}: {} not closed, so a negative distance means behind the nearest face there; {} takes it for a "
+                  "solid with holes",
+                  reference.points().name(), reference.signs->rule() == Sign::side ? "is" : "has a part that is",
+                  mention("sign", "inside")));
 }
 
 void add_shares(NearestResult& result, const std::vector<double>& limits, const Measurement& forward,
@@ -194,22 +171,22 @@ void check(const Input& reference, const NearestOptions& options) {
   }
   check_quantiles(options.quantiles);
   check_shaping({options.z_scale, options.classes});
-  check_modes(options, shaping_of(reference, options).surface);
+  check_modes(options, shaping_of(reference, options));
 }
 
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options, bool binned) {
   check(reference, options);
   const TreeOptions shaping = shaping_of(reference, options);
   PointInputs clouds(job, shaping);
-  Side near = open_side(job, clouds, queries, "queries", options.query_faces, "query_faces");
-  Side far = open_side(job, clouds, reference, "reference", options.faces, "faces");
+  Side near = Side::open(job, clouds, queries, "queries", options.query_faces, "query_faces");
+  Side far = Side::open(job, clouds, reference, "reference", options.faces, "faces");
   if (coordinates_of(near.points()) != coordinates_of(far.points())) {
     io::reject_shapes("one set has two coordinates and the other three; give both z, or neither", near.points(),
                       far.points());
   }
   clouds.require_one_space();
   if (!options.grid) clouds.refuse_two_grids();
-  choose_forms(job, near, far, options, shaping.surface);
+  choose_forms(job, near, far, options, shaping);
   const DType dtype = working_type(near.points(), far.points());
   const NearestRules rules{options.max_distance.value_or(std::numeric_limits<double>::infinity()),
                            limits_of(options),
@@ -223,44 +200,54 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   const NearestOutputs outputs = declare_outputs(job, options, near, dtype);
   near.load(job, options, dtype, rules.z_scale, false);
   far.load(job, options, dtype, rules.z_scale, options.signed_distances);
-  if (options.signed_distances && !far.mesh->doubt_about_signs().empty()) {
-    job.notice(fmt::format("{}: {}, so a negative distance means behind the nearest face, and need not mean inside",
-                           far.points().name(), far.mesh->doubt_about_signs()));
-  }
-  if (options.exclude_self && near.from->row_count() != far.to->row_count()) {
-    job.notice(fmt::format("{} passes over reference row i for query i, but {} has {} rows and {} has {}",
-                           mention_flag("exclude-self"), near.from->name(), near.from->row_count(), far.to->name(),
-                           far.to->row_count()));
-  }
+  note_sheets(job, far, options);
+  check_self_rows(job, near, far, options);
 
-  const Direction there{
-      *near.from, *far.to, far.surface(), far.kept, outputs, binned, static_cast<int>(options.top.value_or(1))};
-  const Direction back{*far.from, *near.to, near.surface()};
+  const Direction there{*near.from,
+                        *far.to,
+                        far.surface(),
+                        far.kept,
+                        outputs,
+                        binned,
+                        static_cast<int>(options.top.value_or(1)),
+                        far.signs,
+                        own_rows(near, far, options)};
+  const Direction back{
+      .queries = *far.from, .reference = *near.to, .mesh = near.surface(), .own_rows = own_rows(far, near, options)};
   Measurement forward = measure(job, there, rules);
   std::optional<Measurement> reverse;
   if (options.symmetric) reverse = measure(job, back, rules);
   complete_rises(job, forward, there, rules);
   if (reverse) complete_rises(job, *reverse, back, rules);
+  if (!shaping.vertices) measure_corners(job, forward, near, far, far.kept, rules);
+  if (!shaping.vertices && reverse) measure_corners(job, *reverse, far, near, nullptr, rules);
   clouds.note_noise();
 
-  Measured result{
-      {figures_of(forward), forward.split}, near.points().name(), far.points().name(), forward.statistics.bins};
-  if (reverse) result.symmetric = both_ways(forward.statistics, *reverse);
+  Measured result{{figures_of(forward), forward.split},
+                  near.points().name(),
+                  far.points().name(),
+                  forward.statistics.bins,
+                  forward.statistics.max()};
+  if (far.signs) result.sign = far.signs->rule();
+  if (reverse) result.symmetric = both_ways(forward, *reverse);
   add_shares(result, rules.within, forward, reverse);
   if (!options.pairs) return result;
   const auto all_queries = job.whole(near.from), all_reference = job.whole(far.to);
-  result.pairs = list_pairs(job, {*all_queries, *all_reference, nullptr, far.kept}, rules, paired.pairs, paired.values);
+  result.pairs = list_pairs(
+      job, {.queries = *all_queries, .reference = *all_reference, .kept = far.kept, .own_rows = there.own_rows}, rules,
+      {paired.pairs, paired.values, options.offsets}, near.from->shares());
   return result;
 }
 
 Tree tree(Job& job, const Input& points, const TreeOptions& options) {
   check_shaping(options);
+  forbid_together({"surface", options.surface}, {"vertices", options.vertices});
   PointInputs clouds(job, options);
-  const Side side = open_side(job, clouds, points, "points", options.faces, "faces");
+  const Side side = Side::open(job, clouds, points, "points", options.faces, "faces");
   clouds.require_one_space();
-  if (!options.surface) note_unused_faces(job, side);
+  const bool is_surface = options.surface || (!options.vertices && side.has_faces());
   z_scale_for(options, working_type(side.points(), side.points()));
-  const auto cloud = std::make_shared<KeptCloud>(job, side.input, options);
+  const auto cloud = std::make_shared<KeptCloud>(job, side.input, options, is_surface);
   clouds.note_noise();
   return {cloud, cloud->points()};
 }

@@ -11,6 +11,8 @@ struct Measured : NearestResult {
   std::string reference_name;
   /// Of the forward distances, if they were asked for.
   DistanceBins bins;
+  /// The greatest of those, which leaves out a sampled mesh's vertices.
+  double greatest_binned = 0;
 };
 
 void check(const Input& reference, const NearestOptions& options);

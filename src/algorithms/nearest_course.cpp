@@ -14,10 +14,45 @@ Course<T>::Course(Job& for_job, const Direction& to_measure, const NearestRules&
           Cloud<T>{direction.reference, layout_of<T>(direction.reference, direction.mesh != nullptr, rules.z_scale)}),
       greatest_square_(nearest::greatest_square_within(static_cast<T>(rules.max_distance))),
       limits_(rules.within.begin(), rules.within.end()) {
+  if (!direction.own_rows.empty()) own_rows_ = {job.device(), direction.own_rows};
+  if (direction.signs && direction.signs->solids()) place_solids();
   if (!direction.mesh || direction.mesh->faces_are_triangles() || !direction.outputs.indices) return;
   const std::vector<Index>& owners = direction.mesh->faces().owners;
   job.require_memory(std::ssize(owners) * Index{sizeof(Index)}, "the numbers of the faces");
   faces_ = {job.device(), owners};
+}
+
+template <class T>
+void Course<T>::place_solids() {
+  const SolidParts& parts = *direction.signs->solids();
+  if (!job.device().is_gpu()) {
+    solids_ = parts.view();
+  } else if (parts.bytes() > job.free_memory() / 4) {
+    return;
+  } else if (direction.kept) {
+    solids_ = direction.kept->solids(job, parts);
+  } else {
+    solids_memory_ = {job.device(), parts.bytes()};
+    solids_ = parts.upload(job.device(), Scratch(solids_memory_));
+  }
+}
+
+template <class T>
+const bool* Course<T>::classify(const nearest::Rows<T>& rows, const nearest::Queries<T>& ordered, bool* inside) const {
+  const Device& device = job.device();
+  if (solids_) {
+    const nearest::Classification<T> task{*solids_, rows, rules.z_scale, ordered, inside};
+    dispatch(device, [&](const auto& on) { nearest::classify(on, task); });
+    return inside;
+  }
+  const std::vector<std::byte> values =
+      device.fetch(static_cast<const std::byte*>(rows.values), rows.count * rows.columns * size_of(rows.dtype));
+  const auto found = std::make_unique<bool[]>(rows.count);
+  nearest::Classification<T> task{direction.signs->solids()->view(), rows, rules.z_scale, {}, found.get()};
+  task.queries.values = values.data();
+  nearest::classify(Cpu(device.threads()), task);
+  device.upload(inside, found.get(), rows.count);
+  return inside;
 }
 
 template <class T>
@@ -48,7 +83,10 @@ nearest::Queries<T> Course<T>::order(const nearest::Rows<T>& rows, Scratch kept,
 
 template <class T>
 nearest::Matching<T> Course<T>::matching(Match* matches, nearest::Numbering of_queries) const {
-  return {{greatest_square_, {}, rules.excludes_self, of_queries}, matches, direction.top};
+  const T reach = direction.signs && direction.signs->needs_far_faces() ? nearest::largest_finite<T> : greatest_square_;
+  return {{reach, {}, rules.excludes_self, of_queries, own_rows_.data(), static_cast<int>(own_rows_.size())},
+          matches,
+          direction.top};
 }
 
 template <class T>
@@ -63,13 +101,13 @@ void Course<T>::search(const nearest::Target<T>& target, const nearest::Queries<
 }
 
 template <class T>
-const nearest::Match<T>* Course<T>::match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
-                                          Scratch scratch) const {
+Matched<T> Course<T>::match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
+                            Scratch scratch) const {
   const Scratch kept = carve(scratch, queries_footprint(rows.count).kept);
   const nearest::Queries<T> ordered = order(rows, kept, scratch);
   auto* matches = scratch.take<Match>(rows.count * direction.top);  // where the ordering worked
   find(rows, ordered, matching(matches, indices), scratch);
-  return matches;
+  return {matches, ordered};
 }
 
 template <class T>
@@ -107,7 +145,8 @@ nearest::Report<T> Course<T>::report_for(const Tile& tile, Index count, Scratch&
                             .top = direction.top,
                             .of_triangles = direction.mesh != nullptr,
                             .faces = faces_.data(),
-                            .within = limits_.empty() ? 0 : limits_.front()};
+                            .within = limits_.empty() ? 0 : limits_.front(),
+                            .greatest_square = greatest_square_};
   const NearestOutputs& outputs = direction.outputs;
   std::size_t next = 0;
   if (outputs.distances) report.distances = tile.output<T>(next++);
@@ -133,16 +172,20 @@ DistanceStatistics Course<T>::report(const Reporting<T>& reporting, Index prefer
   pass.outputs = pass_outputs(reporting);
   pass.folds = statistics.folds();
   const Index summing_bytes = DistanceStatistics::work_bytes(std::ssize(limits_));
+  const bool has_solids = direction.signs && direction.signs->solids();
   pass.scratch_bytes = [&](Index runs) {
-    return summing_bytes + 2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) +
-           reporting.matcher_bytes(runs * run);
+    return summing_bytes + (has_solids ? round_up(runs * run, device_alignment) : 0) +
+           2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) + reporting.matcher_bytes(runs * run);
   };
   pass.compute = [&](const Tile& tile) {
     const Range rows = Range{all.begin + tile.rows.begin * run, all.begin + tile.rows.end * run}.within(all);
     Scratch scratch = tile.scratch;
     const Scratch summing = carve(scratch, summing_bytes);
     nearest::Report<T> report = report_for(tile, rows.size(), scratch);
-    report.matches = reporting.matcher(rows, tile, scratch);
+    bool* inside = has_solids ? scratch.take<bool>(rows.size()) : nullptr;
+    const Matched<T> matched = reporting.matcher(rows, tile, scratch);
+    report.matches = matched.matches;
+    if (inside) report.inside = classify(report.queries, matched.ordered, inside);
     statistics.include(DistanceStatistics::of(job.device(), report, limits_, direction.binned, summing));
   };
   job.run(pass);

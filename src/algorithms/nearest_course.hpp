@@ -7,13 +7,20 @@
 
 namespace rankfold::algorithms {
 
+/// Some queries' matches, and those queries in spatial order if that is at hand.
+template <class T>
+struct Matched {
+  const nearest::Match<T>* matches;
+  nearest::Queries<T> ordered{};
+};
+
 /// A pass over some queries that writes their outputs and gathers their statistics.
 template <class T>
 struct Reporting {
   const char* name;
   Range rows;
   /// Gives the matches of some of those rows. The queries are the tile's last input.
-  std::function<const nearest::Match<T>*(Range rows, const Tile& tile, Scratch& scratch)> matcher;
+  std::function<Matched<T>(Range rows, const Tile& tile, Scratch& scratch)> matcher;
   std::function<Index(Index rows)> matcher_bytes;
   /// Set these if a tile must be just so many queries, and has further inputs with a row for each tile.
   Index run_rows = 1;
@@ -49,8 +56,7 @@ class Course {
   using Finder =
       std::function<void(const nearest::Rows<T>&, const nearest::Queries<T>&, const nearest::Matching<T>&, Scratch)>;
   /// Orders the rows, and returns what `find` leaves for them in the scratch, which takes `matching_bytes`.
-  const Match* match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
-                     Scratch scratch) const;
+  Matched<T> match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find, Scratch scratch) const;
   Index matching_bytes(Index rows) const;
 
   /// Collective. Streams all the queries past `find`, and reports them.
@@ -61,11 +67,17 @@ class Course {
  private:
   std::vector<PassOutput> pass_outputs(const Reporting<T>& reporting) const;
   nearest::Report<T> report_for(const Tile& tile, Index count, Scratch& scratch) const;
+  void place_solids();
+  const bool* classify(const nearest::Rows<T>& rows, const nearest::Queries<T>& ordered, bool* inside) const;
 
   T greatest_square_;
   std::vector<T> limits_;
   /// Each triangle's face, unless the faces are the triangles.
   Buffer<Index> faces_;
+  Buffer<nearest::OwnRows> own_rows_;
+  /// The mesh's solids on the device. If they do not fit there, the host finds the signs.
+  std::optional<nearest::Solids> solids_;
+  Buffer<std::byte> solids_memory_;
 };
 
 /// Collective. Sorts both clouds into regions, and matches each region's queries. Nothing if there is no scratch space

@@ -15,11 +15,12 @@ constexpr Index most_batch_rows = 1 << 22;
 template <class T>
 class PairLister {
  public:
-  explicit PairLister(const Course<T>& course) : course_(course), job_(course.job), device_(course.job.device()) {
+  PairLister(const Course<T>& course, const std::vector<Range>& shares)
+      : course_(course), job_(course.job), device_(course.job.device()), query_shares_(shares) {
     const Cloud<T>& reference = course.reference;
     if (const KeptCloud* kept = course.direction.kept) {
       piece_rows_ = reference.count();
-      built_ = {0, kept->target<T>(job_, reference.source, false).tree};
+      built_ = {0, kept->target<T>(job_, reference.source).tree};
     } else {
       const Index most = std::min(reference.count(), nearest::most_rows);
       piece_rows_ = rows_within(job_.free_memory() / 2, {std::min(least_piece_rows, most), most + 1},
@@ -29,24 +30,30 @@ class PairLister {
     }
   }
 
-  Index run(const Output& pairs, const Output& distances) {
+  Index run(const PairLists& lists) {
     count();
     const Index total = group_starts_.back();
-    io::Sink* pair_sink = job_.output(pairs, {"pairs", DType::int64, {total, 2}});
-    io::Sink* distance_sink = job_.output(distances, {"out", dtype_of<T>, {total}});
+    const auto declare = [&](const Output& output, const char* role, DType dtype, Shape shape) {
+      return job_.output(output, {.role = role, .dtype = dtype, .shape = std::move(shape), .shares = pair_shares_});
+    };
+    io::Sink* pair_sink = declare(lists.pairs, "pairs", DType::int64, {total, 2});
+    io::Sink* distance_sink = declare(lists.distances, "out", dtype_of<T>, {total});
+    io::Sink* offset_sink = declare(lists.offsets, "offsets", dtype_of<T>, {total, columns()});
     const Index most = std::clamp(course_.queries.count(), group_rows, most_batch_rows);
     batch_rows_ =
         rows_within(job_.free_memory() / 3, {group_rows, most + 1}, [&](Index rows) { return batch_bytes(rows); });
 
     Pass pass{.name = "listing pairs", .rows = total, .outputs = {{pair_sink, by_rows(2)}}};
     if (distance_sink) pass.outputs.push_back({distance_sink, by_rows(1)});
+    if (offset_sink) pass.outputs.push_back({offset_sink, by_rows(columns())});
     pass.scratch_bytes = [&](Index rows) {
       Scratch scratch;
       scratch.take<nearest::Pair>(rows + 2 * longest_list_);
       scratch.take<T>(rows + 2 * longest_list_);
+      if (offset_sink) scratch.take<T>((rows + 2 * longest_list_) * columns());
       return scratch.used() + batch_bytes(batch_rows_);
     };
-    pass.compute = [&](const Tile& tile) { list(tile); };
+    pass.compute = [&](const Tile& tile) { list(tile, distance_sink != nullptr, offset_sink != nullptr); };
     job_.run(pass);
     return total;
   }
@@ -58,6 +65,8 @@ class PairLister {
     nearest::Pairing<T> pairing;
     std::vector<Index> counts;
   };
+
+  int columns() const { return course_.queries.layout.columns; }
 
   Index piece_bytes(Index rows) const {
     const nearest::Footprint tree = course_.target_footprint(rows);
@@ -105,6 +114,8 @@ class PairLister {
     auto longest = Buffer<Index>::zeros(device_, 1);
     Pass pass{.name = "counting pairs", .rows = queries.count(), .inputs = {{&queries.source, queries.slicing()}}};
     pass.folds = {{totals, comm::Reduction::sum}, {longest, comm::Reduction::max}};
+    auto by_rank = Buffer<Index>::zeros(device_, std::ssize(query_shares_));
+    if (!query_shares_.empty()) pass.folds.emplace_back(by_rank, comm::Reduction::sum);
     pass.preferred_tile_rows = most_batch_rows;
     pass.scratch_bytes = [&](Index rows) { return batch_bytes(rows); };
     pass.compute = [&](const Tile& tile) {
@@ -115,19 +126,32 @@ class PairLister {
       device_.upload(totals.data() + first, sums.data(), std::ssize(sums) * Index{sizeof(Index)});
       const Index most = std::max(longest.download().front(), std::ranges::max(counts));
       device_.upload(longest.data(), &most, sizeof most);
+      if (!query_shares_.empty()) add_by_rank(tile.rows, counts, by_rank);
     };
     job_.run(pass);
     longest_list_ = longest.download().front();
     const std::vector<Index> sums = totals.download();
     std::partial_sum(sums.begin(), sums.end(), std::back_inserter(group_starts_));
+    Index end = 0;
+    for (const Index own : by_rank.download()) pair_shares_.push_back({end, end += own});
+  }
+
+  void add_by_rank(Range rows, const std::vector<Index>& counts, Buffer<Index>& by_rank) const {
+    std::vector<Index> sums = by_rank.download();
+    for (std::size_t rank = 0; rank < sums.size(); ++rank) {
+      const Range own = query_shares_[rank].within(rows);
+      for (Index row = own.begin; row < own.end; ++row) sums[rank] += counts[row - rows.begin];
+    }
+    device_.upload(by_rank.data(), sums.data(), by_rank.bytes());
   }
 
   /// The lists at the tile's two ends may stick out of it, so they are made where there is room for that.
-  void list(const Tile& tile) {
+  void list(const Tile& tile, bool with_distances, bool with_offsets) {
     const Cloud<T>& queries = course_.queries;
     Scratch work = tile.scratch;
     auto* pairs = work.take<nearest::Pair>(tile.rows.size() + 2 * longest_list_);
     T* distances = work.take<T>(tile.rows.size() + 2 * longest_list_);
+    T* offsets = with_offsets ? work.take<T>((tile.rows.size() + 2 * longest_list_) * columns()) : nullptr;
     auto* values = work.take<std::byte>(queries.stored_bytes(batch_rows_));
     const Index group = std::ranges::upper_bound(group_starts_, tile.rows.begin) - group_starts_.begin() - 1;
     const Index end = std::min(
@@ -146,16 +170,25 @@ class PairLister {
       device_.upload(batch.pairing.places, batch.counts.data(), rows.size() * Index{sizeof(Index)});
       batch.pairing.pairs = pairs;
       batch.pairing.distances = distances;
+      batch.pairing.offsets = offsets;
+      batch.pairing.columns = columns();
       meet_reference(batch.ordered, batch.pairing);
     }
-    device_.copy(tile.output(0), pairs + longest_list_, tile.rows.size() * Index{sizeof(nearest::Pair)});
-    if (tile.outputs.size() > 1)
-      device_.copy(tile.output(1), distances + longest_list_, tile.rows.size() * Index{sizeof(T)});
+    std::size_t output = 0;
+    const auto deliver = [&](const auto* made, Index width) {
+      device_.copy(tile.output(output++), made + longest_list_ * width,
+                   tile.rows.size() * width * Index{sizeof(*made)});
+    };
+    deliver(pairs, 1);
+    if (with_distances) deliver(distances, 1);
+    if (with_offsets) deliver(offsets, columns());
   }
 
   const Course<T>& course_;
   Job& job_;
   const Device& device_;
+  /// Empty unless the queries were spread.
+  std::vector<Range> query_shares_, pair_shares_;
   Index piece_rows_ = 0, batch_rows_ = 0;
   Buffer<std::byte> piece_memory_;
   /// The latest piece's first row, and its tree. If the reference is one piece, it is built just once.
@@ -166,11 +199,11 @@ class PairLister {
 
 }  // namespace
 
-Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const Output& pairs,
-                 const Output& distances) {
+Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists,
+                 const std::vector<Range>& shares) {
   return working_type(direction.queries, direction.reference) == DType::float32
-             ? PairLister(Course<float>(job, direction, rules)).run(pairs, distances)
-             : PairLister(Course<double>(job, direction, rules)).run(pairs, distances);
+             ? PairLister(Course<float>(job, direction, rules), shares).run(lists)
+             : PairLister(Course<double>(job, direction, rules), shares).run(lists);
 }
 
 }  // namespace rankfold::algorithms

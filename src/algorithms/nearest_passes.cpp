@@ -97,7 +97,7 @@ class Measurer {
     Buffer<std::byte> tree_memory;
     Resident values;
     const KeptCloud* kept = course_.direction.kept;
-    const nearest::Target<T> target = kept ? kept->target<T>(job_, reference_.source, course_.direction.mesh != nullptr)
+    const nearest::Target<T> target = kept ? kept->target<T>(job_, reference_.source, course_.direction.signs)
                                            : build_whole_tree(tree_memory, values);
     require_usable(reference_.source, target.tree.count);
     return course_.report_tiles([&](const auto&, const auto& ordered, const auto& matching,
@@ -125,7 +125,7 @@ class Measurer {
       const Range block{first, std::min(first + block_rows, queries_.count())};
       const Buffer<Match> matches = match_block(block);
       const auto matcher = [&](Range rows, const Tile&, Scratch&) {
-        return matches.data() + (rows.begin - first) * course_.direction.top;
+        return Matched<T>{matches.data() + (rows.begin - first) * course_.direction.top};
       };
       total.include(course_.report({"writing", block, matcher, [](Index) { return Index{0}; }}, tile_rows()));
     }

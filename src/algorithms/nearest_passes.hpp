@@ -40,20 +40,33 @@ struct Direction {
   bool binned = false;
   /// The matches for each query.
   int top = 1;
+  /// The mesh's, if distances are signed.
+  const Signs* signs = nullptr;
+  /// Each rank's, if a query is to pass over the row that has its place among the rank's own.
+  std::vector<nearest::OwnRows> own_rows;
 };
 
 struct Measurement {
   DistanceStatistics statistics;
   Split split;
   std::vector<double> quantiles;
+  /// Of a sampled mesh's vertices, which count only for the greatest distance.
+  DistanceSums corners;
+
+  double max() const { return std::fmax(statistics.max(), corners.max()); }
 };
 
 /// Collective. Matches every query and writes the outputs.
 Measurement measure(Job& job, Direction direction, const NearestRules& rules);
 
-/// Collective. Lists every pair within the rules' distance, declaring the two outputs, and returns their number.
-/// Neither input may be spread over the ranks.
-Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const Output& pairs,
-                 const Output& distances);
+/// Each has a row for each pair.
+struct PairLists {
+  Output pairs, distances, offsets;
+};
+
+/// Collective. Lists every pair within the rules' distance, declaring the outputs, and returns their number. Neither
+/// input may be spread over the ranks; if the queries were, `shares` says how, and their pairs are spread alike.
+Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists,
+                 const std::vector<Range>& shares);
 
 }  // namespace rankfold::algorithms

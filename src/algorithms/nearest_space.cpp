@@ -139,7 +139,7 @@ class SpaceSplit {
             course_.clear(matching.matches, rows.count);
             match(atlas, ordered, task.extent, task.home, matching, work);
           };
-          return course_.match(task.rows, {0, task.indices}, find, task.scratch);
+          return course_.match(task.rows, {0, task.indices}, find, task.scratch).matches;
         });
   }
 
@@ -149,7 +149,7 @@ class SpaceSplit {
     const auto in_order = [&](Range rows, const Tile& tile, Scratch& scratch) {
       auto* matches = scratch.take<Match>(rows.size() * course_.direction.top);
       queries.unsort(tile, matches);
-      return matches;
+      return Matched<T>{matches};
     };
     const auto bytes = [&](Index rows) { return course_.list_bytes(rows); };
     return course_.report({"writing", {0, queries_.count()}, in_order, bytes, query_run_rows_, queries.inputs()}, 1);

@@ -67,7 +67,7 @@ std::shared_ptr<const io::Source> PointInputs::open(const Input& input, const ch
     throw InputError("{} is a tree whose heights were scaled as its files declare; build it with {} too", role,
                      mention("z-scale"));
   }
-  if (meaning.system.in_degrees && !meaning.is_ignored && !kept) {
+  if (meaning.system.in_degrees && !meaning.is_ignored && !kept && points->row_count() > 0) {
     throw InputError(
         "{}: x and y are degrees of longitude and latitude, which are not lengths; project the points first, or give "
         "{}",

@@ -24,8 +24,8 @@ struct Option {
   std::string fallback;
   /// Whether the results, or where they go, depend on it. Only other options may change on a resume.
   bool shapes_result = true;
-  /// An option that changes this one's default, so that the fallback no longer says the same as its absence.
-  std::string changed_by;
+  /// Whether other options change this one's default, so that the fallback no longer says the same as its absence.
+  bool (*has_other_default)(const Arguments&) = nullptr;
   /// Words of which one may stand in place of its values, or after a flag: "up" for `--towards up`.
   std::vector<std::string> or_words;
 };

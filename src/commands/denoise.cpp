@@ -106,6 +106,12 @@ std::optional<algorithms::SketchRequest> sketch_request(const Arguments& argumen
   throw InputError("{}: give the first sample, from 0, and then the one after the last", mention("plot-range"));
 }
 
+bool is_stationary(const Arguments& arguments) {
+  return algorithms::is_stationary({.highpass = arguments.number("highpass"),
+                                    .stationary = arguments.has("stationary"),
+                                    .decimated = arguments.has("decimated")});
+}
+
 Task prepare(const Arguments& arguments) {
   DenoiseOptions options{
       .out = arguments.output("output"),
@@ -122,8 +128,8 @@ Task prepare(const Arguments& arguments) {
       .keep_columns = arguments.integers("keep-columns"),
       .axis = arguments.integer("axis"),
       .stationary = arguments.has("stationary"),
-      .gaps =
-          arguments.choice<DenoiseOptions::Gaps>("gaps", {"invalid", "bridge"}).value_or(DenoiseOptions::Gaps::invalid),
+      .decimated = arguments.has("decimated"),
+      .gaps = arguments.choice<DenoiseOptions::Gaps>("gaps", {"invalid", "bridge"}),
       .sigmas = arguments.output("sigmas"),
       .measure = arguments.has("json"),
       .scratch = arguments.text_if_given("scratch").value_or("")};
@@ -149,18 +155,20 @@ Command denoise_command() {
       .options = {{"output", "FILE", "the denoised signals, in the input's shape and units"},
                   {"stationary", "",
                    "average over every shift, which is better and slower; it takes sym4, universal and hard"},
-                  {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", "db3", true, "stationary"},
+                  {"decimated", "", "halve the signal at each level, for --highpass too, which can add false tones"},
+                  {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", "db3", true,
+                   is_stationary},
                   {"levels", "J", "how many times to halve the bandwidth; by default, from the length"},
                   {"threshold", "RULE", "bayes, universal, minimax, sure or a number; bayes unless bands are dropped"},
-                  {"shrink", "HOW", "soft or hard", "soft", true, "stationary"},
+                  {"shrink", "HOW", "soft or hard; --stationary takes hard, except for bayes and sure", "soft", true,
+                   is_stationary},
                   {"noise", "FROM", "estimate it from the finest band or from each level, or give its sigma", "finest"},
                   {"drop", "BANDS", "bands to remove, such as d1,a: d1 is the finest, a the baseline; or none"},
                   {"rate", "HZ", "samples a second, to report bands in hertz"},
-                  {"highpass", "HZ", "remove the baseline, up to at most this frequency"},
-                  {"boundary", "MODE",
-                   "circular, periodization, symmetric or reflect; circular for --drop alone, else symmetric"},
-                  {"gaps", "HOW", "a sample that is not finite makes its signal invalid, or gets a bridge", "invalid"},
-                  {"axis", "N", "the axis of time, counted from 0; by default, the last"},
+                  {"highpass", "HZ", "remove the baseline, up to at most this frequency; it implies --stationary"},
+                  {"boundary", "MODE", "circular, periodization, symmetric or reflect; by default, symmetric"},
+                  {"gaps", "HOW", "bridge samples that are not finite, as by default; or make their signals invalid"},
+                  {"axis", "N", "the axis of time, counted from 0; by default, the one named so, or the last"},
                   {"columns", "", "the same as --axis 0: the signals run down the columns of a table"},
                   {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"},
                   {"sigmas", "FILE", "each signal's noise, as float64"},

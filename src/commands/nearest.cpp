@@ -12,6 +12,7 @@ namespace {
 using algorithms::Measured;
 
 const std::initializer_list<const char*> split_names{"reference", "queries", "auto", "space"};
+const std::initializer_list<const char*> sign_names{"inside", "side"};
 
 void summarise_direction(Summary& summary, const std::string& prefix, const std::string& from, const std::string& to,
                          const Distances& distances, const std::vector<double>& shares) {
@@ -57,6 +58,11 @@ void summarise(Summary& summary, const NearestOptions& options, const Measured& 
                         options.quantiles);
     summarise_both(summary, *result.symmetric);
   }
+  if (result.sign) {
+    const char* sign = result.sign == Sign::mixed ? "mixed" : sign_names.begin()[static_cast<int>(*result.sign)];
+    summary.set("sign", sign);
+    summary.say("sign: {}", sign);
+  }
   if (result.pairs) {
     summary.set("pairs", *result.pairs);
     summary.say("pairs: {}", *result.pairs);
@@ -73,7 +79,7 @@ void summarise(Summary& summary, const NearestOptions& options, const Measured& 
 
 std::string plot_svg(const Measured& result) {
   // With no distance but zero, there is no scale to take from the data.
-  const double greatest = result.max > 0 ? result.max : 0;
+  const double greatest = result.greatest_binned > 0 ? result.greatest_binned : 0;
   const double width = greatest > 0 ? std::ldexp(1.0, result.bins.width_exponent) : 1;
   const Index* counts = result.bins.counts.data();
   return io::histogram_svg(
@@ -81,6 +87,11 @@ std::string plot_svg(const Measured& result) {
       {.count = static_cast<Index>(greatest / width) + 1,
        .edge = [&](Index edge) { return static_cast<double>(edge) * width; },
        .tallest = [&](Range bins) { return *std::max_element(counts + bins.begin, counts + bins.end); }});
+}
+
+std::optional<RowNumbers> self_rows(const Arguments& arguments) {
+  if (!arguments.has("exclude-self") || arguments.options.at("exclude-self").empty()) return std::nullopt;
+  return arguments.choice<RowNumbers>("exclude-self", {"local", "global"});
 }
 
 Task prepare(const Arguments& arguments) {
@@ -108,7 +119,10 @@ Task prepare(const Arguments& arguments) {
       .quantiles = arguments.numbers("quantiles"),
       .also_within = {within.begin() + (within.empty() ? 0 : 1), within.end()},
       .scratch = arguments.text_if_given("scratch").value_or(""),
-      .grid = arguments.has("grid")};
+      .grid = arguments.has("grid"),
+      .vertices = shaping.vertices,
+      .sign = arguments.choice<Sign>("sign", sign_names),
+      .self_rows = self_rows(arguments)};
   const Input queries = arguments.operand(0);
   const Input reference = arguments.operand(1);
   algorithms::check(reference, options);
@@ -124,7 +138,7 @@ Task prepare(const Arguments& arguments) {
 
 TreeOptions tree_options(const Arguments& arguments) {
   return {arguments.number("z-scale"), arguments.integers_and_ranges("classes"), arguments.has("surface"),
-          arguments.input("faces")};
+          arguments.input("faces"), arguments.has("vertices")};
 }
 
 Command nearest_command() {
@@ -132,28 +146,31 @@ Command nearest_command() {
       .name = "nearest",
       .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
       .operands = {"QUERIES", "REFERENCE"},
-      .options = {{"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"},
-                  {"indices", "FILE", "each query's nearest row of the reference"},
-                  {"offsets", "FILE", "each query minus its nearest point"},
-                  {"plot", "FILE.svg", "a chart of the distances' distribution"},
-                  {"max-distance", "D", "leave farther queries unmatched"},
-                  {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"},
-                  {"top", "K", "the K nearest for each query"},
-                  {"exclude-self", "", "pass over reference row i for query i"},
-                  {"pairs", "FILE", "all pairs of rows within --max-distance; -o is then their distances"},
-                  {"surface", "", "measure to the reference's triangles"},
-                  {"signed", "", "with --surface: negative inside"},
-                  {"faces", "FILE", "the reference's faces, if its own file has none"},
-                  {"query-faces", "FILE", "the same for the queries"},
-                  {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"},
-                  {"seed", "S", "for --samples", "0"},
-                  {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"},
-                  {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"},
-                  {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"},
-                  {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"},
-                  {"grid", "", "two files of three axes are each one grid of points"},
-                  {"split", "auto|queries|reference|space", "what the ranks share out", "auto", false},
-                  {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+      .options =
+          {{"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"},
+           {"indices", "FILE", "each query's nearest row or face of the reference"},
+           {"offsets", "FILE", "each query minus its nearest point"},
+           {"plot", "FILE.svg", "a chart of the distances' distribution"},
+           {"max-distance", "D", "leave farther queries unmatched"},
+           {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"},
+           {"top", "K", "the K nearest for each query"},
+           {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = {"local", "global"}},
+           {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"},
+           {"surface", "", "measure to the reference's triangles, as is the default if it has faces"},
+           {"vertices", "", "measure to a mesh's vertices"},
+           {"signed", "", "negative inside the reference's surface"},
+           {"sign", "inside|side", "sign by winding number, or by the nearest face; by default, as suits each part"},
+           {"faces", "FILE", "the reference's faces, if its own file has none"},
+           {"query-faces", "FILE", "the same for the queries"},
+           {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"},
+           {"seed", "S", "for the samples", "0"},
+           {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"},
+           {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"},
+           {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"},
+           {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"},
+           {"grid", "", "two files of three axes are each one grid of points", "", false},
+           {"split", "auto|queries|reference|space", "what the ranks share out", "auto", false},
+           {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
       .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
       .prepare = prepare};
 }

@@ -66,7 +66,8 @@ std::map<std::string, std::string> defining_options(const Arguments& arguments) 
     std::string values = words.empty() ? "given" : "";
     for (const std::string& word : words) values += (values.empty() ? "" : " ") + word;
     // Defaults are left out, so that a later release can add options and still resume this one's checkpoints.
-    const bool is_default = values == option.fallback && !arguments.has(option.changed_by);
+    const bool is_default =
+        values == option.fallback && !(option.has_other_default && option.has_other_default(arguments));
     if (option.shapes_result && !is_default) defining[name] = values;
   }
   return defining;

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "core/error.hpp"
+#include "pipeline/migrations.hpp"
 
 namespace rankfold {
 namespace {
@@ -113,7 +114,7 @@ void Checkpoint::refuse(const std::string& cause) const {
                    mention("checkpoint", folder_.string()), cause);
 }
 
-std::optional<Checkpoint::Stamp> Checkpoint::find(const Identity& identity) {
+std::optional<Checkpoint::Found> Checkpoint::find(const Identity& identity, std::span<const io::Source* const> inputs) {
   create_checkpoint_folder(folder_);
   const fs::path lock_path = folder_ / lock_name;
   lock_ = io::StagedFile::try_to_create(lock_path, lock_path, DEFFILEMODE);
@@ -131,14 +132,17 @@ std::optional<Checkpoint::Stamp> Checkpoint::find(const Identity& identity) {
     const std::string name = manifest.text();
     saved[name] = manifest.text();
   }
-  if (const std::string change = difference(saved, identity); !change.empty()) refuse(change);
+  const bool is_migrated = manifest.version() < checkpoint_version;
+  const Migration migration = is_migrated ? migrate(saved, identity, inputs) : Migration{saved};
+  if (const std::string change = difference(migration.identity, identity); !change.empty()) refuse(change);
 
   for (const fs::path& path : own_files()) {
     const std::optional<StepName> name = parse_step_name(path.filename());
     if (name && name->run) saved_[name->step].records_by_run[*name->run].push_back(path);
     if (name && !name->run) saved_[name->step].done = true;
   }
-  return Stamp{last.token, last.run + 1};
+  stamp_ = {last.token, last.run + 1};
+  return Found{stamp_, is_migrated, migration.is_outdated};
 }
 
 void Checkpoint::begin(Stamp stamp, const Identity& identity) {
@@ -195,6 +199,14 @@ std::optional<Index> Checkpoint::saved_plan(Index step) const {
   if (saved_.lower_bound(step) == saved_.end()) return std::nullopt;
   if (!saved_.contains(step)) refuse(fmt::format("it is damaged: {} is missing", done_name(step)));
   return read_step(done_path(step)).number();
+}
+
+std::vector<Index> Checkpoint::saved_plans() const {
+  std::vector<Index> values;
+  for (const auto& [step, saved] : saved_) {
+    if (saved.done) values.push_back(read_step(done_path(step)).number());
+  }
+  return values;
 }
 
 void Checkpoint::save_plan(Index step, Index value) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "comm/partition.hpp"
 #include "io/staged_file.hpp"
@@ -33,11 +34,20 @@ class Checkpoint {
     Index run = 0;
   };
 
+  struct Found {
+    /// For the run that resumes.
+    Stamp stamp;
+    /// An earlier release wrote it, and may have laid out its unfinished outputs otherwise.
+    bool is_migrated = false;
+    /// See Migration.
+    bool is_outdated = false;
+  };
+
   Checkpoint(std::filesystem::path folder, const Device& device);
 
-  /// Rank 0: the stamp for a run that resumes, if there is a checkpoint. One with another identity is an InputError,
-  /// and so is one that a live run is using.
-  std::optional<Stamp> find(const Identity& identity);
+  /// Rank 0: the checkpoint, if there is one. One with another identity is an InputError, and so is one that a live run
+  /// is using.
+  std::optional<Found> find(const Identity& identity, std::span<const io::Source* const> inputs);
   /// Rank 0: records the run in the manifest.
   void begin(Stamp stamp, const Identity& identity);
   /// The other ranks.
@@ -47,6 +57,8 @@ class Checkpoint {
   /// Looks in the folder, so it may be asked at any time.
   bool starts_with_a_pass() const;
   std::optional<Index> saved_plan(Index step) const;
+  /// The first number of each finished step, among which are the names of the scratch files.
+  std::vector<Index> saved_plans() const;
   void save_plan(Index step, Index value) const;
 
   /// Rank 0: merges what earlier runs saved into the pass's folds, and returns the rows that it covers.

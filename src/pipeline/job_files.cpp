@@ -5,6 +5,7 @@
 #include <set>
 
 #include "io/signal_hold.hpp"
+#include "pipeline/scratch.hpp"
 
 namespace rankfold {
 namespace {
@@ -139,12 +140,21 @@ void JobFiles::refuse_changed_inputs() const {
 }
 
 /// Returns false if the checkpoint is spent, since its run was killed while it was putting the outputs in place.
-bool JobFiles::reopen_outputs(Index token) {
+bool JobFiles::reopen_outputs(Index token, bool may_start_again) {
   const io::OutputFile* missing = outputs_.open(token);
-  if (!missing || checkpoint_->was_publishing()) return !missing;
+  if (!missing || may_start_again || checkpoint_->was_publishing()) return !missing;
   checkpoint_->refuse(fmt::format("it is damaged: the unfinished output {} is missing or was replaced{}",
                                   missing->staged_path(),
                                   missing->extends_a_copy() ? ", or " + missing->name() + " has changed" : ""));
+}
+
+void JobFiles::discard_checkpoint(const Checkpoint::Found& found) {
+  const auto given = checkpointing_->identity.find("option --scratch");
+  const std::string& scratch = given == checkpointing_->identity.end() ? checkpointing_->folder : given->second;
+  for (const Index token : checkpoint_->saved_plans()) remove_scratch_file(scratch, token);
+  checkpoint_->remove();
+  if (found.is_migrated && hooks_.remark)
+    hooks_.remark("starting again, since an earlier rankfold saved results that this one corrects");
 }
 
 Identity JobFiles::whole_identity() const {
@@ -157,13 +167,13 @@ Identity JobFiles::whole_identity() const {
 Checkpoint::Stamp JobFiles::create_or_resume() {
   refuse_clashes();
   const Identity identity = checkpoint_ ? whole_identity() : Identity{};
-  const std::optional<Checkpoint::Stamp> found = checkpoint_ ? checkpoint_->find(identity) : std::nullopt;
+  const std::optional<Checkpoint::Found> found = checkpoint_ ? checkpoint_->find(identity, sources_) : std::nullopt;
   for (StagedDocument& document : documents_) {
     document.staged = io::StagedFile::create(io::destination_of(document.name), "partial", document.name);
   }
-  const bool resumed = found && reopen_outputs(found->token);
-  if (found && !resumed) checkpoint_->remove();
-  const Checkpoint::Stamp stamp = resumed ? *found : Checkpoint::Stamp{random_token(), 1};
+  const bool resumed = found && !found->is_outdated && reopen_outputs(found->stamp.token, found->is_migrated);
+  if (found && !resumed) discard_checkpoint(*found);
+  const Checkpoint::Stamp stamp = resumed ? found->stamp : Checkpoint::Stamp{random_token(), 1};
   if (!resumed) outputs_.create(stamp.token);
   if (!checkpoint_) return stamp;
   checkpoint_->begin(stamp, identity);
@@ -203,7 +213,7 @@ void JobFiles::open_late_output() {
     refuse_clashes();
     if (token_ == 0) token_ = random_token();
     if (checkpoint_ && checkpoint_->saved_plan(step)) {
-      reopen_outputs(token_);
+      reopen_outputs(token_, false);
     } else {
       outputs_.create(token_);
       outputs_.set_kept(checkpoint_.has_value());

@@ -62,7 +62,8 @@ class JobFiles {
   void refuse_unequal_inputs() const;
   void refuse_changed_inputs() const;
   Identity whole_identity() const;
-  bool reopen_outputs(Index token);
+  bool reopen_outputs(Index token, bool may_start_again);
+  void discard_checkpoint(const Checkpoint::Found& found);
   Checkpoint::Stamp create_or_resume();
   void join_outputs();
   void open_late_output();

@@ -65,11 +65,12 @@ RecordReader::RecordReader(const std::filesystem::path& path)
     : path_(path), file_(io::File::open_input(path)), position_(magic.size()), end_(file_.size() - number_bytes) {
   if (file_.read_up_to(0, magic.size()) != magic) reject("it does not start as a checkpoint does");
   // Before the checksum, which a later format may compute differently.
-  if (const Index version = number(); version != checkpoint_version) {
+  version_ = number();
+  if (version_ < 1 || version_ > checkpoint_version) {
     throw InputError(
-        "{}: the checkpoint is damaged, or has format version {} where this rankfold reads {}; use the "
+        "{}: the checkpoint is damaged, or has format version {} where this rankfold reads up to {}; use the "
         "rankfold that wrote it, or remove {} to start again",
-        path.string(), version, checkpoint_version, path.parent_path().string());
+        path.string(), version_, checkpoint_version, path.parent_path().string());
   }
   Index stored = 0;
   file_.read(end_, &stored, number_bytes);

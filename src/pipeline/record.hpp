@@ -11,8 +11,9 @@
 
 namespace rankfold {
 
-/// Raise it when a record's fields, a command's steps or a fold's layout change, and keep reading the earlier ones.
-inline constexpr Index checkpoint_version = 1;
+/// Raise it when a record's fields, a command's steps or a fold's layout change, or a result is corrected, and add to
+/// migrations.cpp.
+inline constexpr Index checkpoint_version = 2;
 
 /// Ends the name of a record that is still being written.
 inline constexpr const char* unfinished_record_suffix = ".tmp";
@@ -40,6 +41,7 @@ class RecordReader {
  public:
   explicit RecordReader(const std::filesystem::path& path);
 
+  Index version() const { return version_; }
   bool at_end() const { return position_ == end_; }
   Index number();
   std::string text();
@@ -52,6 +54,7 @@ class RecordReader {
   io::File file_;
   Index position_ = 0;
   Index end_ = 0;
+  Index version_ = 0;
 };
 
 /// The CRC-32 of part of a file.

@@ -32,6 +32,7 @@ void check(const Resources& resources) {
 
 Runtime::Turn::Turn(Runtime& runtime, std::optional<CUstream_st*> stream) : runtime_(runtime) {
   runtime.stream_ = stream;
+  runtime.nccl_was_busy_ = false;
   if (runtime.cpu_) return;
   runtime.memory_.reset();
   runtime.gpu();
@@ -46,7 +47,10 @@ Runtime::Turn::Turn(Runtime& runtime, std::optional<CUstream_st*> stream) : runt
   }
 }
 
-Runtime::Turn::~Turn() { runtime_.leave_gpu(); }
+Runtime::Turn::~Turn() {
+  runtime_.leave_gpu();
+  runtime_.nccl_claim_.reset();
+}
 
 Runtime::Runtime(comm::World& world, const Resources& resources, Workload workload)
     : world_(world), resources_(resources), workload_(workload) {
@@ -116,18 +120,13 @@ void Runtime::open_device(const comm::HostShare& host) {
   any_gpu_shared_ = binding.any_shared;
 }
 
-void Runtime::use_mpi() {
-  uses_nccl_ = false;
-  transport_ = comm::mpi_transport(world_, device());
-}
-
 void Runtime::open_transport() {
   const bool demanded = resources_.transport == Transport::nccl;
   if (demanded && cpu_) {
     throw InputError("{} needs GPUs, and this run is on the CPU; use {}", mention("comm", "nccl"),
                      mention("comm", "mpi"));
   }
-  use_mpi();
+  mpi_ = comm::mpi_transport(world_, device());
   if (world_.size() == 1 || cpu_) return;
   // NCCL takes ranks with different NCCL_HOSTIDs for separate hosts, and then lets them share a card.
   const bool refused = any_gpu_shared_ && !std::getenv("NCCL_HOSTID");
@@ -140,27 +139,32 @@ void Runtime::open_transport() {
     if (!declined) remarks_.push_back("merging through MPI: " + obstacle);
     return;
   }
-  uses_nccl_ = true;
-  transport_ = comm::nccl_transport(world_, *gpu_);
+  nccl_ = comm::nccl_transport(world_, *gpu_);
 }
 
 comm::Transport& Runtime::transport(comm::Traffic traffic) {
-  if (!uses_nccl_ || !rehearsed_.insert(traffic).second) return *transport_;
+  const bool demanded = resources_.transport == Transport::nccl;
+  if (nccl_ && !nccl_claim_ && !nccl_claim_.emplace(world_, demanded).granted()) {
+    nccl_was_busy_ = true;
+    remarks_.emplace_back("merging through MPI: another thread is using NCCL");
+  }
+  if (!nccl_ || nccl_was_busy_) return *mpi_;
+  if (!rehearsed_.insert(traffic).second) return *nccl_;
   world_.meet();  // so that no other failure is taken for NCCL's
   try {
-    world_.together([&] { transport_->rehearse(traffic); });
+    world_.together([&] { nccl_->rehearse(traffic); });
   } catch (const comm::SharedError& error) {
-    if (resources_.transport == Transport::nccl) throw;
+    if (demanded) throw;
     remarks_.push_back("merging through MPI: " + error.message());
-    use_mpi();
+    nccl_.reset();
   }
-  return *transport_;
+  return nccl_ ? *nccl_ : *mpi_;
 }
 
 Volumes Runtime::take_volumes() {
   Volumes own = std::exchange(volumes_, {});
   if (world_.size() == 1) return own;
-  own.exchanged = transport_->take_received();
+  own.exchanged = mpi_->take_received() + (nccl_ ? nccl_->take_received() : 0);
   Volumes all;
   for (const std::string& bytes : world_.gather({reinterpret_cast<const char*>(&own), sizeof(own)})) {
     std::memcpy(&own, bytes.data(), sizeof(own));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "comm/binding.hpp"
+#include "comm/nccl_claim.hpp"
 #include "comm/transport.hpp"
 #include "comm/world.hpp"
 #include "pipeline/settings.hpp"
@@ -51,7 +52,8 @@ class Runtime {
   const Device& device() const { return cpu_ ? static_cast<const Device&>(*cpu_) : *gpu_; }
   /// The GPU that a caller's arrays are on: the device, unless that is the CPU.
   const Gpu& gpu();
-  /// Collective. The first time for each kind of traffic it tries NCCL out, and may fall back to MPI.
+  /// Collective. The first time for each kind of traffic it tries NCCL out, and may fall back to MPI. So may a
+  /// turn that finds another thread using NCCL.
   comm::Transport& transport(comm::Traffic traffic);
   Workers& readers() const { return *readers_; }
   Workers& writers() const { return *writers_; }
@@ -59,7 +61,7 @@ class Runtime {
   /// "cuda" or "cpu".
   const char* backend_name() const { return cpu_ ? "cpu" : "cuda"; }
   /// "nccl", "mpi", or "none" for one rank.
-  const char* comm_name() const { return world_.size() == 1 ? "none" : uses_nccl_ ? "nccl" : "mpi"; }
+  const char* comm_name() const { return world_.size() == 1 ? "none" : nccl_ && !nccl_was_busy_ ? "nccl" : "mpi"; }
 
   /// The budget for Buffers: in the GPU's memory, if there is one.
   Index memory() const;
@@ -78,7 +80,6 @@ class Runtime {
  private:
   void open_device(const comm::HostShare& host);
   void open_transport();
-  void use_mpi();
   void leave_gpu() noexcept;
 
   comm::World& world_;
@@ -94,9 +95,12 @@ class Runtime {
   mutable std::optional<Index> memory_;
   std::vector<std::string> remarks_;
   Volumes volumes_;
-  bool uses_nccl_ = false;
+  std::unique_ptr<comm::Transport> mpi_;
+  std::unique_ptr<comm::Transport> nccl_;
   std::set<comm::Traffic> rehearsed_;
-  std::unique_ptr<comm::Transport> transport_;
+  /// From a turn's first transfer to its end.
+  std::optional<comm::NcclClaim> nccl_claim_;
+  bool nccl_was_busy_ = false;
   std::unique_ptr<Workers> readers_;
   std::unique_ptr<Workers> writers_;
 };

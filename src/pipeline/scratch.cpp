@@ -29,6 +29,11 @@ std::unique_ptr<io::StagedFile> create(const fs::path& path) {
 
 }  // namespace
 
+void remove_scratch_file(const fs::path& folder, Index token) {
+  std::error_code ignored;
+  fs::remove(io::StagedFile::path_for(path_in(folder, token), suffix), ignored);
+}
+
 bool ScratchSpace::is_usable(const fs::path& folder) const {
   comm::World& world = runtime_.world();
   const fs::path path = path_in(folder, world.least(random_on_leader(world)));

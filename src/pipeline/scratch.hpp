@@ -48,6 +48,9 @@ struct ScratchNeeds {
   std::vector<Output> outputs;
 };
 
+/// If there is one. Its token is the value of one of its checkpoint's plans.
+void remove_scratch_file(const std::filesystem::path& folder, Index token);
+
 class ScratchSpace {
  public:
   /// `checkpoint` is its folder, or empty.

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "pipeline/checkpoint.hpp"
+#include "pipeline/migrations.hpp"
 
 namespace rankfold::program {
 
@@ -19,6 +20,7 @@ std::optional<BatchCheckpoint::Finished> BatchCheckpoint::find(Index command,
   RecordReader record(record_of(command));
   std::vector<std::string> saved;
   for (Index count = record.number(); count > 0; --count) saved.push_back(record.text());
+  if (!saved.empty() && is_outdated_command(record.version(), saved.front())) return std::nullopt;
   if (saved != words) {
     throw InputError("--checkpoint {}: cannot resume: this command has changed since it finished; remove {} to run it",
                      folder_.string(), record_of(command).string());

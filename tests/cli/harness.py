@@ -28,7 +28,6 @@ MPI_ENVIRONMENT = {
     # The same for Open MPI 5.
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
-    "OMP_WAIT_POLICY": "passive",
 }
 
 # NCCL refuses two ranks on one GPU unless it takes them for separate hosts.

@@ -1,6 +1,7 @@
 """Ways to see what the program reads from a file."""
 
 import numpy as np
+import pytest
 
 POINTS = np.array([[3.125, 1.5, 2.75], [4.25, 7.125, 6.5], [2.5, 7.375, 3.75], [5.5, 0.875, 0.25]])
 
@@ -30,3 +31,14 @@ def values_and_notices(rankfold, name, like, *arguments, **options):
 def assert_values(rankfold, name, expected, *arguments, **options):
     values = values_and_notices(rankfold, name, expected, *arguments, **options)[0]
     np.testing.assert_array_equal(values, expected.astype(expected.dtype.newbyteorder("=")), name, strict=True)
+
+
+def skip_without_library(rankfold, name, remedy):
+    """A build without the library must say what to install. For probe.EXTENSION, an empty file will do."""
+    if str(name).startswith("probe."):
+        (rankfold.folder / name).touch()
+    process = rankfold.start(rankfold.command_line(["histogram", name]))
+    message = process.communicate()[1]
+    if "this build lacks" in message:
+        assert process.returncode == 2 and remedy in message
+        pytest.skip(message.strip())

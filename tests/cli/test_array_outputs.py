@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 from harness import Layout
-from test_files import skip_without_library
+from reading import skip_without_library
 from workloads import wait_until
 
 VALUES = np.random.default_rng(0).normal(size=(301, 40))
@@ -152,7 +152,7 @@ def test_what_would_lose_data_is_refused(rankfold, h5py):
     with h5py.File(rankfold.folder / "open.h5", "w") as file:
         file["v"] = [1]
         file.flush()
-        assert "lock" in rankfold.error("denoise", "a.h5:/g/v", "-o", "open.h5:/w")
+        assert "open for writing" in rankfold.error("denoise", "a.h5:/g/v", "-o", "open.h5:/w")
     assert {name: (rankfold.folder / name).read_bytes() for name in before} == before
 
 

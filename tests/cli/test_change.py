@@ -3,10 +3,12 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
+from reading import write
+from test_las import las, point
 from test_nearest import exact_sum
 from test_nearest_files import read_ply
 from test_nearest_space import SMALL, hidden_files, in_strips
-from test_point_outputs import laspy, save_tiles, survey  # noqa: F401
+from test_point_outputs import save_tiles, survey
 from workloads import send, wait_until
 
 SIZES = ["--normal-radius", 3, "--radius", 1.5, "--depth", 4]
@@ -41,13 +43,16 @@ def change(rankfold, after, before, *options, cores=None, **how):
     return rankfold.json(*command(rankfold, after, before, cores), *options, **how), rankfold.load("c.npy")
 
 
-def by_brute_force(after, before, core, radii, radius, depth, error):
-    planes = []
+def planes_at(offsets, radii):
     for reach in radii:
-        around = (before - core)[np.linalg.norm(before - core, axis=1) <= reach]
+        around = offsets[np.linalg.norm(offsets, axis=1) <= reach]
         if len(around) >= 3:
             sizes, axes = np.linalg.eigh(np.cov(around.T))
-            planes.append(((sizes[1] - sizes[0]) / sizes[2], axes[:, 0] * np.sign(axes[2, 0])))
+            yield (sizes[1] - sizes[0]) / sizes[2], axes[:, 0] * np.sign(axes[2, 0])
+
+
+def by_brute_force(after, before, core, radii, radius, depth, error):
+    planes = [*planes_at(before - core, radii)] or [*planes_at(after - core, radii)]
     if not planes:
         return [np.nan, np.nan, 0, 0, 0, *[np.nan] * 5]
     normal = max(planes, key=lambda plane: plane[0])[1]
@@ -91,7 +96,9 @@ def test_limits_include_themselves_and_z_is_scaled(rankfold, backend):
 
 def test_a_wall_needs_a_position_to_face(rankfold, backend):
     wall = GRID[:, ::-1] + [5e5, 5e6, 0]
-    assert "--towards" in change(rankfold, wall + [0.25, 0, 0], wall, *SIZES, backend=backend)[0]["notices"][0]
+    line = [*command(rankfold, wall + [0.25, 0, 0], wall), *SIZES]
+    assert "this is a cliff" in rankfold.error(*line, backend=backend)
+    assert rankfold.json(*line, "--towards", "up", backend=backend)["measured"] == len(wall)
     for x, sign in (6e5, 1), (-3, -1):
         summary, found = change(rankfold, wall + [0.25, 0, 0], wall, *SIZES, "--towards", x, 5e6, 0, backend=backend)
         assert summary["notices"] == []
@@ -105,7 +112,9 @@ def test_a_wall_needs_a_position_to_face(rankfold, backend):
 )
 def test_no_normal(rankfold, backend, before):
     origin = np.array([5e5, 5e6, 0])
-    summary, found = change(rankfold, GRID + origin, before + origin, *SIZES, "--plot", "p.svg", backend=backend)
+    summary, found = change(
+        rankfold, before + origin, before + origin, *SIZES, "--plot", "p.svg", cores=GRID + origin, backend=backend
+    )
     assert np.isnan(found[:, [0, 1, 5, 6, 7, 8, 9]]).all() and not found[:, 2:5].any()
     assert [summary[key] for key in ["measured", "significant", "mean", "median"]] == [0, 0, "nan", "nan"]
     assert "--normal-radius" in summary["notices"][0]
@@ -115,6 +124,24 @@ def test_too_few_points_in_a_cylinder(rankfold, backend):
     found = change(rankfold, [[2.0, 2, 1]], GRID, *SIZES, cores=[[2, 2, 0], [-2, -2, 0]], backend=backend)[1]
     nan = np.nan
     np.testing.assert_array_equal(found, [[1, nan, 0, 9, 1, 0, nan, 0, 0, 1], [nan, nan, 0, 9, 0, 0, nan, 0, 0, 1]])
+
+
+def test_a_scar_deeper_than_the_normal_radius_is_measured(rankfold, backend):
+    before = np.array([[x, y, 0] for x in range(40) for y in range(40)]) / 10
+    in_scar = (abs(before[:, :2] - 2) < 1).all(axis=1)
+    after = before - np.outer(in_scar, [0, 0, 1.5])
+    sizes = ["--normal-radius", 1, "--radius", 0.05]
+    found = change(rankfold, after, before, *sizes, "--depth", 2, backend=backend)[1]
+    np.testing.assert_allclose(found[:, 0], -1.5 * in_scar, atol=1e-12)
+    summary = change(rankfold, after, before, *sizes, "--depth", 1, backend=backend)[0]
+    assert f"{in_scar.sum()} cores were not measured" in summary["notices"][0]
+
+
+def test_classes_do_not_filter_the_cores(rankfold):
+    write(rankfold, "ground.las", las([point(flags=2, at=map(int, place)) for place in GRID]))
+    write(rankfold, "cores.las", las([point(at=(x, 0, 0)) for x in range(-2, 3)]))
+    summary = rankfold.json("change", "ground.las", "ground.las", "--cores", "cores.las", "--classes", 2, *SIZES)
+    assert summary["measured"] == 5
 
 
 def test_no_cores(rankfold, backend):
@@ -173,7 +200,7 @@ def test_ply_and_the_plot(rankfold):
     assert mean_x(grey) < 400 < mean_x(blue)
 
 
-def test_tiles_give_the_bytes_of_the_merged_surveys(rankfold, laspy, backend):  # noqa: F811
+def test_tiles_give_the_bytes_of_the_merged_surveys(rankfold, laspy, backend):
     for name, seed in ("after", 0), ("before", 1):
         data = survey(laspy, 30_000, 6, seed)
         data.write(rankfold.folder / f"{name}.las")

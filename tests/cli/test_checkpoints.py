@@ -218,8 +218,8 @@ def test_format_version_1_is_read_and_later_ones_are_refused(rankfold):
     (saved / "rankfold-step0-run1-rank0").write_bytes(record(7, 5, 1, 0, 2, struct.pack("<5q", 0, 0, 0, 0, 2)))
     job = ["histogram", "a.npy", "--bins", 2, "--range", 0, 2, "--checkpoint", "saved"]
 
-    (saved / "rankfold-manifest").write_bytes(record(7, 1, len(identity), *facts, version=2))
-    assert "format version 2" in rankfold.error(*job)
+    (saved / "rankfold-manifest").write_bytes(record(7, 1, len(identity), *facts, version=3))
+    assert "format version 3" in rankfold.error(*job)
     (saved / "rankfold-manifest").write_bytes(record(7, 1, len(identity), *facts))
     summary = rankfold.json(*job)
     assert (summary["resumed_rows"], summary["nan"]) == (2, 2)

@@ -4,7 +4,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from test_files import skip_without_library
 
 RULES = ["bayes", "universal", "minimax", "sure", "0.5"]
 
@@ -31,7 +30,7 @@ def denoise(rankfold, backend):
 
 def test_a_large_offset_costs_no_accuracy(denoise):
     ramps = np.arange(160_000, dtype=np.float32)[:, None] + np.arange(128, dtype=np.float32) / 2
-    result = denoise(ramps, "--drop", "d1,a")
+    result = denoise(ramps, "--drop", "d1,a", "--boundary", "circular")
     assert result.dtype == np.float32
     assert np.abs(result[:, :4] - [-6.140812, -37.719872, -36.908023, -27.610335]).max() < 1e-3
     assert [denoise.summary[key] for key in ("signals", "samples", "invalid", "levels")] == [160_000, 128, 0, 6]
@@ -40,7 +39,7 @@ def test_a_large_offset_costs_no_accuracy(denoise):
 def test_a_real_ecg(denoise, public_data):
     ecg = np.load(public_data / "signals" / "ecg_ptb_s0010_i16.npy")
     assert denoise(ecg, "--wavelet", "sym4")[0, :3] == pytest.approx([-481.316, -482.136, -483.066], abs=1e-2)
-    result = denoise(ecg, "--rate", 1000, "--highpass", 0.5)
+    result = denoise(ecg, "--rate", 1000, "--highpass", 0.5, "--decimated")
     assert result[0, :3] == pytest.approx([-99.892, -96.044, -94.195], abs=1e-2)
 
 
@@ -87,12 +86,12 @@ def test_the_output_keeps_the_shape_and_units(denoise, stored, written):
     np.testing.assert_array_equal(result, denoise(signals.astype(written)))
 
 
-def test_a_signal_that_is_not_finite_becomes_nan_and_spoils_no_other(denoise):
+def test_a_signal_with_gaps_can_be_made_invalid_and_spoils_no_other(denoise):
     signals = noisy_signals(4, 100, np.float32)
     expected = denoise(signals)
     signals[1, 99], signals[2, 0] = np.inf, -np.nan
     expected[1:3] = np.nan
-    assert denoise(signals).tobytes() == expected.tobytes()
+    assert denoise(signals, "--gaps", "invalid").tobytes() == expected.tobytes()
     assert denoise.summary["invalid"] == 2
     assert "2 of 4 signals" in denoise.summary["notices"][0] and "--gaps bridge" in denoise.summary["notices"][0]
 
@@ -138,9 +137,35 @@ def test_gaps_are_bridged_by_straight_lines_and_come_back(denoise, options):
     known = np.isfinite(signals)
     lines = [np.interp(range(3000), np.flatnonzero(known[row]), signals[row, known[row]]) for row in (0, 1, 3)]
     expected = np.where(known, np.insert(denoise(np.array(lines), *options), 2, 0, axis=0), np.nan)
-    np.testing.assert_allclose(denoise(signals, "--gaps", "bridge", *options), expected, rtol=0, atol=1e-11)
+    np.testing.assert_allclose(denoise(signals, *options), expected, rtol=0, atol=1e-11)
     assert denoise.summary["invalid"] == 1
     assert denoise.summary["removed"] == pytest.approx(share_removed(signals[[0, 1, 3]], expected[[0, 1, 3]]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((300_000, 8), "f2", "--drop d1"),
+        ((900, 100), "f4", "--sigmas sigmas.npy"),
+        ((900, 100), "f8", "--stationary --memory 100K"),
+        ((2, 1_100_000), "f8", "--stationary --wavelet haar --levels 1"),
+    ],
+)
+def test_a_few_gaps_among_many_signals_change_no_other(rankfold, denoise, shape, dtype, options):
+    # Whole numbers, with each gap between two equal ones, so that its bridge is exact.
+    whole = np.random.default_rng(0).integers(-99, 99, shape).astype(dtype)
+    rows = [0, 1, shape[0] // 2, shape[0] - 1]
+    whole[rows, :2] = whole[rows, 2:3]
+    whole[rows, 4:6] = whole[rows, 6:7]
+    expected = denoise(whole, *options.split())
+    sigmas = rankfold.load("sigmas.npy") if "sigmas" in options else None
+    for array in (whole, expected):
+        array[rows, 0] = array[rows, 5] = np.nan
+    assert denoise(whole, *options.split()).tobytes() == expected.tobytes()
+    assert denoise.summary["invalid"] == 0
+    assert denoise.summary["removed"] == pytest.approx(share_removed(whole.astype("f8"), expected), rel=1e-9)
+    if sigmas is not None:
+        np.testing.assert_array_equal(rankfold.load("sigmas.npy"), sigmas)
 
 
 def share_removed(before, after):
@@ -151,7 +176,7 @@ def share_removed(before, after):
 
 def test_a_real_monitor_record_keeps_only_its_gaps(denoise, public_data):
     record = np.load(public_data / "signals" / "monitor_v102s_gaps.npy")
-    missing = np.isnan(denoise(record, "--axis", 0, "--gaps", "bridge"))
+    missing = np.isnan(denoise(record, "--axis", 0))
     assert missing.sum() == 23
     np.testing.assert_array_equal(missing, np.isnan(record))
 
@@ -178,21 +203,41 @@ def test_only_the_decimated_transform_makes_false_tones(denoise):
     assert denoise.summary["notices"] == []
 
 
+def test_highpass_makes_no_false_tone_unless_it_is_decimated(denoise):
+    time = np.arange(360 * 300) / 360
+    middle = slice(360 * 50, 360 * 250)
+
+    def false_share(*options):
+        """The amplitude of what is left when the tone itself is fitted and taken away."""
+        result = denoise(np.sin(2 * np.pi * 0.4 * time), "--rate", 360, "--highpass", 0.5, *options)[middle]
+        tone = np.stack([wave(2 * np.pi * 0.4 * time[middle]) for wave in (np.sin, np.cos)], axis=1)
+        return np.sqrt(2) * (result - tone @ np.linalg.lstsq(tone, result, rcond=None)[0]).std()
+
+    assert false_share() < 1e-9
+    assert [denoise.summary[key] for key in ("stationary", "wavelet", "levels")] == [True, "sym4", 9]
+    assert false_share("--decimated") > 0.4
+    assert [denoise.summary[key] for key in ("stationary", "wavelet", "notices")] == [False, "db3", []]
+
+
+def test_dropping_bands_does_not_join_the_ends_unless_asked(denoise):
+    ramp = np.linspace(0, 100, 1024)
+    assert np.abs(denoise(ramp, "--drop", "d1") - ramp).max() < 0.1
+    assert denoise.summary["boundary"] == "symmetric"
+    assert np.abs(denoise(ramp, "--drop", "d1", "--boundary", "circular") - ramp).max() == pytest.approx(40, abs=1)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_stationary_transform_shrinks_as_its_rule_assumes(denoise, rule):
+    signals, options = noisy_signals(3, 2000), ["--stationary", "--threshold", rule]
+    soft, hard = (denoise(signals, *options, "--shrink", how) for how in ("soft", "hard"))
+    assert not np.array_equal(soft, hard)
+    np.testing.assert_array_equal(denoise(signals, *options), soft if rule in ("bayes", "sure") else hard)
+
+
 def test_a_real_ecg_through_the_stationary_transform(denoise, public_data):
     result = denoise(np.load(public_data / "signals" / "ecg_ptb_s0010_i16.npy"), "--stationary")
     assert result[0, :3] == pytest.approx([-463.844, -463.867, -463.904], abs=1e-2)
     assert [denoise.summary[key] for key in ("wavelet", "levels", "threshold")] == ["sym4", 7, "universal"]
-
-
-def test_a_file_that_names_its_axes_shows_a_wrong_one(rankfold):
-    h5py = pytest.importorskip("h5py")
-    with h5py.File(rankfold.folder / "in.h5", "w") as file:
-        file["raw"] = noisy_signals(64, 32)
-        file["raw"].dims[0].label, file["raw"].dims[1].label = "time", "channel"
-    skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
-    (notice,) = rankfold.json("denoise", "in.h5:/raw", "-o", "out.npy")["notices"]
-    assert "'channel', which is not time; for 'time', give --axis 0" in notice
-    assert rankfold.json("denoise", "in.h5:/raw", "-o", "out.npy", "--axis", 0)["notices"] == []
 
 
 def test_a_long_plot_has_a_close_up_and_a_range_has_its_own_samples(rankfold):
@@ -210,7 +255,7 @@ def test_a_long_plot_has_a_close_up_and_a_range_has_its_own_samples(rankfold):
 
 def test_highpass_drops_the_baseline_and_reports_hertz(denoise):
     signals = noisy_signals(2, 2000)
-    expected = denoise(signals, "--drop", "d1,a", "--boundary", "symmetric", "--levels", 7)
+    expected = denoise(signals, "--drop", "d1,a", "--stationary", "--levels", 7)
     np.testing.assert_array_equal(denoise(signals, "--rate", 256, "--highpass", 1, "--drop", "d1"), expected)
     assert denoise.summary["dropped"] == [
         {"band": "d1", "low_hz": 64, "high_hz": 128},
@@ -247,6 +292,7 @@ def test_the_plot_shows_one_signal_before_and_after(rankfold):
         ((2, 64), "--rate 128 --highpass 0.5", "no lower than 1 Hz"),
         ((2, 64), "--rate 128 --highpass 64", "below 64 Hz"),
         ((2, 64), "--rate 128 --highpass 8 --levels 2", "--levels"),
+        ((2, 64), "--stationary --decimated", "--decimated"),
         ((2, 64), "--keep-columns 0", "--columns"),
         ((64, 2), "--columns --keep-columns 2", "has 2 columns"),
         ((64, 2, 2), "--columns --keep-columns 0", "needs a table"),

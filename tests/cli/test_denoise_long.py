@@ -1,9 +1,12 @@
 """Signals that are longer than memory, and so are split in time, give the bytes of whole ones."""
 
+import signal
+
 import numpy as np
 import pytest
 from arrays import run_batch
-from test_files import skip_without_library
+from reading import skip_without_library
+from workloads import send, wait_until
 
 OUTPUTS = ["out.npy", "sigmas.npy", "plot.svg"]
 
@@ -29,10 +32,27 @@ def random_line(random, number):
         random.choice(["", "--noise level", "--noise 2.5"]),
         random.choice(["", "--shrink hard", "--shrink soft"]),
         random.choice(["", "", "--drop a", "--drop d1"]),
-        random.choice(["--gaps bridge", "--gaps bridge", ""]),
+        random.choice(["--gaps bridge", "", "--gaps invalid"]),
         "--stationary" * stationary,
     ]
     return " ".join(words)
+
+
+def assert_split_as_whole(rankfold, backend, lines, memories):
+    """The lines take the memories in turn."""
+
+    def outcomes(name, memories, backend):
+        named = [
+            f"{line} -o {name}{i}.npy --sigmas {name}{i}s.npy --memory {memories[i % len(memories)]}"
+            for i, line in enumerate(lines)
+        ]
+        for i, summary in enumerate(run_batch(rankfold, backend, named)):
+            arrays = [rankfold.load(f"{name}{i}{ending}.npy").tobytes() for ending in ("", "s")]
+            yield summary["removed"], summary["invalid"], arrays
+
+    split = outcomes("split", memories, backend)
+    for line, found, expected in zip(lines, list(split), outcomes("whole", ["1G"], "cpu"), strict=True):
+        assert (found == expected) is True, line
 
 
 def test_any_options_give_the_bytes_of_whole_signals(rankfold, backend):
@@ -47,24 +67,41 @@ def test_any_options_give_the_bytes_of_whole_signals(rankfold, backend):
         axis = number % 2
         name = rankfold.save(f"{number}.npy", table.T.copy() if axis else table)
         lines.append(f"denoise {name} --axis {axis} {random_line(random, number)}")
+    assert_split_as_whole(rankfold, backend, lines, ["400K", "400K", "400K", "400K", "1200K"])
 
-    def outcomes(name, memories, backend):
-        named = [
-            f"{line} -o {name}{i}.npy --sigmas {name}{i}s.npy --memory {memories[i % len(memories)]}"
-            for i, line in enumerate(lines)
+
+def test_the_stationary_transform_is_split_at_any_number_of_levels(rankfold, backend):
+    random = np.random.default_rng(1)
+    lines = []
+    for number in range(20):
+        samples = int([16_384, 16_385][number] if number < 2 else random.integers(17_000, 40_000))
+        dtype = random.choice(["f4", "f8", "i2"])
+        table = recording(samples, random.integers(1, 6), dtype, gaps=dtype != "i2" and number % 3 == 0)
+        words = [
+            f"denoise {rankfold.save(f'{number}.npy', table)} --axis 0",
+            "--wavelet " + random.choice(["haar", "db3", "sym4", "bior4.4", "db10"]),
+            "--boundary " + ["circular", "periodization", "symmetric", "reflect"][number % 4],
+            f"--rate {2 << (14 - number % 7)} --highpass 1" if number % 5 else "--stationary --levels 12 --drop d2,d11",
+            random.choice(["", "", "--threshold bayes", "--threshold sure", "--threshold universal --noise level"]),
+            "--keep-columns 0" * (number % 6 == 1),
         ]
-        for i, summary in enumerate(run_batch(rankfold, backend, named)):
-            arrays = [rankfold.load(f"{name}{i}{ending}.npy").tobytes() for ending in ("", "s")]
-            yield summary["removed"], summary["invalid"], arrays
-
-    split = outcomes("split", ["400K", "400K", "400K", "400K", "1200K"], backend)
-    for line, found, expected in zip(lines, list(split), outcomes("whole", ["1G"], "cpu"), strict=True):
-        assert (found == expected) is True, line
+        lines.append(" ".join(words))
+    assert_split_as_whole(rankfold, backend, lines, ["300K", "300K", "1M"])
 
 
-@pytest.mark.parametrize("options", ["--gaps bridge --keep-columns 1", "--stationary --boundary circular"])
+def test_highpass_needs_no_more_memory_at_more_levels(rankfold):
+    rankfold.save("in.npy", np.resize(recording(70_001, 1, "i2"), 3_000_000))
+    line = ["denoise", "in.npy", "-o", "out.npy", "--memory", "8M", "--threads", 2, "--highpass", 1, "--rate"]
+    decimated = rankfold.peak_memory(*line, 1 << 22, "--decimated")
+    for levels in (13, 21):
+        assert rankfold.peak_memory(*line, 2 << levels) - decimated < 8 * 2**20
+
+
+@pytest.mark.parametrize(
+    "options", ["--keep-columns 1", "--stationary --boundary circular", "--rate 9999 --highpass 1 --threshold sure"]
+)
 def test_the_same_bytes_in_any_layout(rankfold, layout, options):
-    rankfold.save("in.npy", recording(150_001, 3, gaps="gaps" in options))
+    rankfold.save("in.npy", recording(150_001, 3, gaps="circular" not in options))
     line = f"denoise in.npy --axis 0 -o out.npy --sigmas sigmas.npy --plot plot.svg {options}"
     rankfold.assert_same_bytes(layout, line.split(), OUTPUTS, small_memory="2M")
     assert sorted(path.name for path in rankfold.folder.iterdir()) == ["in.npy"]
@@ -146,6 +183,17 @@ def test_sure_takes_whole_columns_of_a_table_that_does_not_fit(rankfold, backend
     assert rankfold.outcome([*line, "--memory", "1M"], OUTPUTS[:2], backend=backend) == rankfold.outcome(
         line, OUTPUTS[:2]
     )
+
+
+def test_a_resume_does_not_take_the_decimated_defaults_for_those_of_highpass(rankfold):
+    rankfold.save("in.npy", np.zeros((20_000, 16), "f4"))
+    line = "denoise in.npy -o out.npy --rate 8 --highpass 1 --threshold 1 --checkpoint saved --checkpoint-every 0"
+    process = rankfold.start(rankfold.command_line([*line.split(), "--memory", "8K"]))
+    assert wait_until(lambda: any(rankfold.folder.glob("saved/*-rank0")), process)
+    send([process.pid], signal.SIGUSR1)
+    rankfold.finish(process, status=75)
+    for option, value in (("--wavelet", "db3"), ("--shrink", "soft")):
+        assert option in rankfold.error(*line.split(), option, value)
 
 
 def test_a_scratch_folder_must_be_usable(rankfold):

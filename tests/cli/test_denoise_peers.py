@@ -77,7 +77,7 @@ def test_circular_is_periodization_shifted_at_each_level(rankfold):
 
     signals = [noisy_signal(samples) for samples in (64, 151, 1000)]
     pairs = itertools.product(signals, map(pywt.Wavelet, ["db3", "sym4", "bior2.4"]))
-    check_all(rankfold, [(x, f"--wavelet {w.name} --drop a", without_baseline(x, w, 6)) for x, w in pairs])
+    check_all(rankfold, [(x, f"--wavelet {w.name} --drop a --boundary circular", without_baseline(x, w, 6)) for x, w in pairs])
 
 
 def test_bayes_and_universal_match_scikit_image(rankfold):
@@ -149,6 +149,17 @@ def test_the_stationary_defaults_take_the_cutoffs_of_the_decimated_transform(ran
         hard = stationary(signal, "sym4", levels, "symmetric", lambda band, _, at=cutoff: band * (abs(band) >= at))
         dropped = stationary(signal, "sym4", levels, "symmetric", lambda band, level: band * (level != 1))
         cases += [(signal, "--stationary", hard), (signal, "--stationary --drop d1", dropped)]
+    check_all(rankfold, cases)
+
+
+def test_highpass_is_swt_without_its_approximation(rankfold):
+    cases = []
+    for samples, levels, memory in ((1001, 5, "1G"), (20_001, 9, "1G"), (20_001, 9, "200K"), (9000, 11, "100K")):
+        signal = noisy_signal(samples)
+        padding = (8 << levels, (8 << levels) + -samples % 2**levels)
+        baseline, *details = pywt.swt(np.pad(signal, padding, "symmetric"), "sym4", levels, trim_approx=True)
+        expected = pywt.iswt([0 * baseline, *details], "sym4")[padding[0] : -padding[1]]
+        cases.append((signal, f"--rate {2 << levels} --highpass 1 --memory {memory}", expected))
     check_all(rankfold, cases)
 
 

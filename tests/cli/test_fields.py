@@ -4,8 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from reading import POINTS, assert_values, points_and_notices, write
-from test_files import skip_without_library
+from reading import POINTS, assert_values, points_and_notices, skip_without_library, write
 
 XYZ = "".join(f"property float {axis}\n" for axis in "xyz")
 RGB = "".join(f"property uchar {colour}\n" for colour in ("red", "green", "blue"))

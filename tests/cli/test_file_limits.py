@@ -103,4 +103,4 @@ def test_hdf5_that_a_writer_has_locked_is_refused(rankfold, h5_file):
     h5_file.close()
     with open(rankfold.folder / "a.h5") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        assert "lock" in rankfold.error("histogram", "a.h5")
+        assert "open for writing" in rankfold.error("histogram", "a.h5")

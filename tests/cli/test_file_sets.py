@@ -24,7 +24,7 @@ def test_an_array_cut_into_files_gives_the_bytes_of_the_one(rankfold, backend, n
 
     def outcome(arguments, **options):
         summary, contents = rankfold.outcome(arguments, workload.outputs, **options)
-        return summary | {"notices": len(summary["notices"])}, contents  # they name the operand
+        return summary | {"notices": sum("alphabet" not in text for text in summary["notices"])}, contents
 
     expected = outcome(workload.arguments)
     operands = {}

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from arrays import DTYPES
 from harness import ROOT
+from reading import skip_without_library
 
 # Written by laspy: LAS 1.4, point format 6, three chunks, and class 2 up to point 70,000, then 40.
 RAMP = ROOT / "tests" / "io" / "ramp.laz"
@@ -33,17 +34,6 @@ def points_of(rankfold, name, *options, ranks=1):
     origin = rankfold.save("origin.npy", np.zeros((1, 3), np.float32))
     rankfold.run("nearest", name, origin, "--offsets", "offsets.npy", *options, ranks=ranks)
     return rankfold.load("offsets.npy")
-
-
-def skip_without_library(rankfold, name, remedy):
-    """A build without the library must say what to install. For probe.EXTENSION, an empty file will do."""
-    if str(name).startswith("probe."):
-        (rankfold.folder / name).touch()
-    process = rankfold.start(rankfold.command_line(["histogram", name]))
-    message = process.communicate()[1]
-    if "this build lacks" in message:
-        assert process.returncode == 2 and remedy in message
-        pytest.skip(message.strip())
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -261,7 +251,9 @@ def test_public_point_files(rankfold, public_data):
         "voxelgrid.ply": np.repeat(np.array([[0], [0.1], [0.2], [0.5], [0.9], [1]], "f4"), 3, axis=1),
     }
     for name, points in expected.items():
-        np.testing.assert_array_equal(points_of(rankfold, folder / name), points, err_msg=name, strict=True)
+        np.testing.assert_array_equal(
+            points_of(rankfold, folder / name, "--z-scale", 1), points, err_msg=name, strict=True
+        )
 
 
 def test_public_laz_matches_its_las(rankfold, public_data):

@@ -1,18 +1,13 @@
 """What an HDF5 file says of itself: its signature, its attributes and its sources."""
 
 import resource
+import zlib
 
 import numpy as np
 import pytest
-from test_files import assert_reads, skip_without_library
+from test_files import assert_reads
 
 h5py = pytest.importorskip("h5py")
-
-
-@pytest.fixture
-def create(rankfold):
-    skip_without_library(rankfold, "probe.h5", "libhdf5-dev")
-    return lambda name, **options: h5py.File(rankfold.folder / name, "w", **options)
 
 
 @pytest.mark.parametrize(("name", "user_block"), [("a.nxs", 0), ("a", 2048), ("a.bin", 512)])
@@ -57,13 +52,13 @@ def test_attributes_are_compared_exactly_and_never_dropped_unsaid(rankfold, crea
         file.create_dataset("long", data=[2**62, 2**62 + 1]).attrs["_FillValue"] = 2**62 + 1
         file.create_dataset("half", data=np.array([1, -9], "f2")).attrs["_FillValue"] = np.float16(-9)
         file.create_dataset("unsigned", data=np.array([1, -1], "i1")).attrs["_Unsigned"] = "true"
-        file.create_dataset("unfit", data=np.array([1, 255], "u1")).attrs["_FillValue"] = -1
+        file.create_dataset("unfit", data=np.array([1, 255], "u1")).attrs.update(_FillValue=-1, valid_min="none")
         file.create_dataset("words", data=[1, 2]).attrs["scale_factor"] = "ten"
     assert_reads(rankfold, "a.h5:long", np.array([2.0**62, np.nan]))
     assert_reads(rankfold, "a.h5:half", np.array([1, np.nan], "f4"))
     assert_reads(rankfold, "a.h5:unsigned", np.array([1, 255], "u1"))
     assert_reads(rankfold, "a.h5:unfit", np.array([1, 255], "u1"))
-    assert "_FillValue is passed over" in rankfold.run("histogram", "a.h5:unfit").stderr
+    assert "valid_min is passed over" in rankfold.run("histogram", "a.h5:unfit").stderr
     assert "--stored" in rankfold.error("histogram", "a.h5:words")
 
 
@@ -128,3 +123,34 @@ def test_sources_may_be_numbered_by_a_pattern(rankfold, create):
         h5py.h5d.create(file.id, b"v", h5py.h5t.NATIVE_INT64, space, creation)
     run_with_few_files(rankfold, "add", "all.h5", "all.h5", "-o", "sum.npy")
     np.testing.assert_array_equal(rankfold.load("sum.npy"), 2 * table)
+
+
+def test_records_are_a_table_of_their_fields(rankfold, create):
+    rows = [(b"a", 1, 2, 3, 7), (b"b", 4, 5, 6, 8)]
+    with create("a.h5") as file:
+        file["table"] = np.array(rows, [("name", "S4"), ("z", "f8"), ("x", ">f4"), ("y", "f8"), ("n", "i2")])
+    assert_reads(rankfold, "a.h5:/table", np.array([[2.0, 3, 1], [5, 6, 4]]))
+    assert_reads(rankfold, "a.h5:/table:n", np.array([7, 8], np.int16))
+
+
+def test_a_fill_value_of_a_wider_type_applies(rankfold, create):
+    with create("a.h5") as file:
+        file["v"] = np.array([10, 1e20, 20], np.float32)
+        file["v"].attrs["_FillValue"] = 1e20
+    assert_reads(rankfold, "a.h5", np.array([10, np.nan, 20], np.float32))
+
+
+@pytest.mark.parametrize("name", ["hdf5_2_gzip.h5:/z", "hdf5_2_gzip.h5", "hdf5_2_mixed.h5"])
+def test_a_file_of_a_later_library_is_refused_as_that(rankfold, create, public_data, name):
+    assert "later HDF5" in rankfold.error("stats", public_data / "inputs" / name)
+
+
+def test_chunks_that_are_read_in_part_are_evicted(rankfold, create):
+    with create("a.h5") as file:
+        values = file.create_dataset("v", (8000, 16000), "f4", chunks=(100, 16000), compression="gzip")
+        packed = zlib.compress(bytes(100 * 16000 * 4))
+        for row in range(0, len(values), 100):
+            values.id.write_direct_chunk((row, 0), packed)
+    chunk_cache, constant = 256, 64
+    peak = rankfold.peak_memory("stats", "a.h5:/v:0-9", "--quantiles", "none", "--memory", "16M")
+    assert peak < (16 + chunk_cache + constant) * 2**20

@@ -6,13 +6,10 @@ from reading import notices_of, write
 from test_las import UTM, UTM_2, keys, las, point, wkt
 
 
-@pytest.mark.parametrize(
-    ("shape", "said"),
-    [((3, 1000), "transpose"), ((2, 50), "transpose"), ((9, 384), "of its 384"), ((9, 7), None), ((3, 3), None)],
-)
-def test_nearest_on_what_may_not_be_points(rankfold, shape, said):
-    notices = notices_of(rankfold, "nearest", rankfold.save("a.npy", np.ones(shape)), "a.npy")
-    assert said in notices if said else not notices
+@pytest.mark.parametrize("shape", [(3, 1000), (2, 50), (3, 7)])
+def test_nearest_on_points_in_columns(rankfold, shape):
+    line = ["nearest", rankfold.save("a.npy", np.ones(shape)), "a.npy"]
+    assert "transpose" in (rankfold.error(*line) if shape[1] > 12 else notices_of(rankfold, *line))
 
 
 def test_nearest_between_coordinate_systems(rankfold):
@@ -20,8 +17,8 @@ def test_nearest_between_coordinate_systems(rankfold):
     for same in wkt(UTM), wkt(UTM_2), las([point()]):
         assert not notices_of(rankfold, "nearest", "a.las", write(rankfold, "b.las", same))
     for other, name in [({3072: 2691}, "EPSG:2691;"), ({3072: 26910, 4096: 6360}, "EPSG:26910+6360;")]:
-        notices = notices_of(rankfold, "nearest", "a.las", write(rankfold, "b.las", keys(other)))
-        assert f"a.las is in EPSG:26910+5703 and b.las in {name}" in notices
+        message = rankfold.error("nearest", "a.las", write(rankfold, "b.las", keys(other)))
+        assert f"EPSG:26910+5703, and {name}" in message
 
 
 def test_score_on_embeddings_names_the_plain_cosine(rankfold):

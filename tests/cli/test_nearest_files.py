@@ -19,7 +19,7 @@ def read_ply(path):
 @pytest.mark.parametrize("split", ["queries", "reference"])
 def test_two_surveys(rankfold, backend, points, split):
     surveys = [points / "autzen-bmx-2023.las", points / "autzen-bmx-2010.las"]
-    summary = rankfold.json("nearest", *surveys, "--symmetric", "--split", split, backend=backend)
+    summary = rankfold.json("nearest", *surveys, "--symmetric", "--z-scale", 1, "--split", split, backend=backend)
     for figures, known in (
         (summary, [687, 1.563547434, 5.912275366]),
         (summary["reverse"], [829, 1.55733561, 6.73885005]),
@@ -76,3 +76,22 @@ def test_map_coordinates_keep_every_digit_as_text(rankfold, backend):
     distance = float((rankfold.folder / "d.txt").read_text())
     assert distance == 5000000.02 - 5000000.01
     assert distance == pytest.approx(0.01, abs=1e-9)
+
+
+def test_arrays_that_may_not_be_one_cloud_are_refused(rankfold):
+    batch = rankfold.save("batch.npy", np.arange(24.0).reshape(2, 4, 3))
+    assert "--grid" in rankfold.error("nearest", batch, batch)
+    assert rankfold.json("nearest", batch, batch, "--grid")["count"] == 8
+    for width, is_doubtful in (4, False), (5, True), (12, True):
+        wide = rankfold.save("wide.npy", np.eye(width))
+        assert bool(rankfold.json("nearest", wide, wide)["notices"]) == is_doubtful
+    assert "FILE:0-2" in rankfold.error("nearest", rankfold.save("wide.npy", np.eye(16)), "wide.npy")
+    assert rankfold.json("nearest", "wide.npy:0-2", "wide.npy:0-2")["count"] == 16
+
+
+def test_a_stray_line_in_a_plys_header_is_passed_over(rankfold):
+    fields = "".join(f"property float {axis}\n" for axis in "xyz")
+    (rankfold.folder / "a.ply").write_text(
+        f"ply\nformat ascii 1.0\nBy an exporter\nelement vertex 1\n{fields}end_header\n1 2 3\n"
+    )
+    assert rankfold.json("stats", "a.ply")["sum"] == 6

@@ -4,24 +4,10 @@ import struct
 
 import numpy as np
 import pytest
-from scipy.spatial import ConvexHull
+from solids import CUBE, QUADS, TRIANGLES, spiky_ball, winding_numbers
 from test_nearest import OUTPUTS, SPLITS
 
 FILES = OUTPUTS[1::2]
-CUBE = np.array([[x, y, z] for x in (0, 1) for y in (0, 1) for z in (0, 1)], float)
-QUADS = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
-TRIANGLES = QUADS[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-
-
-def spiky_ball(count):
-    """A closed mesh with sharp ridges and valleys, where a face's own normal gives wrong signs."""
-    generator = np.random.default_rng(1)
-    directions = generator.normal(size=(count, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    faces = ConvexHull(directions).simplices
-    inwards = np.linalg.det(directions[faces]) < 0
-    faces[inwards] = faces[inwards, ::-1]
-    return directions * generator.uniform(0.3, 1.5, (count, 1)), faces
 
 
 def around(vertices, count):
@@ -41,11 +27,7 @@ def distances_to(queries, corners):
 
 
 def is_inside(queries, corners):
-    """By the solid angle that the faces fill."""
-    a, b, c = np.moveaxis(corners - queries[:, None, None], 2, 0)
-    a, b, c = (v / np.linalg.norm(v, axis=2, keepdims=True) for v in (a, b, c))
-    angles = np.arctan2((np.cross(a, b) * c).sum(axis=2), 1 + (a * b + b * c + c * a).sum(axis=2))
-    return angles.sum(axis=1) > np.pi
+    return winding_numbers(queries, corners) > 0.5
 
 
 def measure(rankfold, queries, mesh, *options, **how):
@@ -66,7 +48,7 @@ def obj(vertices, faces, corner="{}"):
 
 
 def off(vertices, faces, header="OFF\n"):
-    return f"{header}{len(vertices)} {len(faces)} 0\n" + lines(vertices) + lines(faces, f"{faces.shape[1]} ")
+    return f"{header}{len(vertices)} {len(faces)} 0\n" + lines(vertices) + lines([len(face), *face] for face in faces)
 
 
 def ply(vertices, faces, form):
@@ -151,11 +133,40 @@ def test_a_cube_in_every_format(rankfold, name):
     assert summary["notices"] == []
 
 
-def test_without_surface_a_mesh_is_its_vertices_with_a_notice(rankfold):
+def test_a_reference_with_faces_is_its_surface(rankfold):
     line = ["nearest", rankfold.save("q.npy", [[0.5, 0.5, 1]]), write(rankfold, "a.off", off(CUBE, QUADS))]
-    summary = rankfold.json(*line)
-    assert summary["max"] == 0.5**0.5 and "--surface" in summary["notices"][0]
+    assert (rankfold.json(*line)["max"], rankfold.json(*line, "--vertices")["max"]) == (0, 0.5**0.5)
+    for unclear in ["--indices", "i.npy"], ["--top", 2], ["--pairs", "p.npy", "--max-distance", 1]:
+        assert "--vertices" in rankfold.error(*line, *unclear)
+        rankfold.run(*line, *unclear, "--vertices")
     assert rankfold.json("stats", "a.off:z")["sum"] == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_concave_face_is_cut_along_its_outline(rankfold, seed):
+    generator = np.random.default_rng(seed)
+    angles = (np.arange(24) + generator.random(24)) * np.pi / 12
+    star = np.c_[np.cos(angles), np.sin(angles), np.zeros(24)] * generator.uniform(0.2, 1, (24, 1))
+    frame = np.linalg.qr(generator.normal(size=(3, 3)))[0]
+    star, queries = star @ frame, generator.uniform(-1, 1, (300, 3)) * [1, 1, 0.05] @ frame
+    found = measure(rankfold, queries, as_arrays(rankfold, star, np.arange(24)[None]))[1]
+    about_its_centre = np.stack([0 * star, star, np.roll(star, 1, axis=0)], axis=1)
+    np.testing.assert_allclose(found, distances_to(queries, about_its_centre).min(axis=1), atol=1e-12)
+
+
+def test_the_notch_of_a_bracket_is_outside(rankfold, backend):
+    outline = [[4, 0], [4, 1], [1, 1], [1, 4], [0, 4], [0, 0]]
+    sides = [[at, (at + 1) % 6, (at + 1) % 6 + 6, at + 6] for at in range(6)]
+    mesh = off([[*corner, z] for z in (0, 1) for corner in outline], [[5, 4, 3, 2, 1, 0], [*range(6, 12)], *sides])
+    found = measure(rankfold, [[2, 2, 1], [2, 2, 1.1]], [write(rankfold, "a.off", mesh)], "--signed", backend=backend)[
+        1
+    ]
+    assert found == pytest.approx([1, 1.01**0.5])
+
+
+def test_a_binary_stl_with_more_facets_than_its_count_is_refused(rankfold):
+    facets = b"".join(struct.pack("<12x9f2x", *corners.ravel()) for corners in CUBE[TRIANGLES])
+    assert "counts 10 facets" in rankfold.error("stats", write(rankfold, "a.stl", struct.pack("<80xI", 10) + facets))
 
 
 def test_many_files_are_one_mesh_with_z_scaled(rankfold):
@@ -170,11 +181,6 @@ def test_faces_with_no_area_are_their_edges_and_those_not_finite_are_skipped(ran
     mesh = as_arrays(rankfold, vertices, np.array([[4, 0, 3], [1, 0, 2], [3, 3, 3]], np.uint8))
     _, distances, indices, _ = measure(rankfold, [[3.0, 3, 4], [7, 4, 0], [9, 9, 8]], mesh, backend=backend)
     assert (distances.tolist(), indices.tolist()) == ([5, 5, 1], [1, 1, 2])
-
-
-@pytest.mark.parametrize(("faces", "doubt"), [(QUADS[1:], "not closed"), (QUADS[:, ::-1], "inside out")])
-def test_signs_that_need_not_mean_inside_get_a_notice(rankfold, faces, doubt):
-    assert doubt in measure(rankfold, CUBE, as_arrays(rankfold, CUBE, faces), "--signed")[0]["notices"][0]
 
 
 def test_corners_that_differ_by_noise_about_zero_are_merged(rankfold):
@@ -257,8 +263,8 @@ def test_known_answers(rankfold, backend, public_data):
     signed = measure(rankfold, queries, [public_data / "meshes/featuretype.STL"], "--signed", backend=backend)[1]
     assert signed == pytest.approx([-0.36478201, 0.625, 1.60078106], abs=1e-8)
     cubes = [public_data / "inputs/cube_fine.ply", public_data / "inputs/cube.ply"]
-    assert rankfold.json("nearest", *cubes, "--surface", backend=backend)["max"] == 0
-    assert rankfold.json("nearest", *cubes, backend=backend)["max"] == pytest.approx(0.707, abs=1e-3)
+    assert rankfold.json("nearest", *cubes, backend=backend)["max"] == 0
+    assert rankfold.json("nearest", *cubes, "--vertices", backend=backend)["max"] == pytest.approx(0.707, abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:TinyObjReader")
@@ -277,8 +283,12 @@ def test_public_meshes_agree_with_point_cloud_utils(rankfold, public_data, name)
     np.testing.assert_array_equal(signed < 0, is_inside(queries, vertices[faces]))
 
 
-def test_measuring_back_to_a_meshs_vertices_gets_a_notice(rankfold):
-    (rankfold.folder / "mesh.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
-    line = ["nearest", "mesh.obj", rankfold.save("cloud.npy", np.eye(3)), "--samples", 10]
-    assert "only to its vertices" not in rankfold.run(*line).stderr
-    assert "mesh.obj: has faces, but the reverse direction" in rankfold.run(*line, "--symmetric").stderr
+def test_the_way_back_is_from_a_meshs_area_and_its_corners(rankfold, backend):
+    square, faces = CUBE[::2].tolist(), [[0, 1, 3, 2]]
+    write(rankfold, "flat.off", off(square, faces))
+    write(rankfold, "spike.off", off([*square, [0.5, 0.5, 0], [0.5001, 0.5, 0], [0.5, 0.5, 1]], [*faces, [4, 5, 6]]))
+    for operands in ["spike.off", "flat.off"], ["flat.off", "spike.off"]:
+        assert rankfold.json("nearest", *operands, "--symmetric", "--samples", 1000, backend=backend)["hausdorff"] == 1
+    summary = rankfold.json("nearest", rankfold.save("q.npy", square), "flat.off", "--symmetric", backend=backend)
+    mean_to_the_nearest_corner = (2**0.5 + np.arcsinh(1)) / 6
+    assert summary["max"] == 0 and summary["reverse"]["mean"] == pytest.approx(mean_to_the_nearest_corner, rel=0.01)

@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-from test_files import assert_reads, skip_without_library
-from test_hdf5_meaning import create, save_virtual  # noqa: F401
+from reading import skip_without_library
+from test_files import assert_reads
+from test_hdf5_meaning import save_virtual
 
 netcdf = pytest.importorskip("netCDF4")
 
@@ -54,8 +55,8 @@ def test_values_mean_what_they_do_to_the_module(rankfold, form):
         rankfold.run("add", f"a.nc:{name}", f"a.nc:/{name}", "-o", "twice.csv")
         ours = np.loadtxt(rankfold.folder / "twice.csv")
         expected = as_the_module_reads(path, name)
-        if name == "unfilled" and not np.isnan(expected).any():
-            expected = expected.astype("i1")
+        if name in ("unfilled", "i1", "u1"):  # the conventions give bytes no default fill value, but the module does
+            expected = np.append(small, netcdf.default_fillvals[cases[name][0]]).astype(cases[name][0])
         np.testing.assert_array_equal(ours, expected + expected, err_msg=name)
     assert_reads(rankfold, "a.nc:packed", np.append(small, -32767).astype("i2"), "--stored")
     assert rankfold.json("histogram", "a.nc:f4")["notices"] == []
@@ -101,9 +102,36 @@ def test_a_classic_file_is_known_by_its_signature_and_must_be_whole(rankfold, fo
     assert "cut short" in rankfold.error("histogram", "a.grd:v")
 
 
-def test_a_virtual_variable_needs_every_source(rankfold, create):  # noqa: F811
+def test_a_virtual_variable_needs_every_source(rankfold, create):
     save_virtual(create, "all.h5", np.ones((2, 3)), range(2))
     (rankfold.folder / "all.h5").rename(rankfold.folder / "all.nc")
     assert_reads(rankfold, "all.nc", np.ones((2, 3)))
     (rankfold.folder / "1.h5").unlink()
     assert "cannot be opened" in rankfold.error("histogram", "all.nc")
+
+
+@pytest.mark.parametrize(
+    ("values", "attributes", "expected"),
+    [
+        (np.uint8([1, 5, 255]), {}, np.uint8([1, 5, 255])),
+        (
+            np.int16([0, 1500, 3000, 3001]),
+            {"scale_factor": 0.01, "add_offset": 270.0, "valid_range": [270.0, 300.0]},
+            np.array([270, 285, 300, np.nan]),
+        ),
+        (np.int16([1, -2, -32767]), {"_Unsigned": "true"}, np.array([1, 65534, np.nan])),
+    ],
+    ids=["bytes have no default fill", "a range in unpacked units", "unsigned with the default fill"],
+)
+def test_conventions_as_writers_mean_them(rankfold, values, attributes, expected):
+    skip_without_library(rankfold, "probe.nc", "libnetcdf-dev")
+    with netcdf.Dataset(rankfold.folder / "a.nc", "w") as file:
+        add_variable(file, "v", values, attributes)
+    assert_reads(rankfold, "a.nc", expected)
+
+
+def test_a_missing_compressor_is_named(rankfold, public_data):
+    skip_without_library(rankfold, "probe.nc", "libnetcdf-dev")
+    assert "HDF5_PLUGIN_PATH" in rankfold.error(
+        "stats", public_data / "inputs/zstd.nc", env={"HDF5_PLUGIN_PATH": "/none"}
+    )

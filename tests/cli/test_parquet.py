@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from arrays import DTYPES
 from harness import PROGRAM
-from test_files import assert_reads, random_array, skip_without_library
+from reading import skip_without_library
+from test_files import assert_reads, random_array
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -131,3 +132,15 @@ def test_the_program_starts_without_arrow_or_netcdf():
     libraries = subprocess.run(["ldd", PROGRAM], capture_output=True, text=True, check=True).stdout
     assert "libc.so" in libraries
     assert [name for name in ("libarrow", "libparquet", "libnetcdf") if name in libraries] == []
+
+
+def test_decimals_are_their_nearest_floats(rankfold, save):
+    texts = ["1.10", "-2.30", "123456789012345.67"]
+    save({"price": pa.array(texts).cast(pa.decimal128(20, 2))})
+    assert_reads(rankfold, "a.parquet", np.array(texts, float))
+
+
+def test_a_null_in_one_shard_makes_all_of_them_floats(rankfold, save):
+    save({"n": [1, 2]}, "part0.parquet")
+    save({"n": [None, 6]}, "part1.parquet")
+    assert_reads(rankfold, "part*.parquet:n", np.array([1, 2, np.nan, 6]))

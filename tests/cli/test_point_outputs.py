@@ -10,20 +10,12 @@ import subprocess
 import numpy as np
 import pytest
 from harness import ROOT
-from reading import assert_values, write
-from test_files import skip_without_library
+from reading import assert_values, skip_without_library, write
 from test_las import UTM, las, point, record
 from test_nearest_files import read_ply
 from workloads import wait_until
 
 GEO_KEYS = struct.pack("<12H", 1, 1, 0, 2, 1024, 0, 1, 1, 3072, 0, 1, 26910)
-
-
-@pytest.fixture
-def laspy(rankfold):
-    pytest.importorskip("lazrs")
-    skip_without_library(rankfold, ROOT / "tests" / "io" / "ramp.laz", "laszip")
-    return pytest.importorskip("laspy")
 
 
 def survey(laspy, count, point_format, seed, noise=False):

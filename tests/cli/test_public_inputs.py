@@ -4,8 +4,8 @@ import csv
 
 import numpy as np
 import pytest
-from reading import notices_of, points_and_notices
-from test_files import assert_reads, points_of, skip_without_library
+from reading import notices_of, points_and_notices, skip_without_library
+from test_files import assert_reads, points_of
 from test_nearest_files import read_ply
 
 
@@ -35,13 +35,14 @@ def test_distances(rankfold, inputs, queries, reference, figures):
     ("queries", "reference", "said"),
     [
         ("id_xyz_after.csv", "id_xyz_before.csv", "id_xyz_after.csv:1,2,3"),
-        ("latlon.csv", "origin.csv", "latlon.csv:1,2,3"),
+        ("latlon.csv", "origin.csv", "degrees"),
+        ("batch_a.npy", "batch_b.npy", "--grid"),
         ("deg_b.las", "deg_a.las", "degrees"),
-        ("ft.las", "m.las", "ft.las is in EPSG:2994 and m.las in EPSG:26910"),
+        ("ft.las", "m.las", "differ in their coordinate systems"),
     ],
 )
-def test_notices(rankfold, inputs, queries, reference, said):
-    assert said in notices_of(rankfold, "nearest", queries, reference)
+def test_refusals(rankfold, inputs, queries, reference, said):
+    assert said in rankfold.error("nearest", queries, reference)
 
 
 @pytest.mark.parametrize(
@@ -64,8 +65,7 @@ def test_ply_of_one_class(rankfold, inputs):
 
 def test_a_header_of_numbers(rankfold, inputs):
     job = ["score", "pandas_emb.csv", "pandas_emb.csv", "-o", "out.npy"]
-    assert "--header" in notices_of(rankfold, *job)
-    rankfold.run(*job, "--header")
+    assert "taken for the header" in notices_of(rankfold, *job)
     assert len(rankfold.load("out.npy")) == len(np.loadtxt(rankfold.folder / "pandas_emb.csv", delimiter=",")) - 1
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from reading import skip_without_library
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
-from test_files import skip_without_library
 
 LISTS = ["-o", "s.npy", "--indices", "i.npy"]
 PAIRS = ["-o", "s.npy", "--pairs", "p.npy"]
@@ -105,7 +105,7 @@ def test_empty_places_hold_the_worst_value(rankfold):
 def test_no_probes_and_no_pairs_give_empty_tables(rankfold):
     search(rankfold, vectors(50, 4), np.zeros((0, 4)), "--top", 3, *LISTS)
     assert rankfold.load("s.npy").shape == rankfold.load("i.npy").shape == (0, 3)
-    assert search(rankfold, vectors(50, 4), None, "--threshold", 2, *PAIRS, ranks=2)["pairs"] == 0
+    assert search(rankfold, np.eye(4), None, "--threshold", 0.5, *PAIRS, ranks=2)["pairs"] == 0
     assert (rankfold.load("p.npy").shape, rankfold.load("s.npy").shape) == ((0, 2), (0,))
 
 
@@ -232,3 +232,9 @@ def test_bad_input(rankfold, line, message):
     for name, array in (arrays | {"nan": np.diag([1, 1, 1, 1, np.nan])}).items():
         rankfold.save(f"{name}.npy", array)
     assert message in rankfold.error("search", *line.split())
+
+
+@pytest.mark.parametrize(("metric", "threshold"), [("cosine", 95), ("l2", -1)])
+def test_a_threshold_that_nothing_can_reach_is_refused(rankfold, metric, threshold):
+    line = ["search", rankfold.save("a.npy", np.eye(3)), "--metric", metric, "--threshold", threshold]
+    assert "nothing can reach it" in rankfold.error(*line)

@@ -76,8 +76,9 @@ def test_what_cannot_have_an_output_for_each_file_is_refused(rankfold):
     for folder in "ab":
         (rankfold.folder / folder).mkdir()
         rankfold.save(f"{folder}/x.npy", np.ones((2, 3)))
+    (rankfold.folder / "list.txt").write_text("a/x.npy\nb/x.npy\n")
     for arguments, cause in [
-        (["denoise", "*/x.npy", "-o", "out/{stem}.npy"], "a/x.npy and b/x.npy have the same stem"),
+        (["denoise", "@list.txt", "-o", "out/{stem}.npy"], "a/x.npy and b/x.npy have the same stem"),
         (["denoise", "a/*.npy", "-o", "a/{stem}-clean.npy"], "would be a file of the input a/*.npy"),
         (["denoise", "[ac]/*.npy", "-o", "c/{stem}.npy"], "would be a file of the input"),
         (["denoise", "a/x.npy", "-o", "a/{stem}.npy"], "would replace the input"),
@@ -164,3 +165,16 @@ def test_a_rerun_completes_a_set_that_was_being_renamed(rankfold, options):
     rankfold.run(*job)
     assert sorted(os.listdir(rankfold.folder / "out")) == [f"{i}.npy" for i in range(4)]
     assert rankfold.load("out/3.npy").tolist() == [12, 14]
+
+
+def test_partitions_that_repeat_a_name_keep_their_folders(rankfold):
+    for day in 1, 2:
+        (rankfold.folder / f"in/day={day}").mkdir(parents=True)
+        rankfold.save(f"in/day={day}/part.npy", [day])
+    rankfold.run("add", "in/*/*.npy", "in/*/*.npy", "-o", "out/{stem}.npy")
+    assert [rankfold.load(f"out/day={day}/part.npy").tolist() for day in (1, 2)] == [[2], [4]]
+
+
+def test_a_stem_does_not_climb_out_of_its_folder(rankfold):
+    (rankfold.folder / "list.txt").write_text(rankfold.save("...npy", [1]) + "\n")
+    assert "leads elsewhere" in rankfold.error("add", "@list.txt", "@list.txt", "-o", "out/{stem}/sum.npy")

@@ -17,11 +17,13 @@ from harness import Rankfold
 from workloads import Workload, rows_saved_in, send, wait_until
 
 ARCHIVES = sorted((Path(__file__).parent / "checkpoints").glob("*.tar.gz"))
+OUTDATED = Path(__file__).parent / "checkpoints/version-1-corrected.tar.gz"
 
 VECTORS = {"a.npy": (3001, "float16"), "b.npy": (3001, "int8")}
 GALLERY = {"gallery.npy": ((501, 5), "int8"), "probes.npy": ((3, 5), "int8")}
 CLOUDS = {"a.npy": ((601, 3), "float32"), "b.npy": ((9, 3), "float32")}
 PLANAR = {"a.npy": ((3001, 2), "float16")}
+MESH = {"a.npy": ((601, 3), "float32"), "v.npy": ((256, 3), "float32"), "f.npy": ((9, 3), "uint8")}
 SURVEY = {"a.npy": ((3001, 3), "int8")}
 
 # Never change a line: it is part of the stored checkpoint.
@@ -49,6 +51,25 @@ JOBS = {
     ),
     "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
     "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
+    "denoise-drop": Workload("denoise a.npy --drop d1 -o out.npy", {"a.npy": ((201, 16), "int8")}),
+    "denoise-highpass": Workload("denoise a.npy --rate 8 --highpass 1 -o out.npy", {"a.npy": ((201, 16), "int8")}),
+    "denoise-bayes": Workload(
+        "denoise a.npy --stationary --threshold bayes -o out.npy", {"a.npy": ((201, 16), "int8")}
+    ),
+    "nearest-mesh": Workload("nearest a.npy v.npy --faces f.npy --surface --signed --split queries -o out.npy", MESH),
+    "change-two": Workload(
+        "change a.npy b.npy --normal-radius 9 --radius 5 --depth 4 --towards 0 0 0",
+        SURVEY | {"b.npy": ((99, 3), "int8")},
+    ),
+}
+
+# Their results have changed since format version 1. These options keep the earlier ones.
+CORRECTED = {
+    "denoise-drop": "--boundary circular",
+    "denoise-highpass": "--decimated",
+    "denoise-bayes": "--shrink hard",
+    "nearest-mesh": "--sign side",
+    "change-two": "",
 }
 
 
@@ -59,16 +80,30 @@ def jobs_in(archive):
         ]
 
 
-@pytest.mark.parametrize(("archive", "name"), [job for archive in ARCHIVES for job in jobs_in(archive)])
-def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archive, name):
-    subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path, name], check=True)
-    rankfold, job = Rankfold(tmp_path / name), JOBS[name]
-    expected_summary, expected_bytes = rankfold.outcome(job.arguments, job.outputs)
+def resume(folder, backend, archive, name, options=""):
+    """It must give a new run's results. Returns the rows that it kept, and those that were saved."""
+    subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", folder, name], check=True)
+    rankfold, job = Rankfold(folder / name), JOBS[name]
+    arguments = [*job.arguments, *options.split()]
+    expected_summary, expected_bytes = rankfold.outcome(arguments, job.outputs)
     whole_passes, within_a_pass = rows_saved_in(rankfold.folder / "saved")
-    summary = rankfold.json(*job.arguments, "--checkpoint", "saved", backend=backend)
-    assert within_a_pass > 0 and summary["resumed_rows"] == whole_passes + within_a_pass
+    summary = rankfold.json(*arguments, "--checkpoint", "saved", backend=backend)
     assert {key: summary[key] for key in expected_summary} == expected_summary
     assert {output: (rankfold.folder / output).read_bytes() for output in job.outputs} == expected_bytes
+    assert within_a_pass > 0 and not [*(rankfold.folder / "saved").iterdir(), *rankfold.folder.glob(".*")]
+    return summary["resumed_rows"], whole_passes + within_a_pass
+
+
+@pytest.mark.parametrize(("archive", "name"), [job for archive in ARCHIVES for job in jobs_in(archive)])
+def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archive, name):
+    kept, saved = resume(tmp_path, backend, archive, name)
+    assert kept == (0 if archive == OUTDATED else saved)
+
+
+@pytest.mark.parametrize("name", [name for name, options in CORRECTED.items() if options])
+def test_an_option_that_keeps_the_earlier_result_keeps_its_rows(tmp_path, backend, name):
+    kept, saved = resume(tmp_path, backend, OUTDATED, name, CORRECTED[name])
+    assert kept == saved
 
 
 def test_a_default_that_another_option_changes_is_not_taken_for_its_absence(tmp_path):

@@ -40,7 +40,7 @@ def test_points_are_found_and_a_guess_is_told(rankfold, header, row, said):
 
 @pytest.mark.parametrize(
     ("header", "said"),
-    [("", "columns 0, 1, 2;"), ("Nr,A,B,C", "0 (Nr), 1 (A), 2 (B);"), ("Time,Latitude,Longitude,Elevation", "degrees")],
+    [("", "columns 0, 1, 2;"), ("Nr,A,B,C", "0 (Nr), 1 (A), 2 (B);")],
 )
 def test_the_first_three_of_more_columns_come_with_a_remedy_that_works(rankfold, header, said):
     write(rankfold, "a.csv", table(header, "{i},{x},{y},{z}"))
@@ -90,9 +90,8 @@ def test_only_chosen_columns_decide_the_type_and_are_checked(rankfold):
     assert "line 3, column 3: 'x'" in rankfold.error("histogram", "a.csv:n,w")
 
 
-@pytest.mark.parametrize("text", ["", "id,x,y,z\n"])
-def test_columns_of_a_table_without_rows(rankfold, text):
-    write(rankfold, "a.csv", text)
+def test_columns_of_a_table_without_rows(rankfold):
+    write(rankfold, "a.csv", "id,x,y,z\n")
     assert points_and_notices(rankfold, "a.csv:x,2-3")[0].shape == (0, 3)
 
 
@@ -146,9 +145,9 @@ def test_positions_are_not_mistaken_for_names_that_are_numbers(rankfold):
     assert "columns read are 0, 1 (0), 2 (1)" in rankfold.run("histogram", "a.csv:0,1,2").stderr
 
 
-@pytest.mark.parametrize(("text", "line"), [('""\n1.5\n2.5\n', 1), ('volts\n""\n""\n1.5\n', 2)])
-def test_a_missing_first_value_of_one_column_is_refused(rankfold, text, line):
-    assert f"line {line}, column 1: the cell is empty" in rankfold.error("histogram", write(rankfold, "a.csv", text))
+@pytest.mark.parametrize(("text", "gaps"), [('""\n1.5\n2.5\n', 1), ('volts\n""\n""\n1.5\n', 2)])
+def test_a_missing_first_value_of_one_column_is_nan(rankfold, text, gaps):
+    assert rankfold.json("histogram", write(rankfold, "a.csv", text))["nan"] == gaps
 
 
 def test_windows_spellings_of_what_is_not_finite(rankfold):
@@ -202,7 +201,6 @@ def test_words_are_refused_where_they_would_be_lost(rankfold):
     ("first", "last", "cause"),
     [
         ("10:00,1.5", "Total,9", "'Total' marks a summary"),
-        ("10:00,", "10:09,1.5", "line 2, column 2: the cell is empty"),
         ("10:00,about 2", "10:09,1.5", "line 2, column 2: 'about 2' is not a number"),
     ],
 )
@@ -220,3 +218,8 @@ def test_a_header_is_kept_for_the_columns_that_are_read_and_only_where_they_stay
     ]:
         rankfold.run(*arguments, "--header", "-o", "out.csv")
         assert (rankfold.folder / "out.csv").read_text() == text
+
+
+def test_a_first_row_with_only_its_label_is_a_gap(rankfold):
+    write(rankfold, "log.csv", "\n".join(["time,volts", "10:00,", *["10:05,1.5"] * 8]))
+    assert_values(rankfold, "log.csv:volts", np.array([np.nan, *[1.5] * 8]))

@@ -58,6 +58,7 @@ WORKLOADS = {
     "denoise long": Workload(
         "denoise a.npy --gaps bridge -o out.npy --sigmas out-sigmas.npy", {"a.npy": (40_001, "float32")}
     ),
+    "denoise strides": Workload("denoise a.npy --rate 9999 --highpass 1 -o out.npy", {"a.npy": (20_001, "float32")}),
     "denoise columns": Workload("denoise a.npy --columns -o out.npy", {"a.npy": ((200, 901), "int16")}),
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "comm/launch.hpp"
 #include "support/folder.hpp"
 
 namespace rankfold::comm {
@@ -28,6 +29,25 @@ TEST(Cpus, BindOnlyTheThreadThatAsks) {
     EXPECT_TRUE(Cpus::allowed().are_one_core());
   }).join();
   EXPECT_EQ(Cpus::allowed().text(), before);
+}
+
+TEST(Gpus, ThePartsOfASplitCommunicatorKeepApart) {
+  EXPECT_EQ(deal_gpus({0, 1, 2, 3, 4}, 4), (std::vector{0, 1, 2, 3, 0}));
+  EXPECT_EQ(deal_gpus({2, 3}, 4), (std::vector{2, 3}));
+  EXPECT_EQ(deal_gpus({3, 1}, 4), (std::vector{3, 1}));
+  EXPECT_EQ(deal_gpus({6}, 4), (std::vector{2}));
+}
+
+TEST(Gpus, AWorldsRanksShareOneOnlyIfThereAreTooFew) {
+  EXPECT_EQ(deal_gpus({0, 8, 16, 24}, 4), (std::vector{0, 1, 2, 3}));
+  EXPECT_EQ(deal_gpus({1, 3, 5, 7}, 2), (std::vector{1, 0, 1, 0}));
+}
+
+TEST(Gpus, MpisLauncherNumbersAHostsRanksBeforeTheStepAroundIt) {
+  setenv("SLURM_LOCALID", "1", 1);
+  EXPECT_EQ(local_rank(), 1);
+  setenv("MPI_LOCALRANKID", "3", 1);
+  EXPECT_EQ(local_rank(), 3);
 }
 
 TEST(Mig, EachRankOfAHostSeesOneInstanceInTurn) {

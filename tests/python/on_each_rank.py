@@ -71,6 +71,9 @@ def same_bytes(path):
         for (name, (summary, outputs)), turn in itertools.product(expected.items(), turns):
             forms = ["rows"] if turn < 3 else ["rows", "whole", "path"]
             results, rows = run_case(CASES[name], summary, random, forms, memory=memory)
+            if name == "nearest pairs":
+                queries = outputs["pairs"][:, 0]
+                rows = np.isin(queries, np.arange(queries.max() + 1)[rows])
             for output, array in outputs.items():
                 assert_same_bytes(to_numpy(results[output]), array[rows], f"{name}: {output}, turn {turn}")
     for name, (summary, outputs) in expected.items():
@@ -175,7 +178,7 @@ def trees_and_communicators():
     pending = COMM.isend(RANK, (RANK + 1) % RANKS, tag=1)
     for colour in (RANK % 2, RANK // 2):
         half = COMM.Split(colour)
-        assert rf.dot([RANK], [1], comm=half, backend="cpu") == half.allreduce(RANK)
+        assert rf.dot([RANK], [1], **(TOGETHER | {"comm": half})) == half.allreduce(RANK)
         half.Free()
     assert COMM.recv(tag=1) == (RANK - 1) % RANKS
     pending.wait()
@@ -223,6 +226,28 @@ def large_parts():
     line = numbers[:1_000_002].reshape(-1, 2)
     found = rf.nearest(rf.whole(line[::1000]), np.array_split(line, RANKS)[RANK], split="queries", **TOGETHER)
     assert_same_bytes(found.indices, np.arange(0, len(line), 1000))
+
+
+def particles_and_ghosts():
+    everyone = np.random.default_rng(1).random((300, 3))
+    first = sum(map(len, np.array_split(everyone, RANKS)[:RANK]))
+    own = np.array_split(everyone, RANKS)[RANK]
+    alone = rf.nearest(everyone, everyone, max_distance=0.1, pairs=True, offsets=True, backend=BACKEND)
+    found = rf.nearest(own, own, max_distance=0.1, pairs=True, offsets=True, **TOGETHER)
+    mine = (alone.pairs[:, 0] >= first) & (alone.pairs[:, 0] < first + len(own))
+    assert_same_bytes(found.pairs, alone.pairs[mine])
+    assert_same_bytes(found.offsets, everyone[found.pairs[:, 0]] - everyone[found.pairs[:, 1]])
+    assert rf.histogram(found.distances, **TOGETHER).counts.sum() == len(alone.pairs)
+
+    with_ghosts = np.concatenate([own, own[: 5 + RANK] + 1])
+    with pytest.raises(ValueError, match="local"):
+        rf.nearest(own, with_ghosts, top=4, exclude_self=True, **TOGETHER)
+    expected = rf.nearest(own, np.concatenate(COMM.allgather(with_ghosts)), top=5, backend=BACKEND)
+    for split in "queries", "reference", "space":
+        found = rf.nearest(own, with_ghosts, top=4, exclude_self="local", split=split, **TOGETHER)
+        assert_same_bytes(found.indices, expected.indices[:, 1:].copy())
+    by_all_rows = rf.nearest(own, with_ghosts, exclude_self="global", **TOGETHER)
+    assert (by_all_rows.distances == 0).all() == (RANK > 0)
 
 
 warnings.simplefilter("ignore", rf.Notice)

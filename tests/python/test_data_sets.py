@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from cases import values
 from libraries import need
+from reading import skip_without_library
 from test_array_outputs import h5py  # noqa: F401
-from test_files import skip_without_library
 from test_las import las, point
 
 import rankfold as rf

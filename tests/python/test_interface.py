@@ -85,7 +85,6 @@ def test_outputs_can_be_declined():
         (lambda: rf.histogram(POINTS, bins=2**24, memory="1M"), "raise memory"),
         (lambda: rf.histogram(POINTS > 0), "data holds bool"),
         (lambda: rf.histogram(POINTS * 1j), "data holds complex64"),
-        (lambda: rf.histogram(np.ma.masked_less([1, 2], 2)), "data has masked integers"),
         (lambda: rf.histogram(POINTS, backend="gpu"), "backend: 'gpu' is not one of"),
         (lambda: rf.histogram(POINTS, backend="cpu", transport="nccl"), "transport='nccl' needs GPUs"),
         (lambda: rf.histogram(POINTS, comm="mpi"), "transport="),
@@ -122,8 +121,6 @@ def test_a_tensor_that_requires_a_gradient_is_read_for_its_values(library):
     for each in (tensor, tensor * 1, tensor.T):
         sums = rf.add(each, each)
         assert not sums.requires_grad and sums.equal(each + each)
-    with pytest.raises(ValueError, match="a holds another type"):
-        rf.add(tensor.bfloat16(), tensor)
 
 
 def test_masked_values_are_nan():
@@ -207,7 +204,8 @@ def test_a_mesh_and_its_tree(library, backend):
     assert to_numpy(rf.nearest(queries, tree, backend=backend).distances).tolist() == [0.125, 2]
     assert rf.nearest(mesh, tree, samples=100, symmetric=True, backend=backend).summary["hausdorff"] < 1e-7
     with pytest.warns(rf.Notice, match="surface=True"):
-        points = rf.Tree(mesh, backend=backend)
+        assert to_numpy(rf.nearest(queries, rf.Tree(mesh), backend=backend).indices).tolist() == [1, 0]
+    points = rf.Tree(mesh, vertices=True, backend=backend)
     with pytest.raises(ValueError, match="surface differs"):
         rf.nearest(queries, points, surface=True)
 

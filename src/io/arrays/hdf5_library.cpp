@@ -114,6 +114,8 @@ std::string last_cause() {
 bool failed_at_a_later_format() { return last_cause().find("version") != std::string::npos; }
 
 void reject(const std::string& name) {
+  if (last_cause().starts_with("unable to lock file, errno = 11"))
+    throw InputError("{}: another program has the file open for writing; close it there", name);
   if (!failed_at_a_later_format()) throw InputError("{}: cannot be read as HDF5: {}", name, last_cause());
   throw InputError(
       "{}: is damaged, or needs a later HDF5 library than this one, {}.{}.{}: {}; build with a later one, or save it "

@@ -9,7 +9,7 @@
 
 namespace rankfold::io {
 
-/// Polygons, cut into fans.
+/// Polygons, cut into triangles: as they are read, into fans.
 struct Faces {
   /// Rows of the vertices.
   std::vector<std::array<Index, 3>> triangles;

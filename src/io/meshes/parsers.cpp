@@ -53,8 +53,20 @@ Index parse_obj_corner(Words words, Index column, Index vertices) {
   return static_cast<Index>(*number > 0 ? *number - 1 : vertices + *number);
 }
 
+/// Padding may follow the facets, but nothing that could be another.
+void check_stl_end(const File& file, Index facets) {
+  const Index end = Records{stl_header_bytes, facets, stl_facet_bytes}.end_in(file, "facets");
+  if (file.size() - end < stl_facet_bytes) return;
+  const char padding = file.read_up_to(end, 1).front();
+  for (Index offset = end; offset < file.size(); offset += mebibyte) {
+    if (file.read_up_to(offset, mebibyte).find_first_not_of(padding) == std::string::npos) continue;
+    throw InputError("{}: its header counts {} facets, but it holds the bytes of {}; export it again", file.name(),
+                     facets, (file.size() - stl_header_bytes) / stl_facet_bytes);
+  }
+}
+
 ParsedMesh parse_binary_stl(const File& file, Index facets) {
-  Records{stl_header_bytes, facets, stl_facet_bytes}.end_in(file, "facets");
+  check_stl_end(file, facets);
   ParsedMesh mesh{.dtype = DType::float32};
   for (Index first = 0; first < facets; first += stl_facets_per_read) {
     std::vector<char> bytes(std::min(stl_facets_per_read, facets - first) * stl_facet_bytes);

@@ -30,7 +30,8 @@ bool has_same_stamp(const SampleLine& line, const SampleLine& typical) {
 bool lacks_only_values(const SampleLine& line, const SampleLine& typical) {
   if (line.cells.size() != typical.cells.size()) return false;
   for (std::size_t column = 0; column < line.cells.size(); ++column) {
-    if (parse_real(typical.cells[column]) && !is_missing(line.cells[column])) return false;
+    const std::string_view value = typical.cells[column];
+    if ((parse_real(value) || value.starts_with('[')) && !is_missing(line.cells[column])) return false;
   }
   return typical.numbers > 0;
 }
@@ -170,10 +171,14 @@ class LayoutFinder {
   void pass_header_of_numbers(const SampleLine& typical) {
     const Cells first = sample_.split_line(first_row_).cells;
     const bool from_pandas = first[0].empty() && !typical.cells[0].empty() && numbers_the_columns(first, 1);
+    constexpr Index too_long_for_chance = 5;
+    const bool counts_up =
+        std::ssize(first) >= too_long_for_chance && numbers_the_columns(first, 0) && is_above_fractions();
     Index words = above(first_row_);
     if (words >= 0 && as_count_line(sample_.split_line(words), typical.width)) words = above(words);
     const bool has_header = words >= 0 && sample_.split_line(words, true).width >= typical.width;
-    if (has_header || !(options_.header || from_pandas)) return;
+    if (has_header || !(options_.header || from_pandas || counts_up)) return;
+    if (counts_up && !options_.header) notice(first_row_, "numbers the columns, and is taken for the header");
     if (first_row_ > 0 && above(first_row_) < 0)
       notice(first_row_, "is taken for the header, since comments do not count");
     passed_header_ = first_row_++;
@@ -241,6 +246,10 @@ class LayoutFinder {
     return names.width == layout_.width && !names.cells[layout_.margin].empty();
   }
 
+  bool is_above_fractions() const {
+    return first_row_ + 1 < sample_.size() && sample_.text(first_row_ + 1).find('.') != std::string_view::npos;
+  }
+
   void note_doubts(const SampleLine& typical) {
     if (first_row_ == sample_.size()) return;
     const bool could_be_row =
@@ -251,10 +260,9 @@ class LayoutFinder {
     }
     if (header_line_ >= 0 || first_row_ + 1 >= sample_.size()) return;
     const SampleLine first = sample_.split_line(first_row_);
-    const bool above_fractions = sample_.text(first_row_ + 1).find('.') != std::string_view::npos;
     // A label such as "id" may stand before the numbers.
     const bool after_label = first.width > 2 && !is_numeric(first.cells[0]) && numbers_the_columns(first.cells, 1);
-    if (above_fractions && (numbers_the_columns(first.cells, 0) || after_label)) {
+    if (is_above_fractions() && (numbers_the_columns(first.cells, 0) || after_label)) {
       notice(first_row_, "is read as data; if it numbers the columns, give " + mention_flag("header"));
     } else if (first.width == typical.width && first.numeric < typical.numeric) {
       notice(first_row_, "is read as data, though it has words; if it is a header, give " + mention_flag("header"));

@@ -65,8 +65,8 @@ LineKind pick_columns(std::string_view line, Cells& cells, const TableLayout& la
   }
   layout.keep_values(cells);
   if (std::ssize(cells) != layout.column_count()) {
-    throw CellError{span.begin,
-                    fmt::format("the row's lists make {} values, and others' {}", cells.size(), layout.column_count())};
+    throw CellError{span.begin, fmt::format("the row's lists make {} values, and another row's {}", cells.size(),
+                                            layout.column_count())};
   }
   return is_uneven ? LineKind::uneven_row : LineKind::row;
 }

@@ -153,6 +153,19 @@ TEST_P(Denoising, MatchesTheReferenceWhenFilteringCircularPowersOfTwo) {
   }
 }
 
+TEST_P(Denoising, MatchesTheReferenceWhenFilteringMirroredRows) {
+  Random random(13);
+  for (const Index samples : {2, 3, 4, 7, 8, 20, 33, 64, 127, 128, 130, 256, 360, 513, 1024, 2051}) {
+    for (const char* wavelet : {"haar", "db2", "db3", "sym4", "bior4.4", "coif2", "db7", "sym8", "db9", "db10"}) {
+      Recipe recipe = random_recipe(random, wavelet, samples);
+      recipe.boundary = random() % 2 == 0 ? Boundary::symmetric : Boundary::reflect;
+      recipe.thresholding = {};
+      if (random() % 2 == 0) recipe.levels = floor_log2(samples);
+      expect_reference_bits(device(), random, recipe, samples < 200 ? 37 : kinds + 1);
+    }
+  }
+}
+
 TEST_P(Denoising, MatchesTheReferenceOnRowsThatFillABlock) {
   Random random(3);
   for (const Index samples : {1025, 2043, 4096, 4097, 13'000}) {
