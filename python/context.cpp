@@ -133,6 +133,17 @@ Hooks hooks_of(const Placement& placement, Call& call) {
 
 }  // namespace
 
+std::array<std::vector<std::string>, 3> array_keywords(const std::string& job) {
+  const Command& command = command_for(job);
+  std::vector<std::string> operands, inputs, outputs;
+  for (const std::string& name : command.operands) operands.push_back(name);
+  for (const Option& option : command.options) {
+    if (option.role == Option::Role::value) continue;
+    (option.role == Option::Role::input ? inputs : outputs).push_back(spelled(mention(option.name), Dialect::python));
+  }
+  return {operands, inputs, outputs};
+}
+
 /// The GIL guards the flag.
 class Context::Turn {
  public:

@@ -17,6 +17,9 @@ struct Report {
 
 /// A call's arguments, by their keywords. Each value is a text, a list of texts, True for a flag, or what `input_of` or
 /// `output_of` takes.
+/// The keywords of a job that are operands, those that are other inputs, and those that are outputs.
+std::array<std::vector<std::string>, 3> array_keywords(const std::string& job);
+
 struct Keywords {
   nb::list operands;
   nb::dict options;

@@ -1,5 +1,6 @@
 // rankfold._native, which only the package's own Python uses. rankfold/_native.pyi describes it.
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -37,8 +38,9 @@ void define_arrays(nb::module_& module) {
       .def_prop_ro("gpu", [](const Tree& tree) { return tree.cloud->gpu(); });
   nb::class_<Gallery>(module, "Gallery")
       .def_prop_ro("shape", [](const Gallery& gallery) { return gallery.rows.shape; })
-      .def_prop_ro("metric", [](const Gallery& gallery) { return algorithms::name_of(gallery.kept->metric()); })
+      .def_prop_ro("metric", [](const Gallery& gallery) { return name_of(gallery.kept->metric()); })
       .def_prop_ro("gpu", [](const Gallery& gallery) { return gallery.kept->gpu(); });
+  module.def("array_keywords", array_keywords);
   module.def("check_dtype", [](const std::string& name, const char* role) { dtype_named(name, role); });
   module.def("allocate_on_gpu", allocate_on_gpu);
 }

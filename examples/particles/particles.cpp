@@ -50,7 +50,7 @@ void simulate(bool prints) {
   for (int step = 0; step <= steps; ++step) {
     // The outputs are for this rank's particles, and the result is over everyone's.
     const rankfold::NearestResult result =
-        context.nearest(as_table(particles), tree, {.out = distances, .offsets = offsets, .within = contact});
+        context.nearest(as_table(particles), tree, {.out = distances, .offsets = offsets, .within = {contact}});
     if (prints)
       std::printf("step %2d: mean distance %.9f, %5.1f%% stuck\n", step, result.mean, 100 * *result.precision);
     for (std::size_t i = 0; i < particles.size(); ++i) {

@@ -97,7 +97,7 @@ struct NearestOptions {
   Output offsets;  ///< (queries, 2 or 3), of the distances' type
   std::optional<double> max_distance;
   bool symmetric = false;
-  std::optional<double> within;
+  std::vector<double> within;
   /// By default what a LAS file declares, or the tree's, or 1.
   std::optional<double> z_scale;
   std::vector<Index> classes;
@@ -118,8 +118,6 @@ struct NearestOptions {
   std::optional<Index> samples;
   std::optional<std::uint64_t> seed;
   std::vector<double> quantiles;
-  /// Further distances, after `within`.
-  std::vector<double> also_within;
   std::string scratch;
   /// Two files of three axes are each one grid of points.
   bool grid = false;
@@ -162,7 +160,7 @@ struct NearestResult : Distances {
   std::optional<Symmetric> symmetric;
   /// With `within`, and the last two with `symmetric` as well.
   std::optional<double> precision, recall, f_score;
-  /// The same for `within` and for each of `also_within`.
+  /// The same for each of `within`.
   std::vector<Within> within;
   std::optional<Index> pairs;
   /// With `signed_distances`.

@@ -1,5 +1,6 @@
 """The one way in which every job is called."""
 
+import functools
 import operator
 import os
 import reprlib
@@ -86,14 +87,16 @@ def _words(value: Any, name: str) -> str | list[str] | bool:
     return _word(value, name)
 
 
-def _convert(
-    job: str,
-    operands: dict[str, Any],
-    inputs: dict[str, Any],
-    outputs: dict[str, Any],
-    options: dict[str, Any],
-    common: Any,
-) -> tuple[Operands, tuple[Any, ...]]:
+@functools.cache
+def _roles(job: str) -> dict[str, str]:
+    """Of the keywords that are not plain options."""
+    operands, inputs, outputs = _native.array_keywords(job)
+    roles = {name.strip("[]").lower(): "operand" for name in operands} | {"points": "operand", "rows": "operand"}
+    roles |= dict.fromkeys(inputs, "input") | dict.fromkeys(outputs, "output")
+    return roles | dict.fromkeys(["self", "full", "common", "comm", "device", "progress"], "own")
+
+
+def _convert(job: str, keywords: dict[str, Any], common: Any) -> tuple[Operands, tuple[Any, ...]]:
     gpu = progress = None
     if common:
         if unknown := common.keys() - Common.__optional_keys__:
@@ -101,43 +104,42 @@ def _convert(
         gpu, progress = common.get("device"), common.get("progress")
         if not (gpu is None or isinstance(gpu, int | np.integer) and 0 <= gpu < 2**31):
             raise ValueError(f"device must be a GPU's ordinal, not {reprlib.repr(gpu)}")
-        options |= {name: value for name, value in common.items() if name not in ("comm", "device", "progress")}
+        keywords |= common
 
     arrays = Operands(None if gpu is None else int(gpu), bool(common.get("stored")))
+    roles = _roles(job)
+    operands: list[Any] = []
     words: dict[str, Any] = {}
-    for name, value in options.items():
-        if value is not None and value is not False:
-            text = value if type(value) is str else _words(value, name)
-            if text is not False:
-                words[name] = text
-    bound_operands = list(map(arrays.input, operands.values(), operands))
-    bound_inputs: dict[str, Any] = {}
-    for name, value in inputs.items():
-        if value is not None:
+    inputs: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+    wanted_outputs = []
+    for name, value in keywords.items():
+        role = roles.get(name)
+        if role == "operand" and not (value is None and name == "probes" and job == "search"):
+            operands.append(arrays.input(value, name))
+        elif value is None or value is False or role == "own":
+            continue
+        elif role == "input":
             source = arrays.input(value, name)
-            (words if type(source) is str else bound_inputs)[name] = source
-    bound_outputs: dict[str, Any] = {}
-    for name, value in outputs.items():
-        if value is not None and value is not False:
-            sink = arrays.output(value, name)
-            (words if type(sink) is str else bound_outputs)[name] = sink
-    return arrays, (job, bound_operands, words, bound_inputs, bound_outputs, arrays.gpu, arrays.stream, progress)
+            (words if type(source) is str else inputs)[name] = source
+        elif role == "output":
+            wanted_outputs.append(name)
+        elif (text := value if type(value) is str else _words(value, name)) is not False:
+            words[name] = text
+    for name in wanted_outputs:  # after the inputs, which choose the GPU and the kind of array
+        sink = arrays.output(keywords[name], name)
+        (words if type(sink) is str else outputs)[name] = sink
+    return arrays, (job, operands, words, inputs, outputs, arrays.gpu, arrays.stream, progress)
 
 
-def run(
-    job: str,
-    operands: dict[str, Any],
-    inputs: dict[str, Any],
-    outputs: dict[str, Any],
-    options: dict[str, Any],
-    common: Common,
-) -> tuple[dict[str, Any], _native.Report]:
-    """Returns the outputs by their keywords. What is None or False counts as not given."""
+def run(job: str, parameters: dict[str, Any], **changed: Any) -> tuple[dict[str, Any], _native.Report]:
+    """Takes a function's `locals()`, and returns the outputs by their keywords. None and False count as not given."""
+    common = parameters["common"]
     comm = common.get("comm")
     context = _contexts.take() if comm is None else _contexts.of_communicator(comm)
     try:
         try:
-            arrays, arguments = _convert(job, operands, inputs, outputs, options, common)
+            arrays, arguments = _convert(job, parameters | changed, common)
         except BaseException as error:
             context.fail(error)
             raise

@@ -68,17 +68,5 @@ def change(
     plot: An SVG file for a map of the change, and its distribution.
     scratch: A folder for what does not fit in memory.
     """
-    options = {
-        "normal_radius": normal_radius,
-        "radius": radius,
-        "depth": depth,
-        "registration_error": registration_error,
-        "towards": towards,
-        "z_scale": z_scale,
-        "classes": classes,
-        "plot": plot,
-        "scratch": scratch,
-    }
-    operands = {"after": after, "before": before}
-    results, report = run("change", operands, {"cores": cores}, {"out": wanted(out)}, options, common)
+    results, report = run("change", locals(), out=wanted(out))
     return Change(report, results.get("out"))

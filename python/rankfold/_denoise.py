@@ -57,34 +57,5 @@ def denoise(
     scratch: A folder for what does not fit in memory.
     plot, plot_signal, plot_range: An SVG file for one signal before and after, which, and its samples from A up to B.
     """
-    whole_result = bool(full) or sigmas is True
-    results, report = run(
-        "denoise",
-        {"signals": signals},
-        {},
-        {"out": wanted(out), "sigmas": sigmas},
-        {
-            "json": whole_result,
-            "stationary": stationary,
-            "decimated": decimated,
-            "gaps": gaps,
-            "axis": axis,
-            "scratch": scratch,
-            "plot_range": plot_range,
-            "wavelet": wavelet,
-            "levels": levels,
-            "threshold": threshold,
-            "shrink": shrink,
-            "noise": noise,
-            "drop": drop,
-            "rate": rate,
-            "highpass": highpass,
-            "boundary": boundary,
-            "columns": columns,
-            "keep_columns": keep_columns,
-            "plot": plot,
-            "plot_signal": plot_signal,
-        },
-        common,
-    )
-    return Denoised(report, results["out"], results.get("sigmas")) if whole_result else results["out"]
+    results, report = run("denoise", locals(), out=wanted(out))
+    return Denoised(report, results["out"], results.get("sigmas")) if full or sigmas is True else results["out"]

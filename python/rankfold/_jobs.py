@@ -52,21 +52,7 @@ def score(
     gallery_weights, probe_weights: (items, members, segments) or (items, members), in place of the default ones.
     bound: Whether a GPU skips the pairs that cannot rank. It changes only the speed.
     """
-    results, report = run(
-        "score",
-        {"gallery": gallery, "probes": probes},
-        {"gallery_weights": gallery_weights, "probe_weights": probe_weights},
-        {"out": wanted(out), "indices": indices if top is None else wanted(indices)},
-        {
-            "top": top,
-            "exclude_self": exclude_self,
-            "min_score": min_score,
-            "step": step,
-            "prefix": prefix,
-            "bound": bound,
-        },
-        common,
-    )
+    results, report = run("score", locals(), out=wanted(out), indices=indices if top is None else wanted(indices))
     if top is None and not full:
         return results["out"]
     return Matches(report, results["out"], results.get("indices"))
@@ -131,30 +117,13 @@ def nearest(
     """
     results, report = run(
         "nearest",
-        {"queries": vertices_of(queries), "reference": vertices_of(reference)},
-        {"query_faces": faces_of(queries, query_faces), "faces": faces_of(reference, faces)},
-        {"out": wanted(out), "indices": wanted(indices), "offsets": offsets, "pairs": pairs},
-        {
-            "max_distance": max_distance,
-            "symmetric": symmetric,
-            "within": within,
-            "z_scale": z_scale,
-            "classes": classes,
-            "grid": grid,
-            "split": split,
-            "top": top,
-            "exclude_self": exclude_self,
-            "surface": surface,
-            "vertices": vertices,
-            "signed": signed,
-            "sign": sign,
-            "samples": samples,
-            "seed": seed,
-            "quantiles": quantiles,
-            "scratch": scratch,
-            "plot": plot,
-        },
-        common,
+        locals(),
+        queries=vertices_of(queries),
+        reference=vertices_of(reference),
+        query_faces=faces_of(queries, query_faces),
+        faces=faces_of(reference, faces),
+        out=wanted(out),
+        indices=wanted(indices),
     )
     return Nearest(report, results.get("out"), results.get("indices"), results.get("offsets"), results.get("pairs"))
 
@@ -181,14 +150,7 @@ def histogram(
     weights: One for each value. A bin is then float64: the true sum of its weights, rounded once.
     plot, plot_log: An SVG file for the chart, and whether the axis of its counts is logarithmic.
     """
-    results, report = run(
-        "histogram",
-        {"data": data},
-        {"weights": weights, "bin_edges": bin_edges},
-        {"out": wanted(out), "edges": wanted(edges)},
-        {"bins": bins, "range": range, "log": log, "plot": plot, "plot_log": plot_log},
-        common,
-    )
+    results, report = run("histogram", locals(), out=wanted(out), edges=wanted(edges))
     return Histogram(report, results.get("out"), results.get("edges"))
 
 
@@ -197,10 +159,9 @@ def stats(data: Any, *, quantiles: Iterable[float] | float | None = None, **comm
 
     quantiles: Shares from 0 to 1, by default the quartiles. With an empty list the data is read only once.
     """
-    shares: Any = quantiles
-    if isinstance(shares, Iterable) and not isinstance(shares, str) and getattr(shares, "ndim", 1) > 0:
-        shares = list(shares) or "none"
-    _, report = run("stats", {"data": data}, {}, {}, {"quantiles": shares}, common)
+    if isinstance(quantiles, Iterable) and not isinstance(quantiles, str) and getattr(quantiles, "ndim", 1) > 0:
+        quantiles = list(quantiles) or "none"  # type: ignore[assignment]
+    _, report = run("stats", locals())
     summary = json.loads(report.json())
     figures = {key: _number(summary[key]) for key in ("min", "max", "sum", "mean", "variance", "std")}
     found = [float(value) for value in summary["quantiles"]]
@@ -212,14 +173,14 @@ def dot(a: Any, b: Any, *, full: bool = False, **common: Unpack[Common]) -> Any:
 
     It returns an int if both hold integers, and otherwise the true sum rounded once to a float; or `Full` if `full`.
     """
-    _, report = run("dot", {"a": a, "b": b}, {}, {}, {}, common)
+    _, report = run("dot", locals())
     value = _number(json.loads(report.json())["value"])
     return Full(report, value) if full else value
 
 
 def add(a: Any, b: Any, *, out: Any = None, full: bool = False, **common: Unpack[Common]) -> Any:
     """NumPy's `a + b`, for two arrays of one shape. It returns the sums, or `Full` if `full`."""
-    results, report = run("add", {"a": a, "b": b}, {}, {"out": wanted(out)}, {}, common)
+    results, report = run("add", locals(), out=wanted(out))
     return Full(report, results["out"]) if full else results["out"]
 
 
@@ -245,14 +206,7 @@ def recur(
     increments: Integers to use in place of random ones, (steps, lanes) or (chains, steps, lanes).
     history, every: The state after every so many steps, (chains, steps // every, lanes).
     """
-    results, report = run(
-        "recur",
-        {},
-        {"increments": increments, "initial": initial, "permutation": permutation},
-        {"out": wanted(out), "history": history},
-        {"lanes": lanes, "steps": steps, "chains": chains, "seed": seed, "every": every},
-        common,
-    )
+    results, report = run("recur", locals(), out=wanted(out))
     return Recurrence(report, results.get("out"), results.get("history"))
 
 
@@ -270,7 +224,5 @@ def generate(
     seed: The same seed gives the same bytes.
     noise: The deviation of the normal noise that is added.
     """
-    results, report = run(
-        "generate", {"kind": str(kind)}, {}, {"out": wanted(out)}, {"seed": seed, "noise": noise}, common
-    )
+    results, report = run("generate", locals(), kind=str(kind), out=wanted(out))
     return Full(report, results["out"]) if full else results["out"]

@@ -20,7 +20,7 @@ class Gallery(Kept):
     """
 
     def __init__(self, rows: Any, *, metric: Metric | None = None, **common: Unpack[Common]) -> None:
-        _, report = run("gallery", {"gallery": rows}, {}, {}, {"metric": metric}, common)
+        _, report = run("gallery", locals())
         assert report.gallery is not None
         self._native = report.gallery
         self.metric = report.gallery.metric
@@ -58,16 +58,10 @@ def search(
     """
     results, report = run(
         "search",
-        {"gallery": gallery} | ({} if probes is None else {"probes": probes}),
-        {"labels": labels, "probe_labels": probe_labels},
-        {
-            "out": wanted(out),
-            "indices": indices if top is None else wanted(indices),
-            "pairs": wanted(pairs) if top is None else pairs,
-            "groups": groups,
-        },
-        {"metric": metric, "top": top, "threshold": threshold, "as_distance": as_distance},
-        common,
+        locals(),
+        out=wanted(out),
+        indices=indices if top is None else wanted(indices),
+        pairs=wanted(pairs) if top is None else pairs,
     )
     if top is None:
         return Pairs(report, results.get("out"), results.get("pairs"), results.get("groups"))

@@ -28,8 +28,7 @@ class Tree(Kept):
         vertices: bool = False,
         **common: Unpack[Common],
     ) -> None:
-        options = {"z_scale": z_scale, "classes": classes, "surface": surface, "vertices": vertices}
-        _, report = run("tree", {"points": vertices_of(points)}, {"faces": faces_of(points)}, {}, options, common)
+        _, report = run("tree", locals(), points=vertices_of(points), faces=faces_of(points))
         assert report.tree is not None
         self._native = report.tree
 

@@ -4,11 +4,6 @@
 
 namespace rankfold::algorithms {
 
-const char* name_of(Metric metric) {
-  constexpr std::array names{"cosine", "ip", "l2", "l2sq"};
-  return names[static_cast<std::size_t>(metric)];
-}
-
 std::shared_ptr<const io::Source> open_gallery(Job& job, const Input& input) {
   auto source = job.operand(input, "gallery", {.vectors = true});
   if (source->shape().size() != 2) {

@@ -2,6 +2,7 @@
 
 // Tables of vectors: what is asked of them, and those that are kept with their sketch.
 
+#include "algorithms/names.hpp"
 #include "kernels/search/search.hpp"
 #include "pipeline/job.hpp"
 #include "rankfold/jobs.hpp"
@@ -9,7 +10,6 @@
 namespace rankfold::algorithms {
 
 /// As the option spells it.
-const char* name_of(Metric metric);
 
 /// Collective. A gallery, which is (items, dims) and not empty.
 std::shared_ptr<const io::Source> open_gallery(Job& job, const Input& input);

@@ -1,5 +1,6 @@
 #include "algorithms/generate.hpp"
 
+#include "algorithms/names.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
 #include "kernels/generate/generate.hpp"
@@ -15,17 +16,12 @@ double default_noise(Pattern kind) { return kind == Pattern::clusters ? 0.5 : ki
 
 }  // namespace
 
-const std::vector<std::string>& pattern_names() {
-  static const std::vector<std::string> names{"uniform", "normal", "ramp", "clusters", "signals", "sphere", "sheet"};
-  return names;
-}
-
 void check(Pattern kind, const GenerateOptions& options) {
   require({"output", options.out});
   require({"shape", !options.shape.empty()});
   element_count(options.shape, mention("shape"));
   if (is_points(kind) && (options.shape.size() != 2 || options.shape[1] != 3)) {
-    throw InputError("{}: a {} is points, so give N,3", mention("shape"), pattern_names()[static_cast<int>(kind)]);
+    throw InputError("{}: a {} is points, so give N,3", mention("shape"), name_of(kind));
   }
   if (!options.noise) return;
   if (!(*options.noise >= 0 && *options.noise <= 1e100)) {

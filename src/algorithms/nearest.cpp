@@ -92,12 +92,6 @@ NearestResult::Symmetric both_ways(const Measurement& there, const Measurement& 
 
 double harmonic_mean(double a, double b) { return a + b == 0 ? 0 : 2 * a * b / (a + b); }
 
-std::vector<double> limits_of(const NearestOptions& options) {
-  std::vector<double> limits = options.also_within;
-  if (options.within) limits.insert(limits.begin(), *options.within);
-  return limits;
-}
-
 void check_modes(const NearestOptions& options, const TreeOptions& shaping) {
   const Given on_surface{"surface", shaping.surface}, on_vertices{"vertices", shaping.vertices},
       is_signed{"signed", options.signed_distances}, pairs{"pairs", options.pairs};
@@ -163,7 +157,7 @@ void add_shares(NearestResult& result, const std::vector<double>& limits, const 
 
 void check(const Input& reference, const NearestOptions& options) {
   check_distance("max-distance", options.max_distance);
-  for (const double limit : limits_of(options)) {
+  for (const double limit : options.within) {
     check_distance("within", limit);
     if (!options.max_distance || limit <= *options.max_distance) continue;
     throw InputError("{} is beyond {}, where nothing is measured; raise {}", mention("within", limit),
@@ -189,7 +183,7 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   choose_forms(job, near, far, options, shaping);
   const DType dtype = working_type(near.points(), far.points());
   const NearestRules rules{options.max_distance.value_or(std::numeric_limits<double>::infinity()),
-                           limits_of(options),
+                           options.within,
                            z_scale_for(shaping, dtype),
                            options.split,
                            options.exclude_self,

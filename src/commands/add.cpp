@@ -1,12 +1,19 @@
 #include "algorithms/add.hpp"
 
-#include "commands/command.hpp"
+#include "commands/option_table.hpp"
 
 namespace rankfold::commands {
 namespace {
 
+using Settings = AddOptions;
+
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{{&Settings::out, {"output", "FILE", "where to write the sums"}}};
+  return rows;
+}
+
 Task prepare(const Arguments& arguments) {
-  const AddOptions options{arguments.output("output")};
+  const Settings options = table().read(arguments);
   algorithms::check(options);
   return [options, a = arguments.operand(0), b = arguments.operand(1), path = arguments.text_if_given("output")](
              Job& job, Summary& summary) {
@@ -24,7 +31,7 @@ Command add_command() {
   return {.name = "add",
           .purpose = "The sum of two arrays, element by element",
           .operands = {"A", "B"},
-          .options = {{"output", "FILE", "where to write the sums"}},
+          .options = table().options(),
           .example = "rankfold add a.npy b.npy -o sum.npy",
           .prepare = prepare};
 }

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "algorithms/names.hpp"
 #include "commands/command.hpp"
 #include "core/error.hpp"
 #include "core/suggest.hpp"
@@ -65,6 +66,20 @@ Shape parse_shape(std::string_view option, std::string_view text) {
   return shape;
 }
 
+std::vector<Index> parse_integers_and_ranges(std::string_view option, std::string_view text) {
+  constexpr Index longest_range = 1 << 16;
+  std::vector<Index> values;
+  for (const std::string& word : split_at_commas(text)) {
+    const std::size_t dash = word.find('-', 1);
+    const Index first = parse_integer(option, word.substr(0, dash));
+    const Index last = dash == std::string::npos ? first : parse_integer(option, word.substr(dash + 1));
+    if (first != last) require_within(option, first, 0, longest_range);
+    if (first != last) require_within(option, last, first, longest_range);
+    for (Index step = 0; step <= last - first; ++step) values.push_back(first + step);
+  }
+  return values;
+}
+
 std::vector<std::string> split_at_commas(std::string_view text) {
   std::vector<std::string> items(1);
   for (const char letter : text) {
@@ -88,47 +103,6 @@ std::optional<std::string> Arguments::text_if_given(const std::string& name) con
   return has(name) ? std::optional(text(name)) : std::nullopt;
 }
 
-std::optional<Index> Arguments::integer(const std::string& name) const {
-  return has(name) ? std::optional(parse_integer(name, text(name))) : std::nullopt;
-}
-
-std::optional<double> Arguments::number(const std::string& name) const {
-  return has(name) ? std::optional(parse_number(name, text(name))) : std::nullopt;
-}
-
-std::vector<Index> Arguments::integers(const std::string& name) const {
-  std::vector<Index> values;
-  if (!has(name)) return values;
-  for (const std::string& word : split_at_commas(text(name))) values.push_back(parse_integer(name, word));
-  return values;
-}
-
-std::vector<Index> Arguments::integers_and_ranges(const std::string& name) const {
-  constexpr Index longest_range = 1 << 16;
-  std::vector<Index> values;
-  if (!has(name)) return values;
-  for (const std::string& word : split_at_commas(text(name))) {
-    const std::size_t dash = word.find('-', 1);
-    const Index first = parse_integer(name, word.substr(0, dash));
-    const Index last = dash == std::string::npos ? first : parse_integer(name, word.substr(dash + 1));
-    if (first != last) require_within(name, first, 0, longest_range);
-    if (first != last) require_within(name, last, first, longest_range);
-    for (Index step = 0; step <= last - first; ++step) values.push_back(first + step);
-  }
-  return values;
-}
-
-std::vector<double> Arguments::numbers(const std::string& name) const {
-  std::vector<double> values;
-  if (!has(name)) return values;
-  for (const std::string& word : split_at_commas(text(name))) values.push_back(parse_number(name, word));
-  return values;
-}
-
-std::size_t Arguments::position_in(const std::string& name, std::initializer_list<const char*> names) const {
-  return choose(mention(name), text(name), {names.begin(), names.end()});
-}
-
 std::optional<RawFile> Arguments::raw_layout() const {
   if (command->defines("dtype")) return std::nullopt;
   require_with(given("shape"), given("dtype"));
@@ -143,7 +117,7 @@ Input Arguments::to_be_read(Input input) const {
   input.stored = has("stored");
   input.header = has("header");
   input.ignore_metadata = has("ignore-metadata");
-  input.comments = choice<Comments>("comments", {"skip", "data"});
+  if (has("comments")) input.comments = parse_choice<Comments>(mention("comments"), text("comments"));
   return input;
 }
 

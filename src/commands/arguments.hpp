@@ -26,6 +26,8 @@ Index parse_size(std::string_view option, std::string_view text);
 /// Such as "160000,128". One extent may be -1.
 Shape parse_shape(std::string_view option, std::string_view text);
 
+/// Such as "2,3-5", which stands for 2,3,4,5.
+std::vector<Index> parse_integers_and_ranges(std::string_view option, std::string_view text);
 std::vector<std::string> split_at_commas(std::string_view text);
 
 /// What a command was given. Options are named without their dashes. Reading one only parses it: what values a job
@@ -46,20 +48,7 @@ struct Arguments {
   /// As given, or else the option's fallback. With neither it is the InputError that the option is required.
   const std::string& text(const std::string& name) const;
 
-  // These give nothing for an option that is absent.
   std::optional<std::string> text_if_given(const std::string& name) const;
-  std::optional<Index> integer(const std::string& name) const;
-  std::optional<double> number(const std::string& name) const;
-  /// Separated by commas.
-  std::vector<Index> integers(const std::string& name) const;
-  /// The same, where 3-5 stands for 3,4,5.
-  std::vector<Index> integers_and_ranges(const std::string& name) const;
-  std::vector<double> numbers(const std::string& name) const;
-  /// The enumerator at the value's position in `names`.
-  template <class Enumeration>
-  std::optional<Enumeration> choice(const std::string& name, std::initializer_list<const char*> names) const {
-    return has(name) ? std::optional(static_cast<Enumeration>(position_in(name, names))) : std::nullopt;
-  }
 
   Input operand(std::size_t position) const;
   Input input(const std::string& name) const;
@@ -69,7 +58,6 @@ struct Arguments {
   std::optional<RawFile> raw_layout() const;
 
  private:
-  std::size_t position_in(const std::string& name, std::initializer_list<const char*> names) const;
   Input file(const std::string& path) const;
   /// With the options that say how any input is read.
   Input to_be_read(Input input) const;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "commands/command.hpp"
+#include "commands/option_table.hpp"
 #include "io/plot.hpp"
 
 namespace rankfold::commands {
@@ -59,33 +59,42 @@ std::string plot_svg(const Changed& result) {
                  io::histogram_svg({"Change along the normal", "distance", "cores"}, bins)});
 }
 
-bool is_up(const Arguments& arguments, const std::string& name) {
-  return arguments.has(name) && arguments.options.at(name).size() == 1;
+using Settings = Plotted<ChangeOptions>;
+
+void read_towards(Value value, Settings& options) {
+  value.words().size() == 1 ? value >> options.towards_up : value >> options.towards;
 }
 
-std::optional<std::array<double, 3>> position(const Arguments& arguments, const std::string& name) {
-  if (!arguments.has(name) || is_up(arguments, name)) return std::nullopt;
-  const std::vector<std::string>& words = arguments.options.at(name);
-  return std::array{parse_number(name, words[0]), parse_number(name, words[1]), parse_number(name, words[2])};
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{
+      {&Settings::out,
+       {"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"}},
+      {&Settings::normal_radius,
+       {"normal-radius", "LIST",
+        "fit each normal to BEFORE's points this near, or else AFTER's; of several, the flattest wins"}},
+      {&Settings::radius, {"radius", "R", "the radius of the cylinder around the normal"}},
+      {&Settings::depth, {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"}},
+      {&Settings::cores, {"cores", "FILE", "the points to measure at; by default, AFTER's"}},
+      {&Settings::registration_error, {"registration-error", "E", "how far the surveys may be out of line", "0"}},
+      {read_towards,
+       {.name = "towards",
+        .values = "X Y Z",
+        .help = "turn the normals to this position, or up; for a cliff it must be given",
+        .fallback = "up",
+        .or_words = {"up"}}},
+      {&Settings::z_scale, {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"}},
+      {read_classes<Settings>,
+       {"classes", "LIST", "keep only these LAS classes of the surveys, such as 2; by default, all but noise"}},
+      {&Settings::plot, {"plot", "FILE.svg", "a map of the change, and its distribution"}},
+      {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
+  return rows;
 }
 
 Task prepare(const Arguments& arguments) {
-  const ChangeOptions options{.out = arguments.output("output"),
-                              .normal_radius = arguments.numbers("normal-radius"),
-                              .radius = arguments.number("radius"),
-                              .depth = arguments.number("depth"),
-                              .cores = arguments.input("cores"),
-                              .registration_error = arguments.number("registration-error").value_or(0),
-                              .towards = position(arguments, "towards"),
-                              .z_scale = arguments.number("z-scale"),
-                              .classes = arguments.integers_and_ranges("classes"),
-                              .scratch = arguments.text_if_given("scratch").value_or(""),
-                              .towards_up = is_up(arguments, "towards")};
-  const Input after = arguments.operand(0);
-  const Input before = arguments.operand(1);
+  const Settings options = table().read(arguments);
   algorithms::check(options);
-  return [=, path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
-    Document* plot = path ? job.document(*path, ".svg") : nullptr;
+  return [options, after = arguments.operand(0), before = arguments.operand(1)](Job& job, Summary& summary) {
+    Document* plot = options.declare_plot(job);
     const Changed result = algorithms::change(job, after, before, options, plot != nullptr);
     summarise(summary, result);
     if (plot) plot->text = plot_svg(result);
@@ -95,30 +104,13 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 Command change_command() {
-  return {
-      .name = "change",
-      .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
-      .operands = {"AFTER", "BEFORE"},
-      .options = {{"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"},
-                  {"normal-radius", "LIST",
-                   "fit each normal to BEFORE's points this near, or else AFTER's; of several, the flattest wins"},
-                  {"radius", "R", "the radius of the cylinder around the normal"},
-                  {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"},
-                  {"cores", "FILE", "the points to measure at; by default, AFTER's"},
-                  {"registration-error", "E", "how far the surveys may be out of line", "0"},
-                  {.name = "towards",
-                   .values = "X Y Z",
-                   .help = "turn the normals to this position, or up; for a cliff it must be given",
-                   .fallback = "up",
-                   .or_words = {"up"}},
-                  {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"},
-                  {"classes", "LIST",
-                   "keep only these LAS classes of the surveys, such as 2; by default, all but noise"},
-                  {"plot", "FILE.svg", "a map of the change, and its distribution"},
-                  {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
-      .example =
-          "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
-      .prepare = prepare};
+  return {.name = "change",
+          .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
+          .operands = {"AFTER", "BEFORE"},
+          .options = table().options(),
+          .example =
+              "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
+          .prepare = prepare};
 }
 
 }  // namespace rankfold::commands

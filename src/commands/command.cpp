@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "commands/option_table.hpp"
 #include "core/suggest.hpp"
 
 namespace rankfold::commands {
@@ -9,8 +10,8 @@ namespace {
 
 const std::vector<Option>& options_of_every_command() {
   static const std::vector<Option> options{
-      {"backend", "auto|cuda|cpu", "where to compute; auto takes a GPU if there is one", "auto", false},
-      {"comm", "auto|nccl|mpi", "how ranks merge; auto takes NCCL if each has its own GPU", "auto", false},
+      {"backend", one_of<Backend>(), "where to compute; auto takes a GPU if there is one", "auto", false},
+      {"comm", one_of<Transport>(), "how ranks merge; auto takes NCCL if each has its own GPU", "auto", false},
       {"memory", "SIZE", "working memory for one rank, such as 512M or 20G; larger inputs stream", "", false},
       {"threads", "N", "threads for one rank; by default, its share of the cores", "", false},
       {"checkpoint", "DIR", "save progress there; the same command, run again, resumes", "", false},
@@ -19,7 +20,7 @@ const std::vector<Option>& options_of_every_command() {
       {"shape", "N,N,...", "the shape of raw input; one extent may be -1"},
       {"stored", "", "read values as they are stored, without the file's fill values, scale and offset"},
       {"header", "", "a table's first line is a header, even if it holds numbers"},
-      {"comments", "skip|data", "what a line is that starts with #, % or // and could be a row of its table"},
+      {"comments", one_of<Comments>(), "what a line is that starts with #, % or // and could be a row of its table"},
       {"ignore-metadata", "", "heed no names of columns or axes, units, coordinates or coordinate system"},
       {"sources", "FILE.csv", "list each input file with its first row and its count"},
       {"json", "", "print the summary as one line of JSON", "", false},

@@ -15,6 +15,8 @@
 namespace rankfold::commands {
 
 struct Option {
+  enum class Role { value, input, output };
+
   /// Without the dashes. The option "output" is also -o.
   std::string name;
   /// One word for each value, such as "N" or "LO HI"; none for a flag.
@@ -28,6 +30,8 @@ struct Option {
   bool (*has_other_default)(const Arguments&) = nullptr;
   /// Words of which one may stand in place of its values, or after a flag: "up" for `--towards up`.
   std::vector<std::string> or_words;
+  /// From Python, an input or an output may be an array.
+  Role role = Role::value;
 };
 
 /// A command whose options have been checked, ready to run.

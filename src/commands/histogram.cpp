@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "commands/command.hpp"
+#include "commands/option_table.hpp"
 #include "io/plot.hpp"
 
 namespace rankfold::commands {
@@ -67,26 +67,35 @@ std::string plot_svg(const Counted& counted, const HistogramOptions& options, bo
                             .log_heights = log_counts});
 }
 
+struct Settings : Plotted<HistogramOptions> {
+  bool plot_log = false;
+};
+
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{
+      {&Settings::out,
+       {"output", "FILE", "the counts, as int64, or with weights float64; without it the summary draws them"}},
+      {&Settings::edges, {"edges", "FILE", "the bins' edges, as float64"}},
+      {&Settings::bins, {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"}},
+      {&Settings::range, {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"}},
+      {&Settings::log, {"log", "", "bins of equal ratio; by default from the least value above 0"}},
+      {&Settings::bin_edges, {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"}},
+      {&Settings::weights, {"weights", "FILE", "a weight for each value; a bin is their exact sum, rounded once"}},
+      {&Settings::plot, {"plot", "FILE.svg", "draw the histogram"}},
+      {&Settings::plot_log, {"plot-log", "", "with a logarithmic axis for the counts"}}};
+  return rows;
+}
+
 Task prepare(const Arguments& arguments) {
-  HistogramOptions options{.out = arguments.output("output"),
-                           .edges = arguments.output("edges"),
-                           .bins = arguments.integer("bins"),
-                           .weights = arguments.input("weights"),
-                           .log = arguments.has("log"),
-                           .bin_edges = arguments.input("bin-edges")};
-  if (arguments.has("range")) {
-    const std::vector<std::string>& limits = arguments.options.at("range");
-    options.range = {parse_number("range", limits[0]), parse_number("range", limits[1])};
-  }
+  const Settings options = table().read(arguments);
   algorithms::check(options);
   require_with(arguments.given("plot-log"), arguments.given("plot"));
-  return [options, data = arguments.operand(0), log_counts = arguments.has("plot-log"),
-          path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
-    Document* plot = path ? job.document(*path, ".svg") : nullptr;
+  return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
+    Document* plot = options.declare_plot(job);
     const Counted counted = algorithms::histogram(job, data, options);
     summarise(summary, counted);
     if (job.leads() && !options.out) draw(summary, counted, static_cast<bool>(options.weights));
-    if (job.leads() && plot) plot->text = plot_svg(counted, options, log_counts);
+    if (job.leads() && plot) plot->text = plot_svg(counted, options, options.plot_log);
   };
 }
 
@@ -96,16 +105,7 @@ Command histogram_command() {
   return {.name = "histogram",
           .purpose = "Count values in bins, as numpy.histogram does, comparing them in float64",
           .operands = {"DATA"},
-          .options = {{"output", "FILE",
-                       "the counts, as int64, or with weights float64; without it the summary draws them"},
-                      {"edges", "FILE", "the bins' edges, as float64"},
-                      {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"},
-                      {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"},
-                      {"log", "", "bins of equal ratio; by default from the least value above 0"},
-                      {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"},
-                      {"weights", "FILE", "a weight for each value; a bin is their exact sum, rounded once"},
-                      {"plot", "FILE.svg", "draw the histogram"},
-                      {"plot-log", "", "with a logarithmic axis for the counts"}},
+          .options = table().options(),
           .example = "rankfold histogram samples.npy --bins 100 --range -4 4 -o counts.npy",
           .prepare = prepare};
 }

@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "commands/command.hpp"
+#include "commands/option_table.hpp"
 #include "io/plot.hpp"
 
 namespace rankfold::commands {
 namespace {
 
 using algorithms::Measured;
-
-const std::initializer_list<const char*> split_names{"reference", "queries", "auto", "space"};
-const std::initializer_list<const char*> sign_names{"inside", "side"};
 
 void summarise_direction(Summary& summary, const std::string& prefix, const std::string& from, const std::string& to,
                          const Distances& distances, const std::vector<double>& shares) {
@@ -51,7 +48,7 @@ void summarise_within(Summary& summary, const std::string& prefix, const Nearest
 }
 
 void summarise(Summary& summary, const NearestOptions& options, const Measured& result) {
-  summary.set("split", split_names.begin()[static_cast<int>(result.split)]);
+  summary.set("split", name_of(result.split));
   summarise_direction(summary, "", result.queries_name, result.reference_name, result, options.quantiles);
   if (result.symmetric) {
     summarise_direction(summary, "reverse/", result.reference_name, result.queries_name, result.symmetric->reverse,
@@ -59,7 +56,7 @@ void summarise(Summary& summary, const NearestOptions& options, const Measured& 
     summarise_both(summary, *result.symmetric);
   }
   if (result.sign) {
-    const char* sign = result.sign == Sign::mixed ? "mixed" : sign_names.begin()[static_cast<int>(*result.sign)];
+    const std::string sign = name_of(*result.sign);
     summary.set("sign", sign);
     summary.say("sign: {}", sign);
   }
@@ -89,45 +86,55 @@ std::string plot_svg(const Measured& result) {
        .tallest = [&](Range bins) { return *std::max_element(counts + bins.begin, counts + bins.end); }});
 }
 
-std::optional<RowNumbers> self_rows(const Arguments& arguments) {
-  if (!arguments.has("exclude-self") || arguments.options.at("exclude-self").empty()) return std::nullopt;
-  return arguments.choice<RowNumbers>("exclude-self", {"local", "global"});
+using Settings = Plotted<NearestOptions>;
+
+void read_exclude_self(Value value, Settings& options) {
+  options.exclude_self = true;
+  if (!value.words().empty()) value >> options.self_rows;
+}
+
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{
+      {&Settings::out,
+       {"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"}},
+      {&Settings::indices, {"indices", "FILE", "each query's nearest row or face of the reference"}},
+      {&Settings::offsets, {"offsets", "FILE", "each query minus its nearest point"}},
+      {&Settings::plot, {"plot", "FILE.svg", "a chart of the distances' distribution"}},
+      {&Settings::max_distance, {"max-distance", "D", "leave farther queries unmatched"}},
+      {&Settings::symmetric, {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"}},
+      {&Settings::top, {"top", "K", "the K nearest for each query"}},
+      {read_exclude_self,
+       {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = words_of<RowNumbers>()}},
+      {&Settings::pairs,
+       {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"}},
+      {&Settings::surface, {"surface", "", "measure to the reference's triangles, as is the default if it has faces"}},
+      {&Settings::vertices, {"vertices", "", "measure to a mesh's vertices"}},
+      {&Settings::signed_distances, {"signed", "", "negative inside the reference's surface"}},
+      {&Settings::sign,
+       {"sign", "inside|side", "sign by winding number, or by the nearest face; by default, as suits each part"}},
+      {&Settings::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
+      {&Settings::query_faces, {"query-faces", "FILE", "the same for the queries"}},
+      {&Settings::samples, {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"}},
+      {&Settings::seed, {"seed", "S", "for the samples", "0"}},
+      {&Settings::within,
+       {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"}},
+      {&Settings::quantiles, {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"}},
+      {&Settings::z_scale, {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
+      {read_classes<Settings>,
+       {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"}},
+      {&Settings::grid, {"grid", "", "two files of three axes are each one grid of points", "", false}},
+      {&Settings::split, {"split", one_of<Split>(), "what the ranks share out", "auto", false}},
+      {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
+  return rows;
 }
 
 Task prepare(const Arguments& arguments) {
-  const TreeOptions shaping = tree_options(arguments);
-  const std::vector<double> within = arguments.numbers("within");
-  const NearestOptions options{
-      .out = arguments.output("output"),
-      .indices = arguments.output("indices"),
-      .offsets = arguments.output("offsets"),
-      .max_distance = arguments.number("max-distance"),
-      .symmetric = arguments.has("symmetric"),
-      .within = within.empty() ? std::nullopt : std::optional(within.front()),
-      .z_scale = shaping.z_scale,
-      .classes = shaping.classes,
-      .split = arguments.choice<Split>("split", split_names).value_or(Split::automatic),
-      .top = arguments.integer("top"),
-      .exclude_self = arguments.has("exclude-self"),
-      .pairs = arguments.output("pairs"),
-      .surface = shaping.surface,
-      .signed_distances = arguments.has("signed"),
-      .faces = shaping.faces,
-      .query_faces = arguments.input("query-faces"),
-      .samples = arguments.integer("samples"),
-      .seed = arguments.has("seed") ? std::optional(parse_unsigned("seed", arguments.text("seed"))) : std::nullopt,
-      .quantiles = arguments.numbers("quantiles"),
-      .also_within = {within.begin() + (within.empty() ? 0 : 1), within.end()},
-      .scratch = arguments.text_if_given("scratch").value_or(""),
-      .grid = arguments.has("grid"),
-      .vertices = shaping.vertices,
-      .sign = arguments.choice<Sign>("sign", sign_names),
-      .self_rows = self_rows(arguments)};
+  const Settings options = table().read(arguments);
   const Input queries = arguments.operand(0);
   const Input reference = arguments.operand(1);
   algorithms::check(reference, options);
-  return [=, path = arguments.text_if_given("plot")](Job& job, Summary& summary) {
-    Document* plot = path ? job.document(*path, ".svg") : nullptr;
+  return [=](Job& job, Summary& summary) {
+    Document* plot = options.declare_plot(job);
     const Measured result = algorithms::nearest(job, queries, reference, options, plot != nullptr);
     summarise(summary, options, result);
     if (plot) plot->text = plot_svg(result);
@@ -137,42 +144,17 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 TreeOptions tree_options(const Arguments& arguments) {
-  return {arguments.number("z-scale"), arguments.integers_and_ranges("classes"), arguments.has("surface"),
-          arguments.input("faces"), arguments.has("vertices")};
+  const Settings options = table().read(arguments);
+  return {options.z_scale, options.classes, options.surface, options.faces, options.vertices};
 }
 
 Command nearest_command() {
-  return {
-      .name = "nearest",
-      .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
-      .operands = {"QUERIES", "REFERENCE"},
-      .options =
-          {{"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"},
-           {"indices", "FILE", "each query's nearest row or face of the reference"},
-           {"offsets", "FILE", "each query minus its nearest point"},
-           {"plot", "FILE.svg", "a chart of the distances' distribution"},
-           {"max-distance", "D", "leave farther queries unmatched"},
-           {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"},
-           {"top", "K", "the K nearest for each query"},
-           {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = {"local", "global"}},
-           {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"},
-           {"surface", "", "measure to the reference's triangles, as is the default if it has faces"},
-           {"vertices", "", "measure to a mesh's vertices"},
-           {"signed", "", "negative inside the reference's surface"},
-           {"sign", "inside|side", "sign by winding number, or by the nearest face; by default, as suits each part"},
-           {"faces", "FILE", "the reference's faces, if its own file has none"},
-           {"query-faces", "FILE", "the same for the queries"},
-           {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"},
-           {"seed", "S", "for the samples", "0"},
-           {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"},
-           {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"},
-           {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"},
-           {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"},
-           {"grid", "", "two files of three axes are each one grid of points", "", false},
-           {"split", "auto|queries|reference|space", "what the ranks share out", "auto", false},
-           {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
-      .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
-      .prepare = prepare};
+  return {.name = "nearest",
+          .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
+          .operands = {"QUERIES", "REFERENCE"},
+          .options = table().options(),
+          .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
+          .prepare = prepare};
 }
 
 }  // namespace rankfold::commands

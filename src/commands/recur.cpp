@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "commands/command.hpp"
+#include "commands/option_table.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -23,24 +23,45 @@ void summarise(Summary& summary, const RecurResult& result) {
   summary.say("Sum of all final states: {}", result.sum);
 }
 
-decltype(RecurOptions::permutation) permutation_of(const Arguments& arguments) {
-  const bool is_array = arguments.inputs.contains("permutation");
-  if (!is_array && arguments.text("permutation") == "shuffle") return RecurOptions::Permutation::shuffle;
-  if (!is_array && arguments.text("permutation") == "identity") return RecurOptions::Permutation::identity;
-  return arguments.input("permutation");
+using Settings = RecurOptions;
+
+void read_permutation(Value value, Settings& options) {
+  const std::string word = value.arguments.text_if_given(value.name).value_or("");
+  if (word == "identity") {
+    options.permutation = RecurOptions::Permutation::identity;
+  } else if (word != "shuffle") {
+    value >> options.permutation.emplace<Input>();
+  }
+}
+
+const OptionTable<Settings>& table() {
+  using Defaults = algorithms::RecurDefaults;
+  static const OptionTable<Settings> rows{
+      {&Settings::out, {"output", "FILE", "where to write the final states, (chains, lanes)"}},
+      {&Settings::lanes,
+       {"lanes", "N", "values in a state, unless a file's shape says", std::to_string(Defaults::lanes)}},
+      {&Settings::steps,
+       {"steps", "N", "steps in a chain, unless a file's shape says", std::to_string(Defaults::steps)}},
+      {&Settings::chains,
+       {"chains", "N", "independent chains, unless a file's shape says", std::to_string(Defaults::chains)}},
+      {&Settings::seed, {"seed", "N", "the key of the random increments", std::to_string(Defaults::seed)}},
+      {read_permutation,
+       {.name = "permutation",
+        .values = "shuffle|identity|FILE",
+        .help = "the lane that each lane takes its value from",
+        .fallback = "shuffle",
+        .role = Option::Role::input}},
+      {&Settings::initial, {"initial", "FILE", "the state to start from, (lanes) or (chains, lanes)"}},
+      {&Settings::increments,
+       {"increments", "FILE", "integers to use instead, (steps, lanes) or (chains, steps, lanes)"}},
+      {&Settings::history, {"history", "FILE", "where to write the states along the way, (chains, steps / N, lanes)"}},
+      {&Settings::every,
+       {"every", "N", "keep the state after every Nth step in the history", std::to_string(Defaults::every)}}};
+  return rows;
 }
 
 Task prepare(const Arguments& arguments) {
-  RecurOptions options{.out = arguments.output("output"),
-                       .history = arguments.output("history"),
-                       .lanes = arguments.integer("lanes"),
-                       .steps = arguments.integer("steps"),
-                       .chains = arguments.integer("chains"),
-                       .permutation = permutation_of(arguments),
-                       .initial = arguments.input("initial"),
-                       .increments = arguments.input("increments"),
-                       .every = arguments.integer("every")};
-  if (arguments.has("seed")) options.seed = parse_unsigned("seed", arguments.text("seed"));
+  const Settings options = table().read(arguments);
   algorithms::check(options);
   return [options](Job& job, Summary& summary) { summarise(summary, algorithms::recur(job, options)); };
 }
@@ -48,23 +69,11 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 Command recur_command() {
-  using Defaults = algorithms::RecurDefaults;
-  return {
-      .name = "recur",
-      .purpose = "A loop that adds to lanes and permutes them, run in parallel over time",
-      .options = {{"output", "FILE", "where to write the final states, (chains, lanes)"},
-                  {"lanes", "N", "values in a state, unless a file's shape says", std::to_string(Defaults::lanes)},
-                  {"steps", "N", "steps in a chain, unless a file's shape says", std::to_string(Defaults::steps)},
-                  {"chains", "N", "independent chains, unless a file's shape says", std::to_string(Defaults::chains)},
-                  {"seed", "N", "the key of the random increments", std::to_string(Defaults::seed)},
-                  {"permutation", "shuffle|identity|FILE", "the lane that each lane takes its value from", "shuffle"},
-                  {"initial", "FILE", "the state to start from, (lanes) or (chains, lanes)"},
-                  {"increments", "FILE", "integers to use instead, (steps, lanes) or (chains, steps, lanes)"},
-                  {"history", "FILE", "where to write the states along the way, (chains, steps / N, lanes)"},
-                  {"every", "N", "keep the state after every Nth step in the history",
-                   std::to_string(Defaults::every)}},
-      .example = "rankfold recur --steps 1000000 --history states.npy --every 1000",
-      .prepare = prepare};
+  return {.name = "recur",
+          .purpose = "A loop that adds to lanes and permutes them, run in parallel over time",
+          .options = table().options(),
+          .example = "rankfold recur --steps 1000000 --history states.npy --every 1000",
+          .prepare = prepare};
 }
 
 }  // namespace rankfold::commands

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "commands/option_table.hpp"
 #include "core/checks.hpp"
 
 namespace rankfold::commands {
@@ -41,11 +42,12 @@ Task listing_sources(Task task, const std::string& path) {
 Settings parse_settings(const Arguments& arguments) {
   Settings settings;
   Resources& resources = settings.resources;
-  resources.backend = arguments.choice<Backend>("backend", {"auto", "cuda", "cpu"}).value_or(resources.backend);
-  resources.transport = arguments.choice<Transport>("comm", {"auto", "nccl", "mpi"}).value_or(resources.transport);
+  if (arguments.has("backend")) Value{arguments, "backend"} >> resources.backend;
+  if (arguments.has("comm")) Value{arguments, "comm"} >> resources.transport;
   if (arguments.has("memory")) resources.memory = parse_size("memory", arguments.text("memory"));
-  if (const std::optional<Index> threads = arguments.integer("threads")) {
-    resources.threads = std::clamp<Index>(*threads, std::numeric_limits<int>::min(), std::numeric_limits<int>::max());
+  if (arguments.has("threads")) {
+    const Index threads = parse_integer("threads", arguments.text("threads"));
+    resources.threads = std::clamp<Index>(threads, std::numeric_limits<int>::min(), std::numeric_limits<int>::max());
   }
   check(resources);
 

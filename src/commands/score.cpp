@@ -1,7 +1,7 @@
 #include "algorithms/score.hpp"
 
-#include "commands/command.hpp"
 #include "commands/lists.hpp"
+#include "commands/option_table.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -25,18 +25,34 @@ void summarise(Summary& summary, const algorithms::Scored& result) {
   if (result.top > 0) summarise_lists(summary, result.probes, result.top, {result.full, result.first_matches});
 }
 
+using Settings = ScoreOptions;
+
+void read_step(Value value, Settings& options) {
+  options.step = value.text() == "all" ? ScoreOptions::all : value.parsed<Index>(value.text());
+}
+
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{
+      {&Settings::out, {"output", "FILE", "the scores: (probes, gallery), or (probes, K) with --top"}},
+      {&Settings::top, {"top", "K", "keep each probe's K best matches, best first"}},
+      {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
+      {&Settings::exclude_self, {"exclude-self", "", "with --top, pass over gallery row i for probe i"}},
+      {&Settings::min_score, {"min-score", "S", "with --top, pass over scores below S"}},
+      {read_step,
+       {"step", "DIMS", "dimensions in a segment, or 'all' for the plain cosine",
+        std::to_string(ScoreOptions::usual_step)}},
+      {&Settings::prefix, {"prefix", "DIMS", "use only the first DIMS dimensions of each member"}},
+      {&Settings::gallery_weights,
+       {"gallery-weights", "FILE", "floats, (items, members, segments) or (items, members)"}},
+      {&Settings::probe_weights, {"probe-weights", "FILE", "the same for the probes"}},
+      {&Settings::bound,
+       {"bound", one_of<Settings::Bound>(), "with --top on a GPU, skip pairs that cannot rank; changes only the speed",
+        "auto", false}}};
+  return rows;
+}
+
 Task prepare(const Arguments& arguments) {
-  const bool whole_members = arguments.text("step") == "all";
-  const ScoreOptions options{.out = arguments.output("output"),
-                             .indices = arguments.output("indices"),
-                             .top = arguments.integer("top"),
-                             .exclude_self = arguments.has("exclude-self"),
-                             .min_score = arguments.number("min-score"),
-                             .step = whole_members ? ScoreOptions::all : arguments.integer("step"),
-                             .prefix = arguments.integer("prefix"),
-                             .gallery_weights = arguments.input("gallery-weights"),
-                             .probe_weights = arguments.input("probe-weights"),
-                             .bound = arguments.choice<ScoreOptions::Bound>("bound", {"auto", "on", "off"})};
+  const Settings options = table().read(arguments);
   algorithms::check(options);
   return [options, gallery = arguments.operand(0), probes = arguments.operand(1)](Job& job, Summary& summary) {
     summarise(summary, algorithms::score(job, gallery, probes, options));
@@ -49,18 +65,7 @@ Command score_command() {
   return {.name = "score",
           .purpose = "Compare each probe with each gallery item, by a weighted sum of prefix cosines",
           .operands = {"GALLERY", "PROBES"},
-          .options = {{"output", "FILE", "the scores: (probes, gallery), or (probes, K) with --top"},
-                      {"top", "K", "keep each probe's K best matches, best first"},
-                      {"indices", "FILE", "with --top, the gallery rows of those matches"},
-                      {"exclude-self", "", "with --top, pass over gallery row i for probe i"},
-                      {"min-score", "S", "with --top, pass over scores below S"},
-                      {"step", "DIMS", "dimensions in a segment, or 'all' for the plain cosine",
-                       std::to_string(ScoreOptions::usual_step)},
-                      {"prefix", "DIMS", "use only the first DIMS dimensions of each member"},
-                      {"gallery-weights", "FILE", "floats, (items, members, segments) or (items, members)"},
-                      {"probe-weights", "FILE", "the same for the probes"},
-                      {"bound", "auto|on|off",
-                       "with --top on a GPU, skip pairs that cannot rank; changes only the speed", "auto", false}},
+          .options = table().options(),
           .example = "rankfold score gallery.npy probes.npy --top 10 -o scores.npy --indices indices.npy",
           .prepare = prepare};
 }

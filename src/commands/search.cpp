@@ -1,14 +1,14 @@
 #include "algorithms/search.hpp"
 
 #include "algorithms/galleries.hpp"
-#include "commands/command.hpp"
 #include "commands/lists.hpp"
+#include "commands/option_table.hpp"
 
 namespace rankfold::commands {
 namespace {
 
 void summarise(Summary& summary, const algorithms::Searched& result, bool meets_itself, bool as_distance) {
-  const char* metric = algorithms::name_of(result.metric);
+  const std::string metric = name_of(result.metric);
   summary.set("probes", result.probes);
   summary.set("gallery", result.gallery);
   summary.set("metric", metric);
@@ -28,17 +28,27 @@ void summarise(Summary& summary, const algorithms::Searched& result, bool meets_
   }
 }
 
+using Settings = SearchOptions;
+
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{
+      {&Settings::metric,
+       {"metric", one_of<Metric>(), "by default, what the file's attribute 'distance' says, or else cosine"}},
+      {&Settings::top, {"top", "K", "keep each probe's K best matches, best first"}},
+      {&Settings::threshold, {"threshold", "T", "keep only matches that are at least as good as T"}},
+      {&Settings::out, {"output", "FILE", "the matches' values: (probes, K) with --top, or else one for each pair"}},
+      {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
+      {&Settings::pairs, {"pairs", "FILE", "without --top, each pair's probe and gallery row"}},
+      {&Settings::groups, {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"}},
+      {&Settings::as_distance, {"as-distance", "", "write 1 - cosine, and take the threshold as that"}},
+      {&Settings::labels,
+       {"labels", "FILE", "an integer for each gallery row; pairs with equal labels are passed over"}},
+      {&Settings::probe_labels, {"probe-labels", "FILE", "the same for the probes"}}};
+  return rows;
+}
+
 Task prepare(const Arguments& arguments) {
-  const SearchOptions options{.out = arguments.output("output"),
-                              .indices = arguments.output("indices"),
-                              .pairs = arguments.output("pairs"),
-                              .groups = arguments.output("groups"),
-                              .metric = gallery_options(arguments).metric,
-                              .top = arguments.integer("top"),
-                              .threshold = arguments.number("threshold"),
-                              .as_distance = arguments.has("as-distance"),
-                              .labels = arguments.input("labels"),
-                              .probe_labels = arguments.input("probe-labels")};
+  const Settings options = table().read(arguments);
   const bool has_probes = arguments.operands.size() > 1;
   algorithms::check(options, has_probes);
   return [options, gallery = arguments.operand(0), probes = has_probes ? arguments.operand(1) : Input()](
@@ -49,25 +59,13 @@ Task prepare(const Arguments& arguments) {
 
 }  // namespace
 
-GalleryOptions gallery_options(const Arguments& arguments) {
-  return {arguments.choice<Metric>("metric", {"cosine", "ip", "l2", "l2sq"})};
-}
+GalleryOptions gallery_options(const Arguments& arguments) { return {table().read(arguments).metric}; }
 
 Command search_command() {
   return {.name = "search",
           .purpose = "Find each probe's exact nearest vectors, or all pairs that reach a threshold",
           .operands = {"GALLERY", "[PROBES]"},
-          .options = {{"metric", "cosine|ip|l2|l2sq",
-                       "by default, what the file's attribute 'distance' says, or else cosine"},
-                      {"top", "K", "keep each probe's K best matches, best first"},
-                      {"threshold", "T", "keep only matches that are at least as good as T"},
-                      {"output", "FILE", "the matches' values: (probes, K) with --top, or else one for each pair"},
-                      {"indices", "FILE", "with --top, the gallery rows of those matches"},
-                      {"pairs", "FILE", "without --top, each pair's probe and gallery row"},
-                      {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"},
-                      {"as-distance", "", "write 1 - cosine, and take the threshold as that"},
-                      {"labels", "FILE", "an integer for each gallery row; pairs with equal labels are passed over"},
-                      {"probe-labels", "FILE", "the same for the probes"}},
+          .options = table().options(),
           .example = "rankfold search gallery.npy probes.npy --top 10 -o scores.npy --indices indices.npy",
           .prepare = prepare};
 }

@@ -1,7 +1,7 @@
 #include "algorithms/stats.hpp"
 
 #include "algorithms/quantiles.hpp"
-#include "commands/command.hpp"
+#include "commands/option_table.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -26,11 +26,21 @@ void summarise(Summary& summary, const StatsOptions& options, const StatsResult&
   }
 }
 
+using Settings = StatsOptions;
+
+void read_quantiles(Value value, Settings& options) {
+  value.text() == "none" ? options.quantiles.clear() : value >> options.quantiles;
+}
+
+const OptionTable<Settings>& table() {
+  static const OptionTable<Settings> rows{
+      {read_quantiles,
+       {"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}}};
+  return rows;
+}
+
 Task prepare(const Arguments& arguments) {
-  StatsOptions options;
-  if (arguments.has("quantiles")) {
-    options.quantiles = arguments.text("quantiles") == "none" ? std::vector<double>{} : arguments.numbers("quantiles");
-  }
+  const Settings options = table().read(arguments);
   algorithms::check_quantiles(options.quantiles);
   return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
     summarise(summary, options, algorithms::stats(job, data, options));
@@ -43,7 +53,7 @@ Command stats_command() {
   return {.name = "stats",
           .purpose = "The exact mean, variance and quantiles of an array",
           .operands = {"DATA"},
-          .options = {{"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}},
+          .options = table().options(),
           .example = "rankfold stats samples.npy --quantiles 0.05,0.5,0.95",
           .prepare = prepare};
 }

@@ -125,12 +125,11 @@ TEST_P(Library, NearestToAMesh) {
   std::vector<double> distances;
   const NearestResult result = open_context().nearest(view(queries.data(), {2, 3}), view(corners.data(), {4, 3}),
                                                       {.out = distances,
-                                                       .within = 3,
+                                                       .within = {3, 5},
                                                        .surface = true,
                                                        .signed_distances = true,
                                                        .faces = view(square.data(), {1, 4}),
-                                                       .quantiles = {0.5},
-                                                       .also_within = {5}});
+                                                       .quantiles = {0.5}});
   EXPECT_EQ(distances, (std::vector<double>{-3, 5}));
   EXPECT_EQ(std::tuple(result.mean_dz, result.quantiles.at(0), result.precision, result.within.at(1).precision),
             std::tuple(-1.5, 4.0, 0.5, 1.0));
