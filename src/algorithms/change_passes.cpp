@@ -190,7 +190,6 @@ class Comparer {
     auto more_words = Buffer<Index>::zeros(job_.device(), sizeof(change::NormalTally) / sizeof(Index));
     auto* normals = reinterpret_cast<change::NormalTally*>(more_words.data());
     pass.folds = {{words, comm::Reduction::sum}, {more_words, comm::Reduction::sum}};
-    pass.folds.back().may_be_unsaved = true;
     pass.scratch_bytes = [&](Index runs) {
       return (outputs_.changes ? 0 : change_bytes(runs * run_rows)) + filler_bytes(runs * run_rows);
     };

@@ -102,15 +102,16 @@ Route propose_route(const Job& job, const DenoiseWork& work) {
 
 Route choose_route(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
   const bool may_be_planned = options.columns || work.width > 1 || work.samples() > longest_never_split;
-  if (!may_be_planned || job.resumes_in_a_pass()) return Route::slabs;
+  if (!may_be_planned) return Route::slabs;
+  if (const std::optional<Index> route = job.implied_choice("denoise route")) return static_cast<Route>(*route);
   return static_cast<Route>(job.plan(static_cast<Index>(propose_route(job, work))));
 }
 
 /// Whether a table is better turned as it is read and written. That reads it many times over, but it is the only way to
-/// have whole columns of a narrow one that does not fit, and a checkpoint with no plan was saved so.
+/// have whole columns of a narrow one that does not fit.
 bool turns_on_host(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
   const bool sorts_columns = work.source->shape().size() == 2 && work.width > 1 && work.sorts_bands();
-  if ((options.columns || sorts_columns) && job.resumes_in_a_pass()) return true;
+  if ((options.columns || sorts_columns) && job.implied_choice("denoise transposed")) return true;
   return sorts_columns && !can_split(work) && (job.reads_folds() || propose_route(job, work) != Route::slabs);
 }
 

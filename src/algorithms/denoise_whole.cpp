@@ -33,7 +33,7 @@ class Denoiser {
     std::vector<Fold> folds{{invalid_, comm::Reduction::sum}};
     if (!work_.measures) return folds;
     sums_ = Buffer<std::int64_t>::zeros(device_, 3 * exact::limb_count);
-    folds.emplace_back(sums_, comm::Reduction::sum).may_be_unsaved = true;
+    folds.emplace_back(sums_, comm::Reduction::sum).is_optional = true;
     return folds;
   }
 

@@ -111,14 +111,6 @@ void check_modes(const NearestOptions& options, const TreeOptions& shaping) {
   }
 }
 
-/// A checkpoint from before there was `mean_dz` has no sum of it, so that direction is measured once more.
-void complete_rises(Job& job, Measurement& measured, const Direction& direction, NearestRules rules) {
-  if (measured.statistics.rises == measured.statistics.count) return;
-  rules.quantiles.clear();
-  measured.statistics.sum_of_rises =
-      measure(job, {direction.queries, direction.reference}, rules).statistics.sum_of_rises;
-}
-
 /// The farthest place on a mesh is often a vertex, which no sample hits.
 void measure_corners(Job& job, Measurement& measured, const Side& from, const Side& to, const KeptCloud* kept,
                      NearestRules rules) {
@@ -211,8 +203,6 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   Measurement forward = measure(job, there, rules);
   std::optional<Measurement> reverse;
   if (options.symmetric) reverse = measure(job, back, rules);
-  complete_rises(job, forward, there, rules);
-  if (reverse) complete_rises(job, *reverse, back, rules);
   if (!shaping.vertices) measure_corners(job, forward, near, far, far.kept, rules);
   if (!shaping.vertices && reverse) measure_corners(job, *reverse, far, near, nullptr, rules);
   clouds.note_noise();

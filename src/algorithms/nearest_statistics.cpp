@@ -103,11 +103,8 @@ StatisticsFold::StatisticsFold(const Job& job, Index limits) : device_(job.devic
 
 std::vector<Fold> StatisticsFold::folds() {
   if (sums_.size() == 0) return {};
-  std::vector<Fold> both{
-      {sums_, [this](DistanceSums* into, const DistanceSums* from) { add(into, read(from, nullptr)); }},
-      {rest_, [this](Index* into, const Index* from) { add(into, read(nullptr, from)); }}};
-  both.back().may_be_unsaved = true;
-  return both;
+  return {{sums_, [this](DistanceSums* into, const DistanceSums* from) { add(into, read(from, nullptr)); }},
+          {rest_, [this](Index* into, const Index* from) { add(into, read(nullptr, from)); }}};
 }
 
 void StatisticsFold::include(const DistanceStatistics& more) {

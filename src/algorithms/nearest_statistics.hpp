@@ -42,7 +42,7 @@ struct DistanceSums {
 
 /// All that `nearest` knows of one direction's distances.
 struct DistanceStatistics : DistanceSums {
-  /// The offsets in z, and the queries that they are over: all, unless an older checkpoint held some.
+  /// The offsets in z, and the queries that they are over.
   exact::Accumulator sum_of_rises{};
   Index rises = 0;
   /// For each limit after the first.

@@ -32,11 +32,7 @@ struct Format {
   std::string_view extension;
   Open open = nullptr;
   std::unique_ptr<OutputFormat> (*output)(OutputSpec spec) = nullptr;
-  /// Version 0.1 took a file with this extension for raw values when given a type, so that still holds.
-  bool may_be_raw = false;
 };
-
-constexpr Format added_later(std::string_view extension, Open open) { return {extension, open, nullptr, true}; }
 
 std::unique_ptr<OutputFormat> raw_output(OutputSpec spec) { return std::make_unique<OutputFormat>(std::move(spec)); }
 
@@ -78,15 +74,15 @@ constexpr std::array formats{
     Format{".las", open_las, las_output},
     Format{".laz", open_las, las_output},
     Format{".pcd", open_pcd},
-    added_later(".asc", open_text),
-    added_later(".f16bin", open_as<open_bin, DType::float16>),
-    added_later(".safetensors", open_safetensors),
-    added_later(".parquet", open_parquet),
-    added_later(".nc", open_netcdf),
-    added_later(".nc4", open_netcdf),
-    added_later(".obj", open_obj),
-    added_later(".off", open_off),
-    added_later(".stl", open_stl),
+    Format{".asc", open_text},
+    Format{".f16bin", open_as<open_bin, DType::float16>},
+    Format{".safetensors", open_safetensors},
+    Format{".parquet", open_parquet},
+    Format{".nc", open_netcdf},
+    Format{".nc4", open_netcdf},
+    Format{".obj", open_obj},
+    Format{".off", open_off},
+    Format{".stl", open_stl},
 };
 
 /// A format that can do nothing, if the extension is not known.
@@ -125,7 +121,7 @@ bool describes_itself(const std::string& name) {
   const std::string path = file_of(name);
   const Format format = format_of(path);
   const bool names_a_part = path != name;
-  return names_a_part || (format.open && !format.may_be_raw);
+  return names_a_part || format.open;
 }
 
 std::string file_of(const std::string& name) {

@@ -140,8 +140,6 @@ bool OutputFile::open(Index token) {
   if (!ends_in_token(file)) return false;
   size_ = file.size() - std::ssize(trailer());
   if (!extends_a_copy()) {
-    // Version 0.1 staged PLY as a bare table.
-    if (size_ != first().staged_size() && first().converts()) is_packed_ = true;
     if (size_ != (is_packed_ ? packed_offset(nullptr) : first().staged_size())) return false;
   } else {
     file.read(size_, &original_, sizeof(original_));

@@ -133,7 +133,7 @@ std::optional<Checkpoint::Found> Checkpoint::find(const Identity& identity, std:
     saved[name] = manifest.text();
   }
   const bool is_migrated = manifest.version() < checkpoint_version;
-  const Migration migration = is_migrated ? migrate(saved, identity, inputs) : Migration{saved};
+  const Migration migration = is_migrated ? migrate(saved, identity, inputs, saved_fold_sizes()) : Migration{saved};
   if (const std::string change = difference(migration.identity, identity); !change.empty()) refuse(change);
 
   for (const fs::path& path : own_files()) {
@@ -177,6 +177,19 @@ RecordReader Checkpoint::read_step(const fs::path& path) const {
   RecordReader record(path);
   if (record.number() != stamp_.token) record.reject("it belongs to another checkpoint");
   return record;
+}
+
+std::vector<std::vector<Index>> Checkpoint::saved_fold_sizes() const {
+  std::vector<std::vector<Index>> passes;
+  for (const fs::path& path : own_files()) {
+    if (!parse_step_name(path.filename())) continue;
+    RecordReader record(path);
+    record.skip(2 * sizeof(Index));
+    if (record.at_end()) continue;
+    record.skip(record.number() * Index{sizeof(Range)});
+    for (passes.emplace_back(); !record.at_end();) record.skip(passes.back().emplace_back(record.number()));
+  }
+  return passes;
 }
 
 bool Checkpoint::starts_with_a_pass() const {
@@ -235,7 +248,9 @@ void Checkpoint::read_pass(const fs::path& path, const Pass& pass, comm::RowSet&
     if (range.begin < 0 || range.end > pass.rows || !rows.add(range)) record.reject("its rows do not fit the others");
   }
   for (const Fold& fold : pass.folds) {
-    if (!fold.may_be_unsaved || !record.at_end()) absorb(device_, record, fold);
+    const bool may_be_absent =
+        fold.is_optional || (&fold == &pass.folds.back() && may_lack_last_fold(record.version()));
+    if (!may_be_absent || !record.at_end()) absorb(device_, record, fold);
   }
 }
 

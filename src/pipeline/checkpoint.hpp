@@ -79,6 +79,8 @@ class Checkpoint {
   [[noreturn]] void refuse(const std::string& cause) const;
 
  private:
+  /// For each record of a pass.
+  std::vector<std::vector<Index>> saved_fold_sizes() const;
   struct SavedStep {
     bool done = false;
     std::map<Index, std::vector<std::filesystem::path>> records_by_run;

@@ -97,9 +97,9 @@ class Job {
   virtual Index plan(Index proposal) = 0;
   /// Collective. Whether it is so on any rank. No checkpoint holds the answer.
   virtual bool anywhere(bool here) const = 0;
-  /// Collective. Whether there is a checkpoint to resume whose first step is a pass. A job that has come to start with
-  /// a plan asks this, before it declares its outputs, so that it can still finish what an earlier release began.
-  virtual bool resumes_in_a_pass() = 0;
+  /// Collective. A choice that the checkpoint being resumed has made, though it has no plan for it. It may be asked
+  /// before the outputs are declared.
+  virtual std::optional<Index> implied_choice(std::string_view name) = 0;
   /// Collective. Splits the pass's rows across the ranks, streams them, and merges the folds.
   virtual void run(const Pass& pass) = 0;
   /// Collective. Runs `work`, whose passes save nothing, and which writes to these outputs, some of which may be null.

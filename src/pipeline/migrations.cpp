@@ -21,9 +21,9 @@ struct Settling {
 };
 
 constexpr Settling settling_options[]{
-    {"axis", ""},      {"boundary", "circular"}, {"classes", ""},    {"comments", ""}, {"decimated", ""},
+    {"axis", ""},        {"boundary", "circular"}, {"classes", ""},    {"comments", ""}, {"decimated", ""},
     {"gaps", "invalid"}, {"ignore-metadata", ""},  {"shrink", "hard"}, {"sign", ""},     {"surface", ""},
-    {"towards", ""},   {"vertices", ""},         {"z-scale", ""}};
+    {"towards", ""},     {"vertices", ""},         {"z-scale", ""}};
 
 std::string fact_of(const std::string& option) { return "option --" + option; }
 
@@ -44,7 +44,8 @@ bool holds_a_gap(const io::Source& input) {
         if (found) return;
         std::vector<T> values(part.size());
         input.read(part, reinterpret_cast<std::byte*>(values.data()));
-        if (!std::ranges::all_of(values, [](T value) { return std::isfinite(static_cast<double>(value)); })) found = true;
+        if (!std::ranges::all_of(values, [](T value) { return std::isfinite(static_cast<double>(value)); }))
+          found = true;
       });
     }
   });
@@ -72,7 +73,8 @@ bool is_masked_otherwise(const io::Member& member, io::ReadOptions options) {
     return attributes.contains(name) && (attributes.at(name).dtype != stored || attributes.at(name).numbers.empty());
   };
   return attributes.contains("_Unsigned") || (size_of(stored) == 1 && member.meaning->is_widened) ||
-         std::ranges::any_of(std::array{"_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"}, differs);
+         std::ranges::any_of(std::array{"_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"},
+                             differs);
 }
 
 /// Version 1 read only the last record that describes extra bytes.
@@ -150,11 +152,18 @@ bool has_spoilt_its_copy(const Line& now) {
   return extends("output") || extends("indices");
 }
 
+/// The earliest records of `nearest` have no sum of dz, for which every query must be searched again.
+bool lacks_mean_dz(const std::vector<Index>& fold_sizes) {
+  constexpr Index bytes_of_the_other_sums = 4320;
+  return fold_sizes == std::vector{bytes_of_the_other_sums};
+}
+
 bool is_corrected(const Line& then, const Line& now, Inputs inputs) {
   if (!then.has("z-scale") && now.has("z-scale") && now["z-scale"] != "1") return true;
   if (!then.has("classes") && now.has("classes") && now["classes"] != "0-255") return true;
   const std::string command = now.fact("command");
-  return (command == "search" && has_spoilt_its_copy(now)) || (command == "change" && is_compared_otherwise(then, now)) ||
+  return (command == "search" && has_spoilt_its_copy(now)) ||
+         (command == "change" && is_compared_otherwise(then, now)) ||
          (command == "nearest" && is_measured_otherwise(then, now, inputs)) ||
          (command == "denoise" && is_denoised_otherwise(then, now, *inputs.front())) ||
          std::ranges::any_of(inputs, is_read_otherwise);
@@ -162,12 +171,14 @@ bool is_corrected(const Line& then, const Line& now, Inputs inputs) {
 
 }  // namespace
 
-Migration migrate(Identity saved, const Identity& current, Inputs inputs) {
+Migration migrate(Identity saved, const Identity& current, Inputs inputs,
+                  const std::vector<std::vector<Index>>& fold_sizes) {
   const Line then{saved}, now{current};
   Migration migration{saved};
   const auto accept = [&](const Settling& added) {
     if (then.has(added.option) || !now.has(added.option)) return;
-    if (added.value.empty() || added.value == now[added.option]) migration.identity[fact_of(added.option)] = now[added.option];
+    if (added.value.empty() || added.value == now[added.option])
+      migration.identity[fact_of(added.option)] = now[added.option];
   };
   std::ranges::for_each(settling_options, accept);
   // These were left out as defaults, which they no longer are.
@@ -180,8 +191,20 @@ Migration migrate(Identity saved, const Identity& current, Inputs inputs) {
     if (name.starts_with("shape of the input") && current.contains(name))
       migration.is_outdated |= std::exchange(value, current.at(name)) != current.at(name);
   }
+  if (now.fact("command") == "nearest") migration.is_outdated |= std::ranges::any_of(fold_sizes, lacks_mean_dz);
   if (migration.identity == current && !migration.is_outdated) migration.is_outdated = is_corrected(then, now, inputs);
   return migration;
+}
+
+// `change` did not count its normals. That count only decides what is said of cliffs and of the depth.
+bool may_lack_last_fold(Index version) { return version == 1; }
+
+// The earliest `denoise` took whole signals, and transposed a table's columns as it read and wrote them.
+std::optional<Index> choice_without_a_plan(std::string_view name) {
+  constexpr Index whole_slabs = 2;
+  if (name == "denoise route") return whole_slabs;
+  if (name == "denoise transposed") return 1;
+  return std::nullopt;
 }
 
 bool is_outdated_command(Index version, const std::string& command) {

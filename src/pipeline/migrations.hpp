@@ -2,6 +2,7 @@
 
 // All that is known of checkpoints that earlier releases wrote.
 
+#include <optional>
 #include <span>
 
 #include "pipeline/identity.hpp"
@@ -17,7 +18,14 @@ struct Migration {
 };
 
 /// It may read all of the job's inputs, to see whether a correction touches them.
-Migration migrate(Identity saved, const Identity& current, std::span<const io::Source* const> inputs);
+Migration migrate(Identity saved, const Identity& current, std::span<const io::Source* const> inputs,
+                  const std::vector<std::vector<Index>>& fold_sizes);
+
+/// Whether a record of a pass may end before the pass's last fold, which then covers only the rows of later runs.
+bool may_lack_last_fold(Index version);
+
+/// What a checkpoint that starts with a pass, and so with no plan, implies for the choice of this name.
+std::optional<Index> choice_without_a_plan(std::string_view name);
 
 /// Whether a batch's command that an earlier version finished must be run again.
 bool is_outdated_command(Index version, const std::string& command);

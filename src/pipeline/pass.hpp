@@ -59,8 +59,8 @@ struct Fold {
   /// For a state that goes on from pass to pass, and that merging with an earlier one of its own does not change. It
   /// need not start as the identity, and a checkpoint keeps only the latest. A job may have one.
   bool carried_on = false;
-  /// For a pass's last fold, which older checkpoints lack. It then covers only the rows of later runs.
-  bool may_be_unsaved = false;
+  /// For a pass's last fold, which a run may do without. It then covers only the rows of the runs that had it.
+  bool is_optional = false;
 
   /// Merges element by element.
   Fold(Buffer<std::int64_t>& buffer, comm::Reduction reduction)

@@ -77,6 +77,11 @@ RecordReader::RecordReader(const std::filesystem::path& path)
   if (stored != checksum(file_, {0, end_})) reject("its checksum is wrong");
 }
 
+void RecordReader::skip(Index count) {
+  if (count < 0 || count > end_ - position_) reject("it ends too soon");
+  position_ += count;
+}
+
 void RecordReader::reject(const std::string& cause) const {
   throw InputError("{}: the checkpoint is damaged: {}; remove {} to start again", path_.string(), cause,
                    path_.parent_path().string());

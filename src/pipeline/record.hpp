@@ -46,6 +46,7 @@ class RecordReader {
   Index number();
   std::string text();
   void bytes(void* destination, Index count);
+  void skip(Index count);
 
   [[noreturn]] void reject(const std::string& cause) const;
 

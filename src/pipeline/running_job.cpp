@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
+#include "pipeline/migrations.hpp"
 #include "pipeline/spread.hpp"
 #include "pipeline/transfers.hpp"
 
@@ -111,9 +112,10 @@ Index RunningJob::plan(Index proposal) {
   return world_.broadcast({value}).front();
 }
 
-bool RunningJob::resumes_in_a_pass() {
+std::optional<Index> RunningJob::implied_choice(std::string_view name) {
   const Checkpoint* checkpoint = files_.checkpoint();
-  return checkpoint && world_.broadcast({leads() && checkpoint->starts_with_a_pass()}).front() != 0;
+  if (!checkpoint || world_.broadcast({leads() && checkpoint->starts_with_a_pass()}).front() == 0) return std::nullopt;
+  return choice_without_a_plan(name);
 }
 
 void RunningJob::run(const Pass& pass) {

@@ -54,7 +54,7 @@ class RunningJob final : public Job {
 
   Index plan(Index proposal) override;
   bool anywhere(bool here) const override { return world_.least(!here) == 0; }
-  bool resumes_in_a_pass() override;
+  std::optional<Index> implied_choice(std::string_view name) override;
   void run(const Pass& pass) override;
   void run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) override;
   void run_everywhere(const Pass& pass) override;

@@ -97,7 +97,8 @@ def resume(folder, backend, archive, name, options=""):
 @pytest.mark.parametrize(("archive", "name"), [job for archive in ARCHIVES for job in jobs_in(archive)])
 def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archive, name):
     kept, saved = resume(tmp_path, backend, archive, name)
-    assert kept == (0 if archive == OUTDATED else saved)
+    lacks_mean_dz = archive.name == "version-1.tar.gz" and name.startswith("nearest")
+    assert kept == (0 if archive == OUTDATED or lacks_mean_dz else saved)
 
 
 @pytest.mark.parametrize("name", [name for name, options in CORRECTED.items() if options])
