@@ -1,6 +1,7 @@
 #include "comm/transport.hpp"
 
 #include "core/buffer.hpp"
+#include "core/profiler_range.hpp"
 
 namespace rankfold::comm {
 
@@ -12,6 +13,7 @@ void Transport::meet() {
 }
 
 void Transport::exchange(const Message& outgoing, const Message& incoming) {
+  const ProfilerRange range("exchange");
   if (incoming.peer != world_.rank()) received_ += incoming.bytes;
   send_and_receive(outgoing, incoming);
 }
@@ -23,6 +25,7 @@ void Transport::share_parts(std::byte* data, const std::vector<Range>& parts) {
 }
 
 void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
+  const ProfilerRange range("merge");
   if (world_.size() == 1 || bytes == 0) return;
   const auto* combine = std::get_if<Combine>(&how);
   Buffer<std::byte> incoming(device_, combine && world_.rank() % 2 == 0 ? bytes : 0);
@@ -50,6 +53,7 @@ void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
 }
 
 void Transport::gather(std::byte* data, const std::vector<Range>& parts) {
+  const ProfilerRange range("gather");
   if (world_.size() == 1) return;
   meet();
   share_parts(data, parts);

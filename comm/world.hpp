@@ -67,6 +67,14 @@ class World {
   std::vector<Index> broadcast(std::vector<Index> values);
   /// Collective. Each rank's text, in rank order.
   std::vector<std::string> gather(const std::string& text);
+  /// The same for plain values.
+  template <class T>
+  requires std::is_trivially_copyable_v<T> std::vector<std::vector<T>> gather_values(const std::vector<T>& own) {
+    std::vector<std::vector<T>> all;
+    for (const std::string& bytes : gather({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(T)}))
+      bytes.copy(reinterpret_cast<char*>(all.emplace_back(bytes.size() / sizeof(T)).data()), bytes.size());
+    return all;
+  }
   /// Collective. Rank 0's text.
   std::string broadcast_text(std::string text);
   /// Collective. The texts of the ranks on this host.

@@ -44,4 +44,16 @@ constexpr Range balanced_part(Index count, Index parts, Index part) {
   return {begin, begin + size + (part < longer)};
 }
 
+/// By bisection, the greatest size from 1 to `most` that `fits`; or 1 if none does.
+template <class Fits>
+Index largest_that_fits(Index most, const Fits& fits) {
+  if (most <= 1 || fits(most)) return most < 1 ? 1 : most;
+  Index enough = 1;
+  for (Index too_many = most; too_many - enough > 1;) {
+    const Index size = enough + (too_many - enough) / 2;
+    (fits(size) ? enough : too_many) = size;
+  }
+  return enough;
+}
+
 }  // namespace rankfold

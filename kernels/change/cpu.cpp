@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "core/for_each.hpp"
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 #include "kernels/change/change.hpp"
@@ -7,18 +8,13 @@
 namespace rankfold::change {
 namespace {
 
-constexpr Index core_chunk = 256;
 constexpr Index copy_chunk = 1 << 14;
 
 }  // namespace
 
 template <class Step>
 void for_each_core(const Cpu& cpu, const Step& step) {
-  parallel_for(cpu.threads(), step.cores.count, core_chunk, [&](Range part, int) {
-    vectorised([&](auto) {
-      for (Index place = part.begin; place < part.end; ++place) step(place);
-    });
-  });
+  for_each(cpu, step.cores.count, step);
 }
 
 void report(const Cpu& cpu, const Report& job, Tally* total, NormalTally* normals) {

@@ -1,3 +1,4 @@
+#include "core/cuda_for_each.cuh"
 #include "kernels/change/change.hpp"
 #include "kernels/tree/cuda_support.hpp"
 
@@ -5,12 +6,6 @@ namespace rankfold::change {
 namespace {
 
 constexpr int rows_per_reporting_thread = 16;
-
-/// One thread for each core. Neighbours share a warp, and so read the same nodes and points.
-template <class Step>
-__global__ void __launch_bounds__(tree::block_threads) take_step(Step step) {
-  if (tree::thread_number() < step.cores.count) step(tree::thread_number());
-}
 
 __global__ void write_report(Report job, Tally* total, NormalTally* normals) {
   Tallies tally;
@@ -31,7 +26,7 @@ __global__ void write_report(Report job, Tally* total, NormalTally* normals) {
 
 template <class Step>
 void for_each_core(const Gpu& gpu, const Step& step) {
-  tree::launch_threads(gpu, "measuring change", take_step<Step>, step.cores.count, step);
+  for_each(gpu, step.cores.count, step);
 }
 
 void report(const Gpu& gpu, const Report& job, Tally* total, NormalTally* normals) {

@@ -1,6 +1,6 @@
 #include <functional>
 
-#include "kernels/denoise/cpu_each.hpp"
+#include "core/for_each.hpp"
 #include "kernels/denoise/cpu_filters.hpp"
 #include "kernels/denoise/cpu_transposer.hpp"
 #include "kernels/denoise/shared_steps.hpp"

@@ -1,4 +1,4 @@
-#include "kernels/denoise/cuda_each.cuh"
+#include "core/cuda_for_each.cuh"
 #include "kernels/denoise/cuda_stationary_sweeps.hpp"
 
 namespace rankfold::denoise {

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "kernels/denoise/cuda_each.cuh"
+#include "core/cuda_for_each.cuh"
 #include "kernels/denoise/shared_steps.hpp"
 
 namespace rankfold::denoise {

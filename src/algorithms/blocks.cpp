@@ -48,14 +48,13 @@ Index BlockDriver::bytes_held(Index probes) const {
 /// probe needs does not count, since smaller blocks would not save it.
 Index BlockDriver::probes_that_fit() const {
   const Index free = job_.free_memory();
-  Index block = ceil_div(setup_.probes, ceil_div(setup_.probes, setup_.most_block_probes));
-  for (; block > 1; block = ceil_div(block, 2)) {
+  const Index most = largest_that_fits(std::min(setup_.probes, setup_.most_block_probes), [&](Index block) {
     const Index rows = std::min(setup_.footprint(block, 1).granule, gallery().row_count());
     const select::Footprint least = setup_.footprint(1, rows);
     const Index scratch = setup_.footprint(block, rows).scratch_bytes - least.scratch_bytes;
-    if (bytes_held(block) - least.resident_bytes <= free / 2 && scratch <= free / 4) break;
-  }
-  return block;
+    return bytes_held(block) - least.resident_bytes <= free / 2 && scratch <= free / 4;
+  });
+  return ceil_div(setup_.probes, ceil_div(setup_.probes, most));
 }
 
 void BlockDriver::hold_gallery_if_it_fits() {

@@ -114,9 +114,8 @@ class Measurer {
   bool block_fits(Index rows) const { return block_bytes(rows) <= job_.free_memory() / 2; }
 
   DistanceStatistics split_reference() const {
-    Index block_rows = std::clamp<Index>(queries_.count(), 1, most_block_rows);
-    while (block_rows > 1 && !block_fits(block_rows)) block_rows = block_rows * 3 / 4;
-    block_rows = job_.plan(block_rows);
+    const Index block_rows = job_.plan(
+        largest_that_fits(std::min(queries_.count(), most_block_rows), [&](Index rows) { return block_fits(rows); }));
     job_.require_memory(block_bytes(block_rows), "a block of queries");
 
     DistanceStatistics total;

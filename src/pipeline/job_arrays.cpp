@@ -32,14 +32,11 @@ const char* in_words(Kind kind) {
 
 /// Collective. Every rank's, which must be of one kind.
 std::vector<Brought> compare(comm::World& world, const Brought& own, const std::string& role) {
-  std::string text{static_cast<char>(own.kind), static_cast<char>(own.dtype)};
-  const std::size_t heading = text.size();
-  text.append(reinterpret_cast<const char*>(own.shape.data()), own.shape.size() * sizeof(Index));
+  std::vector<Index> words = own.shape;
+  words.insert(words.begin(), {static_cast<Index>(own.kind), static_cast<Index>(own.dtype)});
   std::vector<Brought> all;
-  for (const std::string& other : world.gather(text)) {
-    Brought brought{static_cast<Kind>(other[0]), static_cast<DType>(other[1]),
-                    Shape((other.size() - heading) / sizeof(Index))};
-    std::copy(other.begin() + heading, other.end(), reinterpret_cast<char*>(brought.shape.data()));
+  for (const std::vector<Index>& other : world.gather_values(words)) {
+    Brought brought{static_cast<Kind>(other[0]), static_cast<DType>(other[1]), Shape(other.begin() + 2, other.end())};
     if (!all.empty() && brought.kind != all.front().kind) {
       throw InputError("{} is {} on rank 0, and {} on rank {}; give every rank the same kind", role,
                        in_words(all.front().kind), in_words(brought.kind), all.size());

@@ -13,12 +13,7 @@ namespace fs = std::filesystem;
 
 std::vector<Index> joined_lists(comm::World& world, const std::vector<Index>& own) {
   std::vector<Index> all;
-  for (const std::string& bytes :
-       world.gather({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(Index)})) {
-    const std::size_t first = all.size();
-    all.resize(first + bytes.size() / sizeof(Index));
-    std::ranges::copy(bytes, reinterpret_cast<char*>(all.data() + first));
-  }
+  for (const std::vector<Index>& list : world.gather_values(own)) all.insert(all.end(), list.begin(), list.end());
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
+#include "core/profiler_range.hpp"
 #include "pipeline/migrations.hpp"
 #include "pipeline/spread.hpp"
 #include "pipeline/transfers.hpp"
@@ -119,6 +120,7 @@ std::optional<Index> RunningJob::implied_choice(std::string_view name) {
 }
 
 void RunningJob::run(const Pass& pass) {
+  const ProfilerRange range(pass.name.c_str());
   files_.open();
   const Index step = within_step_ ? 0 : files_.take_step();
   timed(seconds_.merge, [&] {  // a fault in the transport should show before the work

@@ -166,10 +166,8 @@ Volumes Runtime::take_volumes() {
   if (world_.size() == 1) return own;
   own.exchanged = mpi_->take_received() + (nccl_ ? nccl_->take_received() : 0);
   Volumes all;
-  for (const std::string& bytes : world_.gather({reinterpret_cast<const char*>(&own), sizeof(own)})) {
-    std::memcpy(&own, bytes.data(), sizeof(own));
-    all = {all.read + own.read, all.written + own.written, all.exchanged + own.exchanged};
-  }
+  for (const std::vector<Volumes>& one : world_.gather_values(std::vector{own}))
+    all = {all.read + one[0].read, all.written + one[0].written, all.exchanged + one[0].exchanged};
   return all;
 }
 

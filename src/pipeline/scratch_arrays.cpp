@@ -214,12 +214,10 @@ class InMemory final : public ScratchArray {
     if (!is_collective()) return copy(rows, packed, writes);
     comm::World& world = runtime_.world();
     comm::Transport& transport = runtime_.transport(comm::Traffic::exchange);
-    std::vector<std::vector<Range>> asked;
+    const std::vector<std::vector<Range>> asked = world.gather_values(rows);
     Index most_bytes = 0;
-    for (const std::string& text :
-         world.gather({reinterpret_cast<const char*>(rows.data()), rows.size() * sizeof(Range)})) {
-      std::ranges::copy(text, reinterpret_cast<char*>(asked.emplace_back(text.size() / sizeof(Range)).data()));
-      if (std::ssize(asked) - 1 != world.rank()) most_bytes = std::max(most_bytes, bytes_within(asked.back(), own_));
+    for (int rank = 0; rank < world.size(); ++rank) {
+      if (rank != world.rank()) most_bytes = std::max(most_bytes, bytes_within(asked[rank], own_));
     }
     Buffer<std::byte> staging(runtime_.device(), most_bytes);
     const auto part_of = [&](int holder) {

@@ -72,12 +72,7 @@ class TileCosts {
     const Index least = memory_needed(depth, 1);
     runtime_.require_memory(least, pass_.name);
     const Index granted = least + std::min(runtime_.memory() / 2, least_streaming_bytes);
-    Index enough = 1;
-    for (Index too_many = wanted + 1; too_many - enough > 1;) {
-      const Index rows = enough + (too_many - enough) / 2;
-      (fits(depth, rows, granted) ? enough : too_many) = rows;
-    }
-    return enough;
+    return largest_that_fits(wanted, [&](Index rows) { return fits(depth, rows, granted); });
   }
 
   /// About `rows`, so that tiles suit the kernel, and those in place all start aligned.
