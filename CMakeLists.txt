@@ -54,14 +54,15 @@ target_link_libraries(rankfold_pipeline PRIVATE Boost::headers)
 
 rankfold_layer(algorithms src/algorithms pipeline kernels)
 
-rankfold_layer(commands src/commands algorithms)
+rankfold_layer(plot src/plot io)
+rankfold_layer(commands src/commands algorithms plot)
 target_link_libraries(rankfold_commands PRIVATE nlohmann_json::nlohmann_json)
 
 rankfold_layer(program src/program commands)
 target_link_libraries(rankfold_program PRIVATE Boost::program_options)
 
 # These layers run once a tile at most, and take much longer to compile at -O3.
-foreach(layer comm pipeline algorithms commands program)
+foreach(layer comm pipeline algorithms plot commands program)
   target_compile_options(rankfold_${layer} PRIVATE $<$<CONFIG:Release>:-O2>)
 endforeach()
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "bench/harness.hpp"
-#include "kernels/denoise/stationary.hpp"
+#include "kernels/denoise/swt/stationary.hpp"
 
 namespace rankfold::bench {
 namespace {

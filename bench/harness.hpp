@@ -9,7 +9,7 @@
 #include <string>
 
 #include "core/buffer.hpp"
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 
 namespace rankfold::bench {
 

@@ -1,5 +1,5 @@
 #include "bench/harness.hpp"
-#include "kernels/order/selection.hpp"
+#include "kernels/quantile/selection.hpp"
 #include "kernels/stats/stats.hpp"
 
 namespace rankfold::bench {

@@ -9,14 +9,14 @@ add_library(rankfold_optional_formats INTERFACE)
 
 # The programs that run LASzip and Arrow are linked on their own, and are no part of the layer whose folder they share.
 get_target_property(io_sources rankfold_io SOURCES)
-list(FILTER io_sources EXCLUDE REGEX "_helper_main\\.cpp$")
+list(FILTER io_sources EXCLUDE REGEX "/helper_main\\.cpp$")
 set_target_properties(rankfold_io PROPERTIES SOURCES "${io_sources}")
 
-# rankfold_helper(NAME FOLDER INCLUDE_DIR) builds FOLDER/NAME_helper_main.cpp as rankfold_NAME_helper, for FOLDER/NAME.cpp
+# rankfold_helper(NAME FOLDER INCLUDE_DIR) builds FOLDER/helper_main.cpp as rankfold_NAME_helper, for FOLDER/NAME.cpp
 # to embed.
 function(rankfold_helper name folder include_dir)
   set(target rankfold_${name}_helper)
-  add_executable(${target} "${folder}/${name}_helper_main.cpp")
+  add_executable(${target} "${folder}/helper_main.cpp")
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:rankfold_io,INCLUDE_DIRECTORIES>)
   # The library's folder comes last, since it may be a whole conda environment's. Sanitizers would take over its crashes.
   target_compile_options(${target} PRIVATE "-idirafter${include_dir}" -fno-sanitize=all)
@@ -47,7 +47,7 @@ if(RANKFOLD_OPTIONAL_FORMATS)
     set(with_netcdf ON)
     file(REAL_PATH "${NETCDF_LIBRARY}" netcdf_library)
     string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" netcdf_library "${netcdf_library}")
-    set_source_files_properties(src/io/arrays/netcdf.cpp src/io/arrays/netcdf_library.cpp PROPERTIES
+    set_source_files_properties(src/io/hdf5/netcdf.cpp src/io/hdf5/netcdf_library.cpp PROPERTIES
                                 COMPILE_DEFINITIONS RANKFOLD_NETCDF_LIBRARY="${netcdf_library}"
                                 COMPILE_OPTIONS "-idirafter${NETCDF_INCLUDE_DIR}")
   endif()
@@ -63,10 +63,10 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   endif()
   if(ARROW_LIBRARY AND PARQUET_LIBRARY AND arrow_version GREATER_EQUAL 1500)  # the first with float16
     set(with_arrow ON)
-    rankfold_helper(parquet src/io/arrays "${ARROW_INCLUDE_DIR}")
+    rankfold_helper(parquet src/io/parquet "${ARROW_INCLUDE_DIR}")
     target_compile_options(rankfold_parquet_helper PRIVATE -Wno-deprecated-declarations)  # no spelling suits all versions
     target_link_libraries(rankfold_parquet_helper PRIVATE "${PARQUET_LIBRARY}" "${ARROW_LIBRARY}")
-    set_property(SOURCE src/io/arrays/parquet.cpp APPEND PROPERTY
+    set_property(SOURCE src/io/parquet/parquet.cpp APPEND PROPERTY
                  COMPILE_DEFINITIONS RANKFOLD_ARROW_LIBRARY="${ARROW_LIBRARY}")
   endif()
 
@@ -80,7 +80,7 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   find_library(LASZIP_LIBRARY laszip HINTS ${LASzip_ROOT} ENV LASzip_ROOT PATH_SUFFIXES lib)
   if(LASZIP_INCLUDE_DIR AND LASZIP_LIBRARY)
     set(with_laszip ON)
-    rankfold_helper(laz src/io/points "${LASZIP_INCLUDE_DIR}")
+    rankfold_helper(laz src/io/las/laz "${LASZIP_INCLUDE_DIR}")
     target_compile_definitions(rankfold_laz_helper PRIVATE RANKFOLD_LASZIP_LIBRARY="${LASZIP_LIBRARY}")
   endif()
 endif()

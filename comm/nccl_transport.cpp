@@ -5,7 +5,7 @@
 #include "comm/launch.hpp"
 #include "comm/mpi.hpp"
 #include "comm/transport.hpp"
-#include "core/cuda_stream.hpp"
+#include "core/gpu/cuda_stream.hpp"
 #include "core/shared_library.hpp"
 #include "core/stopwatch.hpp"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "algorithms/galleries.hpp"
-#include "algorithms/nearest.hpp"
+#include "algorithms/points/nearest/nearest.hpp"
+#include "algorithms/vectors/galleries.hpp"
 #include "python/arrays.hpp"
 
 namespace rankfold::python {

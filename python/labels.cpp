@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "io/arrays/conventions.hpp"
 #include "io/arrays/memory.hpp"
+#include "io/conventions/conventions.hpp"
 #include "python/arrays.hpp"
 
 namespace rankfold::python {

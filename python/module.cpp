@@ -5,8 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "algorithms/clouds.hpp"
-#include "algorithms/galleries.hpp"
+#include "algorithms/points/clouds.hpp"
+#include "algorithms/vectors/galleries.hpp"
 #include "core/parallel.hpp"
 #include "python/arrays.hpp"
 #include "python/context.hpp"

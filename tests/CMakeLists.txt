@@ -21,7 +21,7 @@ function(rankfold_tests folder layer)
                        PROPERTIES TIMEOUT 300)
 endfunction()
 
-foreach(layer core comm io pipeline library)
+foreach(layer core comm io plot pipeline library)
   rankfold_tests(${layer} ${layer})
 endforeach()
 add_dependencies(test_library rankfold)
@@ -38,10 +38,10 @@ find_program(RANKFOLD_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 # rankfold_pytests(FOLDER PYTHON) makes a test of each file in tests/FOLDER.
 function(rankfold_pytests folder python)
-  file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/test_*.py)
   # The caller's PYTHONPATH stays, since it may hold the libraries that the tests compare with.
   set(environment "RANKFOLD_PROGRAM=set:$<TARGET_FILE:rankfold>"
-                  "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/cli")
+                  "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/cli/support")
   foreach(file IN LISTS files)
     get_filename_component(name ${file} NAME_WE)
     add_test(NAME ${folder}.${name} COMMAND ${python} -B -m pytest -q -rs -p no:cacheprovider -p skips ${file})

@@ -1,4 +1,4 @@
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/add/add.hpp"
 #include "kernels/exact/cuda_operand.hpp"
 

@@ -6,9 +6,9 @@
 
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
-#include "kernels/denoise/cpu_filters.hpp"
-#include "kernels/denoise/cpu_statistics.hpp"
-#include "kernels/denoise/cpu_transposer.hpp"
+#include "kernels/denoise/dwt/cpu_filters.hpp"
+#include "kernels/denoise/steps/cpu_transposer.hpp"
+#include "kernels/denoise/thresholds/cpu_statistics.hpp"
 
 namespace rankfold::denoise {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/denoise/arithmetic.hpp"
 #include "kernels/denoise/cuda_paths.hpp"
 

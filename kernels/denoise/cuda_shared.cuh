@@ -4,8 +4,8 @@
 
 #include <type_traits>
 
-#include "core/cuda_packet.hpp"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_packet.hpp"
+#include "core/gpu/cuda_warp.cuh"
 #include "core/index.hpp"
 
 namespace rankfold::denoise {

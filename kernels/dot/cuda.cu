@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/dot/dot.hpp"
 #include "kernels/exact/cuda_operand.hpp"
 #include "kernels/exact/cuda_sums.cuh"

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "core/cuda_packet.hpp"
+#include "core/gpu/cuda_packet.hpp"
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::exact {

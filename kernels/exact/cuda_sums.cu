@@ -1,4 +1,4 @@
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/exact/cuda_sums.cuh"
 
 namespace rankfold::exact {

@@ -2,7 +2,7 @@
 
 // A kernel that reads each value of an array once, in any order, as fast as device memory gives them.
 
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/exact/cuda_operand.hpp"
 
 namespace rankfold::exact {

@@ -1,4 +1,4 @@
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/generate/values.hpp"
 
 namespace rankfold::generate {

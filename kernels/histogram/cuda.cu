@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/exact/cuda_sweep.cuh"
 #include "kernels/histogram/histogram.hpp"
 

@@ -1,5 +1,5 @@
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/exact/cuda_operand.hpp"
 #include "kernels/exact/cuda_sums.cuh"
 #include "kernels/histogram/weights.hpp"

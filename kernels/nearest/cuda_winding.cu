@@ -1,4 +1,4 @@
-#include "core/cuda_for_each.cuh"
+#include "core/gpu/cuda_for_each.cuh"
 #include "kernels/nearest/winding.hpp"
 
 namespace rankfold::nearest {

@@ -1,6 +1,6 @@
 // No value ever moves between threads: each sums increments in registers, and adds them to their tracks at its end.
 
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "core/philox.hpp"
 #include "kernels/exact/cuda_operand.hpp"
 #include "kernels/recur/pieces.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/select/bound.hpp"
+#include "kernels/topk/bound.hpp"
 
 namespace rankfold::score {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/score/cuda_steps.hpp"
-#include "kernels/select/cuda_lists.hpp"
+#include "kernels/topk/cuda_lists.hpp"
 
 namespace rankfold::score {
 namespace {

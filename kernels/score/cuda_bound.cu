@@ -3,8 +3,8 @@
 
 #include <cuda_fp16.h>
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/score/cuda_chunks.cuh"
 #include "kernels/score/cuda_steps.hpp"
 

@@ -1,7 +1,7 @@
 // Brings stored items into the layout: quantised, cut to the prefix, padded, and with a weight for each chunk.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/score/checks.hpp"
 #include "kernels/score/cuda_chunks.cuh"
 #include "kernels/score/cuda_steps.hpp"

@@ -3,8 +3,8 @@
 // Default gallery weights are worked out on the way, so a gallery row is read once and nothing is written but its
 // score. A few lanes share a row: each takes one chunk group, and the float64 sum passes from lane to lane in order.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/score/cuda_chunks.cuh"
 #include "kernels/score/cuda_steps.hpp"
 

@@ -5,7 +5,7 @@
 #include <cooperative_groups.h>
 #include <cuda/barrier>
 
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/score/cuda_steps.hpp"
 
 namespace rankfold::score {

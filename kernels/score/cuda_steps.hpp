@@ -4,7 +4,7 @@
 
 #include "kernels/score/bound.hpp"
 #include "kernels/score/score.hpp"
-#include "kernels/select/cuda_sieve.hpp"
+#include "kernels/topk/cuda_prefilter.hpp"
 
 namespace rankfold::score {
 

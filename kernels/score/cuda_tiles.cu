@@ -5,8 +5,8 @@
 // fma takes three cycles, or two if it shares an operand with the one before it. So the work goes in phases, each
 // ordered by the weight that it uses. An H100 then reaches its power limit and slows, so fewer cycles gain less time.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/score/cuda_chunks.cuh"
 #include "kernels/score/cuda_in_order.cuh"
 #include "kernels/score/cuda_ring.cuh"

@@ -13,9 +13,9 @@
 #include "core/dtype.hpp"
 #include "kernels/score/arithmetic.hpp"
 #include "kernels/score/layout.hpp"
-#include "kernels/select/footprint.hpp"
-#include "kernels/select/lists.hpp"
-#include "kernels/select/sketch.hpp"
+#include "kernels/topk/codes.hpp"
+#include "kernels/topk/footprint.hpp"
+#include "kernels/topk/lists.hpp"
 
 namespace rankfold::score {
 

@@ -7,7 +7,7 @@
 #include "core/parallel.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/cpu_steps.hpp"
-#include "kernels/select/cpu_sieve.hpp"
+#include "kernels/topk/cpu_prefilter.hpp"
 
 namespace rankfold::search {
 namespace {

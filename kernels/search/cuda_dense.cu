@@ -3,8 +3,8 @@
 
 #include <bit>
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {

@@ -1,7 +1,7 @@
 // Finds equal rows. They tie, which no sieve can settle, and some galleries are full of them. A warp takes a row.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {

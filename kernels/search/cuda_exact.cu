@@ -1,8 +1,8 @@
 // The keys of the sieve's survivors, in float64. Each lane sums one pair, and the warp reads their rows together,
 // through shared memory.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {

@@ -1,7 +1,7 @@
 // What becomes of keys, besides entering lists.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {

@@ -3,8 +3,8 @@
 // The steps that the GPU's searcher is made of. All pointers are to device memory, and no count is zero.
 
 #include "kernels/search/search.hpp"
-#include "kernels/select/cuda_lists.hpp"
-#include "kernels/select/cuda_sieve.hpp"
+#include "kernels/topk/cuda_lists.hpp"
+#include "kernels/topk/cuda_prefilter.hpp"
 
 namespace rankfold::search {
 

@@ -3,8 +3,8 @@
 // A bar rises on estimates, so that few pairs need be computed. That is a guess, which `confirm` proves afterwards from
 // the exact keys; a probe for which it cannot is searched again without one.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda_steps.hpp"
 
 namespace rankfold::search {

@@ -5,7 +5,7 @@
 // docs/bounds.md has the proof.
 
 #include "kernels/search/arithmetic.hpp"
-#include "kernels/select/bound.hpp"
+#include "kernels/topk/bound.hpp"
 
 namespace rankfold::search {
 

@@ -8,10 +8,10 @@
 #include <string_view>
 
 #include "kernels/search/frame.hpp"
-#include "kernels/select/footprint.hpp"
-#include "kernels/select/lists.hpp"
-#include "kernels/select/pairs.hpp"
-#include "kernels/select/sketch.hpp"
+#include "kernels/topk/codes.hpp"
+#include "kernels/topk/footprint.hpp"
+#include "kernels/topk/lists.hpp"
+#include "kernels/topk/pairs.hpp"
 
 namespace rankfold::search {
 

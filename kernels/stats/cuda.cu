@@ -1,9 +1,9 @@
 // One sweep gives the sum, the squares and the extent.
 
-#include "core/cuda_launch.cuh"
+#include "core/gpu/cuda_launch.cuh"
 #include "kernels/exact/cuda_operand.hpp"
 #include "kernels/exact/cuda_sums.cuh"
-#include "kernels/order/cuda_extent.cuh"
+#include "kernels/quantile/cuda_extent.cuh"
 #include "kernels/stats/stats.hpp"
 
 namespace rankfold::stats {

@@ -3,7 +3,7 @@
 // The exact sum and sum of squares of an array, with its extent.
 
 #include "kernels/exact/accumulator.hpp"
-#include "kernels/order/extent.hpp"
+#include "kernels/quantile/extent.hpp"
 
 namespace rankfold::stats {
 

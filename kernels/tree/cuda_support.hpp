@@ -2,9 +2,9 @@
 
 // What the kernels that build and walk trees share.
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_warp.cuh"
 #include "core/floats.hpp"
+#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/tree/geometry.hpp"
 
 namespace rankfold::tree {

@@ -8,7 +8,7 @@
 #include "core/checks.hpp"
 #include "core/error.hpp"
 #include "kernels/histogram/histogram.hpp"
-#include "kernels/order/extent.hpp"
+#include "kernels/quantile/extent.hpp"
 
 namespace rankfold::algorithms {
 namespace {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/order/selection.hpp"
+#include "kernels/quantile/selection.hpp"
 #include "pipeline/job.hpp"
 
 namespace rankfold::algorithms {

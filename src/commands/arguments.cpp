@@ -9,7 +9,7 @@
 #include "commands/command.hpp"
 #include "core/error.hpp"
 #include "core/suggest.hpp"
-#include "io/text/cells.hpp"
+#include "io/lines/cells.hpp"
 
 namespace rankfold::commands {
 namespace {

@@ -1,10 +1,10 @@
-#include "algorithms/change.hpp"
+#include "algorithms/points/change/change.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "commands/option_table.hpp"
-#include "io/plot.hpp"
+#include "plot/plot.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -29,8 +29,8 @@ void summarise(Summary& summary, const Changed& result) {
 }
 
 /// A cell is grey unless at least half of its cores are significant.
-io::CellMap coloured(const ChangeMap& map) {
-  io::CellMap cells{map.west, map.south, map.side, map.columns};
+plot::CellMap coloured(const ChangeMap& map) {
+  plot::CellMap cells{map.west, map.south, map.side, map.columns};
   for (int level = -levels_each_way; level <= levels_each_way; ++level) {
     const std::string name = level % 2 == 0 ? fmt::format("{:+.3g}", map.scale * level / levels_each_way) : "";
     cells.palette.push_back({diverging[level + levels_each_way], level == 0 ? "0" : name});
@@ -41,7 +41,7 @@ io::CellMap coloured(const ChangeMap& map) {
     const double share =
         static_cast<double>(cell.sum) / ChangeMap::steps / static_cast<double>(std::max<Index>(cell.significant, 1));
     const int level = static_cast<int>(std::lround(share * levels_each_way)) + levels_each_way;
-    cells.colours.push_back(cell.cores == 0 ? io::CellMap::blank : 2 * cell.significant < cell.cores ? grey : level);
+    cells.colours.push_back(cell.cores == 0 ? plot::CellMap::blank : 2 * cell.significant < cell.cores ? grey : level);
   }
   return cells;
 }
@@ -50,13 +50,13 @@ std::string plot_svg(const Changed& result) {
   const ChangeMap& map = result.map;
   const double reach = map.scale * ChangeMap::bin_reach;
   const Index* counts = map.bins.data();
-  const io::Bins bins{
+  const plot::Bins bins{
       .count = ChangeMap::bin_count,
       .edge = [&](Index edge) { return reach * (2.0 * static_cast<double>(edge) / ChangeMap::bin_count - 1); },
       .tallest = [&](Range some) { return *std::max_element(counts + some.begin, counts + some.end); }};
-  return io::stacked_svg(
-      std::array{io::cells_svg({result.before_name + " to " + result.after_name, "x", "y"}, coloured(map)),
-                 io::histogram_svg({"Change along the normal", "distance", "cores"}, bins)});
+  return plot::stacked_svg(
+      std::array{plot::cells_svg({result.before_name + " to " + result.after_name, "x", "y"}, coloured(map)),
+                 plot::histogram_svg({"Change along the normal", "distance", "cores"}, bins)});
 }
 
 using Settings = Plotted<ChangeOptions>;

@@ -1,10 +1,10 @@
-#include "algorithms/denoise.hpp"
+#include "algorithms/denoise/denoise.hpp"
 
 #include <cctype>
 #include <cmath>
 
 #include "commands/option_table.hpp"
-#include "io/plot.hpp"
+#include "plot/plot.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -69,15 +69,15 @@ std::string plot_svg(const DenoiseOptions& options, const Denoised& result) {
   const double period = 1 / options.rate.value_or(1);
   std::vector<std::string> charts;
   for (const algorithms::Sketch::Traces& traces : result.sketch->traces()) {
-    const auto draw = [&](const std::string& title, const std::vector<io::Series>& series) {
-      charts.push_back(io::lines_svg({title, options.rate ? "seconds" : "sample", "value"}, series,
-                                     traces.step * period, static_cast<double>(traces.first) * period));
+    const auto draw = [&](const std::string& title, const std::vector<plot::Series>& series) {
+      charts.push_back(plot::lines_svg({title, options.rate ? "seconds" : "sample", "value"}, series,
+                                       traces.step * period, static_cast<double>(traces.first) * period));
     };
     const bool close = !charts.empty();
     draw(close ? "Close up, from the middle" : name, {{"before", traces.before}, {"after", traces.after}});
     if (!close) draw("What was removed", {{"removed", traces.removed}});
   }
-  return io::stacked_svg(charts);
+  return plot::stacked_svg(charts);
 }
 
 struct Settings : Plotted<DenoiseOptions> {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "commands/option_table.hpp"
-#include "io/plot.hpp"
+#include "plot/plot.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -59,12 +59,12 @@ void summarise(Summary& summary, const HistogramResult& result) {
 }
 
 std::string plot_svg(const Counted& counted, const HistogramOptions& options, bool log_counts) {
-  return io::histogram_svg({"Histogram of " + counted.name(), "value", options.weights ? "weight" : "count"},
-                           {.count = counted.bins,
-                            .edge = [&](Index edge) { return counted.edges()[edge]; },
-                            .tallest = [&](Range bins) { return counted.tallest(bins); },
-                            .log_edges = options.log,
-                            .log_heights = log_counts});
+  return plot::histogram_svg({"Histogram of " + counted.name(), "value", options.weights ? "weight" : "count"},
+                             {.count = counted.bins,
+                              .edge = [&](Index edge) { return counted.edges()[edge]; },
+                              .tallest = [&](Range bins) { return counted.tallest(bins); },
+                              .log_edges = options.log,
+                              .log_heights = log_counts});
 }
 
 struct Settings : Plotted<HistogramOptions> {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "algorithms/blocks.hpp"
+#include "algorithms/vectors/blocks.hpp"
 #include "commands/summary.hpp"
 
 namespace rankfold::commands {

@@ -1,10 +1,10 @@
-#include "algorithms/nearest.hpp"
+#include "algorithms/points/nearest/nearest.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "commands/option_table.hpp"
-#include "io/plot.hpp"
+#include "plot/plot.hpp"
 
 namespace rankfold::commands {
 namespace {
@@ -79,7 +79,7 @@ std::string plot_svg(const Measured& result) {
   const double greatest = result.greatest_binned > 0 ? result.greatest_binned : 0;
   const double width = greatest > 0 ? std::ldexp(1.0, result.bins.width_exponent) : 1;
   const Index* counts = result.bins.counts.data();
-  return io::histogram_svg(
+  return plot::histogram_svg(
       {result.queries_name + " to " + result.reference_name, "distance", "queries"},
       {.count = static_cast<Index>(greatest / width) + 1,
        .edge = [&](Index edge) { return static_cast<double>(edge) * width; },

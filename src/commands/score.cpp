@@ -1,4 +1,4 @@
-#include "algorithms/score.hpp"
+#include "algorithms/vectors/score.hpp"
 
 #include "commands/lists.hpp"
 #include "commands/option_table.hpp"

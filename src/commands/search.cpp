@@ -1,6 +1,6 @@
-#include "algorithms/search.hpp"
+#include "algorithms/vectors/search.hpp"
 
-#include "algorithms/galleries.hpp"
+#include "algorithms/vectors/galleries.hpp"
 #include "commands/lists.hpp"
 #include "commands/option_table.hpp"
 

@@ -4,8 +4,8 @@
 
 #include "core/error.hpp"
 #include "core/suggest.hpp"
+#include "io/lines/cells.hpp"
 #include "io/rows.hpp"
-#include "io/text/cells.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "io/file/stored_object.hpp"
 #include "io/meaning.hpp"
-#include "io/stored_object.hpp"
 
 namespace rankfold::io {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "io/file.hpp"
+#include "io/file/file.hpp"
 #include "io/source.hpp"
 #include "rankfold/arrays.hpp"
 

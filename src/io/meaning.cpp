@@ -9,7 +9,7 @@
 #include <map>
 
 #include "core/error.hpp"
-#include "io/text/cells.hpp"
+#include "io/lines/cells.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "io/parcel.hpp"
+#include "io/message_buffer.hpp"
 
 namespace rankfold::io {
 

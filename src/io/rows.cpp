@@ -3,7 +3,7 @@
 #include "core/error.hpp"
 #include "io/arrays/raw.hpp"
 #include "io/columns.hpp"
-#include "io/text/held_text.hpp"
+#include "io/lines/held_text.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -11,7 +11,7 @@
 #include <optional>
 #include <span>
 
-#include "io/file.hpp"
+#include "io/file/file.hpp"
 #include "io/source.hpp"
 
 namespace rankfold::io {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
-#include "io/file_set.hpp"
+#include "io/sets/file_set.hpp"
 
 namespace rankfold::io {
 namespace {

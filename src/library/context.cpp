@@ -1,17 +1,17 @@
 // The C++ door: each call is one algorithm on the context's runner.
 
 #include "algorithms/add.hpp"
-#include "algorithms/change.hpp"
-#include "algorithms/denoise.hpp"
+#include "algorithms/denoise/denoise.hpp"
 #include "algorithms/dot.hpp"
-#include "algorithms/galleries.hpp"
 #include "algorithms/generate.hpp"
 #include "algorithms/histogram.hpp"
-#include "algorithms/nearest.hpp"
+#include "algorithms/points/change/change.hpp"
+#include "algorithms/points/nearest/nearest.hpp"
 #include "algorithms/recur.hpp"
-#include "algorithms/score.hpp"
-#include "algorithms/search.hpp"
 #include "algorithms/stats.hpp"
+#include "algorithms/vectors/galleries.hpp"
+#include "algorithms/vectors/score.hpp"
+#include "algorithms/vectors/search.hpp"
 #include "pipeline/runner.hpp"
 #include "rankfold/rankfold.hpp"
 

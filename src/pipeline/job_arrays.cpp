@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "io/arrays/arranged.hpp"
-#include "io/arrays/conventions.hpp"
 #include "io/arrays/memory.hpp"
 #include "io/arrays/streamed.hpp"
-#include "io/arrays/turned_sink.hpp"
-#include "io/kept_columns.hpp"
+#include "io/conventions/arranged.hpp"
+#include "io/conventions/conventions.hpp"
+#include "io/output/kept_columns.hpp"
+#include "io/output/transposed_sink.hpp"
 
 namespace rankfold {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/job_files.hpp"
+#include "pipeline/files/job_files.hpp"
 
 namespace rankfold {
 

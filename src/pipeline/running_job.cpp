@@ -4,8 +4,8 @@
 
 #include "core/parallel.hpp"
 #include "core/profiler_range.hpp"
-#include "pipeline/migrations.hpp"
-#include "pipeline/spread.hpp"
+#include "pipeline/checkpoint/migrations.hpp"
+#include "pipeline/distributed/distributed_pass.hpp"
 #include "pipeline/transfers.hpp"
 
 namespace rankfold {

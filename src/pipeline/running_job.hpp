@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/stopwatch.hpp"
+#include "pipeline/files/scratch.hpp"
 #include "pipeline/job_arrays.hpp"
-#include "pipeline/scratch.hpp"
 #include "pipeline/tiles.hpp"
 
 namespace rankfold {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/device.hpp"
-#include "pipeline/identity.hpp"
+#include "pipeline/checkpoint/identity.hpp"
 #include "rankfold/resources.hpp"
 
 namespace rankfold {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "core/error.hpp"
-#include "pipeline/checkpoint.hpp"
-#include "pipeline/migrations.hpp"
+#include "pipeline/checkpoint/checkpoint.hpp"
+#include "pipeline/checkpoint/migrations.hpp"
 
 namespace rankfold::program {
 

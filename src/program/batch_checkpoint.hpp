@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/job_files.hpp"
+#include "pipeline/files/job_files.hpp"
 
 namespace rankfold::program {
 

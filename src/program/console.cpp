@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "io/text/cells.hpp"
+#include "io/lines/cells.hpp"
 
 namespace rankfold::program {
 namespace {

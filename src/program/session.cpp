@@ -1,7 +1,7 @@
 #include "program/session.hpp"
 
 #include "comm/binding.hpp"
-#include "io/staged_file.hpp"
+#include "io/file/staged_file.hpp"
 #include "program/command_line.hpp"
 #include "program/console.hpp"
 #include "program/signals.hpp"

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <csignal>
 
-#include "io/signal_hold.hpp"
-#include "io/staged_file.hpp"
+#include "io/file/signal_hold.hpp"
+#include "io/file/staged_file.hpp"
 
 namespace rankfold::program {
 namespace {

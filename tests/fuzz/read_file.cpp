@@ -5,9 +5,9 @@
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
-#include "io/file_sink.hpp"
-#include "io/listing.hpp"
-#include "io/meshes/mesh.hpp"
+#include "io/output/file_sink.hpp"
+#include "io/points/mesh.hpp"
+#include "io/sets/listing.hpp"
 
 namespace rankfold {
 

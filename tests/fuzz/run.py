@@ -130,7 +130,7 @@ SEEDS = {
 
 def build(jobs):
     # The helpers run other people's parsers.
-    sources = [source for source in (ROOT / "src" / "io").rglob("*.cpp") if not source.stem.endswith("_helper_main")]
+    sources = [source for source in (ROOT / "src" / "io").rglob("*.cpp") if source.stem != "helper_main"]
     sources += [ROOT / "core" / f"{name}.cpp" for name in ("device", "dtype", "shape", "suggest", "wording")]
     headers = [header for folder in ("src/io", "core", "include") for header in (ROOT / folder).rglob("*.hpp")]
     newest_header = max(header.stat().st_mtime for header in headers)

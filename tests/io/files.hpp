@@ -7,7 +7,7 @@
 #include <random>
 
 #include "core/error.hpp"
-#include "io/output_file.hpp"
+#include "io/output/output_file.hpp"
 #include "support/folder.hpp"
 
 namespace rankfold::io {

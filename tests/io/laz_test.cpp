@@ -12,7 +12,7 @@
 #include "core/parallel.hpp"
 #include "files.hpp"
 #include "io/helpers/helper_pool.hpp"
-#include "io/points/laz_chunk_table.hpp"
+#include "io/las/laz/chunk_table.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "io/output_format.hpp"
+#include "io/output/output_format.hpp"
 #include "pipeline/runner.hpp"
 #include "support/devices.hpp"
 #include "support/folder.hpp"

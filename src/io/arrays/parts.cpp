@@ -4,7 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/suggest.hpp"
-#include "io/text/cells.hpp"
+#include "io/lines/cells.hpp"
 
 namespace rankfold::io {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "io/file.hpp"
+#include "io/file/file.hpp"
 #include "io/source.hpp"
 
 namespace rankfold::io {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/file.hpp"
+#include "io/file/file.hpp"
 
 namespace rankfold::io {
 

@@ -2,9 +2,9 @@
 
 #include "core/error.hpp"
 #include "io/columns.hpp"
+#include "io/lines/lines.hpp"
 #include "io/lzf.hpp"
-#include "io/points/point_fields.hpp"
-#include "io/text/lines.hpp"
+#include "io/point_fields.hpp"
 
 namespace rankfold::io {
 namespace {

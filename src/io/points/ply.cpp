@@ -1,8 +1,8 @@
 #include "io/points/ply.hpp"
 
 #include "core/error.hpp"
-#include "io/points/point_fields.hpp"
-#include "io/text/lines.hpp"
+#include "io/lines/lines.hpp"
+#include "io/point_fields.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -2,7 +2,7 @@
 
 // The Stanford polygon format, for its vertices.
 
-#include "io/points/point_fields.hpp"
+#include "io/point_fields.hpp"
 
 namespace rankfold::io {
 

@@ -10,7 +10,7 @@
 
 #include "core/parallel.hpp"
 #include "io/arrays/raw.hpp"
-#include "io/points/point_output.hpp"
+#include "io/output/point_output.hpp"
 #include "io/rows.hpp"
 
 namespace rankfold::io {

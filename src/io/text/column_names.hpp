@@ -2,7 +2,7 @@
 
 // What the names in a table's header mean.
 
-#include "io/text/cells.hpp"
+#include "io/lines/cells.hpp"
 
 namespace rankfold::io {
 

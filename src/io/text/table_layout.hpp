@@ -3,7 +3,7 @@
 // Works out from the start of a text file how its table is laid out. Where two readings fit, it stops and says so.
 
 #include "io/formats.hpp"
-#include "io/text/lines.hpp"
+#include "io/lines/lines.hpp"
 
 namespace rankfold::io {
 

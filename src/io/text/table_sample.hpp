@@ -2,8 +2,8 @@
 
 // The first lines of a table, split into cells.
 
-#include "io/text/held_text.hpp"
-#include "io/text/lines.hpp"
+#include "io/lines/held_text.hpp"
+#include "io/lines/lines.hpp"
 #include "rankfold/arrays.hpp"
 
 namespace rankfold::io {

@@ -2,7 +2,7 @@
 
 // Tables of numbers as text.
 
-#include "io/kept_columns.hpp"
+#include "io/output/kept_columns.hpp"
 
 namespace rankfold::io {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
-#include "io/kept_columns.hpp"
+#include "io/output/kept_columns.hpp"
 #include "io/rows.hpp"
 #include "io/text/table_sample.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/output_format.hpp"
+#include "io/output/output_format.hpp"
 
 namespace rankfold::io {
 

@@ -4,7 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
-#include "io/text/held_text.hpp"
+#include "io/lines/held_text.hpp"
 
 namespace rankfold::io {
 namespace {

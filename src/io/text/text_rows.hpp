@@ -6,8 +6,8 @@
 #include <functional>
 #include <limits>
 
+#include "io/lines/lines.hpp"
 #include "io/rows.hpp"
-#include "io/text/lines.hpp"
 
 namespace rankfold::io {
 

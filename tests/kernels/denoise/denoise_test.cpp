@@ -7,7 +7,7 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "kernels/denoise/stationary.hpp"
+#include "kernels/denoise/swt/stationary.hpp"
 #include "reference.hpp"
 #include "support/devices.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "kernels/denoise/cpu_statistics.hpp"
+#include "kernels/denoise/thresholds/cpu_statistics.hpp"
 
 namespace rankfold::denoise {
 namespace {

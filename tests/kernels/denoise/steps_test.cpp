@@ -1,9 +1,9 @@
-#include "kernels/denoise/steps.hpp"
+#include "kernels/denoise/steps/steps.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/denoise/cutoffs.hpp"
+#include "kernels/denoise/thresholds/cutoffs.hpp"
 #include "reference.hpp"
 #include "support/devices.hpp"
 

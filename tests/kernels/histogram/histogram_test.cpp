@@ -7,7 +7,7 @@
 
 #include "core/buffer.hpp"
 #include "core/error.hpp"
-#include "kernels/order/extent.hpp"
+#include "kernels/quantile/extent.hpp"
 #include "support/devices.hpp"
 
 namespace rankfold::histogram {

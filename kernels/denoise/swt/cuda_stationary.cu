@@ -1,0 +1,378 @@
+// A block takes a window of a row through every level and back in shared memory. At level j a thread takes samples that
+// are 2^(j - 1) apart, for which the spread filter is a dense one, and keeps their inputs in registers.
+// Issuing instructions binds it, and a little over half of them are the multiply-adds.
+
+#include <optional>
+#include <utility>
+
+#include "core/gpu/cuda_launch.cuh"
+#include "kernels/denoise/cuda_shared.cuh"
+#include "kernels/denoise/swt/cuda_stationary_sweeps.hpp"
+#include "kernels/denoise/swt/stationary.hpp"
+
+namespace rankfold::denoise {
+namespace {
+
+/// Shared memory never holds the margins of more.
+constexpr int most_fused_levels = 11;
+/// Levels up to this one have their own code for the defaults, in which every offset is a constant.
+constexpr int unrolled_levels = 7;
+constexpr int usual_taps = 8;
+constexpr int any = 0;
+constexpr int fixed_shared_bytes = 256;
+/// A window must be this part of its margin to beat the sweeps.
+constexpr int most_reach_per_width = 4;
+
+/// The outputs that a thread takes at a time. An odd number gives each lane its own bank.
+template <class Real>
+constexpr int chunk_of = sizeof(Real) == 4 ? 13 : 9;
+constexpr int most_threads = 576;
+
+/// A level's work on a window. Task i has a chunk that starts `i + (i - i % stride) * (chunk - 1)` values after each of
+/// these places in shared memory.
+struct LevelTasks {
+  int count;
+  int finer;
+  int coarser;
+  int detail;
+};
+
+struct Window {
+  int width;
+  int reach;
+  /// Where the samples are in shared memory, from `reach` before the first output on.
+  int samples;
+  int size = 0;
+  unsigned per_row;
+  LevelTasks analysis[most_fused_levels + 1];
+  LevelTasks synthesis[most_fused_levels + 1];
+  /// The tasks whose details are needed. The others only carry the approximation through the margins.
+  int first_detail[most_fused_levels + 1];
+  int details[most_fused_levels + 1];
+
+  /// Tasks come in whole warps and strides, so each array has room for some values beyond those that are needed.
+  Window(const Recipe& recipe, int outputs, int chunk)
+      : width(outputs),
+        reach(static_cast<int>(reach_of(recipe.wavelet.taps(), recipe.levels))),
+        per_row(ceil_div(recipe.samples, outputs)) {
+    const auto group_at = [](int j) { return std::max(warp_size, 1 << (j - 1)); };
+    const auto behind = [&](int j) { return static_cast<int>(reach_of(recipe.wavelet.taps(), j)); };
+    const int spare = group_at(recipe.levels) * chunk;
+    int approximations[2];
+    for (int& first : approximations) first = std::exchange(size, size + width + 2 * (reach + spare)) + spare;
+    samples = approximations[0];
+    for (int j = 1; j <= recipe.levels; ++j) {
+      const auto tasks_for = [&](int places) {
+        return static_cast<int>(round_up(ceil_div(places, chunk), group_at(j)));
+      };
+      const int needed_from = reach - behind(j);
+      const int detail = std::exchange(size, size + behind(j) + width + 2 * group_at(j) * chunk) - needed_from;
+      const auto tasks = [&](int begin, int end) {
+        return LevelTasks{tasks_for(end - begin), approximations[(j - 1) % 2] + begin, approximations[j % 2] + begin,
+                          detail + begin};
+      };
+      first_detail[j] = tasks_for(needed_from);
+      details[j] = tasks_for(behind(j) + width);
+      analysis[j] = tasks(needed_from - first_detail[j] * chunk, width + 2 * reach - behind(j));
+      synthesis[j] = tasks(reach - behind(j - 1), reach + width);
+    }
+  }
+
+  /// The widest that fits, evened out over a row.
+  static std::optional<Window> of(const Gpu& gpu, const Recipe& recipe, Index value_bytes) {
+    const int chunk = value_bytes == sizeof(float) ? chunk_of<float> : chunk_of<double>;
+    if (recipe.levels > most_fused_levels) return std::nullopt;
+    const Window least(recipe, 1, chunk);
+    const Index room = (gpu.info().shared_bytes_per_block - fixed_shared_bytes) / value_bytes - least.size;
+    const Index widest = room / (recipe.levels + 2);
+    if (widest < std::min<Index>(recipe.samples, 1 + least.reach / most_reach_per_width)) return std::nullopt;
+    return Window(recipe, static_cast<int>(ceil_div(recipe.samples, ceil_div(recipe.samples, widest))), chunk);
+  }
+};
+
+/// One level of one window, which is `Level` unless that is `any`.
+template <int Taps, int Level, class Real>
+struct LevelWork {
+  static constexpr int chunk = chunk_of<Real>;
+
+  const Stationary<Real>& plan;
+  const Window& window;
+  Place<Real> memory;
+  int any_level;
+
+  __device__ __forceinline__ int level() const { return Level == any ? any_level : Level; }
+  __device__ __forceinline__ int stride() const { return 1 << (level() - 1); }
+
+  struct Chunks {
+    Place<Real> finer;
+    Place<Real> coarser;
+    Place<Real> detail;
+  };
+
+  /// Waits for the block, and calls `body(task, chunks)` for each of this thread's tasks.
+  template <class Body>
+  __device__ __forceinline__ void for_each_task(const LevelTasks& tasks, Body body) const {
+    __syncthreads();
+#pragma unroll 1
+    for (int task = threadIdx.x; task < tasks.count; task += blockDim.x) {
+      const Place<Real> own = memory + (task + (task & -stride()) * (chunk - 1));
+      body(task, Chunks{own + tasks.finer, own + tasks.coarser, own + tasks.detail});
+    }
+  }
+
+  /// Calls `body(first_tap, inputs)` for groups of taps, with the values that they weigh.
+  template <int direction, class Body>
+  __device__ __forceinline__ void for_each_group(Place<Real> first, Body body) const {
+    const auto take = [&]<int group>(int tap) {
+      Real inputs[chunk + group - 1];
+      const Place<Real> lowest = first + (direction > 0 ? tap : -(tap + group - 1)) * stride();
+#pragma unroll
+      for (int i = 0; i < chunk + group - 1; ++i) inputs[i] = (lowest + i * stride()).load();
+      body(tap, inputs);
+    };
+    if constexpr (Taps != any) {
+      take.template operator()<Taps>(0);
+    } else {
+      int tap = 0;
+#pragma unroll 1
+      for (; tap + usual_taps <= plan.taps; tap += usual_taps) take.template operator()<usual_taps>(tap);
+#pragma unroll 1
+      for (; tap < plan.taps; tap += 2) take.template operator()<2>(tap);
+    }
+  }
+
+  template <int direction, int count>
+  __device__ __forceinline__ static void add(Real (&sums)[chunk], const Real* taps, const Real (&inputs)[count]) {
+    constexpr int group = count - chunk + 1;
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) {
+#pragma unroll
+      for (int k = 0; k < group; ++k) sums[i] = fma(taps[k], inputs[i + (direction > 0 ? k : group - 1 - k)], sums[i]);
+    }
+  }
+
+  __device__ __forceinline__ void store(Place<Real> first, const Real (&values)[chunk]) const {
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) (first + i * stride()).store(values[i]);
+  }
+
+  template <Shrink how>
+  __device__ __forceinline__ void analyse(Place<Real> cutoffs) const {
+    const FilterPair<Real>& filters = plan.filters.analysis;
+    for_each_task(window.analysis[level()], [&](int task, const Chunks& own) {
+      Real smooth[chunk] = {};
+      if (static_cast<unsigned>(task - window.first_detail[level()]) >= window.details[level()]) {
+        for_each_group<1>(own.finer, [&](int tap, const auto& inputs) { add<1>(smooth, filters.low + tap, inputs); });
+        return store(own.coarser, smooth);
+      }
+      Real sharp[chunk] = {};
+      const Real cutoff = (cutoffs + (level() - 1)).load();
+      for_each_group<1>(own.finer, [&](int tap, const auto& inputs) {
+        add<1>(sharp, filters.high + tap, inputs);
+        add<1>(smooth, filters.low + tap, inputs);
+      });
+#pragma unroll
+      for (Real& value : sharp)
+        value = how == Shrink::soft ? shrunk(value, cutoff, how) : fabs(value) >= cutoff ? value : 0;
+      store(own.detail, sharp);
+      store(own.coarser, smooth);
+    });
+  }
+
+  __device__ __forceinline__ void synthesise() const {
+    const FilterPair<Real>& filters = plan.filters.synthesis;
+    for_each_task(window.synthesis[level()], [&](int, const Chunks& own) {
+      Real sums[chunk] = {};
+      for_each_group<-1>(own.coarser, [&](int tap, const auto& inputs) { add<-1>(sums, filters.low + tap, inputs); });
+      for_each_group<-1>(own.detail, [&](int tap, const auto& inputs) { add<-1>(sums, filters.high + tap, inputs); });
+      store(own.finer, sums);
+    });
+  }
+};
+
+/// Collective: drops the coarsest approximation, if that is wanted.
+template <class Real>
+__device__ __forceinline__ void turn_back(const Stationary<Real>& plan, const Window& window) {
+  if (plan.keeps_approximation) return;
+  // The last level needs its details from the first place on, so that is where its tasks start.
+  Real* coarsest = shared_at<Real>(0) + window.analysis[plan.levels].coarser;
+  __syncthreads();
+#pragma unroll 1
+  for (int i = threadIdx.x; i < window.reach + window.width; i += blockDim.x) coarsest[i] = 0;
+}
+
+/// Collective: this level and the coarser ones, there and back.
+template <int Taps, int Level, class Real>
+__device__ __forceinline__ void descend(const Stationary<Real>& plan, const Window& window, Place<Real> memory,
+                                        Place<Real> cutoffs) {
+  using Work = LevelWork<Taps, Level, Real>;
+  if constexpr (Level == any) {
+#pragma unroll 1
+    for (int j = 1; j <= plan.levels; ++j) {
+      const Work work{plan, window, memory, j};
+      plan.shrink == Shrink::hard ? work.template analyse<Shrink::hard>(cutoffs)
+                                  : work.template analyse<Shrink::soft>(cutoffs);
+    }
+    turn_back(plan, window);
+#pragma unroll 1
+    for (int j = plan.levels; j >= 1; --j) Work{plan, window, memory, j}.synthesise();
+  } else if constexpr (Level <= unrolled_levels) {
+    const Work work{plan, window, memory};
+    work.template analyse<Shrink::hard>(cutoffs);
+    Level < plan.levels ? descend<Taps, Level + 1>(plan, window, memory, cutoffs) : turn_back(plan, window);
+    work.synthesise();
+  }
+}
+
+/// Where a window is in its row.
+struct Placing {
+  Index row;
+  /// The sample at its first place.
+  Index origin;
+  /// The places that are within the signal.
+  int begin;
+  int end;
+
+  __device__ __forceinline__ Placing(const Window& window, Index samples, unsigned number)
+      : row(number), origin(-window.reach) {
+    if (window.per_row > 1) {
+      row = number / window.per_row;
+      origin += Index{number % window.per_row} * window.width;
+    }
+    begin = static_cast<int>(max(-origin, Index{0}));
+    end = static_cast<int>(min(samples - origin, Index{window.width + 2 * window.reach}));
+  }
+};
+
+/// A block takes every so many windows, and has the samples of the next on their way while it works on one.
+template <int Taps, int FirstLevel, class Real>
+__global__ void __launch_bounds__(most_threads, 1)
+    denoise_windows(const __grid_constant__ Stationary<Real> plan, const __grid_constant__ Window window,
+                    const Signals signals) {
+  constexpr int chunk = chunk_of<Real>;
+  __shared__ Real cutoffs[most_fused_levels];
+  Place<Real> memory = Place<Real>::of(shared_at<Real>(0));
+  Place<Real> cutoff_places = Place<Real>::of(cutoffs);
+  // Hides where the addresses came from, or the compiler works them out again at every level.
+  asm("" : "+r"(memory.address), "+r"(cutoff_places.address));
+  const Place<Real> samples = memory + window.samples;
+  const auto windows = static_cast<unsigned>(signals.rows * window.per_row);
+  const auto signal_of = [&](const Placing& at) {
+    return static_cast<const Real*>(signals.input) + at.row * plan.samples;
+  };
+
+  Real ahead[chunk] = {};
+  double cutoff;
+  RowFacts next_facts;
+  const auto fetch = [&](const Placing& at) {
+    next_facts = signals.findings.rows[at.row];
+    if (const int j = 1 + threadIdx.x; j <= plan.levels) {
+      cutoff = !plan.kept.has(j) ? HUGE_VAL : plan.shrinks ? signals.findings.cutoff(at.row, j) : 0;
+    }
+    const int first = at.begin + warp_number() * chunk * warp_size + lane_number();
+    const Real* own = signal_of(at) + at.origin + first;
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) {
+      if (i * warp_size < at.end - first) ahead[i] = own[i * warp_size];
+    }
+  };
+
+  Placing next(window, plan.samples, blockIdx.x);
+  fetch(next);
+#pragma unroll 1
+  for (unsigned number = blockIdx.x; number < windows; number += gridDim.x) {
+    const Placing at = next;
+    const bool valid = next_facts.valid;
+    const auto centring = Centring<Real>::of(next_facts);
+    if (threadIdx.x < plan.levels) cutoffs[threadIdx.x] = static_cast<Real>(cutoff);
+    const int first = at.begin + warp_number() * chunk * warp_size + lane_number();
+#pragma unroll
+    for (int i = 0; i < chunk; ++i) {
+      if (i * warp_size < at.end - first) (samples + first + i * warp_size).store(centring.centre(ahead[i]));
+    }
+    const int fetched = min(at.end - at.begin, static_cast<int>(chunk * blockDim.x));
+    if (number + gridDim.x < windows) fetch(next = Placing(window, plan.samples, number + gridDim.x));
+    __syncthreads();
+
+    // Beyond the signal's ends, most samples repeat some that have been fetched. If all do, indices are short.
+    const int left = window.width + 2 * window.reach - fetched;
+    if (window.per_row == 1 && fetched == plan.samples && window.reach < fetched) {
+      const Extension<int> extension{static_cast<int>(plan.extension.period), static_cast<int>(plan.extension.mirror)};
+      const Place<Real> signal = samples + at.begin;
+#pragma unroll 2
+      for (int i = threadIdx.x; i < left; i += blockDim.x) {
+        const int t = i - at.begin + (i < at.begin ? 0 : fetched);
+        const int place = t < 0 ? t + extension.period : t < extension.period ? t : t - extension.period;
+        (signal + t).store((signal + extension.sample_at(place)).load());
+      }
+    } else {
+#pragma unroll 1
+      for (int i = threadIdx.x; i < left; i += blockDim.x) {
+        const int place = i < at.begin ? i : i + fetched;
+        const Index t = plan.sample_at(at.origin + place);
+        const bool held = static_cast<std::uint64_t>(t - at.origin - at.begin) < fetched;
+        (samples + place)
+            .store(held ? (samples + static_cast<int>(t - at.origin)).load() : centring.centre(signal_of(at)[t]));
+      }
+    }
+    descend<Taps, FirstLevel>(plan, window, memory, cutoff_places);
+    __syncthreads();
+
+    const int count = min(window.width, at.end - window.reach);
+    Real* output = static_cast<Real*>(signals.output) + (at.row * plan.samples + at.origin + window.reach);
+    if (valid) {
+#pragma unroll 1
+      for (int own = warp_number() * chunk * warp_size + lane_number(); own < count; own += chunk * blockDim.x) {
+        Real values[chunk];
+#pragma unroll
+        for (int i = 0; i < chunk; ++i) values[i] = (samples + window.reach + own + i * warp_size).load();
+#pragma unroll
+        for (int i = 0; i < chunk; ++i) {
+          if (i * warp_size < count - own)
+            (output + own)[i * warp_size] = centring.restore(values[i], plan.keeps_approximation);
+        }
+      }
+    } else {
+#pragma unroll 1
+      for (int i = threadIdx.x; i < count; i += blockDim.x) output[i] = quiet_nan<Real>();
+    }
+    __syncthreads();
+  }
+}
+
+template <int Taps, int FirstLevel, class Real>
+void launch_windows(const Gpu& gpu, const Recipe& recipe, const Window& window, const Signals& signals) {
+  const auto kernel = denoise_windows<Taps, FirstLevel, Real>;
+  int tasks = 0;
+  for (int j = 1; j <= recipe.levels; ++j) tasks = std::max(tasks, window.analysis[j].count);
+  const int threads = std::min(tasks, most_threads);
+  const Index bytes = window.size * Index{sizeof(Real)};
+  const Index blocks = std::min<Index>(signals.rows * window.per_row, resident_blocks(gpu, kernel, threads, bytes));
+  launch(gpu, "the stationary transform", kernel, {blocks, threads, bytes}, Stationary<Real>(recipe), window, signals);
+}
+
+template <class Real>
+void average_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  const std::optional<Window> window = Window::of(gpu, recipe, sizeof(Real));
+  if (!window) return sweep_levels(gpu, recipe, signals, scratch);
+  if constexpr (sizeof(Real) == 4) {
+    if (recipe.wavelet.taps() == usual_taps && recipe.levels <= unrolled_levels &&
+        recipe.thresholding.shrink == Shrink::hard) {
+      return launch_windows<usual_taps, 1, Real>(gpu, recipe, *window, signals);
+    }
+  }
+  if (recipe.wavelet.taps() == usual_taps) return launch_windows<usual_taps, any, Real>(gpu, recipe, *window, signals);
+  launch_windows<any, any, Real>(gpu, recipe, *window, signals);
+}
+
+}  // namespace
+
+Index averaging_bytes(const Gpu& gpu, const Recipe& recipe, DType dtype, Index rows) {
+  return Window::of(gpu, recipe, size_of(dtype)) ? 0 : sweeping_bytes(recipe, dtype, rows);
+}
+
+void average_shifts(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  (signals.dtype == DType::float32 ? average_as<float> : average_as<double>)(gpu, recipe, signals, scratch);
+}
+
+}  // namespace rankfold::denoise

@@ -1,0 +1,80 @@
+#include "kernels/exact/cuda_sweep.cuh"
+#include "kernels/quantile/table.hpp"
+
+namespace rankfold::order {
+namespace {
+
+using exact::sweep_threads;
+
+constexpr Index most_block_rows = 65535;
+
+__device__ void widen(std::int64_t* extremes, Key least, Key greatest) {
+  atomicMin(reinterpret_cast<long long*>(extremes), as_extreme(least));
+  atomicMin(reinterpret_cast<long long*>(extremes) + 1, as_extreme(~greatest));
+}
+
+/// Block row y has the list `first_list` + y.
+template <class Stored, bool lone>
+__global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 2))
+    count_keys(const Lists lists, Index first_list, const Keying<WordFor<Stored>> keying, const Sweep sweep) {
+  using Word = WordFor<Stored>;
+  __shared__ Table<Word> table;
+  const Census& census = sweep.census;
+  const Index list = first_list + blockIdx.y;
+  const Index first = sweep.first_of(list);
+  auto span = Table<Word>::span_of(census.intervals + first, sweep.count);
+  table.clear(census.intervals + first, sweep.count, census.bin_bits, threadIdx.x, sweep_threads);
+  __syncthreads();
+  if constexpr (lone) {
+    span.shift = table.parts[0].shift;
+  } else {
+    table.draw_map(span, threadIdx.x, sweep_threads);
+    __syncthreads();
+  }
+
+  const auto add = [&](Stored bits) {
+    const Word key = keying.key_of(bits);
+    table.template find<lone>(span, key, [&](int part, unsigned bin) {
+      atomicAdd(table.counts + bin, 1U);
+      if constexpr (Table<Word>::has_extremes) {
+        // A stale value only costs an atomic operation that changes nothing.
+        if (key < table.least[part]) atomicMin(table.least + part, key);
+        if (key > table.greatest[part]) atomicMax(table.greatest + part, key);
+        if (census.extremes_by_bin) widen(sweep.bin_extremes(list) + 2 * bin, key, key);
+      }
+    });
+  };
+  const Stored* values = static_cast<const Stored*>(lists.values) + list * lists.pitch;
+  const auto to_packet = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(values) % packet_bytes);
+  const Index head = min(to_packet / Index{sizeof(Stored)}, lists.length);
+  if (blockIdx.x == 0 && threadIdx.x < head) add(values[threadIdx.x]);
+  exact::sweep(values + head, lists.length - head, add);
+  __syncthreads();
+
+  auto* counts = reinterpret_cast<unsigned long long*>(census.counts) + (first << census.bin_bits);
+  for (int bin = threadIdx.x; bin < sweep.count << census.bin_bits; bin += sweep_threads) {
+    if (table.counts[bin] != 0) atomicAdd(counts + bin, table.counts[bin]);
+  }
+  if (const int part = threadIdx.x; Table<Word>::has_extremes && !census.extremes_by_bin && part < sweep.count) {
+    widen(census.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
+  }
+}
+
+}  // namespace
+
+void count(const Gpu& gpu, const Lists& lists, const Census& census) {
+  visit_bits(lists.dtype, [&]<class Stored>(Stored) {
+    for_each_sweep(census, [&](const Sweep& sweep) {
+      const auto kernel = sweep.count == 1 ? count_keys<Stored, true> : count_keys<Stored, false>;
+      for (Index first = 0; first < lists.count; first += most_block_rows) {
+        const Index rows = std::min(lists.count - first, most_block_rows);
+        const Index blocks = std::min(ceil_div(lists.length * sizeof(Stored), exact::sweep_step_bytes),
+                                      ceil_div(resident_blocks(gpu, kernel, sweep_threads), rows));
+        launch(gpu, "counting keys", kernel, {.blocks = blocks, .block_threads = sweep_threads, .block_rows = rows},
+               lists, first, Keying<WordFor<Stored>>::of(lists.dtype, lists.sizes), sweep);
+      }
+    });
+  });
+}
+
+}  // namespace rankfold::order

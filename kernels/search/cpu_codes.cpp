@@ -1,0 +1,132 @@
+#include "core/magnitude.hpp"
+#include "core/parallel.hpp"
+#include "core/simd.hpp"
+#include "kernels/exact/operand.hpp"
+#include "kernels/search/common.hpp"
+#include "kernels/search/cpu_steps.hpp"
+#include "kernels/topk/cpu_prefilter.hpp"
+
+namespace rankfold::search {
+namespace {
+
+constexpr select::Precision precision = select::Precision::int16;
+
+/// Adds up `term(dim)` in any order, in enough vectors to hide an addition's latency.
+template <class T, class Term>
+T sum_of(Index dims, const Term& term) {
+  constexpr int width = 256 / sizeof(T);
+  T parts[width] = {};
+  Index dim = 0;
+  for (; dim + width <= dims; dim += width) {
+#pragma omp simd
+    for (int i = 0; i < width; ++i) parts[i] += term(dim + i);
+  }
+  T sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int i = 0; i < width; ++i) sum += parts[i];
+#pragma omp simd reduction(+ : sum)
+  for (Index rest = dim; rest < dims; ++rest) sum += term(rest);
+  return sum;
+}
+
+class RowSketcher {
+ public:
+  RowSketcher(const Frame& frame, Side side, const Vectors& vectors)
+      : frame_(frame), side_(side), vectors_(vectors), wide_(frame.dims), narrow_(round_up(frame.dims, 2)) {}
+
+  struct Sketched {
+    select::RowBound bound;
+    double unit;
+    double term;
+  };
+
+  Sketched sketch(Index row) {
+    const Index dims = frame_.dims;
+    const double* stored =
+        exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data());
+    Sketched result{select::unbounded_row(), 1, 0};
+    vectorised([&](auto) {
+      if (is_scaled(frame_.measure, vectors_.dtype)) result.unit = unit_for(checked_peak(stored, row));
+      const RowSums sums = move_into_frame(stored, result.unit);
+      if (!frame_.can_bound(side_, sums)) return;
+      const float scale = Frame::scale_for(precision, sums);
+      result.bound = frame_.bound(side_, precision, sums, scale, round(scale));
+      result.term = frame_.probe_term(sums);
+    });
+    if (std::isinf(result.bound.slack)) {
+      checked_peak(exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data()),
+                   row);
+      std::ranges::fill(narrow_, 0);
+    }
+    return result;
+  }
+
+  std::span<const std::int16_t> values() const { return narrow_; }
+
+ private:
+  double checked_peak(const double* values, Index row) const {
+    const double peak = greatest_magnitude(values, frame_.dims);
+    if (!std::isfinite(peak)) reject_values(vectors_, row);
+    return peak;
+  }
+
+  RowSums move_into_frame(const double* stored, double unit) {
+    const Index dims = frame_.dims;
+    const double* centre = frame_.centre;
+    double* wide = wide_.data();
+    const auto square = [=](Index dim) { return (stored[dim] * unit) * (stored[dim] * unit); };
+    const double factor = frame_.factor(is_cosine(frame_.measure) ? sum_of<double>(dims, square) : 0);
+    const double pull = frame_.centres(side_) ? -1 : 0;
+#pragma omp simd
+    for (Index dim = 0; dim < dims; ++dim) wide[dim] = std::fma(stored[dim] * unit, factor, pull * centre[dim]);
+    return {sum_of<double>(dims, [=](Index dim) { return wide[dim] * wide[dim]; }),
+            sum_of<double>(dims, [=](Index dim) { return wide[dim] * centre[dim]; })};
+  }
+
+  /// Returns the sum of the squares of what the values lost.
+  float round(float scale) {
+    const float inverse = 1 / scale;
+    return sum_of<float>(frame_.dims, [inverse, wide = wide_.data(), narrow = narrow_.data()](Index dim) {
+      constexpr float rounder = 0x1.8p23F;
+      const float value = static_cast<float>(wide[dim]) * inverse;
+      const float nearest = (value + rounder) - rounder;
+      narrow[dim] = static_cast<std::int16_t>(nearest);
+      return (value - nearest) * (value - nearest);
+    });
+  }
+
+  const Frame& frame_;
+  Side side_;
+  const Vectors& vectors_;
+  std::vector<double> wide_;
+  std::vector<std::int16_t> narrow_;
+};
+
+}  // namespace
+
+void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
+            const select::Sketch& into, double* units, double* terms) {
+  constexpr Index turn_values = Index{1} << 16;
+  const Index turn = round_up(ceil_div(turn_values, frame.dims), select::sieve_panel_rows);
+  parallel_for(cpu.threads(), round_up(rows.size(), select::sieve_panel_rows), turn, [&](Range part, int) {
+    RowSketcher sketcher(frame, side, vectors);
+    for (Index place = part.begin; place < part.end; ++place) {
+      // Padding repeats the last values, which no bound then lets through.
+      const bool real = place < rows.size();
+      const auto [bound, unit, term] =
+          real ? sketcher.sketch(rows.begin + place) : RowSketcher::Sketched{select::absent_row()};
+      (side == Side::probes ? select::write_probe : select::write_row)(into, place, sketcher.values());
+      into.bounds.set(place, bound);
+      if (real && units) units[place] = unit;
+      if (real && terms) terms[place] = term;
+    }
+  });
+}
+
+KeptSketch keep_sketch(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery) {
+  KeptSketch kept = begin_kept_sketch(cpu, precision, measure, dims, gallery);
+  sketch(cpu, kept.frame, Side::gallery, gallery, {0, kept.rows}, kept.sketch, kept.units, nullptr);
+  return kept;
+}
+
+}  // namespace rankfold::search

@@ -1,0 +1,159 @@
+#include "kernels/topk/cpu_prefilter.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/simd.hpp"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace rankfold::select {
+namespace {
+
+/// Two columns of a row.
+using Pair = std::int32_t;
+
+Pair pair_at(const std::byte* values, Index pair) {
+  Pair both = 0;
+  std::memcpy(&both, values + pair * sizeof(Pair), sizeof(Pair));
+  return both;
+}
+
+/// One probe's products with as many rows as a vector holds. Two for each of `probes_at_once` just fit the registers.
+template <Isa isa>
+struct Products {
+  static constexpr int rows = 4;
+  static constexpr int probes_at_once = 4;
+  std::int32_t sums[rows] = {};
+
+  void add(const std::byte* gallery, Pair probe) {
+    std::int16_t values[2 * rows], own[2];
+    std::memcpy(values, gallery, sizeof(values));
+    std::memcpy(own, &probe, sizeof(own));
+    for (int i = 0; i < rows; ++i) sums[i] += values[2 * i] * own[0] + values[2 * i + 1] * own[1];
+  }
+};
+
+#ifdef __x86_64__
+template <>
+struct Products<Isa::avx2> {
+  static constexpr int rows = 8;
+  static constexpr int probes_at_once = 6;
+  __m256i sums{};
+
+  [[RANKFOLD_AVX2]] void add(const std::byte* gallery, Pair probe) {
+    const __m256i pairs = _mm256_load_si256(reinterpret_cast<const __m256i*>(gallery));
+    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi32(probe)));
+  }
+};
+
+/// Needs VNNI too, which `vectorised` does not compile for.
+template <>
+struct Products<Isa::avx512> {
+  static constexpr int rows = 16;
+  static constexpr int probes_at_once = 12;
+  __m512i sums{};
+
+  [[RANKFOLD_AVX512]] void add(const std::byte* gallery, Pair probe) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(_mm512_load_si512(gallery)), "v"(_mm512_set1_epi32(probe)));
+  }
+};
+
+bool has_vnni() { return __builtin_cpu_supports("avx512vnni"); }
+#else
+bool has_vnni() { return false; }
+#endif
+
+struct Task {
+  const Sketch& probes;
+  Index first_probe;
+  std::span<SievedProbe> lines;
+  const Sketch& gallery;
+  Index pairs;
+};
+
+void sift(const Task& task, Index line, const std::int32_t (&products)[sieve_panel_rows], Index first_row) {
+  const RowBound probe = task.probes.bounds[task.first_probe + line];
+  const RowBounds rows = task.gallery.bounds.from(first_row);
+  const float bar = task.lines[line].bar;
+  float uppers[sieve_panel_rows];
+  int reaching = 0;
+#pragma omp simd reduction(| : reaching)
+  for (int i = 0; i < sieve_panel_rows; ++i) {
+    uppers[i] = upper_bound(static_cast<float>(products[i]), rows[i], probe);
+    reaching |= uppers[i] >= bar ? -1 : 0;
+  }
+  for (int i = 0; reaching != 0 && i < sieve_panel_rows; ++i) {
+    if (uppers[i] >= bar) task.lines[line].survivors.push_back({static_cast<int>(first_row + i), uppers[i]});
+  }
+}
+
+/// One panel against as many probes from `line` on as come in groups of `count`. Returns the next line.
+template <class Vector, int count>
+Index sieve_panel(const Task& task, Index line, Index first_row) {
+  constexpr Index vector_bytes = Vector::rows * sizeof(Pair);
+  const Index pitch = task.probes.row_bytes;
+  for (; line + count <= std::ssize(task.lines); line += count) {
+    const std::byte* probes = task.probes.values + (task.first_probe + line) * pitch;
+    std::int32_t products[count][sieve_panel_rows];
+    for (int row = 0; row < sieve_panel_rows; row += 2 * Vector::rows) {
+      const std::byte* panel = task.gallery.values + first_row * pitch + row * sizeof(Pair);
+      Vector sums[count][2];
+      for (Index pair = 0; pair < task.pairs; ++pair, panel += sieve_panel_rows * sizeof(Pair)) {
+#pragma GCC unroll 12
+        for (int i = 0; i < count; ++i) {
+          const Pair probe = pair_at(probes + i * pitch, pair);
+          sums[i][0].add(panel, probe);
+          sums[i][1].add(panel + vector_bytes, probe);
+        }
+      }
+#pragma GCC unroll 12
+      for (int i = 0; i < count; ++i) {
+        const Vector low = sums[i][0], high = sums[i][1];
+        std::memcpy(&products[i][row], &low, vector_bytes);
+        std::memcpy(&products[i][row + Vector::rows], &high, vector_bytes);
+      }
+    }
+#pragma GCC unroll 1
+    for (int i = 0; i < count; ++i) sift(task, line + i, products[i], first_row);
+  }
+  return line;
+}
+
+template <class Vector>
+void sieve_panels(const Task& task, Index rows) {
+  for (Index row = 0; row < rows; row += sieve_panel_rows) {
+    Index line = sieve_panel<Vector, Vector::probes_at_once>(task, 0, row);
+    line = sieve_panel<Vector, 3>(task, line, row);
+    sieve_panel<Vector, 1>(task, line, row);
+  }
+}
+
+}  // namespace
+
+void write_probe(const Sketch& probes, Index probe, std::span<const std::int16_t> values) {
+  std::memcpy(probes.values + probe * probes.row_bytes, values.data(), values.size_bytes());
+}
+
+void write_row(const Sketch& gallery, Index row, std::span<const std::int16_t> values) {
+  const Index lane = row % sieve_panel_rows;
+  std::byte* into = gallery.values + (row - lane) * gallery.row_bytes + lane * sizeof(Pair);
+  for (std::size_t column = 0; column < values.size(); column += 2, into += sieve_panel_rows * sizeof(Pair)) {
+    std::memcpy(into, &values[column], sizeof(Pair));
+  }
+}
+
+void sieve(const Sketch& probes, Index first_probe, std::span<SievedProbe> lines, const Sketch& gallery, Index rows,
+           Index columns) {
+  const Task task{probes, first_probe, lines, gallery, ceil_div(columns, 2)};
+  vectorised([&]<Isa isa>(IsaTag<isa>) {
+    if constexpr (isa == Isa::avx512) {
+      if (!has_vnni()) return sieve_panels<Products<Isa::avx2>>(task, rows);
+    }
+    sieve_panels<Products<isa>>(task, rows);
+  });
+}
+
+}  // namespace rankfold::select

@@ -1,0 +1,69 @@
+// Merges a block of scores into each probe's sorted list. One thread block serves one probe.
+//
+// Once a list is full, nearly every score fails the test against its last entry, so the cost is one read of the scores.
+// Those that pass gather in shared memory, are sorted there, and are merged into the list in place.
+
+#include "core/gpu/cuda_launch.cuh"
+#include "kernels/topk/cuda_sorted.cuh"
+
+namespace rankfold::select {
+namespace {
+
+using namespace sorted;
+
+__global__ void clear_kernel(Lists lists) {
+  const Index place = Index{blockIdx.x} * block_threads + threadIdx.x;
+  if (place < lists.probes * lists.top) lists.set(place, empty_place());
+}
+
+__global__ void __launch_bounds__(block_threads) select_kernel(Selection selection, Offers offers, Lists lists) {
+  __shared__ Match buffer[buffer_capacity];
+  __shared__ int buffered;
+  const Index probe = offers.probe_of(blockIdx.x);
+  const Index count = offers.count_of(blockIdx.x);
+  const Lists list = lists.of(probe);
+  Match last = list.last();
+  if (threadIdx.x == 0) buffered = 0;
+  __syncthreads();
+
+  for (Index start = 0; start < count; start += round_scores) {
+    Match offered[per_thread];
+#pragma unroll
+    for (int i = 0; i < per_thread; ++i) {
+      const Index slot = start + i * block_threads + threadIdx.x;
+      offered[i] = slot < count ? offers.at(blockIdx.x, slot) : empty_place();
+    }
+    // A short list is refreshed early, because its last entry is what turns scores away.
+    bool due = start + round_scores >= count;
+#pragma unroll
+    for (const Match match : offered) {
+      if (!selection.admits(probe, match, last)) continue;
+      const int slot = atomicAdd(&buffered, 1);
+      buffer[slot] = match;
+      due |= slot + 1 >= min(list.top, Index{round_scores});
+    }
+    if (__syncthreads_or(due) == 0) continue;
+    const int fresh = buffered;
+    if (fresh == 0) return;  // Only the last round can be due with nothing.
+    sort_matches(buffer, fresh);
+    if (threadIdx.x == 0) buffered = 0;
+    merge_matches(list, list.top, buffer, fresh, 0);
+    __syncthreads();
+    last = list.last();
+  }
+}
+
+}  // namespace
+
+void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
+  if (lists.top > most_short_places) return keep_best_in_long_lists(gpu, selection, offers, lists, room);
+  launch(gpu, "selecting the best scores", select_kernel, {offers.lines(lists.probes), block_threads}, selection,
+         offers, lists);
+}
+
+void clear(const Gpu& gpu, Lists lists) {
+  const Index blocks = ceil_div(lists.probes * lists.top, block_threads);
+  launch(gpu, "clearing the lists", clear_kernel, {blocks, block_threads}, lists);
+}
+
+}  // namespace rankfold::select

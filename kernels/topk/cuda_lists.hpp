@@ -1,0 +1,62 @@
+#pragma once
+
+// How a GPU's kernels hand scores to the lists. All pointers are to device memory.
+
+#include <algorithm>
+
+#include "core/buffer.hpp"
+#include "kernels/topk/lists.hpp"
+
+namespace rankfold::select {
+
+/// A table of scores with a line for each probe. Its slots are the gallery rows from `first_row` on.
+struct Offers {
+  const double* scores = nullptr;
+  Index pitch = 0;
+  /// The slots in a line: the most, and each line's if they differ.
+  Index count = 0;
+  const int* counts = nullptr;
+  Index first_row = 0;
+  /// A second table, with each slot's row, if they are not consecutive.
+  const int* rows = nullptr;
+  /// Where in a line each slot's score is, if slots share them.
+  const int* columns = nullptr;
+  /// Each line's probe, if only some have one. Not for long lists.
+  const int* probes = nullptr;
+  Index listed_probes = 0;
+
+  Index lines(Index all_probes) const { return probes ? listed_probes : all_probes; }
+  RANKFOLD_HD Index probe_of(Index line) const { return probes ? probes[line] : line; }
+  RANKFOLD_HD Index count_of(Index line) const { return counts ? counts[line] : count; }
+  RANKFOLD_HD Match at(Index line, Index slot) const {
+    const Index place = line * pitch + (columns ? columns[slot] : slot);
+    return {scores[place], first_row + (rows ? rows[place] : slot)};
+  }
+};
+
+/// Up to here a list is moved once for every thousand matches that enter it.
+inline constexpr Index most_short_places = 16384;
+
+/// Where the offers that enter long lists are sorted. Short lists need none.
+struct SortingRoom {
+  SortingRoom() = default;
+  SortingRoom(Index probes, Index top, Index offers_per_probe, Scratch& memory) {
+    if (top <= most_short_places) return;
+    const Index width = std::min(top, offers_per_probe);
+    for (Lists* table : {&matches, &spare}) {
+      *table = {memory.take<double>(probes * width), memory.take<Index>(probes * width), probes, width};
+    }
+    counts = memory.take<Index>(probes);
+  }
+
+  Lists matches{};
+  Lists spare{};
+  Index* counts = nullptr;
+};
+
+/// Merges the offers that the selection admits into the lists.
+void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room);
+void keep_best_in_long_lists(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists,
+                             SortingRoom room);
+
+}  // namespace rankfold::select

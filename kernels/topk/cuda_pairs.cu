@@ -1,0 +1,83 @@
+#include <cub/device/device_radix_sort.cuh>
+
+#include "core/gpu/cuda_launch.cuh"
+#include "kernels/topk/pairs.hpp"
+
+namespace rankfold::select {
+namespace {
+
+constexpr int block_threads = 256;
+
+template <class Step>
+__global__ void each_kernel(Index count, Step step) {
+  const Index item = Index{blockIdx.x} * block_threads + threadIdx.x;
+  if (item < count) step(item);
+}
+
+template <class Step>
+void for_each(const Gpu& gpu, const char* doing, Index count, Step step) {
+  launch(gpu, doing, each_kernel<Step>, {ceil_div(count, block_threads), block_threads}, count, step);
+}
+
+struct SortingMemory {
+  SortingMemory(const Gpu& gpu, const PairTable& table, Index pair_count, Scratch& memory)
+      : count(static_cast<int>(pair_count)),
+        keys(table.keys, memory.take<Index>(count)),
+        values(table.values, memory.take<double>(count)),
+        pairs(memory.take<Index>(2 * pair_count)) {
+    sort(gpu);
+    work = memory.take<std::byte>(static_cast<Index>(work_bytes));
+  }
+
+  /// Without `work`, it only measures that.
+  void sort(const Gpu& gpu) {
+    check_cuda(cub::DeviceRadixSort::SortPairs(work, work_bytes, keys, values, count, 0, 64, gpu.stream()),
+               "sorting pairs");
+  }
+
+  int count;
+  cub::DoubleBuffer<Index> keys;
+  cub::DoubleBuffer<double> values;
+  Index* pairs;
+  void* work = nullptr;
+  std::size_t work_bytes = 0;
+};
+
+}  // namespace
+
+Index sorting_bytes(const Gpu& gpu, Index count) {
+  Scratch measure;
+  const SortingMemory unused(gpu, {}, count, measure);
+  return measure.used();
+}
+
+SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index count, Scratch scratch) {
+  SortingMemory memory(gpu, found.table, count, scratch);
+  memory.sort(gpu);
+  for_each(gpu, "sorting pairs", count,
+           [found, keys = memory.keys.Current(), pairs = memory.pairs] __device__(Index pair) {
+             pairs[2 * pair] = found.first_probe + keys[pair] / found.rows;
+             pairs[2 * pair + 1] = keys[pair] % found.rows;
+           });
+  return {memory.pairs, memory.values.Current()};
+}
+
+void clear(const Gpu& gpu, Forest forest, Index rows) {
+  for_each(gpu, "grouping", rows, [=] __device__(Index row) { forest.parents[row] = row; });
+}
+
+void merge(const Gpu& gpu, Forest into, Forest from, Index rows) {
+  for_each(gpu, "grouping", rows, [=] __device__(Index row) { into.join(row, from.parents[row]); });
+}
+
+Index flatten(const Gpu& gpu, Forest forest, Index rows) {
+  auto groups = Buffer<Index>::zeros(gpu, 1);
+  for_each(gpu, "grouping", rows, [forest, count = groups.data()] __device__(Index row) {
+    const Index root = forest.root_of(row);
+    forest.parents[row] = root;
+    if (root == row) fetch_add(count, 1);
+  });
+  return groups.download().front();
+}
+
+}  // namespace rankfold::select

@@ -1,0 +1,161 @@
+// The sieve on Hopper. One thread of a block copies slabs into a ring, and two warp groups each multiply 64 probes by
+// 256 rows. Nothing keeps them in step, so one can sift its products while the other has the tensor cores.
+//
+// The blocks of a cluster take different probes and the same rows. Each fetches half of those for both, which spares
+// the L2 cache and so saves power.
+
+#include "core/gpu/cuda_launch.cuh"
+#include "kernels/topk/cuda_hopper.cuh"
+#include "kernels/topk/cuda_prefilter_warps.cuh"
+
+namespace rankfold::select {
+namespace {
+
+using namespace hopper;
+
+constexpr int group_threads = 4 * warp_size;
+constexpr int sifting_warps = slab_rows / warp_probes;
+constexpr int block_threads = group_threads + sifting_warps * warp_size;
+constexpr int cluster_blocks = 2;
+constexpr int block_rows = cluster_blocks * slab_rows;
+constexpr int stages = 4;
+/// Bounds come with a turn's first stage. By the time that is free, the turn this many before it has been sifted.
+constexpr int bound_slots = stages + 1;
+
+struct Stage {
+  std::byte probes[slab_bytes];
+  std::byte gallery[cluster_blocks][slab_bytes];
+};
+
+struct Memory {
+  Stage ring[stages];
+  float bounds[bound_slots][3][block_rows];
+  Tray trays[sifting_warps];
+  Barrier filled[stages];
+  Barrier freed[stages];
+};
+
+struct RingPlace {
+  unsigned count = 0;
+
+  __device__ unsigned stage() const { return count % stages; }
+  __device__ unsigned parity() const { return count / stages % 2; }
+};
+
+struct Task {
+  Sketch probes;
+  Sketch gallery;
+  Sweep sweep;
+
+  __device__ int member() const { return blockIdx.x % cluster_blocks; }
+  __device__ int steps() const { return static_cast<int>(probes.row_bytes / slab_row_bytes); }
+
+  /// Calls `work(first probe, first row, slot of the bounds)` for each of this block's turns.
+  template <class Work>
+  __device__ void take_turns(Work work) const {
+    int slot = 0;
+    for (int turn = blockIdx.x / cluster_blocks; turn < sweep.size(); turn += gridDim.x / cluster_blocks) {
+      const Sweep::Place place = sweep[turn];
+      work((place.probe_block * cluster_blocks + member()) * slab_rows, place.row_block * block_rows, slot);
+      slot = slot + 1 == bound_slots ? 0 : slot + 1;
+    }
+  }
+};
+
+__device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
+  RingPlace at;
+  task.take_turns([&](int first_probe, int first_row, int slot) {
+    for (int step = 0; step < task.steps(); ++step, ++at.count) {
+      Stage& stage = memory.ring[at.stage()];
+      Barrier& filled = memory.filled[at.stage()];
+      memory.freed[at.stage()].wait(at.parity() ^ 1);
+      filled.arrive_expecting(sizeof(Stage) + (step == 0 ? sizeof(memory.bounds[0]) : 0));
+      copy(stage.probes, slab_of(task.probes, first_probe, step), slab_bytes, filled);
+      const std::byte* own_rows = slab_of(task.gallery, first_row + task.member() * slab_rows, step);
+      copy_to_all<cluster_blocks>(stage.gallery[task.member()], own_rows, slab_bytes, filled);
+      if (step > 0) continue;
+      const RowBounds bounds = task.gallery.bounds.from(first_row);
+      const float* const arrays[] = {bounds.scales, bounds.slacks, bounds.offsets};
+#pragma unroll
+      for (int i = 0; i < 3; ++i) copy(memory.bounds[slot][i], arrays[i], sizeof(memory.bounds[0][0]), filled);
+    }
+  });
+}
+
+template <Precision precision>
+__device__ __forceinline__ void multiply_and_sift(const Task& task, Memory& memory, const Survivors& survivors) {
+  const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
+  Sifter<precision> sifter(memory.trays[warp], survivors);
+  RingPlace at;
+  const auto free_previous_stage = [&] {
+    __syncwarp();
+    if (lane_number() < cluster_blocks) memory.freed[(at.count - 1) % stages].arrive_in(lane_number());
+  };
+  std::uint32_t products[lane_products] = {};
+  const auto multiply_slice = [&](int steps) {
+    for (int step = 0; step < steps; ++step, ++at.count) {
+      const Stage& stage = memory.ring[at.stage()];
+      const std::uint64_t probes = describe(stage.probes + warp / 4 * (slab_bytes / 2));
+      const std::uint64_t rows = describe(stage.gallery);
+      memory.filled[at.stage()].wait(at.parity());
+      begin_batch();
+#pragma unroll
+      for (int byte = 0; byte < slab_row_bytes; byte += 32) {
+        multiply<precision>(products, probes + byte / 16, rows + byte / 16, step == 0 && byte == 0);
+      }
+      end_batch();
+      wait_for_all_but_last_batch();
+      if (step > 0) free_previous_stage();
+    }
+    wait_for_products(products);
+    free_previous_stage();
+  };
+  Slices<precision, lane_products> slices;
+  task.take_turns([&](int first_probe, int first_row, int slot) {
+    sifter.begin(task.probes.bounds, first_probe + warp * warp_probes);
+    for (int left = task.steps(); left > 0; left -= slices.steps) {
+      multiply_slice(min(left, slices.steps));
+      slices.add_up(products, left == task.steps(), left <= slices.steps);
+    }
+    auto& [scales, slacks, offsets] = memory.bounds[slot];
+    sifter.sift(products, {scales, slacks, offsets}, first_row);
+  });
+  sifter.file();
+}
+
+template <Precision precision>
+__global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads, 1)
+    sieve_kernel(Task task, Survivors survivors) {
+  extern __shared__ __align__(1024) std::byte shared[];
+  auto& memory = *reinterpret_cast<Memory*>(shared);
+  if (threadIdx.x < stages) {
+    memory.filled[threadIdx.x].open(1);
+    memory.freed[threadIdx.x].open(sifting_warps * cluster_blocks);
+  }
+  meet_cluster();
+  if (threadIdx.x < group_threads) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (threadIdx.x == 0) fetch_slabs(task, memory);
+    meet_cluster();  // a block must outlive the other's signals to it
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    multiply_and_sift<precision>(task, memory, survivors);
+    meet_cluster();
+  }
+}
+
+}  // namespace
+
+bool sieve_on_sm90a(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
+  if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)}) return false;
+  const auto kernel =
+      probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
+  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
+                    static_cast<int>(gallery.rows / block_rows), band_slabs / cluster_blocks};
+  const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
+  launch(gpu, "sieving pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
+         {probes, gallery, sweep}, survivors);
+  return true;
+}
+
+}  // namespace rankfold::select

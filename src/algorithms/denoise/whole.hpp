@@ -1,0 +1,21 @@
+#pragma once
+
+// Denoising whole signals, as many as a tile holds. Tiles are read as they are stored, and turned on the device.
+
+#include "algorithms/denoise/envelope.hpp"
+#include "algorithms/denoise/work.hpp"
+
+namespace rankfold::algorithms {
+
+/// The memory for a tile of `columns` signals of one slab.
+Index whole_signal_bytes(const Job& job, const DenoiseWork& work, Index columns);
+
+/// A tile is some slabs. With a width of one, those are rows.
+DenoiseTotals denoise_slabs(Job& job, const DenoiseWork& work);
+/// A tile is some columns of a slab: at least `least_columns`, if they fit.
+DenoiseTotals denoise_columns(Job& job, const DenoiseWork& work, Index least_columns);
+
+/// A signal's result depends on that signal alone, so it is worked out again, and the output need not be read back.
+void sketch_whole_signal(Job& job, const DenoiseWork& work, Sketch& sketch);
+
+}  // namespace rankfold::algorithms

@@ -1,0 +1,85 @@
+#pragma once
+
+// Tables of points: how they are read, and trees of them that are kept.
+
+#include <map>
+#include <mutex>
+
+#include "algorithms/points/meshes/meshes.hpp"
+#include "kernels/nearest/nearest.hpp"
+#include "pipeline/job.hpp"
+#include "rankfold/jobs.hpp"
+
+namespace rankfold::algorithms {
+
+/// Two or three: further columns are not read.
+int coordinates_of(const io::Source& points);
+
+/// The coordinates of a table's rows, counted from `first_row`.
+Slicing coordinates_from(const io::Source& points, Index first_row);
+
+/// How to read a table as T, with no values and no count. A mesh's triangles have been scaled already.
+template <class T>
+nearest::Rows<T> layout_of(const io::Source& table, bool of_triangles, double z_scale) {
+  if (of_triangles) return {nullptr, table.dtype(), 0, static_cast<int>(table.shape()[1]), 1, 3};
+  return {nullptr, table.dtype(), 0, coordinates_of(table), static_cast<T>(z_scale)};
+}
+
+/// The type of the arithmetic, and of the distances.
+DType working_type(const io::Source& first, const io::Source& second);
+
+/// Throws unless a tree of `reference` has found some usable points.
+void require_usable(const io::Source& reference, Index usable_points);
+
+/// Throws unless one tree can have all the rows.
+void require_within_a_tree(const io::Source& reference, int corners, const std::string& remedy);
+
+/// A copy of a cloud's coordinates or of a mesh, and its trees. The working type depends on the queries too, and the
+/// back end on the job, so each further tree is built when it is first needed.
+class KeptCloud {
+ public:
+  /// Collective.
+  KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool is_surface);
+
+  const ConstView& points() const { return points_; }
+  /// The ordinal of the GPU that holds the copy, if one does.
+  std::optional<int> gpu() const { return gpu_; }
+  const TreeOptions& options() const { return options_; }
+  /// Null unless it is of a surface.
+  const std::shared_ptr<const Mesh>& mesh() const { return mesh_; }
+  /// That of the points that it was built from.
+  const io::Meaning& meaning() const { return meaning_; }
+  /// The rows that each rank brought, if they were spread.
+  const std::vector<Range>& shares() const { return shares_; }
+
+  /// Of `opened`, which is its points or its mesh's triangles, for the job's device. It is not collective, and any
+  /// thread may call it.
+  template <class T>
+  nearest::Target<T> target(Job& job, const io::Source& opened, const Signs* signs = nullptr) const;
+  /// A copy on the job's GPU of one of its mesh's solids, likewise.
+  nearest::Solids solids(Job& job, const SolidParts& parts) const;
+
+ private:
+  struct Built {
+    std::shared_ptr<std::byte> memory;
+    /// The rows, if the target goes on reading them.
+    std::shared_ptr<std::byte> rows;
+    std::variant<nearest::Target<float>, nearest::Target<double>> target;
+  };
+
+  TreeOptions options_;
+  io::Meaning meaning_;
+  std::vector<Range> shares_;
+  std::optional<int> gpu_;
+  std::shared_ptr<std::byte> values_;
+  ConstView points_;
+  std::shared_ptr<const Mesh> mesh_;
+  mutable std::mutex mutex_;
+  /// By GPU, working type and the normals that the rows have.
+  mutable std::map<std::tuple<std::optional<int>, DType, Sign>, Built> trees_;
+  mutable std::map<std::pair<std::optional<int>, const SolidParts*>,
+                   std::pair<std::shared_ptr<std::byte>, nearest::Solids>>
+      solids_;
+};
+
+}  // namespace rankfold::algorithms

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "algorithms/points/clouds.hpp"
+#include "algorithms/points/nearest/statistics.hpp"
+#include "pipeline/files/scratch.hpp"
+
+namespace rankfold::algorithms {
+
+struct NearestRules {
+  double max_distance;
+  std::vector<double> within;
+  double z_scale;
+  Split split;
+  bool excludes_self;
+  std::vector<double> quantiles;
+  /// Where it may go.
+  ScratchNeeds scratch;
+};
+
+/// Any may be null.
+struct NearestOutputs {
+  io::Sink* distances = nullptr;
+  io::Sink* indices = nullptr;
+  io::Sink* offsets = nullptr;
+  io::Sink* table = nullptr;
+  /// Each query's least distance, without its sign.
+  io::Sink* sizes = nullptr;
+};
+
+/// A table of points, and one of points or triangles to measure them to.
+struct Direction {
+  const io::Source& queries;
+  const io::Source& reference;
+  /// If the reference is its triangles.
+  const Mesh* mesh = nullptr;
+  /// The reference's tree, if the caller has kept one.
+  const KeptCloud* kept = nullptr;
+  NearestOutputs outputs;
+  /// Whether to count the distances in bins.
+  bool binned = false;
+  /// The matches for each query.
+  int top = 1;
+  /// The mesh's, if distances are signed.
+  const Signs* signs = nullptr;
+  /// Each rank's, if a query is to pass over the row that has its place among the rank's own.
+  std::vector<nearest::OwnRows> own_rows;
+};
+
+struct Measurement {
+  DistanceStatistics statistics;
+  Split split;
+  std::vector<double> quantiles;
+  /// Of a sampled mesh's vertices, which count only for the greatest distance.
+  DistanceSums corners;
+
+  double max() const { return std::fmax(statistics.max(), corners.max()); }
+};
+
+/// Collective. Matches every query and writes the outputs.
+Measurement measure(Job& job, Direction direction, const NearestRules& rules);
+
+/// Each has a row for each pair.
+struct PairLists {
+  Output pairs, distances, offsets;
+};
+
+/// Collective. Lists every pair within the rules' distance, declaring the outputs, and returns their number. Neither
+/// input may be spread over the ranks; if the queries were, `shares` says how, and their pairs are spread alike.
+Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists,
+                 const std::vector<Range>& shares);
+
+}  // namespace rankfold::algorithms

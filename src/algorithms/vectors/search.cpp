@@ -1,0 +1,244 @@
+#include "algorithms/vectors/search.hpp"
+
+#include "algorithms/vectors/galleries.hpp"
+#include "algorithms/vectors/pairs.hpp"
+#include "core/checks.hpp"
+
+namespace rankfold::algorithms {
+namespace {
+
+/// A set that meets itself for pairs skips the rows before each block. With this many, little more than half is left.
+constexpr Index triangle_blocks = 16;
+constexpr Index least_triangle_block = 2048;
+
+const KeptGallery* kept_in(const Input& input) {
+  const auto* gallery = std::get_if<Gallery>(&input.origin);
+  return gallery ? gallery->kept.get() : nullptr;
+}
+
+void require_reachable(double threshold, search::Measure measure) {
+  if (search::is_distance(measure) && threshold < 0) {
+    throw InputError("{} is a distance here, so nothing can reach it; give 0 or more", mention("threshold", threshold));
+  }
+  if (measure == search::Measure::cosine && threshold > 1) {
+    throw InputError("{} is a cosine here, so nothing can reach it; give at most 1, such as 0.95",
+                     mention("threshold", threshold));
+  }
+}
+
+void check_labels(const io::Source* labels, const io::Source& vectors, Index count) {
+  if (!labels || (count == 0 && labels->size() == 0)) return;
+  if (is_float(labels->dtype()))
+    throw InputError("{}: labels must be integers, not {}", labels->name(), name_of(labels->dtype()));
+  if (labels->shape() != Shape{count} && labels->shape() != Shape{count, 1}) {
+    io::reject_shapes("there must be one label for each row", vectors, *labels);
+  }
+}
+
+/// A block of probes on the device.
+struct Block {
+  Resident values;
+  Resident labels;
+  std::unique_ptr<search::Searcher> searcher;
+};
+
+class SearchRun {
+ public:
+  SearchRun(Job& job, const Input& gallery, const Input& probes, const SearchOptions& options)
+      : job_(job),
+        options_(options),
+        kept_(kept_in(gallery)),
+        meets_itself_(!probes),
+        gallery_(open_gallery(job, gallery)),
+        probes_(probes ? job.operand(probes, "probes",
+                                     {.vectors = true, .like = std::make_shared<io::Meaning>(gallery_->meaning())})
+                       : gallery_),
+        labels_(job.input(options.labels, "labels")),
+        probe_labels_(probes ? job.input(options.probe_labels, "probe_labels") : labels_) {
+    if (kept_) kept_->require_usable(job, *gallery_, options.metric);
+    result_.metric = kept_ ? kept_->metric() : metric_for(options.metric, *gallery_);
+    result_.gallery = gallery_->row_count();
+    result_.dims = gallery_->shape()[1];
+    result_.probes = count_probes();
+    result_.top = std::min(options.top.value_or(0), result_.gallery);
+    measure_ = measure_of(result_.metric, options.as_distance);
+    if (options.threshold) require_reachable(*options.threshold, measure_);
+    check_labels(labels_.get(), *gallery_, result_.gallery);
+    check_labels(probe_labels_.get(), *probes_, result_.probes);
+  }
+
+  Searched run() {
+    options_.top ? keep_top() : find_pairs();
+    return result_;
+  }
+
+ private:
+  Index count_probes() const {
+    const Shape& shape = probes_->shape();
+    if (shape == Shape{result_.dims}) return 1;
+    if (shape == Shape{0} || shape == Shape{0, 0}) return 0;
+    if (shape.size() == 2 && shape[1] == result_.dims) return shape[0];
+    io::reject_shapes("the probes must be (items, dims) or (dims), with the gallery's dims", *gallery_, *probes_);
+  }
+
+  search::Plan plan_for(Index probes) const {
+    const double least = options_.threshold ? turned(measure_, *options_.threshold) : -INFINITY;
+    return {measure_,
+            result_.dims,
+            probes,
+            result_.top,
+            {.min_score = least, .exclude_self = meets_itself_, .exclude_earlier = is_triangle()}};
+  }
+
+  bool is_triangle() const { return meets_itself_ && !options_.top; }
+
+  BlockDriver make_driver() const {
+    BlockDriver::Setup setup{gallery_, result_.probes, result_.top, [this](Index probes, Index tile_rows) {
+                               select::Footprint footprint = dispatch(job_.device(), [&](const auto& on) {
+                                 return search::footprint(on, plan_for(probes), tile_rows);
+                               });
+                               // Its sketch serves only for a tile of all its rows.
+                               if (kept_) footprint.preferred_rows_in_place = search::most_tile_rows;
+                               footprint.resident_bytes += probes * result_.dims * size_of(probes_->dtype());
+                               return footprint;
+                             }};
+    if (is_triangle()) {
+      setup.most_block_probes =
+          std::clamp(result_.probes / triangle_blocks, least_triangle_block, setup.most_block_probes);
+      setup.shares_move = true;
+    }
+    return {job_, setup};
+  }
+
+  Block load(const BlockDriver& driver, Range probes) const {
+    driver.require_room(probes);
+    // Ranks must gather from the same kind of source, and each chooses for itself whether to hold its rows.
+    const bool may_be_held = meets_itself_ && job_.ranks() == 1;
+    Block block{job_.gather(may_be_held ? driver.gallery() : *probes_, by_rows(result_.dims).part(probes))};
+    search::Vectors vectors{probes, block.values.data, probes_->dtype(), probes_->name()};
+    if (probe_labels_) {
+      block.labels = job_.gather(*probe_labels_, Rectangle::of(probes));
+      vectors.labels = {block.labels.data, probe_labels_->dtype(), probes.begin};
+    }
+    block.searcher = dispatch(
+        job_.device(), [&](const auto& on) { return search::make_searcher(on, plan_for(probes.size()), vectors); });
+    return block;
+  }
+
+  Pass pass_for(const BlockDriver& driver, Range probes, Range rows) const {
+    Pass pass = driver.pass("searching", probes, rows);
+    if (labels_) pass.inputs.push_back({labels_.get(), by_rows(1, rows.begin)});
+    return pass;
+  }
+
+  /// A tile of a pass whose row 0 is `first_row`.
+  search::Vectors vectors_in(const Tile& tile, Index first_row) const {
+    search::Vectors vectors{
+        {first_row + tile.rows.begin, first_row + tile.rows.end}, tile.input(0), gallery_->dtype(), gallery_->name()};
+    if (labels_) vectors.labels = {tile.input(1), labels_->dtype(), vectors.rows.begin};
+    if (kept_) vectors.kept = kept_->sketch_of(vectors);
+    return vectors;
+  }
+
+  /// What ann-benchmarks reads beside its ground truth.
+  io::AttributeMap file_attributes() const {
+    if (measure_ != search::Measure::l2 && measure_ != search::Measure::cosine_distance) return {};
+    return {{"distance", io::Attribute::of(measure_ == search::Measure::l2 ? "euclidean" : "angular")}};
+  }
+
+  void keep_top() {
+    const auto output = [&](const Output& wanted, const char* role, DType dtype) {
+      return job_.output(wanted, {.role = role,
+                                  .dtype = dtype,
+                                  .shape = {result_.probes, result_.top},
+                                  .rows_of = probes_->shape().size() == 2 ? probes_.get() : nullptr,
+                                  .file_attributes = file_attributes()});
+    };
+    const BlockDriver::ListOutputs outputs{output(options_.out, "out", DType::float64),
+                                           output(options_.indices, "indices", DType::int64), [&](select::Lists lists) {
+                                             dispatch(job_.device(),
+                                                      [&](const auto& on) { search::turn(on, measure_, lists); });
+                                           }};
+    const BlockDriver driver = make_driver();
+    ListTally tally;
+    for (const Range probes : driver.blocks()) {
+      const Block block = load(driver, probes);
+      const auto offer = [&](const Tile& tile, select::Lists lists) {
+        block.searcher->search(vectors_in(tile, 0), {lists}, tile.scratch);
+      };
+      driver.keep_top(probes, pass_for(driver, probes, {0, result_.gallery}), offer, outputs, tally);
+    }
+    result_.full = tally.full;
+    result_.first_matches = tally.first_matches;
+  }
+
+  void find_pairs() {
+    const Index rows = result_.gallery;
+    io::Sink* groups = job_.output(options_.groups, {"groups", DType::int64, {rows}, gallery_.get()});
+    const PairOutputs outputs(job_, options_.pairs, options_.out);
+    // A merge needs the forest twice.
+    if (groups) job_.require_memory(2 * rows * Index{sizeof(Index)}, mention("groups"));
+    Buffer<Index> forest(job_.device(), groups ? rows : 0);
+    const BlockDriver driver = make_driver();
+    const auto finder = [&](Range probes, Range among, const select::PairCollector& collector,
+                            std::vector<Fold> folds) {
+      if (is_triangle()) among = among.within({probes.begin, rows});
+      const Block block = load(driver, probes);
+      Pass pass = pass_for(driver, probes, among);
+      pass.folds = std::move(folds);
+      pass.compute = [&](const Tile& tile) {
+        block.searcher->search(vectors_in(tile, among.begin), {.pairs = collector}, tile.scratch);
+      };
+      job_.run(pass);
+    };
+    PairListing listing(job_, driver.blocks(), rows, finder, outputs.are_wanted(), groups ? &forest : nullptr);
+    result_.pairs = listing.count();
+    if (groups) {
+      result_.groups =
+          dispatch(job_.device(), [&](const auto& on) { return select::flatten(on, {forest.data()}, rows); });
+      job_.write_merged(groups, {0, rows}, forest.data());
+    }
+    listing.write(outputs);
+  }
+
+  Job& job_;
+  const SearchOptions& options_;
+  const KeptGallery* kept_;
+  bool meets_itself_;
+  std::shared_ptr<const io::Source> gallery_;
+  std::shared_ptr<const io::Source> probes_;
+  std::shared_ptr<const io::Source> labels_;
+  std::shared_ptr<const io::Source> probe_labels_;
+  search::Measure measure_{};
+  Searched result_;
+};
+
+}  // namespace
+
+void check(const SearchOptions& options, bool has_probes) {
+  const Given top("top", options.top), threshold("threshold", options.threshold);
+  if (!top.is_set && !threshold.is_set) {
+    throw InputError("say which matches to keep, with {}, {} or both", mention("top"), mention("threshold"));
+  }
+  if (options.top) require_within("top", *options.top, 1);
+  if (options.threshold) require_number("threshold", *options.threshold);
+  if (options.metric) measure_of(*options.metric, options.as_distance);
+  require_with({"indices", options.indices}, top);
+  for (const Given& option : {Given("pairs", options.pairs), Given("groups", options.groups)})
+    forbid_together(option, top);
+  const Given labels("labels", options.labels), probe_labels("probe-labels", options.probe_labels);
+  require_with(probe_labels, labels);
+  if (has_probes) require_with(labels, probe_labels);
+  if (has_probes && options.groups)
+    throw InputError("{} is for a gallery that meets itself; give no probes", mention("groups"));
+  if (!has_probes && probe_labels.is_set)
+    throw InputError("{} needs probes; {} alone serves a gallery that meets itself", mention("probe-labels"),
+                     mention("labels"));
+}
+
+Searched search(Job& job, const Input& gallery, const Input& probes, const SearchOptions& options) {
+  check(options, static_cast<bool>(probes));
+  return SearchRun(job, gallery, probes, options).run();
+}
+
+}  // namespace rankfold::algorithms

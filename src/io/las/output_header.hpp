@@ -1,0 +1,47 @@
+#pragma once
+
+#include "io/las/header.hpp"
+#include "io/output/output_format.hpp"
+
+namespace rankfold::io {
+
+/// All of a LAS output but its points: the input's header and records, as version 1.4 or 1.5, with the results
+/// described.
+class LasOutputHeader {
+ public:
+  /// From the first of the output's members that has points. One that is not LAS is an InputError.
+  /// If it `widens`, its records are of the format that holds any class.
+  LasOutputHeader(const OutputSpec& spec, bool compressed, bool widens);
+
+  /// Takes in the counts and bounds of the other members. One whose records do not agree is an InputError.
+  void include_others();
+
+  int point_format() const { return point_format_; }
+  Index record_size() const { return record_size_; }
+  const std::vector<std::string>& notices() const { return notices_; }
+
+  /// What stands before the points, which end at `points_end`. Its size does not depend on that.
+  std::string head(Index points_end) const;
+  /// The size of the records that follow the points.
+  Index tail_size() const;
+  /// Hands those to `take`, in pieces.
+  void copy_tail(const std::function<void(std::string_view)>& take) const;
+
+ private:
+  void describe_results();
+  void add_record(std::string_view user, std::uint16_t id, std::string_view contents);
+
+  const OutputSpec& spec_;
+  File file_;
+  LasHeader model_;
+  bool compressed_;
+  int point_format_;
+  Index record_size_ = 0;
+  std::array<std::uint64_t, 15> returns_{};
+  std::string records_;
+  std::uint32_t record_count_ = 0;
+  std::vector<LasRecord> tail_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace rankfold::io

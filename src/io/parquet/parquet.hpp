@@ -1,0 +1,17 @@
+#pragma once
+
+// Parquet columns of numbers, or of lists of numbers that are all as long.
+
+#include "io/output/kept_columns.hpp"
+
+namespace rankfold::io {
+
+bool is_parquet(const File& file);
+
+/// The part names a column, unless only one holds numbers; or several, with commas between, to lie side by side.
+std::unique_ptr<Source> open_parquet(const std::string& path, const ReadOptions& options);
+
+/// As Arrow prints them. A null is empty.
+KeptCells kept_cells_of_parquet(const std::string& path, const ReadOptions& options);
+
+}  // namespace rankfold::io

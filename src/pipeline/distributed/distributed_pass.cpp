@@ -1,0 +1,212 @@
+#include "pipeline/distributed/distributed_pass.hpp"
+
+#include <algorithm>
+
+#include "io/arrays/memory.hpp"
+#include "pipeline/transfers.hpp"
+
+namespace rankfold {
+namespace {
+
+/// The same on every rank, since both ends cut a part alike. Two of them fit in the overdraft.
+constexpr Index staging_bytes = Runtime::overdraft / 2;
+
+using Route = std::function<Rectangle(int sender, int receiver)>;
+
+/// Sends `outgoing` and receives `incoming`, a piece at a time.
+void swap_parts(Runtime& runtime, const io::Source& from, const Rectangle& outgoing, int receiver, io::Sink& to,
+                const Rectangle& incoming, int sender) {
+  comm::Transport& transport = runtime.transport(comm::Traffic::exchange);
+  const Index width = size_of(from.dtype());
+  std::vector<Rectangle> sent = cut(outgoing, staging_bytes / width);
+  std::vector<Rectangle> received = cut(incoming, staging_bytes / width);
+  sent.resize(std::max(sent.size(), received.size()));
+  received.resize(sent.size());
+  Buffer<std::byte> out(runtime.device(), std::min(outgoing.size() * width, staging_bytes));
+  Buffer<std::byte> in(runtime.device(), std::min(incoming.size() * width, staging_bytes));
+  runtime.world().meet();
+
+  // The peers wait for every piece, so a failure must let the exchange end first.
+  std::exception_ptr failure;
+  const auto attempt = [&](const std::function<void()>& step) {
+    try {
+      if (!failure) step();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    attempt([&] { read_now(runtime, from, sent[i], out.data()); });
+    transport.exchange({out.data(), sent[i].size() * width, receiver}, {in.data(), received[i].size() * width, sender});
+    attempt([&] { write_now(runtime, to, received[i], in.data()); });
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+/// Collective. Moves `route(sender, receiver)` from the one's source to the other's sink, for every pair of ranks.
+void move_parts(Runtime& runtime, const io::Source& from, io::Sink& to, const Route& route) {
+  const int ranks = runtime.world().size();
+  const int rank = runtime.world().rank();
+  for (int shift = 0; shift < ranks; ++shift) {
+    bool anything = false;
+    for (int sender = 0; sender < ranks; ++sender) anything |= route(sender, (sender + shift) % ranks).size() > 0;
+    if (!anything) continue;
+    const int receiver = (rank + shift) % ranks;
+    const int sender = (rank + ranks - shift) % ranks;
+    swap_parts(runtime, from, route(rank, receiver), receiver, to, route(sender, rank), sender);
+  }
+}
+
+/// Room for `part` of an array, on the GPU if that is where the array is.
+std::shared_ptr<io::Sink> room_for(const io::Array& array, const Rectangle& part) {
+  return std::make_shared<io::MemorySink>(
+      array.name(), array.dtype(), array.shape(),
+      io::allocate_memory(part, array.dtype(), array.memory() ? array.memory()->gpu : nullptr));
+}
+
+std::shared_ptr<const io::Source> contents_of(const io::Sink& sink) {
+  return std::make_shared<io::MemorySource>(sink.name(), sink.dtype(), sink.shape(),
+                                            sink.memory() ? *sink.memory() : io::Memory{});
+}
+
+bool holds(const io::Array& array, int rank, const Rectangle& part) {
+  return part.within(array.reach_of(rank)).size() == part.size();
+}
+
+/// Whether every rank is to hold all of it.
+bool is_replicated(const io::Array& array) {
+  return array.is_spread() && array.shares().front() == array.shares().back();
+}
+
+/// The first row of the pass that starts at or after `element` of the array.
+Index first_row_from(Index element, const Slicing& slicing, Index rows) {
+  Range candidates{0, rows};
+  while (!candidates.empty()) {
+    const Index row = candidates.begin + candidates.size() / 2;
+    slicing.part({row, row + 1}).first < element ? candidates.begin = row + 1 : candidates.end = row;
+  }
+  return candidates.begin;
+}
+
+std::vector<Range> rows_by_rank(const Pass& pass, int ranks) {
+  std::vector<Range> rows(ranks);
+  const auto follow = [&](const io::Array& array, const Slicing& slicing) {
+    if (!array.is_spread() || is_replicated(array) || !slicing.along_rows) return false;
+    for (int rank = 0; rank < ranks; ++rank) {
+      rows[rank] = {rank == 0 ? 0 : rows[rank - 1].end,
+                    rank == ranks - 1 ? pass.rows : first_row_from(array.reach_of(rank).end, slicing, pass.rows)};
+    }
+    return true;
+  };
+  for (const PassInput& input : pass.inputs) {
+    if (follow(*input.source, input.slicing)) return rows;
+  }
+  for (const PassOutput& output : pass.outputs) {
+    if (follow(*output.sink, output.slicing)) return rows;
+  }
+  for (int rank = 0; rank < ranks; ++rank) rows[rank] = balanced_part(pass.rows, ranks, rank);
+  return rows;
+}
+
+Rectangle balanced_part(const Rectangle& whole, Index parts, Index part) {
+  if (whole.contiguous()) {
+    const Range elements = rankfold::balanced_part(whole.size(), parts, part);
+    return Rectangle::of({whole.first + elements.begin, whole.first + elements.end});
+  }
+  const Range rows = rankfold::balanced_part(whole.rows, parts, part);
+  return {whole.run(rows.begin).begin, rows.size(), whole.columns, whole.pitch};
+}
+
+}  // namespace
+
+Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& part) {
+  if (part.size() == 0) return {};
+  const int ranks = runtime.world().size();
+  const bool at_hand = ranks == 1 || (source.memory() && !source.is_spread());
+  if (const std::byte* data = at_hand ? in_place(source, part, runtime.device()) : nullptr) return {data};
+
+  const Index width = size_of(source.dtype());
+  Buffer<std::byte> copy(runtime.device(), part.size() * width);
+  if (at_hand) {
+    read_now(runtime, source, part, copy.data());
+    return {copy.data(), std::move(copy)};
+  }
+  comm::Transport& transport = runtime.transport(comm::Traffic::gathering);
+  std::vector<Range> bytes(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Rectangle own = source.is_spread() ? part.within(source.reach_of(rank)) : balanced_part(part, ranks, rank);
+    const Index offset = rank == 0 ? 0 : bytes[rank - 1].end;
+    bytes[rank] = {offset, offset + own.size() * width};
+    if (rank == runtime.world().rank()) read_now(runtime, source, own, copy.data() + offset);
+  }
+  transport.gather(copy.data(), bytes);
+  return {copy.data(), std::move(copy)};
+}
+
+std::shared_ptr<const io::Source> fetch(Runtime& runtime, const io::Source& source,
+                                        const std::vector<Rectangle>& wanted) {
+  const std::shared_ptr<io::Sink> copy = room_for(source, wanted[runtime.world().rank()]);
+  move_parts(runtime, source, *copy,
+             [&](int sender, int receiver) { return wanted[receiver].within(source.reach_of(sender)); });
+  return contents_of(*copy);
+}
+
+bool SpreadPass::is_needed(const Pass& pass) {
+  return std::ranges::any_of(pass.inputs, [](const PassInput& input) { return input.source->is_spread(); }) ||
+         std::ranges::any_of(pass.outputs, [](const PassOutput& output) { return output.sink->is_spread(); });
+}
+
+SpreadPass::SpreadPass(Runtime& runtime, const Pass& pass)
+    : runtime_(runtime), local_(pass), rows_(rows_by_rank(pass, runtime.world().size())) {
+  for (PassInput& input : local_.inputs) redirect(input);
+  for (PassOutput& output : local_.outputs) redirect(output);
+}
+
+std::vector<Rectangle> SpreadPass::parts_of(const Slicing& slicing) const {
+  std::vector<Rectangle> parts;
+  parts.reserve(rows_.size());
+  for (const Range rows : rows_) parts.push_back(rows.empty() ? Rectangle{} : slicing.part(rows));
+  return parts;
+}
+
+void SpreadPass::redirect(PassInput& input) {
+  if (!input.source->is_spread()) return;
+  std::vector<Rectangle> wanted = parts_of(input.slicing);
+  for (int rank = 0; rank < std::ssize(wanted); ++rank) {
+    if (holds(*input.source, rank, wanted[rank])) wanted[rank] = {};
+  }
+  if (std::ranges::all_of(wanted, [](const Rectangle& part) { return part.size() == 0; })) return;
+  fetched_.push_back(fetch(runtime_, *input.source, wanted));
+  if (wanted[runtime_.world().rank()].size() > 0) input.source = fetched_.back().get();
+}
+
+void SpreadPass::redirect(PassOutput& output) {
+  io::Sink& sink = *output.sink;
+  if (!sink.is_spread()) return;
+  Delivery delivery{&sink, parts_of(output.slicing)};
+  // What others need too must be somewhere that it can be read back from.
+  const bool keeps = sink.memory() || !is_replicated(sink);
+  for (int rank = 0; rank < std::ssize(rows_); ++rank)
+    delivery.direct.push_back(keeps && holds(sink, rank, delivery.made[rank]));
+  if (!is_replicated(sink) && std::ranges::count(delivery.direct, false) == 0) return;
+
+  runtime_.transport(comm::Traffic::exchange);  // a fault in it should show before the work
+  const int rank = runtime_.world().rank();
+  if (!delivery.direct[rank]) {
+    delivery.waiting = room_for(sink, delivery.made[rank]);
+    output.sink = delivery.waiting.get();
+  }
+  deliveries_.push_back(std::move(delivery));
+}
+
+void SpreadPass::deliver() {
+  for (const Delivery& delivery : deliveries_) {
+    const auto made = contents_of(delivery.waiting ? *delivery.waiting : *delivery.sink);
+    move_parts(runtime_, *made, *delivery.sink, [&](int sender, int receiver) {
+      const bool in_place = sender == receiver && delivery.direct[sender];
+      return in_place ? Rectangle{} : delivery.made[sender].within(delivery.sink->reach_of(receiver));
+    });
+  }
+}
+
+}  // namespace rankfold
