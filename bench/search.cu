@@ -1,7 +1,7 @@
 // Times `search` with the rows on the GPU, counting everything from the stored float32 values to the lists.
 //
 //     --fraction F     of each case's gallery
-//     --precision P    8 or 16, to force the sieve's
+//     --precision P    8 or 16, to force the prefilter's
 //     --seed S
 
 #include <fmt/core.h>
@@ -74,31 +74,31 @@ class Workload {
   Workload(const Bench& bench, const Case& job, Index rows)
       : gpu_(bench.gpu()),
         plan_{job.measure, job.dims, job.probes, job.top},
-        result_(gpu_, select::Lists::bytes(job.probes, job.top)),
-        lists_(select::Lists::in(result_.data(), job.probes, job.top)) {
+        result_(gpu_, topk::Lists::bytes(job.probes, job.top)),
+        lists_(topk::Lists::in(result_.data(), job.probes, job.top)) {
     const auto seed = static_cast<std::uint64_t>(bench.setting("seed", 1)) * 100;
     gallery_ = make_rows(gpu_, job, rows, seed, seed + 20);
     probes_ = make_rows(gpu_, job, job.probes, seed, seed + 40);
     if (const double bits = bench.setting("precision", 0); bits > 0) {
-      plan_.tuning.precision = bits == 8 ? select::Precision::int8 : select::Precision::float16;
+      plan_.tuning.precision = bits == 8 ? topk::Precision::int8 : topk::Precision::float16;
     }
     whole_ = {{0, rows}, gallery_.data()};
-    if (job.kept) whole_.kept = &kept_.emplace(keep_sketch(gpu_, job.measure, job.dims, whole_));
+    if (job.kept) whole_.kept = &kept_.emplace(keep_codes(gpu_, job.measure, job.dims, whole_));
     scratch_ = {gpu_, footprint(gpu_, plan_, rows).scratch_bytes};
   }
 
-  SieveCounts launch() { return launch(plan_); }
+  PrefilterCounts launch() { return launch(plan_); }
 
   /// Holds the first probes' lists to the dense kernel's, and the first list's values to the serial reference.
   void check(const std::string& name) {
-    const SieveCounts counts = launch();
+    const PrefilterCounts counts = launch();
     const auto pairs = static_cast<double>(plan_.probes * whole_.rows.size());
     fmt::print(stderr, "  int8 {:.3f} and float16 {:.3f} of the pairs; {:.1f} computed for a probe\n",
                counts.bounded[0] / pairs, counts.bounded[1] / pairs,
                static_cast<double>(counts.computed) / plan_.probes);
     Plan dense = plan_;
     dense.probes = std::min<Index>(plan_.probes, 128);
-    dense.tuning.least_sieved_rows = most_tile_rows;
+    dense.tuning.least_prefiltered_rows = most_tile_rows;
     const Index places = dense.probes * plan_.top;
     const auto indices = gpu_.fetch(lists_.indices, places);
     const auto keys = gpu_.fetch(lists_.scores, places);
@@ -111,9 +111,9 @@ class Workload {
   }
 
  private:
-  SieveCounts launch(const Plan& plan) {
+  PrefilterCounts launch(const Plan& plan) {
     const auto searcher = make_searcher(gpu_, plan, {{0, plan.probes}, probes_.data()});
-    select::Lists lists = lists_;
+    topk::Lists lists = lists_;
     lists.probes = plan.probes;
     clear(gpu_, lists);
     searcher->search(whole_, {lists}, Scratch(scratch_));
@@ -128,11 +128,11 @@ class Workload {
   const Gpu& gpu_;
   Plan plan_;
   Buffer<std::byte> result_;
-  select::Lists lists_;
+  topk::Lists lists_;
   Buffer<float> gallery_;
   Buffer<float> probes_;
   Vectors whole_;
-  std::optional<KeptSketch> kept_;
+  std::optional<KeptCodes> kept_;
   Buffer<std::byte> scratch_;
 };
 
@@ -152,7 +152,7 @@ void run(const Bench& bench) {
       {"cosine, white noise", cosine, 768, 100, Data::noise},
       {"l2, sorted clusters", l2, 384, 10, Data::clusters},
       {"cosine, one probe", cosine, 768, 10, Data::embeddings, 1},
-      {"cosine, one probe, kept sketch", cosine, 768, 10, Data::embeddings, 1, true},
+      {"cosine, one probe, kept codes", cosine, 768, 10, Data::embeddings, 1, true},
       {"cosine, hard: far from the origin", cosine, 768, 10, Data::far},
       {"l2, hard: far from the origin", l2, 768, 10, Data::far},
       {"cosine, hard: sparse", cosine, 768, 10, Data::sparse},

@@ -9,9 +9,9 @@ const std::vector<double> shares{0.05, 0.25, 0.5, 0.75, 0.95};
 
 template <class T>
 std::vector<double> quantiles(const Device& device, const T* values, Index size) {
-  order::Selection selection = order::select_quantiles(device, dtype_of<T>, shares);
+  quantile::Selection selection = quantile::select_quantiles(device, dtype_of<T>, shares);
   for (; !selection.finished(); selection.narrow()) selection.add({values, dtype_of<T>, size});
-  return order::quantiles_of(selection, shares);
+  return quantile::quantiles_of(selection, shares);
 }
 
 /// Each result is first held to the CPU's.
@@ -27,12 +27,12 @@ void measure(const Bench& bench, const std::string& kind, double mean) {
   const Work work{static_cast<double>(values.bytes()), "GB/s"};
 
   auto limbs = Buffer<std::int64_t>::zeros(gpu, stats::limb_count);
-  Buffer<std::int64_t> keys(gpu, order::empty_extent());
+  Buffer<std::int64_t> keys(gpu, quantile::empty_extent());
   const auto sum = [&] {
     stats::accumulate(gpu, values.data(), dtype_of<T>, values.size(), limbs.data(), keys.data());
   };
   std::vector<std::int64_t> expected(stats::limb_count);
-  stats::accumulate(cpu, on_host.data(), dtype_of<T>, values.size(), expected.data(), order::empty_extent().data());
+  stats::accumulate(cpu, on_host.data(), dtype_of<T>, values.size(), expected.data(), quantile::empty_extent().data());
   sum();
   verify(limbs.download() == expected, name);
   bench.time(name + ", moments", "rankfold", work, sum);

@@ -15,10 +15,10 @@ struct Mpi {
   Mpi& operator=(const Mpi&) = delete;
   ~Mpi();
 
-  /// Meetings and alarms have their own communicator, so that a failing rank cannot be mistaken for data.
+  /// Meetings and failure messages have their own communicator, so that a failing rank cannot be mistaken for data.
   MPI_Comm control = MPI_COMM_NULL;
   MPI_Comm data = MPI_COMM_NULL;
-  std::vector<MPI_Request> alarms_sent;
+  std::vector<MPI_Request> failures_sent;
 };
 
 /// For a communicator whose error handler returns. The RunError is thrown on this rank alone.

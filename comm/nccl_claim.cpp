@@ -24,7 +24,7 @@ void back_off() {
 
 NcclClaim::NcclClaim(World& world, bool must) {
   while (true) {
-    world.meet();
+    world.barrier();
     std::unique_lock attempt(in_use, std::try_to_lock);
     if (world.least(attempt.owns_lock())) lock_ = std::move(attempt);
     if (granted() || !must) return;

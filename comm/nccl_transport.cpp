@@ -84,9 +84,9 @@ class NcclTransport final : public Transport {
       const cudaError_t work = result == ncclSuccess ? cudaStreamQuery(stream_.get()) : cudaErrorNotReady;
       if (work != cudaErrorNotReady) return check_cuda(work, "waiting for NCCL");
       if (waiting.seconds() > deadline) fail(fmt::format("no answer from another rank in {} s", deadline));
-      if (world_.alarmed()) {  // the peer that this rank waits for may be the one that failed
+      if (world_.has_failure_message()) {  // the peer that this rank waits for may be the one that failed
         disconnect();
-        world_.meet();
+        world_.barrier();
       }
       pause_after(waiting.seconds());
       if (communicator_) nccl().ncclCommGetAsyncError(communicator_, &result);
@@ -97,7 +97,7 @@ class NcclTransport final : public Transport {
     if (communicator_) return;
     ncclUniqueId id{};
     if (world_.leads()) finish(nccl().ncclGetUniqueId(&id));
-    world_.meet();
+    world_.barrier();
     check_mpi(MPI_Bcast(&id, sizeof(id), MPI_BYTE, 0, world_.mpi().data));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;

@@ -5,11 +5,11 @@
 
 namespace rankfold::comm {
 
-// What can fail on one rank comes before the meeting, and the transport's deadline times only what follows it.
-void Transport::meet() {
+// What can fail on one rank comes before the barrier, and the transport's deadline times only what follows it.
+void Transport::barrier() {
   connect();
   device_.synchronize();
-  world_.meet();
+  world_.barrier();
 }
 
 void Transport::exchange(const Message& outgoing, const Message& incoming) {
@@ -29,7 +29,7 @@ void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
   if (world_.size() == 1 || bytes == 0) return;
   const auto* combine = std::get_if<Combine>(&how);
   Buffer<std::byte> incoming(device_, combine && world_.rank() % 2 == 0 ? bytes : 0);
-  meet();
+  barrier();
   if (!combine) {
     received_ += bytes;
     return all_reduce(reinterpret_cast<std::int64_t*>(state), bytes / Index{sizeof(std::int64_t)},
@@ -55,7 +55,7 @@ void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
 void Transport::gather(std::byte* data, const std::vector<Range>& parts) {
   const ProfilerRange range("gather");
   if (world_.size() == 1) return;
-  meet();
+  barrier();
   share_parts(data, parts);
 }
 
@@ -70,7 +70,7 @@ void Transport::rehearse(Traffic traffic) {
     for (int rank = 0; rank < ranks; ++rank) parts[rank] = balanced_part(words.bytes(), ranks, rank);
     return gather(data, parts);
   }
-  meet();
+  barrier();
   exchange({data, 1, (world_.rank() + 1) % ranks}, {data + 1, 1, (world_.rank() + ranks - 1) % ranks});
 }
 

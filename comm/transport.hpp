@@ -58,7 +58,7 @@ class Transport {
   const Device& device_;
 
  private:
-  void meet();
+  void barrier();
   void share_parts(std::byte* data, const std::vector<Range>& parts);
 
   Index received_ = 0;

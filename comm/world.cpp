@@ -14,10 +14,10 @@
 namespace rankfold::comm {
 namespace {
 
-constexpr int alarm_tag = 1;
+constexpr int failure_tag = 1;
 constexpr Index all_is_well = std::numeric_limits<Index>::max();
 
-/// The least of these wins a meeting: any failure before a stop, and then the lowest rank.
+/// The least of these wins a barrier: any failure before a stop, and then the lowest rank.
 Index precedence(const Error& error, int rank) { return Index{error.status() == Status::stopped} << 32 | rank; }
 
 template <class Values>
@@ -82,91 +82,91 @@ void World::together(const std::function<void()>& work, const std::function<void
     if (!leads() && (spans_hosts() || !abort_) && own.status() != Status::stopped) {
       own = Fault(own.status(), fmt::format("{} (rank {} on {})", own.message(), rank_, host_name()));
     }
-    hold_meeting(&own);
+    hold_barrier(&own);
   }
-  if (size_ > 1) hold_meeting(nullptr, while_waiting);
+  if (size_ > 1) hold_barrier(nullptr, while_waiting);
 }
 
-bool World::alarmed() {
-  if (size_ == 1 || alarm_raised_) return alarm_raised_;
+bool World::has_failure_message() {
+  if (size_ == 1 || failure_sent_) return failure_sent_;
   int waiting = 0;
-  check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, alarm_tag, mpi_->control, &waiting, MPI_STATUS_IGNORE));
-  if (waiting) raise_alarm();
-  return alarm_raised_;
+  check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, failure_tag, mpi_->control, &waiting, MPI_STATUS_IGNORE));
+  if (waiting) send_failure();
+  return failure_sent_;
 }
 
-// Each rank passes the alarm once to the ranks 1, 2, 4... after it. So it reaches all in log2(size) steps, and each
-// knows just which messages to collect afterwards.
-void World::raise_alarm() {
-  if (std::exchange(alarm_raised_, true)) return;
+// Each rank passes the failure message once to the ranks 1, 2, 4... after it. So it reaches all in log2(size) steps,
+// and each knows just which messages to collect afterwards.
+void World::send_failure() {
+  if (std::exchange(failure_sent_, true)) return;
   for (int distance = 1; distance < size_; distance *= 2) {
-    MPI_Isend(nullptr, 0, MPI_BYTE, (rank_ + distance) % size_, alarm_tag, mpi_->control,
-              &mpi_->alarms_sent.emplace_back());
+    MPI_Isend(nullptr, 0, MPI_BYTE, (rank_ + distance) % size_, failure_tag, mpi_->control,
+              &mpi_->failures_sent.emplace_back());
   }
 }
 
-void World::clear_alarm() {
-  raise_alarm();
+void World::clear_failures() {
+  send_failure();
   for (int distance = 1; distance < size_; distance *= 2) {
-    MPI_Recv(nullptr, 0, MPI_BYTE, (rank_ - distance + size_) % size_, alarm_tag, mpi_->control, MPI_STATUS_IGNORE);
+    MPI_Recv(nullptr, 0, MPI_BYTE, (rank_ - distance + size_) % size_, failure_tag, mpi_->control, MPI_STATUS_IGNORE);
   }
-  MPI_Waitall(static_cast<int>(mpi_->alarms_sent.size()), mpi_->alarms_sent.data(), MPI_STATUSES_IGNORE);
-  mpi_->alarms_sent.clear();
-  alarm_raised_ = false;
+  MPI_Waitall(static_cast<int>(mpi_->failures_sent.size()), mpi_->failures_sent.data(), MPI_STATUSES_IGNORE);
+  mpi_->failures_sent.clear();
+  failure_sent_ = false;
 }
 
-void World::hold_meeting(const Fault* own, const std::function<void()>& while_waiting) {
-  if (own) raise_alarm();
+void World::hold_barrier(const Fault* own, const std::function<void()>& while_waiting) {
+  if (own) send_failure();
   Index winner = own ? precedence(*own, rank_) : all_is_well;
-  MPI_Request meeting = MPI_REQUEST_NULL;
-  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, &winner, 1, MPI_INT64_T, MPI_MIN, mpi_->control, &meeting));
+  MPI_Request barrier = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, &winner, 1, MPI_INT64_T, MPI_MIN, mpi_->control, &barrier));
 
   // Higher ranks wait longer, so that when many have failed only one speaks.
   const bool failed = own && own->status() != Status::stopped;
   const double patience = patience_seconds() + 2 * std::bit_width(static_cast<unsigned>(rank_));
   const Stopwatch waiting;
   std::exception_ptr interruption;
-  for (int complete = 0; check_mpi(MPI_Test(&meeting, &complete, MPI_STATUS_IGNORE)), !complete;) {
+  for (int complete = 0; check_mpi(MPI_Test(&barrier, &complete, MPI_STATUS_IGNORE)), !complete;) {
     if (failed && abort_ && waiting.seconds() > patience) abort_(*own);
     try {
       if (while_waiting && !interruption) while_waiting();
-    } catch (...) {  // the meeting cannot be left, so this goes to the next
+    } catch (...) {  // the barrier cannot be left, so this goes to the next
       interruption = std::current_exception();
     }
-    alarmed();  // to pass it on
+    has_failure_message();  // to pass it on
     pause_after(waiting.seconds());
   }
   if (winner == all_is_well && interruption) std::rethrow_exception(interruption);
   if (winner == all_is_well) return;
-  clear_alarm();
+  clear_failures();
   throw broadcast_error(own, static_cast<int>(winner & 0xffffffff), mpi_->control);
 }
 
-void World::meet() {
-  if (size_ > 1) hold_meeting(nullptr);
+void World::barrier() {
+  if (size_ > 1) hold_barrier(nullptr);
 }
 
 Index World::least(Index value) {
-  meet();
+  barrier();
   if (size_ > 1) check_mpi(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, mpi_->data));
   return value;
 }
 
 std::vector<Index> World::broadcast(std::vector<Index> values) {
-  meet();
+  barrier();
   if (size_ > 1) broadcast_from(0, values, mpi_->data);
   return values;
 }
 
 std::string World::broadcast_text(std::string text) {
-  meet();
+  barrier();
   if (size_ > 1) broadcast_from(0, text, mpi_->data);
   return text;
 }
 
 std::vector<std::string> World::gather(const std::string& text) {
   if (size_ == 1) return {text};
-  meet();
+  barrier();
   const int length = static_cast<int>(text.size());
   std::vector<int> lengths(size_);
   check_mpi(MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, mpi_->data));

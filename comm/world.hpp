@@ -30,9 +30,9 @@ struct Communicator {
 
 /// The ranks of a communicator, or a lone process, which never calls MPI. Only the thread that runs the job calls it.
 ///
-/// A failure on any rank ends them all with one message. Every collective begins with a meeting, and a rank that fails
-/// goes to the next meeting with its error, which all then throw. It also raises an alarm, which brings busy ranks to
-/// that meeting early.
+/// A failure on any rank ends them all with one message. Every collective begins with a barrier, and a rank that fails
+/// goes to the next barrier with its error, which all then throw. It also sends a failure message, which brings busy
+/// ranks to that barrier early.
 class World {
  public:
   World();
@@ -57,10 +57,10 @@ class World {
   /// A rank that has done its work calls `while_waiting` again and again until the others have.
   void together(const std::function<void()>& work, const std::function<void()>& while_waiting = {});
   /// Whether another rank has failed or stopped, so that this one should `meet`. It does not wait.
-  bool alarmed();
+  bool has_failure_message();
 
   /// Collective. Waits for every rank, however slow.
-  void meet();
+  void barrier();
   /// Collective.
   Index least(Index value);
   /// Collective. Rank 0's values.
@@ -85,9 +85,9 @@ class World {
 
  private:
   /// Meets the other ranks, bringing `own` error if there is one, and throws if any rank brought one.
-  void hold_meeting(const Fault* own, const std::function<void()>& while_waiting = {});
-  void raise_alarm();
-  void clear_alarm();
+  void hold_barrier(const Fault* own, const std::function<void()>& while_waiting = {});
+  void send_failure();
+  void clear_failures();
 
   std::unique_ptr<Mpi> mpi_;
   std::function<void(const Fault&)> abort_;
@@ -98,7 +98,7 @@ class World {
   int ranks_on_host_ = 1;
   int launched_ranks_ = 1;
   int place_on_host_ = 0;
-  bool alarm_raised_ = false;
+  bool failure_sent_ = false;
 };
 
 }  // namespace rankfold::comm

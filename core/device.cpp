@@ -13,7 +13,7 @@ namespace {
 
 constexpr Index huge_page = 2 * mebibyte;
 
-class DirectLane final : public Lane {
+class DirectChannel final : public StagingChannel {
  public:
   void fill(std::byte* destination, Index bytes, bool, const Producer& produce) override {
     produce({0, bytes}, destination);
@@ -41,7 +41,7 @@ void Cpu::set_bytes(void* destination, int value, Index bytes) const {
   if (bytes > 0) std::memset(destination, value, bytes);
 }
 
-std::unique_ptr<Lane> Cpu::open_lane(Index) const { return std::make_unique<DirectLane>(); }
+std::unique_ptr<StagingChannel> Cpu::open_channel(Index) const { return std::make_unique<DirectChannel>(); }
 
 void* Cpu::allocate(Index bytes) const {
   const bool large = bytes >= 2 * huge_page;

@@ -22,17 +22,17 @@ inline constexpr Index device_alignment = 256;
 inline constexpr Index tile_alignment = 16;
 
 /// One thread's way to move data between host code and a device's memory, alongside the device's own work.
-class Lane {
+class StagingChannel {
  public:
-  virtual ~Lane() = default;
+  virtual ~StagingChannel() = default;
   /// Writes the `part` of the bytes that it is given to `host`.
   using Producer = std::function<void(Range part, std::byte* host)>;
 
-  /// Lets `produce` write `bytes`, at most the lane's capacity, which are at `destination` after the device's next
+  /// Lets `produce` write `bytes`, at most the channel's capacity, which are at `destination` after the device's next
   /// `finish_fills`. If they are `divisible`, it may be asked for them in parts that start at multiples of
   /// device_alignment.
   virtual void fill(std::byte* destination, Index bytes, bool divisible, const Producer& produce) = 0;
-  /// Lets `consume` read the `bytes`, at most the lane's capacity, at `source`.
+  /// Lets `consume` read the `bytes`, at most the channel's capacity, at `source`.
   virtual void drain(const std::byte* source, Index bytes, const std::function<void(const std::byte*)>& consume) = 0;
 };
 
@@ -55,8 +55,8 @@ class Device {
   virtual void synchronize() const = 0;
   /// At the end of a job: waits for any work that is left, and frees what is cached beyond most_cached_bytes.
   virtual void settle() const {}
-  virtual std::unique_ptr<Lane> open_lane(Index capacity) const = 0;
-  /// Waits for the bytes of every fill that has returned, in any lane.
+  virtual std::unique_ptr<StagingChannel> open_channel(Index capacity) const = 0;
+  /// Waits for the bytes of every fill that has returned, in any channel.
   virtual void finish_fills() const = 0;
 
   /// Downloads values into a new vector.
@@ -96,7 +96,7 @@ class Cpu final : public Device {
   void copy(void* destination, const void* source, Index bytes) const override;
   void set_bytes(void* destination, int value, Index bytes) const override;
   void synchronize() const override {}
-  std::unique_ptr<Lane> open_lane(Index capacity) const override;
+  std::unique_ptr<StagingChannel> open_channel(Index capacity) const override;
   void finish_fills() const override {}
   std::shared_ptr<std::byte> allocate_lasting(Index bytes) const override;
 

@@ -89,8 +89,8 @@ class CudaGpu final : public Gpu {
     may_be_busy_ = false;
   }
 
-  std::unique_ptr<Lane> open_lane(Index capacity) const override {
-    return open_pinned_lane(info_.ordinal, uploads_.get(), downloads_.get(), capacity);
+  std::unique_ptr<StagingChannel> open_channel(Index capacity) const override {
+    return open_pinned_channel(info_.ordinal, uploads_.get(), downloads_.get(), capacity);
   }
 
   void finish_fills() const override { wait_for_queued(uploads_.get()); }
@@ -161,7 +161,7 @@ class CudaGpu final : public Gpu {
   mutable std::vector<Block> spare_;
   MemoryPool& pool_;
   mutable std::optional<Mailbox> mailbox_;
-  // Lanes share these. Small copies from many streams leave gaps on the link.
+  // Channels share these. Small copies from many streams leave gaps on the link.
   Stream uploads_ = open_stream(info_.ordinal);
   Stream downloads_ = open_stream(info_.ordinal);
 };

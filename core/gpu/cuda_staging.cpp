@@ -27,12 +27,12 @@ class CopyEnd {
   std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> event_{nullptr, cudaEventDestroy};
 };
 
-class PinnedLane final : public Lane {
+class PinnedChannel final : public StagingChannel {
  public:
-  PinnedLane(cudaStream_t uploads, cudaStream_t downloads, Index capacity)
+  PinnedChannel(cudaStream_t uploads, cudaStream_t downloads, Index capacity)
       : uploads_(uploads), downloads_(downloads), capacity_(capacity) {}
 
-  ~PinnedLane() override {
+  ~PinnedChannel() override {
     for (const CopyEnd& end : ends_) end.wait_quietly();
   }
 
@@ -73,7 +73,7 @@ class PinnedLane final : public Lane {
     return pinned(bytes);
   }
 
-  /// Pinning is slow, so a lane takes no more than the two slots until it has to.
+  /// Pinning is slow, so a channel takes no more than the two slots until it has to.
   std::byte* pinned(Index bytes) {
     if (bytes > pinned_bytes_) {
       const Index size = bytes <= 2 * slot_bytes ? std::min(capacity_, 2 * slot_bytes) : capacity_;
@@ -96,9 +96,10 @@ class PinnedLane final : public Lane {
 
 }  // namespace
 
-std::unique_ptr<Lane> open_pinned_lane(int ordinal, cudaStream_t uploads, cudaStream_t downloads, Index capacity) {
+std::unique_ptr<StagingChannel> open_pinned_channel(int ordinal, cudaStream_t uploads, cudaStream_t downloads,
+                                                    Index capacity) {
   check_cuda(cudaSetDevice(ordinal), "starting the GPU");
-  return std::make_unique<PinnedLane>(uploads, downloads, capacity);
+  return std::make_unique<PinnedChannel>(uploads, downloads, capacity);
 }
 
 void wait_for_queued(cudaStream_t stream) {

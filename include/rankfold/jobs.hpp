@@ -79,7 +79,7 @@ enum class Split { reference, queries, automatic, space };
 /// What a negative distance to a mesh means: inside a solid, or behind the nearest face. Only a result can be `mixed`.
 enum class Sign { inside, side, mixed };
 
-/// How the rows of arrays that are spread over the ranks are counted: within each rank's own, or over all of them.
+/// How the rows of arrays that are distributed over the ranks are counted: within each rank's own, or over all of them.
 enum class RowNumbers { local, global };
 
 struct TreeOptions {
@@ -124,7 +124,7 @@ struct NearestOptions {
   bool vertices = false;
   /// By default, solids are signed by `inside` and sheets by `side`.
   std::optional<Sign> sign;
-  /// For `exclude_self`. It is required if the inputs are spread over the ranks in different lengths.
+  /// For `exclude_self`. It is required if the inputs are distributed over the ranks in different lengths.
   std::optional<RowNumbers> self_rows;
 };
 

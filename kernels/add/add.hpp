@@ -1,6 +1,8 @@
 #pragma once
 
 // NumPy's a + b, for arrays of any element types.
+//
+// Method: an elementwise map, with NumPy's promotion of types.
 
 #include <type_traits>
 

@@ -1,6 +1,8 @@
 #pragma once
 
 // M3C2: signed change along local normals. The sums are exact, so a cloud may be met in any pieces, in any order.
+//
+// Method: M3C2, of Lague, Brodu and Leroux. Ours: its moments are summed as integers, in any order.
 
 #include "kernels/change/lines.hpp"
 

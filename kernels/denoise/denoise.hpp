@@ -2,6 +2,9 @@
 
 // Wavelet-transforms signals, edits the coefficients and transforms back. A signal's result depends on that signal and
 // the recipe alone, and is the same to the bit on every device: arithmetic.hpp fixes each rounding.
+//
+// Method: wavelet shrinkage, on the decimated (dwt/) or the stationary, à trous (swt/) transform. Ours: each sum has a
+// fixed order, so the bytes do not depend on how a signal is cut.
 
 #include <algorithm>
 #include <bit>

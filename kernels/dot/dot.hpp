@@ -1,6 +1,8 @@
 #pragma once
 
 // The exact dot product of two arrays of any element types.
+//
+// Method: exact products, summed in a Kulisch accumulator and rounded once.
 
 #include "core/device.hpp"
 #include "kernels/exact/accumulator.hpp"

@@ -2,6 +2,8 @@
 
 // A fixed-point number wide enough for any sum of 2^63 products of float64 values or 64-bit integers.
 // Adding to it never rounds, so the order of the terms, and who added them, cannot show in the result.
+//
+// Method: a Kulisch accumulator. Ours: its limbs are int64, so ranks merge it by an integer sum.
 
 #include <cstdint>
 #include <span>

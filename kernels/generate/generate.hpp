@@ -1,5 +1,7 @@
 #pragma once
 
+// Method: the counter-based generator Philox, so that any element can be made alone.
+
 #include <cstdint>
 
 #include "core/device.hpp"

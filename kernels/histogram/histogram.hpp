@@ -1,6 +1,9 @@
 #pragma once
 
 // Both back ends give the same results. `values` is aligned to device_alignment.
+//
+// Method: privatised bins, merged by integer sums. Ours: a value is compared with NumPy's own edges, and weights sum
+// exactly.
 
 #include "core/device.hpp"
 #include "core/dtype.hpp"

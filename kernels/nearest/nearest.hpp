@@ -2,6 +2,8 @@
 
 // Exact nearest points and triangles. The answers are those of brute force, to the bit and to the index, on either back
 // end. T is float or double, and every pointer is to the device's memory.
+//
+// Method: branch and bound in a BVH. Ours: bounds that cannot round the wrong way, so the result is brute force's.
 
 #include "kernels/nearest/lists.hpp"
 #include "kernels/nearest/report.hpp"

@@ -22,7 +22,7 @@ struct Tally {
   }
 };
 
-/// The outputs for some queries. Only `sizes` and `rises` must be given.
+/// The outputs for some queries. Only `sizes` and `offsets in z` must be given.
 template <class T>
 struct Report {
   static constexpr int table_columns = 5;
@@ -45,9 +45,9 @@ struct Report {
   T* offsets = nullptr;  ///< as wide as the queries
 
   // For each query's nearest.
-  T* sizes = nullptr;  ///< the distance without its sign
-  T* rises = nullptr;  ///< the offset in z
-  T* table = nullptr;  ///< x, y and z as stored, the distance, and the offset in z
+  T* sizes = nullptr;     ///< the distance without its sign
+  T* dz_count = nullptr;  ///< the offset in z
+  T* table = nullptr;     ///< x, y and z as stored, the distance, and the offset in z
 
   RANKFOLD_HD Index places() const { return queries.count * top; }
 
@@ -68,7 +68,7 @@ struct Report {
     if (place != row * top) return {};
 
     sizes[row] = size;
-    rises[row] = offset.z;
+    dz_count[row] = offset.z;
     if (table) {
       T* record = table + row * table_columns;
       put(queries.stored(row), 3, record);

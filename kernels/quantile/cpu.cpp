@@ -5,7 +5,7 @@
 #include "core/parallel.hpp"
 #include "kernels/quantile/table.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 namespace {
 
 constexpr Index chunk_values = 256 * kibibyte;
@@ -39,11 +39,11 @@ void count_values(const std::byte* values, Index length, Keying<Word> keying, ty
 template <class Stored>
 void count_chunk(const Lists& lists, Index list, Range chunk, const Sweep& sweep, std::mutex& turn) {
   using Word = WordFor<Stored>;
-  const Census& census = sweep.census;
+  const RadixHistogram& radix_histogram = sweep.radix_histogram;
   const Index first = sweep.first_of(list);
   Table<Word> table;
-  auto span = Table<Word>::span_of(census.intervals + first, sweep.count);
-  table.clear(census.intervals + first, sweep.count, census.bin_bits, 0, 1);
+  auto span = Table<Word>::span_of(radix_histogram.intervals + first, sweep.count);
+  table.clear(radix_histogram.intervals + first, sweep.count, radix_histogram.bin_bits, 0, 1);
   const auto* values =
       static_cast<const std::byte*>(lists.values) + (list * lists.pitch + chunk.begin) * sizeof(Stored);
   const auto keying = Keying<Word>::of(lists.dtype, lists.sizes);
@@ -56,19 +56,19 @@ void count_chunk(const Lists& lists, Index list, Range chunk, const Sweep& sweep
   }
 
   const std::lock_guard lock(turn);
-  std::int64_t* counts = census.counts + (first << census.bin_bits);
-  for (int bin = 0; bin < sweep.count << census.bin_bits; ++bin) counts[bin] += table.counts[bin];
-  for (int part = 0; Table<Word>::has_extremes && !census.extremes_by_bin && part < sweep.count; ++part) {
-    widen(census.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
+  std::int64_t* counts = radix_histogram.counts + (first << radix_histogram.bin_bits);
+  for (int bin = 0; bin < sweep.count << radix_histogram.bin_bits; ++bin) counts[bin] += table.counts[bin];
+  for (int part = 0; Table<Word>::has_extremes && !radix_histogram.extremes_by_bin && part < sweep.count; ++part) {
+    widen(radix_histogram.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
   }
 }
 
 }  // namespace
 
-void count(const Cpu& cpu, const Lists& lists, const Census& census) {
+void count(const Cpu& cpu, const Lists& lists, const RadixHistogram& radix_histogram) {
   const Index chunks = ceil_div(lists.length, chunk_values);
   std::mutex turn;
-  for_each_sweep(census, [&](const Sweep& sweep) {
+  for_each_sweep(radix_histogram, [&](const Sweep& sweep) {
     parallel_for(cpu.threads(), lists.count * chunks, 1, [&](Range task, int) {
       visit_bits(lists.dtype, [&]<class Stored>(Stored) {
         count_chunk<Stored>(lists, task.begin / chunks, balanced_part(lists.length, chunks, task.begin % chunks), sweep,
@@ -78,4 +78,4 @@ void count(const Cpu& cpu, const Lists& lists, const Census& census) {
   });
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

@@ -1,7 +1,7 @@
 #include "kernels/exact/cuda_sweep.cuh"
 #include "kernels/quantile/table.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 namespace {
 
 using exact::sweep_threads;
@@ -19,11 +19,11 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
     count_keys(const Lists lists, Index first_list, const Keying<WordFor<Stored>> keying, const Sweep sweep) {
   using Word = WordFor<Stored>;
   __shared__ Table<Word> table;
-  const Census& census = sweep.census;
+  const RadixHistogram& radix_histogram = sweep.radix_histogram;
   const Index list = first_list + blockIdx.y;
   const Index first = sweep.first_of(list);
-  auto span = Table<Word>::span_of(census.intervals + first, sweep.count);
-  table.clear(census.intervals + first, sweep.count, census.bin_bits, threadIdx.x, sweep_threads);
+  auto span = Table<Word>::span_of(radix_histogram.intervals + first, sweep.count);
+  table.clear(radix_histogram.intervals + first, sweep.count, radix_histogram.bin_bits, threadIdx.x, sweep_threads);
   __syncthreads();
   if constexpr (lone) {
     span.shift = table.parts[0].shift;
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
         // A stale value only costs an atomic operation that changes nothing.
         if (key < table.least[part]) atomicMin(table.least + part, key);
         if (key > table.greatest[part]) atomicMax(table.greatest + part, key);
-        if (census.extremes_by_bin) widen(sweep.bin_extremes(list) + 2 * bin, key, key);
+        if (radix_histogram.extremes_by_bin) widen(sweep.bin_extremes(list) + 2 * bin, key, key);
       }
     });
   };
@@ -51,20 +51,21 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
   exact::sweep(values + head, lists.length - head, add);
   __syncthreads();
 
-  auto* counts = reinterpret_cast<unsigned long long*>(census.counts) + (first << census.bin_bits);
-  for (int bin = threadIdx.x; bin < sweep.count << census.bin_bits; bin += sweep_threads) {
+  auto* counts = reinterpret_cast<unsigned long long*>(radix_histogram.counts) + (first << radix_histogram.bin_bits);
+  for (int bin = threadIdx.x; bin < sweep.count << radix_histogram.bin_bits; bin += sweep_threads) {
     if (table.counts[bin] != 0) atomicAdd(counts + bin, table.counts[bin]);
   }
-  if (const int part = threadIdx.x; Table<Word>::has_extremes && !census.extremes_by_bin && part < sweep.count) {
-    widen(census.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
+  if (const int part = threadIdx.x;
+      Table<Word>::has_extremes && !radix_histogram.extremes_by_bin && part < sweep.count) {
+    widen(radix_histogram.extremes + 2 * (first + part), table.least[part], table.greatest[part]);
   }
 }
 
 }  // namespace
 
-void count(const Gpu& gpu, const Lists& lists, const Census& census) {
+void count(const Gpu& gpu, const Lists& lists, const RadixHistogram& radix_histogram) {
   visit_bits(lists.dtype, [&]<class Stored>(Stored) {
-    for_each_sweep(census, [&](const Sweep& sweep) {
+    for_each_sweep(radix_histogram, [&](const Sweep& sweep) {
       const auto kernel = sweep.count == 1 ? count_keys<Stored, true> : count_keys<Stored, false>;
       for (Index first = 0; first < lists.count; first += most_block_rows) {
         const Index rows = std::min(lists.count - first, most_block_rows);
@@ -77,4 +78,4 @@ void count(const Gpu& gpu, const Lists& lists, const Census& census) {
   });
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

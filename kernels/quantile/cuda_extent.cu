@@ -1,7 +1,7 @@
 #include "kernels/exact/cuda_sweep.cuh"
 #include "kernels/quantile/cuda_extent.cuh"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 namespace {
 
 template <class T>
@@ -21,4 +21,4 @@ void widen(const Gpu& gpu, const void* values, DType dtype, Index size, std::int
   });
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

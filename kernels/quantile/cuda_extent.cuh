@@ -3,7 +3,7 @@
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/quantile/extent.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 
 /// By a warp: widens the extent in `keys` by those of its lanes.
 template <class T>
@@ -16,4 +16,4 @@ __device__ void publish(const Extent<T>& extent, std::int64_t* keys) {
   }
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

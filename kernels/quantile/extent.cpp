@@ -7,7 +7,7 @@
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 namespace {
 
 /// Keeps one extent for each vector lane, since the compiler may not reorder floating-point comparisons.
@@ -60,4 +60,4 @@ std::optional<std::pair<double, double>> limits_of(const std::vector<std::int64_
   return std::pair(from_ordered_key(keys[0]) + 0.0, -from_ordered_key(keys[1]) + 0.0);
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

@@ -10,7 +10,7 @@
 #include "core/device.hpp"
 #include "core/dtype.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 
 enum class Among { finite, positive };
 
@@ -68,4 +68,4 @@ void widen(const Gpu& gpu, const void* values, DType dtype, Index size, std::int
 /// The least and the greatest value, unless there was none.
 std::optional<std::pair<double, double>> limits_of(const std::vector<std::int64_t>& keys);
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

@@ -5,7 +5,7 @@
 #include "core/device.hpp"
 #include "core/dtype.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 
 using Key = std::uint64_t;
 
@@ -64,7 +64,7 @@ inline constexpr int most_intervals = table_size >> least_bin_bits;
 
 /// What is counted, and where, all in device memory. Each list has `per_list` ascending intervals, which are disjoint,
 /// but for repeats of the last.
-struct Census {
+struct RadixHistogram {
   const Interval* intervals;
   int per_list;
   int bin_bits;
@@ -84,9 +84,9 @@ inline Key from_extreme(std::int64_t extreme) {
   return static_cast<Key>(extreme) ^ Key { 1 } << 63;
 }
 
-/// Adds each list's values to its part of the census.
-void count(const Cpu& cpu, const Lists& lists, const Census& census);
-void count(const Gpu& gpu, const Lists& lists, const Census& census);
+/// Adds each list's values to its part of the radix histogram.
+void count(const Cpu& cpu, const Lists& lists, const RadixHistogram& radix_histogram);
+void count(const Gpu& gpu, const Lists& lists, const RadixHistogram& radix_histogram);
 
 /// Calls `body` with a zero of the unsigned type that is as wide as `dtype`.
 template <class Body>
@@ -96,4 +96,4 @@ void visit_bits(DType dtype, const Body& body) {
   size_of(dtype) == 4 ? body(std::uint32_t{}) : body(std::uint64_t{});
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

@@ -8,7 +8,7 @@
 #include "core/error.hpp"
 #include "kernels/quantile/extent.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 namespace {
 
 /// Extremes are found by bin once no more values than this are left for each.
@@ -98,8 +98,9 @@ void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals)
 }
 
 void Selection::add(const Lists& lists) {
-  const Census census{intervals_.data(), per_list_, bin_bits_, counts_.data(), extremes_.data(), extremes_by_bin_};
-  dispatch(device_, [&](const auto& on) { order::count(on, lists, census); });
+  const RadixHistogram radix_histogram{intervals_.data(), per_list_,        bin_bits_,
+                                       counts_.data(),    extremes_.data(), extremes_by_bin_};
+  dispatch(device_, [&](const auto& on) { quantile::count(on, lists, radix_histogram); });
 }
 
 void Selection::narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const {
@@ -207,4 +208,4 @@ std::vector<double> quantiles_of(const Selection& selection, std::span<const dou
   return quantiles;
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

@@ -3,6 +3,8 @@
 // Exact order statistics with no sort. Each round counts keys in bins, and narrows every wanted rank to its bin. That
 // takes one round for 8-bit values, two for 16 and three for 32. Three mostly do for 64 too: once a wanted value is the
 // least or greatest in its bin, the bin's extremes give it away.
+//
+// Method: radix select. Ours: its histograms are integer folds, so it streams and merges across ranks.
 
 #include <array>
 #include <functional>
@@ -12,7 +14,7 @@
 #include "core/buffer.hpp"
 #include "kernels/quantile/radix_histogram.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 
 /// The keys of a type's finite values.
 Interval finite_keys(DType dtype);
@@ -32,7 +34,7 @@ class Selection {
   bool finished() const { return per_list_ == 0; }
   /// Counts some more values of every list. A round must see each value once.
   void add(const Lists& lists);
-  /// The round's state, as in Census.
+  /// The round's state, as in RadixHistogram.
   Buffer<std::int64_t>& counts() { return counts_; }
   Buffer<std::int64_t>& extremes() { return extremes_; }
   /// Ends a round.
@@ -90,4 +92,4 @@ Selection select_quantiles(const Device& device, DType dtype, const std::vector<
 /// Those quantiles, once it has finished. They are NaN if no value was finite.
 std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares);
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

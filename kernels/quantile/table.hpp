@@ -4,7 +4,7 @@
 
 #include "kernels/quantile/radix_histogram.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 
 /// Keys of up to 32 bits are worked on as 32.
 template <class Stored>
@@ -80,24 +80,26 @@ struct Table {
 
 /// The intervals that one sweep of each list counts in.
 struct Sweep {
-  Census census;
+  RadixHistogram radix_histogram;
   int first;
   int count;
 
-  RANKFOLD_HD Index first_of(Index list) const { return list * census.per_list + first; }
+  RANKFOLD_HD Index first_of(Index list) const { return list * radix_histogram.per_list + first; }
   /// Those of the list's first bin in this sweep, or null if they are by interval.
   RANKFOLD_HD std::int64_t* bin_extremes(Index list) const {
-    return census.extremes_by_bin ? census.extremes + 2 * (first_of(list) << census.bin_bits) : nullptr;
+    return radix_histogram.extremes_by_bin ? radix_histogram.extremes + 2 * (first_of(list) << radix_histogram.bin_bits)
+                                           : nullptr;
   }
 };
 
 /// A sweep may take fewer intervals than a list has. The repeats of its last one then count again, and are not read.
 template <class Body>
-void for_each_sweep(const Census& census, const Body& body) {
-  for (int first = 0; first < census.per_list; first += census.intervals_per_sweep()) {
-    const int left = census.per_list - first;
-    body(Sweep{census, first, left < census.intervals_per_sweep() ? left : census.intervals_per_sweep()});
+void for_each_sweep(const RadixHistogram& radix_histogram, const Body& body) {
+  for (int first = 0; first < radix_histogram.per_list; first += radix_histogram.intervals_per_sweep()) {
+    const int left = radix_histogram.per_list - first;
+    body(Sweep{radix_histogram, first,
+               left < radix_histogram.intervals_per_sweep() ? left : radix_histogram.intervals_per_sweep()});
   }
 }
 
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

@@ -5,6 +5,8 @@
 //
 // `sums` is always a table of (rows, chains, tracks) in the device's memory. All arithmetic wraps, so parts of a table
 // from different calls or ranks merge by addition.
+//
+// Method: a parallel scan over pieces of time. Ours: increments are summed along the tracks that the permutation makes.
 
 #include <cstdint>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the sieve needs to bound a score. docs/bounds.md proves it, and explains each constant.
+// What the prefilter needs to bound a score. docs/bounds.md proves it, and explains each constant.
 
 #include <algorithm>
 #include <cmath>
@@ -26,14 +26,13 @@ RANKFOLD_HD double row_scale(double weight_squares) {
   return weight_squares > 0 ? std::ldexp(1.0, std::ilogb(std::sqrt(weight_squares)) - 7) : 1;
 }
 
-RANKFOLD_HD select::RowBound row_bound(RowSquares squares, double scale, Index columns) {
+RANKFOLD_HD topk::RowBound row_bound(RowSquares squares, double scale, Index columns) {
   constexpr double outwards = 1 + 0x1p-18;
   const double whole = std::sqrt(squares.whole) * outwards;
   const double rest = std::sqrt(squares.rest + 0x1p-29 * squares.whole) * outwards;
-  if (std::max(whole, scale) > select::greatest_length / 2 || scale < select::least_scale)
-    return select::unbounded_row();
-  return select::row_bound(select::Precision::float16, columns, static_cast<float>(scale),
-                           {whole, std::sqrt(squares.lost) * outwards, rest}, 0);
+  if (std::max(whole, scale) > topk::greatest_length / 2 || scale < topk::least_scale) return topk::unbounded_row();
+  return topk::row_bound(topk::Precision::float16, columns, static_cast<float>(scale),
+                         {whole, std::sqrt(squares.lost) * outwards, rest}, 0);
 }
 
 }  // namespace rankfold::score

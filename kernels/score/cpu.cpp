@@ -185,7 +185,7 @@ class CpuScorer final : public Scorer {
   }
 
   void offer(Index probe, const double* scores, Range rows, Lists lists) const {
-    const select::Selection selection = plan_.selection();
+    const topk::Selection selection = plan_.selection();
     const Lists list = lists.of(probe);
     const Match last = list.last();
     std::vector<Match> fresh;
@@ -210,7 +210,7 @@ Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows) {
   const Index rows_per_thread = std::min({tile_bytes / row_bytes, tile_work / row_work, tile_rows_per_thread});
   const Index usual_rows = std::max<Index>(rows_per_thread / panel_rows, 1) * panel_rows * cpu.threads();
   const Index rows_to_repay_lists = plan.top / (places_per_pair + plan.layout.item_chunks());
-  return {plan.probes.size() * row_bytes, select::bytes_for<TileMemory>(plan, tile_rows),
+  return {plan.probes.size() * row_bytes, topk::bytes_for<TileMemory>(plan, tile_rows),
           std::max(usual_rows, round_up(rows_to_repay_lists, panel_rows)), panel_rows};
 }
 

@@ -11,8 +11,8 @@ namespace {
 
 /// Up to here it is faster to go pair by pair than to fill the tensor-core kernel's 128 probes with padding.
 constexpr Index most_few_probes = 12;
-/// A multiple of the sieve's blocks, which the usual numbers of probes spread evenly over an H100.
-constexpr Index sieve_rows = 768;
+/// A multiple of the prefilter's blocks, which the usual numbers of probes spread evenly over an H100.
+constexpr Index prefilter_rows = 768;
 /// A tile should keep the GPU busy for milliseconds, and its scores near a gibibyte.
 constexpr Index tile_pairs = Index{1} << 26;
 constexpr Index most_tile_rows = Index{1} << 20;
@@ -24,7 +24,7 @@ constexpr Index places_per_pair = 4;
 
 bool has_few_probes(const Plan& plan) { return plan.probes.size() <= most_few_probes; }
 
-bool has_long_lists(const Plan& plan) { return plan.top > select::most_short_places; }
+bool has_long_lists(const Plan& plan) { return plan.top > topk::most_short_places; }
 
 bool prunes(const Plan& plan) {
   return plan.pruning.enabled && plan.top > 0 && !has_few_probes(plan) &&
@@ -38,13 +38,13 @@ struct Forms {
       : values(memory.take<std::int8_t>(count * plan.layout.item_bytes())),
         weights(memory.take<double>(count * plan.layout.item_chunks())) {
     if (!has_few_probes(plan)) panels = memory.take<SidePanel>(SidePanel::count_for(plan.layout, count));
-    if (prunes(plan)) rescaled = {select::Precision::float16, count, plan.layout.item_bytes(), memory};
+    if (prunes(plan)) rescaled = {topk::Precision::float16, count, plan.layout.item_bytes(), memory};
   }
 
   std::int8_t* values;
   double* weights;
   SidePanel* panels = nullptr;
-  select::Sketch rescaled;
+  topk::QuantisedCodes rescaled;
 };
 
 struct Resident {
@@ -65,7 +65,7 @@ struct TileMemory {
     sorting = {probes, plan.top, rows, memory};
     if (!prunes(plan)) return;
     const Index capacity = probes * rows / plan.pruning.survivor_cost;
-    const Index lines = round_up(probes, select::Sketch::row_multiple);
+    const Index lines = round_up(probes, topk::QuantisedCodes::row_multiple);
     // The upper bounds are spent before the first score is written, so they borrow its table.
     survivors = {{memory.take<float>(lines), memory.take<int>(lines), memory.take<int>(probes * pitch),
                   reinterpret_cast<float*>(scores), pitch},
@@ -77,7 +77,7 @@ struct TileMemory {
   Forms<GalleryPanel> gallery;
   Index pitch;
   double* scores = nullptr;
-  select::SortingRoom sorting;
+  topk::SortingRoom sorting;
   Survivors survivors{};
 };
 
@@ -98,7 +98,7 @@ class GpuScorer final : public Scorer {
   GpuScorer(const Gpu& gpu, const Plan& plan)
       : gpu_(gpu),
         plan_(plan),
-        block_(gpu, select::bytes_for<Resident>(plan)),
+        block_(gpu, topk::bytes_for<Resident>(plan)),
         memory_(block_),
         resident_(plan, memory_) {}
 
@@ -117,7 +117,7 @@ class GpuScorer final : public Scorer {
   void keep_top(const Items& items, Lists lists, Scratch scratch) override {
     const TileMemory tile(plan_, items.rows.size(), scratch);
     const Packed gallery = pack(items, tile);
-    select::Offers offers{
+    topk::Offers offers{
         .scores = tile.scores, .pitch = tile.pitch, .count = gallery.count, .first_row = items.rows.begin};
     if (bound_is_due() && score_what_survives(items, gallery, tile, lists)) {
       offers.counts = tile.survivors.table.counts;
@@ -212,10 +212,10 @@ Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows) {
       std::clamp<Index>(std::min(bytes / plan.layout.item_bytes(), tile_pairs / plan.probes.size()), 1, most_tile_rows);
   const Index rows = has_long_lists(plan) ? std::max(usual_rows, rows_to_repay_lists(plan)) : usual_rows;
   const bool panels_lead = !prunes(plan) && !has_few_probes(plan);
-  return {.resident_bytes = select::bytes_for<Resident>(plan),
-          .scratch_bytes = select::bytes_for<TileMemory>(plan, tile_rows),
-          .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, sieve_rows),
-          .granule = panels_lead ? panel_gallery_rows : select::Sketch::row_multiple};
+  return {.resident_bytes = topk::bytes_for<Resident>(plan),
+          .scratch_bytes = topk::bytes_for<TileMemory>(plan, tile_rows),
+          .preferred_rows = panels_lead ? in_whole_rounds(gpu, plan, rows) : round_up(rows, prefilter_rows),
+          .granule = panels_lead ? panel_gallery_rows : topk::QuantisedCodes::row_multiple};
 }
 
 std::unique_ptr<Scorer> make_scorer(const Gpu& gpu, const Plan& plan) { return std::make_unique<GpuScorer>(gpu, plan); }

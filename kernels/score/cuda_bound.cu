@@ -1,4 +1,4 @@
-// The bound on scores: rescales rows for the sieve, and lists the pairs that survive it. docs/bounds.md proves the
+// The bound on scores: rescales rows for the prefilter, and lists the pairs that survive it. docs/bounds.md proves the
 // bound, and names things as they are named here.
 
 #include <cuda_fp16.h>
@@ -42,7 +42,7 @@ __global__ void direction_kernel(Layout layout, Packed probes, Direction* direct
 }
 
 // Writes a chunk times `factor` as float16, and returns the sum of the squares of what that rounding lost.
-__device__ float write_rescaled(int4 chunk, float factor, const select::Sketch& into, Index row, Index byte) {
+__device__ float write_rescaled(int4 chunk, float factor, const topk::QuantisedCodes& into, Index row, Index byte) {
   const int words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
   alignas(16) __half2 halves[chunk_dims / 2];
   float lost = 0;
@@ -64,10 +64,10 @@ __device__ float write_rescaled(int4 chunk, float factor, const select::Sketch& 
 
 // One warp a row.
 __global__ void __launch_bounds__(block_threads)
-    rescale_kernel(Layout layout, Packed items, const Direction* directions, select::Sketch into) {
+    rescale_kernel(Layout layout, Packed items, const Direction* directions, topk::QuantisedCodes into) {
   const Index row = Index{blockIdx.x} * block_warps + warp_number();
   if (row >= items.count) {
-    if (lane_number() == 0) into.bounds.set(row, select::absent_row());
+    if (lane_number() == 0) into.bounds.set(row, topk::absent_row());
     for (Index byte = lane_number() * sizeof(int4); byte < into.row_bytes; byte += warp_size * sizeof(int4)) {
       *reinterpret_cast<int4*>(address_in(into, row, byte)) = {};
     }
@@ -109,9 +109,11 @@ __global__ void __launch_bounds__(block_threads)
   if (lane_number() == 0) into.bounds.set(row, row_bound(all, scale, layout.item_bytes()));
 }
 
-__global__ void __launch_bounds__(block_threads) bars_kernel(Lists lists, double min_score, select::Survivors table) {
+__global__ void __launch_bounds__(block_threads)
+    pruning_thresholds_kernel(Lists lists, double min_score, topk::Survivors table) {
   const Index probe = Index{blockIdx.x} * block_threads + threadIdx.x;
-  table.bars[probe] = probe < lists.probes ? select::rounded_down(max(lists.of(probe).last().score, min_score)) : NAN;
+  table.pruning_thresholds[probe] =
+      probe < lists.probes ? topk::rounded_down(max(lists.of(probe).last().score, min_score)) : NAN;
   table.counts[probe] = 0;
 }
 
@@ -133,17 +135,17 @@ void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direct
 }
 
 void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions,
-             const select::Sketch& into) {
+             const topk::QuantisedCodes& into) {
   launch(gpu, "bounding scores", rescale_kernel, {into.rows / block_warps, block_threads}, layout, items, directions,
          into);
 }
 
-Index find_survivors(const Gpu& gpu, const select::Sketch& probes, const select::Sketch& gallery, double min_score,
-                     Lists lists, const Survivors& survivors) {
+Index find_survivors(const Gpu& gpu, const topk::QuantisedCodes& probes, const topk::QuantisedCodes& gallery,
+                     double min_score, Lists lists, const Survivors& survivors) {
   gpu.set_bytes(survivors.found, 0, sizeof(*survivors.found));
-  launch(gpu, "bounding scores", bars_kernel, {probes.rows / block_threads, block_threads}, lists, min_score,
-         survivors.table);
-  select::sieve(gpu, probes, gallery, survivors.table);
+  launch(gpu, "bounding scores", pruning_thresholds_kernel, {probes.rows / block_threads, block_threads}, lists,
+         min_score, survivors.table);
+  topk::prefilter(gpu, probes, gallery, survivors.table);
   launch(gpu, "bounding scores", list_kernel, {ceil_div(lists.probes, block_warps), block_threads}, lists.probes,
          survivors);
   Index found = 0;

@@ -65,7 +65,7 @@ void score_few(const Gpu& gpu, const Layout& layout, Packed probes, Packed galle
 
 /// The pairs that the bound could not rule out.
 struct Survivors {
-  select::Survivors table;
+  topk::Survivors table;
   /// Every survivor's place in the table.
   Index* places;
   /// The length of `places`.
@@ -86,11 +86,11 @@ struct alignas(16) Direction {
 };
 
 void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions);
-/// To a float16 sketch.
+/// To a float16 codes.
 void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions,
-             const select::Sketch& into);
+             const topk::QuantisedCodes& into);
 /// Waits for the GPU, and returns how many pairs survive. If that is above `survivors.count`, they are not all listed.
-Index find_survivors(const Gpu& gpu, const select::Sketch& probes, const select::Sketch& gallery, double min_score,
-                     Lists lists, const Survivors& survivors);
+Index find_survivors(const Gpu& gpu, const topk::QuantisedCodes& probes, const topk::QuantisedCodes& gallery,
+                     double min_score, Lists lists, const Survivors& survivors);
 
 }  // namespace rankfold::score

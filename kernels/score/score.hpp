@@ -5,6 +5,8 @@
 //     sum = fma(dot(member, segment) * gallery weight, probe weight, sum)        members outermost, in float64
 //
 // where the dot product covers the member up to the segment's end. Every back end and every path gives these bits.
+//
+// Method: a blocked matrix product of int8 segments. Ours: the prefix cosines are formed as it goes, in a fixed order.
 
 #include <memory>
 #include <string_view>
@@ -19,9 +21,9 @@
 
 namespace rankfold::score {
 
-using select::Footprint;
-using select::Lists;
-using select::Match;
+using topk::Footprint;
+using topk::Lists;
+using topk::Match;
 
 /// Supplied weights: (rows, members, stored segments), or (rows, members).
 struct Weights {
@@ -63,7 +65,7 @@ struct Plan {
   bool exclude_self = false;
   Pruning pruning;
 
-  select::Selection selection() const { return {min_score, exclude_self, probes.begin}; }
+  topk::Selection selection() const { return {min_score, exclude_self, probes.begin}; }
 };
 
 /// Whether a rank's work is enough to repay the bound's further steps: some milliseconds in the exact kernel.
@@ -75,7 +77,7 @@ inline bool worth_pruning(const Layout& layout, Index probes, Index gallery_rows
 
 /// What the bound takes of memory for the fewest probes and rows.
 inline Index least_pruning_bytes(const Layout& layout) {
-  return 2 * select::Sketch::row_multiple * layout.item_bytes() * Index{sizeof(Half)};
+  return 2 * topk::QuantisedCodes::row_multiple * layout.item_bytes() * Index{sizeof(Half)};
 }
 
 Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);

@@ -58,7 +58,7 @@ Frame find_frame(const Device& device, Measure measure, Index dims, const Vector
     const double unit = is_cosine(measure) ? unit_for(peaks[row]) : 1;
     for (double& value : values) value *= unit;
     const double factor = frame.factor(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
-    for (double& value : values) value = std::clamp(value * factor, -select::greatest_length, select::greatest_length);
+    for (double& value : values) value = std::clamp(value * factor, -topk::greatest_length, topk::greatest_length);
   }
   std::vector<double> medians(dims);
   std::vector<double> column(count);
@@ -73,11 +73,11 @@ Frame find_frame(const Device& device, Measure measure, Index dims, const Vector
 
 }  // namespace
 
-KeptSketch begin_kept_sketch(const Device& device, select::Precision precision, Measure measure, Index dims,
-                             const Vectors& gallery) {
-  KeptSketch kept{.rows = gallery.rows.size()};
+KeptCodes begin_kept_codes(const Device& device, topk::Precision precision, Measure measure, Index dims,
+                           const Vectors& gallery) {
+  KeptCodes kept{.rows = gallery.rows.size()};
   const auto lay_out = [&](Scratch& memory) {
-    kept.sketch = {precision, kept.rows, dims, memory};
+    kept.codes = {precision, kept.rows, dims, memory};
     if (is_scaled(measure, gallery.dtype)) kept.units = memory.take<double>(kept.rows);
     return memory.take<double>(dims);
   };
@@ -91,12 +91,12 @@ KeptSketch begin_kept_sketch(const Device& device, select::Precision precision, 
 
 Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre) {
   Frame frame = gallery.kept ? gallery.kept->frame : find_frame(device, plan.measure, plan.dims, gallery, centre);
-  frame.measure = plan.measure;  // a kept sketch serves cosines and their distances alike
+  frame.measure = plan.measure;  // kept codes serve cosines and their distances alike
   return frame;
 }
 
-select::Selection selection_for(const Plan& plan, const Vectors& probes, const Vectors& gallery) {
-  select::Selection selection = plan.selection;
+topk::Selection selection_for(const Plan& plan, const Vectors& probes, const Vectors& gallery) {
+  topk::Selection selection = plan.selection;
   selection.first_probe = probes.rows.begin;
   selection.probe_labels = probes.labels;
   selection.row_labels = gallery.labels;

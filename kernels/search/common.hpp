@@ -6,7 +6,7 @@
 
 namespace rankfold::search {
 
-/// The frame of the gallery's kept sketch or else a new one, whose centre is put at `centre` on the device.
+/// The frame of the gallery's kept codes or else a new one, whose centre is put at `centre` on the device.
 Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre);
 
 /// Whether a tile can be searched in a frame that an earlier one gave. Any frame gives true bounds.
@@ -14,11 +14,11 @@ inline bool serves(const Frame& frame, const Vectors& gallery) {
   return gallery.kept ? frame.centre == gallery.kept->frame.centre : frame.centre != nullptr;
 }
 
-/// Room for a kept sketch, with its frame found and the rest still to be written.
-KeptSketch begin_kept_sketch(const Device& device, select::Precision precision, Measure measure, Index dims,
-                             const Vectors& gallery);
+/// Room for a kept codes, with its frame found and the rest still to be written.
+KeptCodes begin_kept_codes(const Device& device, topk::Precision precision, Measure measure, Index dims,
+                           const Vectors& gallery);
 
-select::Selection selection_for(const Plan& plan, const Vectors& probes, const Vectors& gallery);
+topk::Selection selection_for(const Plan& plan, const Vectors& probes, const Vectors& gallery);
 
 /// `probe` and `row` count within their vectors.
 [[noreturn]] void reject_values(const Vectors& vectors, Index row);

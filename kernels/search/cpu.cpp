@@ -1,4 +1,4 @@
-// The CPU's searcher. A thread's turn sieves some probes against some rows, and computes the survivors.
+// The CPU's searcher. A thread's turn prefilters some probes against some rows, and computes the survivors.
 
 #include <atomic>
 #include <mutex>
@@ -12,11 +12,11 @@
 namespace rankfold::search {
 namespace {
 
-using select::Match;
-using select::Precision;
-using select::SievedProbe;
-using select::Sketch;
-using select::Survivor;
+using topk::Match;
+using topk::Precision;
+using topk::PrefilteredProbe;
+using topk::QuantisedCodes;
+using topk::Survivor;
 
 constexpr int lanes = WideRows::lanes;
 /// A turn's probes stay in the L2 cache, and its survivors take a mebibyte at most.
@@ -30,10 +30,10 @@ constexpr Index places_per_row = 4;
 
 Index turn_rows_for(const Plan& plan) {
   const Index usual = std::clamp<Index>(turn_row_values / plan.dims, 1, turn_pairs / 64);
-  return round_up(std::max(usual, plan.top / places_per_row), Sketch::row_multiple);
+  return round_up(std::max(usual, plan.top / places_per_row), QuantisedCodes::row_multiple);
 }
 
-Index sketched_rows_for(const Cpu& cpu, const Plan& plan) {
+Index quantised_rows_for(const Cpu& cpu, const Plan& plan) {
   return std::min(turn_rows_for(plan) * cpu.threads(), most_tile_rows);
 }
 
@@ -42,24 +42,24 @@ struct Resident {
       : centre(memory.take<double>(plan.dims)),
         units(memory.take<double>(plan.probes)),
         terms(memory.take<double>(plan.probes)),
-        sketch(Precision::int16, plan.probes, plan.dims, memory) {}
+        codes(Precision::int16, plan.probes, plan.dims, memory) {}
 
   double* centre;
   double* units;
   double* terms;
-  Sketch sketch;
+  QuantisedCodes codes;
 };
 
-/// Some rows of a tile, sketched.
+/// Some rows of a tile, quantised.
 struct Stretch {
   Stretch(const Plan& plan, Range within_tile, Scratch& memory)
       : rows(within_tile),
-        sketch(Precision::int16, rows.size(), plan.dims, memory),
+        codes(Precision::int16, rows.size(), plan.dims, memory),
         units(memory.take<double>(rows.size())) {}
-  explicit Stretch(const KeptSketch& kept) : rows{0, kept.rows}, sketch(kept.sketch), units(kept.units) {}
+  explicit Stretch(const KeptCodes& kept) : rows{0, kept.rows}, codes(kept.codes), units(kept.units) {}
 
   Range rows;
-  Sketch sketch;
+  QuantisedCodes codes;
   double* units;
 };
 
@@ -71,7 +71,7 @@ struct Shared {
   const Resident& resident;
   const Vectors& gallery;
   const Target& target;
-  select::Selection selection;
+  topk::Selection selection;
   /// Several turns may have the same probes.
   std::array<std::mutex, 64> list_locks;
   std::atomic<Index> computed = 0;
@@ -90,8 +90,8 @@ class Worker {
     lines_.resize(probes.size());
     wide_probes_.resize(probes.size());
     matches_.resize(probes.size());
-    for (Index line = 0; line < probes.size(); ++line) lines_[line].bar = bar_of(line);
-    select::sieve(shared_.resident.sketch, probes.begin, lines_, stretch.sketch.part(rows), rows.size(), plan_.dims);
+    for (Index line = 0; line < probes.size(); ++line) lines_[line].pruning_threshold = pruning_threshold_of(line);
+    topk::prefilter(shared_.resident.codes, probes.begin, lines_, stretch.codes.part(rows), rows.size(), plan_.dims);
 
     Index left = 0;
     for (Index line = 0; line < probes.size(); ++line) left += narrow_down(line);
@@ -107,14 +107,16 @@ class Worker {
   std::mutex& lock_of(Index probe) { return shared_.list_locks[probe % shared_.list_locks.size()]; }
   Index in_gallery(int row) const { return shared_.gallery.rows.begin + first_row_ + row; }
 
-  float bar_of(Index line) {
+  float pruning_threshold_of(Index line) {
     const Index probe = first_probe_ + line;
     const std::scoped_lock lock(lock_of(probe));
     const double last = plan_.top > 0 ? shared_.target.lists.of(probe).last().score : -INFINITY;
-    return shared_.frame.bar_for(std::max(last, shared_.selection.min_score), shared_.resident.terms[probe]);
+    return shared_.frame.pruning_threshold_for(std::max(last, shared_.selection.min_score),
+                                               shared_.resident.terms[probe]);
   }
 
-  /// Computes the most promising survivors first, since they raise the bar. Returns how many others are left.
+  /// Computes the most promising survivors first, since they raise the pruning threshold. Returns how many others are
+  /// left.
   Index narrow_down(Index line) {
     const Index probe = first_probe_ + line;
     std::vector<Survivor>& survivors = lines_[line].survivors;
@@ -128,7 +130,9 @@ class Worker {
     compute(line, std::span(survivors).last(first));
     deliver(line);
     survivors.resize(survivors.size() - first);
-    std::erase_if(survivors, [bar = bar_of(line)](Survivor pair) { return pair.upper < bar; });
+    std::erase_if(survivors, [pruning_threshold = pruning_threshold_of(line)](Survivor pair) {
+      return pair.upper < pruning_threshold;
+    });
     return std::ssize(survivors);
   }
 
@@ -180,7 +184,7 @@ class Worker {
       const std::scoped_lock lock(lock_of(probe));
       keep_best(shared_.target.lists.of(probe), matches);
     } else {
-      const select::PairCollector& pairs = shared_.target.pairs;
+      const topk::PairCollector& pairs = shared_.target.pairs;
       Index slot = pairs.reserve(probe, std::ssize(matches));
       for (const Match match : matches) pairs.put(slot++, probe, match.index, turned(plan_.measure, match.score));
     }
@@ -193,7 +197,7 @@ class Worker {
   /// Within the tile.
   Index first_row_ = 0;
   const double* units_ = nullptr;
-  std::vector<SievedProbe> lines_;
+  std::vector<PrefilteredProbe> lines_;
   std::vector<WideProbe> wide_probes_;
   std::vector<std::vector<Match>> matches_;
   WideRows wide_rows_;
@@ -206,32 +210,32 @@ class CpuSearcher final : public Searcher {
       : cpu_(cpu),
         plan_(plan),
         probes_(probes),
-        block_(cpu, select::bytes_for<Resident>(plan)),
+        block_(cpu, topk::bytes_for<Resident>(plan)),
         memory_(block_),
         resident_(plan, memory_) {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     if (!serves(frame_, gallery)) {
       frame_ = frame_for(cpu_, plan_, gallery, resident_.centre);
-      sketch(cpu_, frame_, Side::probes, probes_, {0, plan_.probes}, resident_.sketch, resident_.units,
-             resident_.terms);
+      quantise(cpu_, frame_, Side::probes, probes_, {0, plan_.probes}, resident_.codes, resident_.units,
+               resident_.terms);
     }
     Shared shared{plan_, frame_, probes_, resident_, gallery, target, selection_for(plan_, probes_, gallery)};
     std::vector<Worker> workers(cpu_.threads(), Worker(shared));
     if (gallery.kept) take_turns(workers, Stretch(*gallery.kept));
     const Index rows = gallery.rows.size();
-    const Index at_once = sketched_rows_for(cpu_, plan_);
+    const Index at_once = quantised_rows_for(cpu_, plan_);
     for (Index first = 0; !gallery.kept && first < rows; first += at_once) {
       Scratch memory = scratch;
       const Stretch stretch(plan_, {first, std::min(first + at_once, rows)}, memory);
-      sketch(cpu_, frame_, Side::gallery, gallery, stretch.rows, stretch.sketch, stretch.units, nullptr);
+      quantise(cpu_, frame_, Side::gallery, gallery, stretch.rows, stretch.codes, stretch.units, nullptr);
       take_turns(workers, stretch);
     }
     counts_.bounded[static_cast<int>(Precision::int16)] += plan_.probes * rows;
     counts_.computed += shared.computed;
   }
 
-  SieveCounts counts() const override { return counts_; }
+  PrefilterCounts counts() const override { return counts_; }
 
  private:
   void take_turns(std::vector<Worker>& workers, const Stretch& stretch) const {
@@ -254,22 +258,22 @@ class CpuSearcher final : public Searcher {
   Scratch memory_;
   Resident resident_;
   Frame frame_;
-  SieveCounts counts_;
+  PrefilterCounts counts_;
 };
 
 }  // namespace
 
-select::Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows) {
-  const Index rows = sketched_rows_for(cpu, plan);
-  return {select::bytes_for<Resident>(plan), select::bytes_for<Stretch>(plan, Range{0, std::min(tile_rows, rows)}),
-          rows, Sketch::row_multiple};
+topk::Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows) {
+  const Index rows = quantised_rows_for(cpu, plan);
+  return {topk::bytes_for<Resident>(plan), topk::bytes_for<Stretch>(plan, Range{0, std::min(tile_rows, rows)}), rows,
+          QuantisedCodes::row_multiple};
 }
 
 std::unique_ptr<Searcher> make_searcher(const Cpu& cpu, const Plan& plan, const Vectors& probes) {
   return std::make_unique<CpuSearcher>(cpu, plan, probes);
 }
 
-void turn(const Cpu& /*cpu*/, Measure measure, select::Lists lists) {
+void turn(const Cpu& /*cpu*/, Measure measure, topk::Lists lists) {
   for (double& score : std::span(lists.scores, lists.probes * lists.top)) score = turned(measure, score);
 }
 

@@ -9,7 +9,7 @@
 namespace rankfold::search {
 namespace {
 
-constexpr select::Precision precision = select::Precision::int16;
+constexpr topk::Precision precision = topk::Precision::int16;
 
 /// Adds up `term(dim)` in any order, in enough vectors to hide an addition's latency.
 template <class T, class Term>
@@ -29,22 +29,22 @@ T sum_of(Index dims, const Term& term) {
   return sum;
 }
 
-class RowSketcher {
+class RowQuantiser {
  public:
-  RowSketcher(const Frame& frame, Side side, const Vectors& vectors)
+  RowQuantiser(const Frame& frame, Side side, const Vectors& vectors)
       : frame_(frame), side_(side), vectors_(vectors), wide_(frame.dims), narrow_(round_up(frame.dims, 2)) {}
 
-  struct Sketched {
-    select::RowBound bound;
+  struct Quantised {
+    topk::RowBound bound;
     double unit;
     double term;
   };
 
-  Sketched sketch(Index row) {
+  Quantised quantise(Index row) {
     const Index dims = frame_.dims;
     const double* stored =
         exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data());
-    Sketched result{select::unbounded_row(), 1, 0};
+    Quantised result{topk::unbounded_row(), 1, 0};
     vectorised([&](auto) {
       if (is_scaled(frame_.measure, vectors_.dtype)) result.unit = unit_for(checked_peak(stored, row));
       const RowSums sums = move_into_frame(stored, result.unit);
@@ -104,18 +104,18 @@ class RowSketcher {
 
 }  // namespace
 
-void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
-            const select::Sketch& into, double* units, double* terms) {
+void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
+              const topk::QuantisedCodes& into, double* units, double* terms) {
   constexpr Index turn_values = Index{1} << 16;
-  const Index turn = round_up(ceil_div(turn_values, frame.dims), select::sieve_panel_rows);
-  parallel_for(cpu.threads(), round_up(rows.size(), select::sieve_panel_rows), turn, [&](Range part, int) {
-    RowSketcher sketcher(frame, side, vectors);
+  const Index turn = round_up(ceil_div(turn_values, frame.dims), topk::prefilter_panel_rows);
+  parallel_for(cpu.threads(), round_up(rows.size(), topk::prefilter_panel_rows), turn, [&](Range part, int) {
+    RowQuantiser quantiser(frame, side, vectors);
     for (Index place = part.begin; place < part.end; ++place) {
       // Padding repeats the last values, which no bound then lets through.
       const bool real = place < rows.size();
       const auto [bound, unit, term] =
-          real ? sketcher.sketch(rows.begin + place) : RowSketcher::Sketched{select::absent_row()};
-      (side == Side::probes ? select::write_probe : select::write_row)(into, place, sketcher.values());
+          real ? quantiser.quantise(rows.begin + place) : RowQuantiser::Quantised{topk::absent_row()};
+      (side == Side::probes ? topk::write_probe : topk::write_row)(into, place, quantiser.values());
       into.bounds.set(place, bound);
       if (real && units) units[place] = unit;
       if (real && terms) terms[place] = term;
@@ -123,9 +123,9 @@ void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vector
   });
 }
 
-KeptSketch keep_sketch(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery) {
-  KeptSketch kept = begin_kept_sketch(cpu, precision, measure, dims, gallery);
-  sketch(cpu, kept.frame, Side::gallery, gallery, {0, kept.rows}, kept.sketch, kept.units, nullptr);
+KeptCodes keep_codes(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery) {
+  KeptCodes kept = begin_kept_codes(cpu, precision, measure, dims, gallery);
+  quantise(cpu, kept.frame, Side::gallery, gallery, {0, kept.rows}, kept.codes, kept.units, nullptr);
   return kept;
 }
 

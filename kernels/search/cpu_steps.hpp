@@ -9,10 +9,10 @@
 
 namespace rankfold::search {
 
-/// Sketches some of the vectors into the sketch's first rows, and checks that they are finite. For each it also writes
+/// Quantises some of the vectors into the codes' first rows, and checks that they are finite. For each it also writes
 /// its unit, if they are scaled, and a probe's term.
-void sketch(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
-            const select::Sketch& into, double* units, double* terms);
+void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
+              const topk::QuantisedCodes& into, double* units, double* terms);
 
 /// A probe in float64, scaled.
 struct WideProbe {

@@ -1,5 +1,5 @@
-// The GPU's searcher. A tile goes through the int8 sieve or, if too many pairs survive that, through the float16 one.
-// Probes for which both fail get all their pairs computed.
+// The GPU's searcher. A tile goes through the int8 prefilter or, if too many pairs survive that, through the float16
+// one. Probes for which both fail get all their pairs computed.
 
 #include <numeric>
 
@@ -10,22 +10,23 @@
 namespace rankfold::search {
 namespace {
 
-using select::Precision;
-using select::Sketch;
+using topk::Precision;
+using topk::QuantisedCodes;
 
-/// Rows are sieved in rounds, between which the bars rise. Each makes the rows seen this many times as many.
+/// Rows are prefiltered in rounds, between which the pruning thresholds rise. Each makes the rows seen this many times
+/// as many.
 constexpr Index round_growth = 4;
 /// Of stored float32 rows: enough for the first small rounds not to count.
 constexpr Index tile_bytes = 256 * mebibyte;
 
-/// A sieve is judged on this share of a tile.
+/// A prefilter is judged on this share of a tile.
 constexpr Index trial_divisor = 16;
 /// What int8 saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
 constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
-/// Sketching a tile costs what int8 saves on this many probes.
-constexpr double sketch_as_probes = 1700;
-/// A second sieve costs about as much as all the pairs of one probe in this many.
+/// Quantising a tile costs what int8 saves on this many probes.
+constexpr double codes_as_probes = 1700;
+/// A second prefilter costs about as much as all the pairs of one probe in this many.
 constexpr Index probes_per_failure = 32;
 
 /// The golden ratio spreads any run of places evenly over the rows.
@@ -66,7 +67,7 @@ class GpuSearcher final : public Searcher {
       : gpu_(gpu),
         plan_(plan),
         probes_(probes),
-        block_(gpu, select::bytes_for<Resident>(plan)),
+        block_(gpu, topk::bytes_for<Resident>(plan)),
         memory_(block_),
         resident_(plan, memory_),
         stored_probes_{probes.values, probes.dtype, plan.probes, plan.dims} {
@@ -85,31 +86,31 @@ class GpuSearcher final : public Searcher {
               selection_for(plan_, probes_, gallery),
               {gallery.values, gallery.dtype, rows, plan_.dims}};
     const bool scaled = is_scaled(plan_.measure, gallery.dtype);
-    if (!gallery.kept && (scaled || !tile.memory.sieve))
+    if (!gallery.kept && (scaled || !tile.memory.prefilter))
       inspect(gpu_, tile.stored, scaled ? tile.memory.units : nullptr, resident_.report);
     if (scaled) tile.stored.units = gallery.kept ? gallery.kept->units : tile.memory.units;
 
     ProbeSet left{plan_.probes};
-    if (tile.memory.sieve) {
+    if (tile.memory.prefilter) {
       take_frame(gallery);
       const Precision first = plan_.tuning.precision.value_or(
           int8_pays(tile, 2 * expected_entrants(rows)) ? Precision::int8 : Precision::float16);
-      left = sift(tile, first, left, resident_.failed);
+      left = filter(tile, first, left, resident_.failed);
       if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure)
-        left = sift(tile, Precision::float16, left, resident_.failed_again);
+        left = filter(tile, Precision::float16, left, resident_.failed_again);
     }
     if (left.count > 0) compute_every_pair(tile, left);
     rows_seen_ += rows;
   }
 
-  SieveCounts counts() const override { return counts_; }
+  PrefilterCounts counts() const override { return counts_; }
 
  private:
   struct Tile {
     const Vectors& vectors;
     const Target& target;
     TileMemory memory;
-    select::Selection selection;
+    topk::Selection selection;
     Stored stored;
   };
 
@@ -121,76 +122,76 @@ class GpuSearcher final : public Searcher {
   bool int8_pays(const Tile& tile, double survivors) const {
     const auto dims = static_cast<double>(plan_.dims);
     const double saved_pairs =
-        static_cast<double>(tile.stored.count) * (tile.vectors.kept ? 1 + sketch_as_probes / plan_.probes : 1);
-    const bool halves_the_work = plan_.dims > select::slab_row_bytes / 2 || tile.vectors.kept;
+        static_cast<double>(tile.stored.count) * (tile.vectors.kept ? 1 + codes_as_probes / plan_.probes : 1);
+    const bool halves_the_work = plan_.dims > topk::slab_row_bytes / 2 || tile.vectors.kept;
     return halves_the_work && survivors * (dims + survivor_overhead_dims) * pairs_per_survivor < saved_pairs * dims;
   }
 
   void take_frame(const Vectors& gallery) {
     if (serves(frame_, gallery)) return;
     frame_ = frame_for(gpu_, plan_, gallery, resident_.centre);
-    is_sketched_ = {};
+    is_quantised_ = {};
   }
 
-  const Sketch& sketched_probes(Precision precision) {
+  const QuantisedCodes& quantised_probes(Precision precision) {
     const auto which = static_cast<std::size_t>(precision);
-    if (!std::exchange(is_sketched_[which], true)) {
-      sketch(gpu_, {frame_, Side::probes, stored_probes_, {plan_.probes}, 0, resident_.terms},
-             resident_.sketches[which], resident_.report);
+    if (!std::exchange(is_quantised_[which], true)) {
+      quantise(gpu_, {frame_, Side::probes, stored_probes_, {plan_.probes}, 0, resident_.terms}, resident_.codes[which],
+               resident_.report);
     }
-    return resident_.sketches[which];
+    return resident_.codes[which];
   }
 
-  Sketch sketched_rows(const Tile& tile, Precision precision, Shuffle order, Range places) const {
-    if (tile.vectors.kept && precision == Precision::int8) return tile.vectors.kept->sketch.part(places);
-    Scratch room = tile.memory.sieve->for_sketch;
-    const Sketch rows(precision, places.size(), plan_.dims, room);
-    sketch(gpu_, {frame_, Side::gallery, tile.stored, order, places.begin}, rows, resident_.report);
+  QuantisedCodes quantised_rows(const Tile& tile, Precision precision, Shuffle order, Range places) const {
+    if (tile.vectors.kept && precision == Precision::int8) return tile.vectors.kept->codes.part(places);
+    Scratch room = tile.memory.prefilter->for_codes;
+    const QuantisedCodes rows(precision, places.size(), plan_.dims, room);
+    quantise(gpu_, {frame_, Side::gallery, tile.stored, order, places.begin}, rows, resident_.report);
     return rows;
   }
 
   /// Takes the matches of those open probes that it can, and returns the others.
-  ProbeSet sift(const Tile& tile, Precision precision, ProbeSet open, int* failed) {
+  ProbeSet filter(const Tile& tile, Precision precision, ProbeSet open, int* failed) {
     const Index rows = tile.stored.count;
-    const SieveRoom& room = *tile.memory.sieve;
-    const Sketch& probes = sketched_probes(precision);
-    const Sifting sifting{frame_,
-                          tile.selection,
-                          tile.target.lists,
-                          tile.vectors.rows.begin,
-                          shuffle_of(rows),
-                          open,
-                          probes.bounds,
-                          resident_.terms,
-                          {resident_.bars, resident_.counts, room.rows, room.uppers, room.capacity},
-                          resident_.tightened,
-                          room.likely,
-                          room.keys};
-    open_bars(gpu_, sifting, probes.rows);
+    const PrefilterRoom& room = *tile.memory.prefilter;
+    const QuantisedCodes& probes = quantised_probes(precision);
+    const Filtering filtering{frame_,
+                              tile.selection,
+                              tile.target.lists,
+                              tile.vectors.rows.begin,
+                              shuffle_of(rows),
+                              open,
+                              probes.bounds,
+                              resident_.terms,
+                              {resident_.pruning_thresholds, resident_.counts, room.rows, room.uppers, room.capacity},
+                              resident_.tightened,
+                              room.likely,
+                              room.keys};
+    open_pruning_thresholds(gpu_, filtering, probes.rows);
     bool on_trial = !plan_.tuning.precision;
-    // A threshold needs no small rounds to set its bars.
-    const Index first_round = round_up(plan_.top > 0 ? 1 : ceil_div(rows, trial_divisor), Sketch::row_multiple);
+    // A threshold needs no small rounds to set its pruning thresholds.
+    const Index first_round = round_up(plan_.top > 0 ? 1 : ceil_div(rows, trial_divisor), QuantisedCodes::row_multiple);
     for (Range places; places.end < rows;) {
       const Index size =
           std::min(places.end > 0 ? places.end * (round_growth - 1) : first_round, round_rows_for(plan_, rows));
       places = {places.end, std::min(places.end + size, rows)};
-      const Sketch gallery = sketched_rows(tile, precision, sifting.order, places);
-      select::sieve(gpu_, probes, gallery, sifting.survivors);
+      const QuantisedCodes gallery = quantised_rows(tile, precision, filtering.order, places);
+      topk::prefilter(gpu_, probes, gallery, filtering.survivors);
       const Round round{places.begin, gallery.bounds, safe_rank(plan_.top, places.end, rows)};
       const bool judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
       if (judged) clear_counts(gpu_, resident_.report);
-      tighten(gpu_, sifting, round, judged ? resident_.report : nullptr);
+      tighten(gpu_, filtering, round, judged ? resident_.report : nullptr);
       if (judged && !passes_trial(tile, precision, open, round, places.end)) return open;
       on_trial &= !judged;
     }
-    compute_survivors(gpu_, sifting, stored_probes_, tile.stored);
+    compute_survivors(gpu_, filtering, stored_probes_, tile.stored);
     clear_counts(gpu_, resident_.report);
-    confirm(gpu_, sifting, failed, resident_.report);
-    take(tile, {.scores = sifting.keys,
+    confirm(gpu_, filtering, failed, resident_.report);
+    take(tile, {.scores = filtering.keys,
                 .pitch = room.capacity,
                 .count = room.capacity,
                 .counts = resident_.counts,
-                .first_row = sifting.first_row,
+                .first_row = filtering.first_row,
                 .rows = room.rows});
     const Report report = checked_report(tile);
     const ProbeSet left{static_cast<Index>(report.failures), failed};
@@ -203,7 +204,7 @@ class GpuSearcher final : public Searcher {
     const Report report = fetch(gpu_, resident_.report);
     if (precision == Precision::float16) {
       if (static_cast<Index>(report.failures) < open.count) return true;
-      inspect(gpu_, tile.stored, nullptr, resident_.report);  // no sketch will now check the other rows
+      inspect(gpu_, tile.stored, nullptr, resident_.report);  // no codes will now check the other rows
       return false;
     }
     const double growth =
@@ -221,7 +222,7 @@ class GpuSearcher final : public Searcher {
     for (Index first = 0; first < all.count; first += at_once) {
       const Stored some{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
                         std::min(at_once, all.count - first), all.dims, all.units ? all.units + first : nullptr};
-      select::Offers offers = compute_all(gpu_, plan_.measure, chosen, some, room, tile.memory.dense_keys);
+      topk::Offers offers = compute_all(gpu_, plan_.measure, chosen, some, room, tile.memory.dense_keys);
       offers.first_row = tile.vectors.rows.begin + first;
       take(tile, offers);
     }
@@ -229,7 +230,7 @@ class GpuSearcher final : public Searcher {
     counts_.computed += chosen.count * all.count;
   }
 
-  void take(const Tile& tile, const select::Offers& offers) const {
+  void take(const Tile& tile, const topk::Offers& offers) const {
     if (!is_cosine(plan_.measure) && (probes_.dtype == DType::float64 || tile.stored.dtype == DType::float64)) {
       find_overflow(gpu_, tile.selection, offers, plan_.probes, tile.vectors.rows, resident_.report);
     }
@@ -254,36 +255,36 @@ class GpuSearcher final : public Searcher {
   Resident resident_;
   Stored stored_probes_;
   Frame frame_;
-  std::array<bool, 2> is_sketched_{};
+  std::array<bool, 2> is_quantised_{};
   Index rows_seen_ = 0;
-  SieveCounts counts_;
+  PrefilterCounts counts_;
 };
 
 }  // namespace
 
-select::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
+topk::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows) {
   const Index streamed = std::max(tile_bytes / (4 * plan.dims), 4 * plan.top * plan.tuning.rows_per_place);
-  // With nothing to copy, a tile should be as large as a second allows: its rounds raise the bars at less cost than
-  // tiles.
+  // With nothing to copy, a tile should be as large as a second allows: its rounds raise the pruning thresholds at less
+  // cost than tiles.
   const auto in_a_second = static_cast<Index>(3e14 / static_cast<double>((plan.probes + 2000) * (plan.dims + 256)));
-  return {.resident_bytes = select::bytes_for<Resident>(plan),
+  return {.resident_bytes = topk::bytes_for<Resident>(plan),
           .scratch_bytes = TileMemory(plan, tile_rows, Scratch()).bytes,
-          .preferred_rows = std::clamp<Index>(streamed, Sketch::row_multiple, most_tile_rows),
-          .granule = plan.tuning.least_sieved_rows,
-          .preferred_rows_in_place = std::clamp<Index>(in_a_second, Sketch::row_multiple, most_tile_rows)};
+          .preferred_rows = std::clamp<Index>(streamed, QuantisedCodes::row_multiple, most_tile_rows),
+          .granule = plan.tuning.least_prefiltered_rows,
+          .preferred_rows_in_place = std::clamp<Index>(in_a_second, QuantisedCodes::row_multiple, most_tile_rows)};
 }
 
 std::unique_ptr<Searcher> make_searcher(const Gpu& gpu, const Plan& plan, const Vectors& probes) {
   return std::make_unique<GpuSearcher>(gpu, plan, probes);
 }
 
-KeptSketch keep_sketch(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery) {
-  KeptSketch kept = begin_kept_sketch(gpu, Precision::int8, measure, dims, gallery);
+KeptCodes keep_codes(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery) {
+  KeptCodes kept = begin_kept_codes(gpu, Precision::int8, measure, dims, gallery);
   const Stored rows{gallery.values, gallery.dtype, kept.rows, dims, kept.units};
   Buffer<Report> report(gpu, 1);
   clear(gpu, report.data());
   if (kept.units) inspect(gpu, rows, kept.units, report.data());
-  sketch(gpu, {kept.frame, Side::gallery, rows, shuffle_of(kept.rows)}, kept.sketch, report.data());
+  quantise(gpu, {kept.frame, Side::gallery, rows, shuffle_of(kept.rows)}, kept.codes, report.data());
   require_finite(fetch(gpu, report.data()), gallery);
   return kept;
 }

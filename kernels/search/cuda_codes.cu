@@ -1,4 +1,5 @@
-// Sketches rows for the sieve. A warp takes a row, and reads it two or three times, from the cache after the first.
+// Quantises rows for the prefilter. A warp takes a row, and reads it two or three times, from the cache after the
+// first.
 
 #include <cuda_fp16.h>
 
@@ -10,7 +11,7 @@
 namespace rankfold::search {
 namespace {
 
-using select::Precision;
+using topk::Precision;
 
 constexpr int block_warps = 4;
 constexpr int block_threads = block_warps * warp_size;
@@ -61,7 +62,7 @@ __global__ void __launch_bounds__(block_threads) inspect_kernel(Stored rows, dou
 }
 
 // Rounds four values, writes them, and returns the sum of the squares of what they lost.
-__device__ __forceinline__ float write_rounded(const select::Sketch& into, Index row, int dim,
+__device__ __forceinline__ float write_rounded(const topk::QuantisedCodes& into, Index row, int dim,
                                                float (&values)[lane_dims]) {
   float losses = 0;
   if (into.precision == Precision::int8) {
@@ -93,9 +94,9 @@ __device__ __forceinline__ float write_rounded(const select::Sketch& into, Index
 }
 
 template <bool plain>
-class RowSketcher {
+class RowQuantiser {
  public:
-  __device__ RowSketcher(const SketchTask& task, Index row)
+  __device__ RowQuantiser(const QuantiseTask& task, Index row)
       : task_(task), row_(row), dims_(static_cast<int>(task.rows.dims)), unit_(plain ? 1 : task.rows.unit(row)) {
     double squares = 0;
     if (is_cosine(task.frame.measure)) {
@@ -125,7 +126,7 @@ class RowSketcher {
   }
 
   /// Writes the row's first `dims` values, and zeros after them. Returns this lane's losses.
-  __device__ float write(const select::Sketch& into, Index place, int dims, float scale) const {
+  __device__ float write(const topk::QuantisedCodes& into, Index place, int dims, float scale) const {
     const float inverse = 1 / scale;
     float losses = 0;
 #pragma unroll 3
@@ -158,7 +159,7 @@ class RowSketcher {
     return values;
   }
 
-  const SketchTask& task_;
+  const QuantiseTask& task_;
   Index row_;
   int dims_;
   double unit_;
@@ -166,20 +167,21 @@ class RowSketcher {
 };
 
 template <bool plain>
-__global__ void __launch_bounds__(block_threads) sketch_kernel(SketchTask task, select::Sketch into, Report* report) {
+__global__ void __launch_bounds__(block_threads)
+    quantise_kernel(QuantiseTask task, topk::QuantisedCodes into, Report* report) {
   const Index place = Index{blockIdx.x} * block_warps + warp_number();
   const bool real = task.first + place < task.order.count;
   const Index row = task.order[task.first + place];
-  const RowSketcher<plain> sketcher(task, row);
-  const RowSums sums = sketcher.sums();
+  const RowQuantiser<plain> quantiser(task, row);
+  const RowSums sums = quantiser.sums();
   const bool bounded = task.frame.can_bound(task.side, sums);
   if (!bounded) check_row(task.rows, row, report);
   const float scale = Frame::scale_for(into.precision, sums);
-  const float losses = warp_sum(sketcher.write(into, place, real && bounded ? task.rows.dims : 0, scale));
+  const float losses = warp_sum(quantiser.write(into, place, real && bounded ? task.rows.dims : 0, scale));
   if (lane_number() > 0) return;
-  if (!real) return into.bounds.set(place, select::absent_row());
+  if (!real) return into.bounds.set(place, topk::absent_row());
   into.bounds.set(place,
-                  bounded ? task.frame.bound(task.side, into.precision, sums, scale, losses) : select::unbounded_row());
+                  bounded ? task.frame.bound(task.side, into.precision, sums, scale, losses) : topk::unbounded_row());
   if (task.terms) task.terms[place] = bounded ? task.frame.probe_term(sums) : 0;
 }
 
@@ -189,9 +191,9 @@ void inspect(const Gpu& gpu, const Stored& rows, double* units, Report* report) 
   launch(gpu, "checking rows", inspect_kernel, {ceil_div(rows.count, block_warps), block_threads}, rows, units, report);
 }
 
-void sketch(const Gpu& gpu, const SketchTask& task, const select::Sketch& into, Report* report) {
+void quantise(const Gpu& gpu, const QuantiseTask& task, const topk::QuantisedCodes& into, Report* report) {
   const bool plain = task.rows.dtype == DType::float32 && task.rows.dims % lane_dims == 0;
-  launch(gpu, "sketching rows", plain ? sketch_kernel<true> : sketch_kernel<false>,
+  launch(gpu, "quantising rows", plain ? quantise_kernel<true> : quantise_kernel<false>,
          {into.rows / block_warps, block_threads}, task, into, report);
 }
 

@@ -1,4 +1,4 @@
-// The keys of all pairs, in float64, for where the sieve is no use. Both sides are arranged in panels, dimension by
+// The keys of all pairs, in float64, for where the prefilter is no use. Both sides are arranged in panels, dimension by
 // dimension, and a block takes a panel of each.
 
 #include <bit>
@@ -139,8 +139,8 @@ void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const
   arrange(gpu, probes, chosen, nullptr, room.depth, room.probe_panels);
 }
 
-select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery,
-                           const DenseRoom& room, double* keys) {
+topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
+                         double* keys) {
   const Index rows = gallery.count;
   find_distinct_rows(gpu, gallery, room);
   arrange(gpu, gallery, {rows, room.distinct}, room.distinct_count, room.depth, room.row_panels);

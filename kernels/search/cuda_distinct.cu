@@ -1,4 +1,4 @@
-// Finds equal rows. They tie, which no sieve can settle, and some galleries are full of them. A warp takes a row.
+// Finds equal rows. They tie, which no prefilter can settle, and some galleries are full of them. A warp takes a row.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"

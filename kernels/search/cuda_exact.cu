@@ -1,4 +1,4 @@
-// The keys of the sieve's survivors, in float64. Each lane sums one pair, and the warp reads their rows together,
+// The keys of the prefilter's survivors, in float64. Each lane sums one pair, and the warp reads their rows together,
 // through shared memory.
 
 #include "core/gpu/cuda_launch.cuh"
@@ -53,17 +53,17 @@ struct Chunk {
 
 template <bool l2, class Held>
 __global__ void __launch_bounds__(survivor_warps* warp_size)
-    survivors_kernel(Sifting sifting, Stored probes, Stored gallery) {
+    survivors_kernel(Filtering filtering, Stored probes, Stored gallery) {
   __shared__ Chunk<Held> chunks[survivor_warps];
   Chunk<Held>& chunk = chunks[warp_number()];
-  const Index probe = sifting.open[blockIdx.x];
-  const int survivors = sifting.survivors.counts[probe];
+  const Index probe = filtering.open[blockIdx.x];
+  const int survivors = filtering.survivors.counts[probe];
   for (int first = blockIdx.y * blockDim.x + warp_number() * warp_size; first < survivors;
        first += gridDim.y * blockDim.x) {
     const int count = min(survivors - first, warp_size);
     const int own = min(lane_number(), count - 1);
-    const Index place = probe * sifting.survivors.capacity + first + own;
-    const int row = sifting.survivors.rows[place];
+    const Index place = probe * filtering.survivors.capacity + first + own;
+    const int row = filtering.survivors.rows[place];
     const double unit = !l2 && std::is_same_v<Held, double> ? gallery.unit(row) : 1;
     double sum = 0, row_squares = 0, probe_squares = 0;
     for (Index start = 0; start < gallery.dims; start += chunk.dims) {
@@ -80,7 +80,8 @@ __global__ void __launch_bounds__(survivor_warps* warp_size)
       }
       __syncwarp();
     }
-    if (lane_number() < count) sifting.keys[place] = key_of<l2>(sifting.frame.measure, sum, row_squares, probe_squares);
+    if (lane_number() < count)
+      filtering.keys[place] = key_of<l2>(filtering.frame.measure, sum, row_squares, probe_squares);
   }
 }
 
@@ -92,15 +93,15 @@ auto survivors_kernel_for(DType gallery) {
 
 }  // namespace
 
-void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& probes, const Stored& gallery) {
+void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery) {
   constexpr int threads = survivor_warps * warp_size;
   const Index blocks_to_fill_gpu = 16 * gpu.info().multiprocessors;
   const Index shares =
-      std::min(ceil_div(blocks_to_fill_gpu, sifting.open.count), ceil_div(sifting.survivors.capacity, threads));
+      std::min(ceil_div(blocks_to_fill_gpu, filtering.open.count), ceil_div(filtering.survivors.capacity, threads));
   launch(gpu, doing,
-         is_l2(sifting.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
-                                      : survivors_kernel_for<false>(gallery.dtype),
-         {.blocks = sifting.open.count, .block_threads = threads, .block_rows = shares}, sifting, probes, gallery);
+         is_l2(filtering.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
+                                        : survivors_kernel_for<false>(gallery.dtype),
+         {.blocks = filtering.open.count, .block_threads = threads, .block_rows = shares}, filtering, probes, gallery);
 }
 
 }  // namespace rankfold::search

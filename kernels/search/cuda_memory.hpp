@@ -7,19 +7,20 @@
 
 namespace rankfold::search {
 
-/// The rows that are sketched and sieved at a time.
+/// The rows that are quantised and prefiltered at a time.
 inline constexpr Index most_round_bytes = 192 * mebibyte;
 inline constexpr Index most_round_rows = Index{1} << 18;
 /// The dense kernel takes rows of about this size at a time, and no more pairs than this.
 inline constexpr Index dense_bytes = 96 * mebibyte;
 inline constexpr Index dense_pairs = Index{5} << 23;
 
-inline bool may_sieve(const Plan& plan) {
-  return plan.dims <= select::most_sketch_columns && plan.top <= select::most_short_places;
+inline bool may_prefilter(const Plan& plan) {
+  return plan.dims <= topk::most_codes_columns && plan.top <= topk::most_short_places;
 }
 
-inline bool sieves(const Plan& plan, Index rows) {
-  return may_sieve(plan) && rows >= std::max(plan.tuning.least_sieved_rows, plan.top * plan.tuning.rows_per_place);
+inline bool prefilters(const Plan& plan, Index rows) {
+  return may_prefilter(plan) &&
+         rows >= std::max(plan.tuning.least_prefiltered_rows, plan.top * plan.tuning.rows_per_place);
 }
 
 /// The slots in a probe's line of the tables.
@@ -29,20 +30,21 @@ inline Index capacity_for(const Plan& plan, Index rows) {
 }
 
 inline Index round_rows_for(const Plan& plan, Index rows) {
-  return round_up(std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}), select::Sketch::row_multiple);
+  return round_up(std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}),
+                  topk::QuantisedCodes::row_multiple);
 }
 
 /// What the probes keep from tile to tile.
 struct Resident {
   Resident(const Plan& plan, Scratch& memory)
       : report(memory.take<Report>(1)), units(memory.take<double>(plan.probes)) {
-    if (!may_sieve(plan)) return;
+    if (!may_prefilter(plan)) return;
     centre = memory.take<double>(plan.dims);
     terms = memory.take<double>(plan.probes);
-    sketches = {{{select::Precision::int8, plan.probes, plan.dims, memory},
-                 {select::Precision::float16, plan.probes, plan.dims, memory}}};
-    bars = memory.take<float>(sketches[0].rows);
-    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(sketches[0].rows);
+    codes = {{{topk::Precision::int8, plan.probes, plan.dims, memory},
+              {topk::Precision::float16, plan.probes, plan.dims, memory}}};
+    pruning_thresholds = memory.take<float>(codes[0].rows);
+    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(codes[0].rows);
   }
 
   Report* report;
@@ -50,23 +52,23 @@ struct Resident {
   double* centre = nullptr;
   double* terms = nullptr;
   /// By precision.
-  std::array<select::Sketch, 2> sketches;
-  float* bars = nullptr;
+  std::array<topk::QuantisedCodes, 2> codes;
+  float* pruning_thresholds = nullptr;
   int* counts = nullptr;
   int* tightened = nullptr;
   int* failed = nullptr;
   int* failed_again = nullptr;
 };
 
-struct SieveRoom {
-  SieveRoom(const Plan& plan, Index tile_rows, Scratch& memory)
+struct PrefilterRoom {
+  PrefilterRoom(const Plan& plan, Index tile_rows, Scratch& memory)
       : capacity(capacity_for(plan, tile_rows)),
         keys(memory.take<double>(plan.probes * capacity)),
         rows(memory.take<int>(plan.probes * capacity)),
         uppers(memory.take<float>(plan.probes * capacity)),
         likely(memory.take<float>(plan.probes * capacity)),
-        for_sketch(memory) {
-    const select::Sketch widest(select::Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
+        for_codes(memory) {
+    const topk::QuantisedCodes widest(topk::Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
   }
 
   Index capacity;
@@ -74,15 +76,15 @@ struct SieveRoom {
   int* rows;
   float* uppers;
   float* likely;
-  Scratch for_sketch;
+  Scratch for_codes;
 };
 
-/// The sieve is done before the dense kernel starts, so they share their room.
+/// The prefilter is done before the dense kernel starts, so they share their room.
 struct TileMemory {
   TileMemory(const Plan& plan, Index rows, Scratch memory)
       : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory) {
     Scratch shared = memory;
-    if (sieves(plan, rows)) sieve.emplace(plan, rows, shared);
+    if (prefilters(plan, rows)) prefilter.emplace(plan, rows, shared);
     const Index dense_rows =
         std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
     dense.emplace(plan.probes, dense_rows, plan.dims, memory);
@@ -92,8 +94,8 @@ struct TileMemory {
   }
 
   double* units;
-  select::SortingRoom sorting;
-  std::optional<SieveRoom> sieve;
+  topk::SortingRoom sorting;
+  std::optional<PrefilterRoom> prefilter;
   std::optional<DenseRoom> dense;
   Index dense_slots;
   double* dense_keys;

@@ -7,9 +7,9 @@
 namespace rankfold::search {
 namespace {
 
-using select::Match;
-using select::Offers;
-using select::Selection;
+using topk::Match;
+using topk::Offers;
+using topk::Selection;
 
 constexpr int block_threads = 128;
 
@@ -24,12 +24,12 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 __global__ void __launch_bounds__(block_threads)
-    pairs_kernel(Measure measure, Selection selection, Offers offers, select::PairCollector pairs) {
+    pairs_kernel(Measure measure, Selection selection, Offers offers, topk::PairCollector pairs) {
   const Index probe = offers.probe_of(blockIdx.x);
   const Index count = offers.count_of(blockIdx.x);
   for (Index first = warp_number() * warp_size; first < count; first += block_threads) {
     const Index slot = first + lane_number();
-    const Match match = slot < count ? offers.at(blockIdx.x, slot) : select::empty_place();
+    const Match match = slot < count ? offers.at(blockIdx.x, slot) : topk::empty_place();
     const bool admitted = selection.admits(probe, match);
     const unsigned lanes = __ballot_sync(whole_warp, admitted);
     if (lanes == 0) continue;
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-__global__ void __launch_bounds__(block_threads) turn_kernel(Measure measure, select::Lists lists) {
+__global__ void __launch_bounds__(block_threads) turn_kernel(Measure measure, topk::Lists lists) {
   const Index place = Index{blockIdx.x} * block_threads + threadIdx.x;
   if (place < lists.probes * lists.top) lists.scores[place] = turned(measure, lists.scores[place]);
 }
@@ -52,11 +52,11 @@ void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& off
 }
 
 void take_pairs(const Gpu& gpu, Measure measure, const Selection& selection, const Offers& offers, Index probes,
-                const select::PairCollector& pairs) {
+                const topk::PairCollector& pairs) {
   launch(gpu, "listing pairs", pairs_kernel, {offers.lines(probes), block_threads}, measure, selection, offers, pairs);
 }
 
-void turn(const Gpu& gpu, Measure measure, select::Lists lists) {
+void turn(const Gpu& gpu, Measure measure, topk::Lists lists) {
   launch(gpu, "writing distances", turn_kernel, {ceil_div(lists.probes * lists.top, block_threads), block_threads},
          measure, lists);
 }

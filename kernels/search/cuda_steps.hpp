@@ -32,14 +32,14 @@ struct Report {
   /// The least row that is not finite, and the least `probe * rows + row` whose sum overflowed.
   unsigned long long bad_row = none;
   unsigned long long overflow = none;
-  /// The survivors of all probes, and the probes for which the sieve failed.
+  /// The survivors of all probes, and the probes for which the prefilter failed.
   unsigned long long survivors = 0;
   unsigned long long failures = 0;
 };
 
-// cuda_sketch.cu
+// cuda_codes.cu
 
-/// The order in which rows are sketched. It scatters them, so that those that have been sieved are a fair sample.
+/// The order in which rows are quantised. It scatters them, so that those that have been prefiltered are a fair sample.
 struct Shuffle {
   Index count;
   /// It has no factor in common with the count.
@@ -48,12 +48,12 @@ struct Shuffle {
   RANKFOLD_HD Index operator[](Index place) const { return place * stride % count; }
 };
 
-struct SketchTask {
+struct QuantiseTask {
   Frame frame;
   Side side;
   Stored rows;
   Shuffle order;
-  /// The place in that order of the sketch's row 0.
+  /// The place in that order of the codes' row 0.
   Index first = 0;
   /// For probes.
   double* terms = nullptr;
@@ -61,7 +61,7 @@ struct SketchTask {
 
 /// Both report rows that are not finite. `units` may be null.
 void inspect(const Gpu& gpu, const Stored& rows, double* units, Report* report);
-void sketch(const Gpu& gpu, const SketchTask& task, const select::Sketch& into, Report* report);
+void quantise(const Gpu& gpu, const QuantiseTask& task, const topk::QuantisedCodes& into, Report* report);
 
 // cuda_survivors.cu
 
@@ -73,18 +73,18 @@ struct ProbeSet {
   RANKFOLD_HD Index operator[](Index which) const { return list ? list[which] : which; }
 };
 
-/// The sifting of one tile.
-struct Sifting {
+/// The filtering of one tile.
+struct Filtering {
   Frame frame;
-  select::Selection selection;
-  select::Lists lists;
+  topk::Selection selection;
+  topk::Lists lists;
   /// The tile's first row in the gallery.
   Index first_row;
   Shuffle order;
   ProbeSet open;
-  select::RowBounds probe_bounds;
+  topk::RowBounds probe_bounds;
   const double* probe_terms;
-  select::Survivors survivors;
+  topk::Survivors survivors;
   /// How many of each probe's survivors have been through `tighten`, which makes their rows those of the tile.
   int* tightened;
   /// Two more tables: what each survivor's upper bound would almost surely reach if it were exact, and its key.
@@ -92,25 +92,25 @@ struct Sifting {
   double* keys;
 };
 
-/// Empties the lines, and sets the open probes' bars from their lists.
-void open_bars(const Gpu& gpu, const Sifting& sifting, Index padded_probes);
+/// Empties the lines, and sets the open probes' pruning thresholds from their lists.
+void open_pruning_thresholds(const Gpu& gpu, const Filtering& filtering, Index padded_probes);
 
 struct Round {
   /// The place in the order of the round's first row, and the rows' bounds.
   Index first;
-  select::RowBounds bounds;
-  /// A bar rises to the likely value of the survivor of this rank, or stays if that is 0.
+  topk::RowBounds bounds;
+  /// A pruning threshold rises to the likely value of the survivor of this rank, or stays if that is 0.
   Index rank;
 };
 
-/// After a round: raises the bars, and drops the survivors below them. With a report it counts.
-void tighten(const Gpu& gpu, const Sifting& sifting, const Round& round, Report* report);
-/// Once the keys are there: empties the line of each probe for which the sieve has proved nothing, and lists it.
-void confirm(const Gpu& gpu, const Sifting& sifting, int* failed, Report* report);
+/// After a round: raises the pruning thresholds, and drops the survivors below them. With a report it counts.
+void tighten(const Gpu& gpu, const Filtering& filtering, const Round& round, Report* report);
+/// Once the keys are there: empties the line of each probe for which the prefilter has proved nothing, and lists it.
+void confirm(const Gpu& gpu, const Filtering& filtering, int* failed, Report* report);
 
 // cuda_exact.cu
 
-void compute_survivors(const Gpu& gpu, const Sifting& sifting, const Stored& probes, const Stored& gallery);
+void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery);
 
 // cuda_dense.cu
 
@@ -138,8 +138,8 @@ struct DenseRoom {
 Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most);
 void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room);
 /// Writes a line of `keys` for each arranged probe. The offers still lack their first row.
-select::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery,
-                           const DenseRoom& room, double* keys);
+topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
+                         double* keys);
 
 // cuda_distinct.cu
 
@@ -148,9 +148,9 @@ void find_distinct_rows(const Gpu& gpu, const Stored& gallery, const DenseRoom& 
 
 // cuda_offers.cu
 
-void find_overflow(const Gpu& gpu, const select::Selection& selection, const select::Offers& offers, Index probes,
+void find_overflow(const Gpu& gpu, const topk::Selection& selection, const topk::Offers& offers, Index probes,
                    Range tile, Report* report);
-void take_pairs(const Gpu& gpu, Measure measure, const select::Selection& selection, const select::Offers& offers,
-                Index probes, const select::PairCollector& pairs);
+void take_pairs(const Gpu& gpu, Measure measure, const topk::Selection& selection, const topk::Offers& offers,
+                Index probes, const topk::PairCollector& pairs);
 
 }  // namespace rankfold::search

@@ -1,7 +1,7 @@
-// Keeps the bars between the sieve's rounds. A warp takes a probe.
+// Keeps the pruning thresholds between the prefilter's rounds. A warp takes a probe.
 //
-// A bar rises on estimates, so that few pairs need be computed. That is a guess, which `confirm` proves afterwards from
-// the exact keys; a probe for which it cannot is searched again without one.
+// A pruning threshold rises on estimates, so that few pairs need be computed. That is a guess, which `confirm` proves
+// afterwards from the exact keys; a probe for which it cannot is searched again without one.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"
@@ -12,20 +12,20 @@ namespace {
 
 constexpr int block_warps = 4;
 constexpr int block_threads = block_warps * warp_size;
-constexpr const char* doing = "sieving pairs";
+constexpr const char* doing = "prefiltering pairs";
 
-// The bar that the probe's list and the threshold justify.
-__device__ float proven_bar(const Sifting& sifting, Index probe) {
-  const double last = sifting.lists.top > 0 ? sifting.lists.of(probe).last().score : -INFINITY;
-  return sifting.frame.bar_for(max(last, sifting.selection.min_score), sifting.probe_terms[probe]);
+// The pruning threshold that the probe's list and the threshold justify.
+__device__ float proven_pruning_threshold(const Filtering& filtering, Index probe) {
+  const double last = filtering.lists.top > 0 ? filtering.lists.of(probe).last().score : -INFINITY;
+  return filtering.frame.pruning_threshold_for(max(last, filtering.selection.min_score), filtering.probe_terms[probe]);
 }
 
-__global__ void __launch_bounds__(block_threads) open_kernel(Sifting sifting) {
+__global__ void __launch_bounds__(block_threads) open_kernel(Filtering filtering) {
   const Index which = Index{blockIdx.x} * block_threads + threadIdx.x;
-  if (which >= sifting.open.count) return;
-  const Index probe = sifting.open[which];
-  sifting.survivors.bars[probe] = proven_bar(sifting, probe);
-  sifting.tightened[probe] = 0;
+  if (which >= filtering.open.count) return;
+  const Index probe = filtering.open[which];
+  filtering.survivors.pruning_thresholds[probe] = proven_pruning_threshold(filtering, probe);
+  filtering.tightened[probe] = 0;
 }
 
 // The value of this rank, from 1 for the greatest, by bisecting the values' keys until just that many reach one.
@@ -59,19 +59,19 @@ struct Line {
   float* uppers;
   float* likely;
 
-  __device__ Line(const Sifting& sifting, Index probe)
-      : rows(sifting.survivors.rows + probe * sifting.survivors.capacity),
-        uppers(sifting.survivors.uppers + probe * sifting.survivors.capacity),
-        likely(sifting.likely + probe * sifting.survivors.capacity) {}
+  __device__ Line(const Filtering& filtering, Index probe)
+      : rows(filtering.survivors.rows + probe * filtering.survivors.capacity),
+        uppers(filtering.survivors.uppers + probe * filtering.survivors.capacity),
+        likely(filtering.likely + probe * filtering.survivors.capacity) {}
 
   // Returns how many of the survivors are left.
-  __device__ int drop_below(float bar, int count) const {
+  __device__ int drop_below(float pruning_threshold, int count) const {
     int kept = 0;
     for (int start = 0; start < count; start += warp_size) {
       const int i = min(start + lane_number(), count - 1);
       const int row = rows[i];
       const float upper = uppers[i], estimate = likely[i];
-      const bool stays = start + lane_number() < count && upper >= bar;
+      const bool stays = start + lane_number() < count && upper >= pruning_threshold;
       const unsigned staying = __ballot_sync(whole_warp, stays);
       __syncwarp();
       if (stays) {
@@ -86,15 +86,15 @@ struct Line {
   }
 };
 
-__device__ void take_in(const Sifting& sifting, const Round& round, Index probe, Line line, int count) {
+__device__ void take_in(const Filtering& filtering, const Round& round, Index probe, Line line, int count) {
   // The bound allows for all roundings going one way. Independent ones add up to about 1 / sqrt(dims) of that.
-  const float doubt = 1 + min(1.0F, 6 * rsqrtf(static_cast<float>(sifting.frame.dims)));
-  const float probe_doubt = doubt * sifting.probe_bounds.slacks[probe];
-  for (int i = sifting.tightened[probe] + lane_number(); i < count; i += warp_size) {
-    const select::RowBound bound = round.bounds[line.rows[i]];
-    const Index row = sifting.order[round.first + line.rows[i]];
+  const float doubt = 1 + min(1.0F, 6 * rsqrtf(static_cast<float>(filtering.frame.dims)));
+  const float probe_doubt = doubt * filtering.probe_bounds.slacks[probe];
+  for (int i = filtering.tightened[probe] + lane_number(); i < count; i += warp_size) {
+    const topk::RowBound bound = round.bounds[line.rows[i]];
+    const Index row = filtering.order[round.first + line.rows[i]];
     const float upper = line.uppers[i];
-    const bool counts = !sifting.selection.passes_over(probe, sifting.first_row + row);
+    const bool counts = !filtering.selection.passes_over(probe, filtering.first_row + row);
     const float likely = upper - probe_doubt * bound.slack - 0x1p-18F * (fabsf(bound.offset) + fabsf(upper));
     line.rows[i] = static_cast<int>(row);
     line.uppers[i] = counts ? upper : NAN;
@@ -103,45 +103,52 @@ __device__ void take_in(const Sifting& sifting, const Round& round, Index probe,
   __syncwarp();
 }
 
-__global__ void __launch_bounds__(block_threads) tighten_kernel(Sifting sifting, Round round, Report* report) {
+__global__ void __launch_bounds__(block_threads) tighten_kernel(Filtering filtering, Round round, Report* report) {
   const Index which = Index{blockIdx.x} * block_warps + warp_number();
-  if (which >= sifting.open.count) return;
-  const Index probe = sifting.open[which];
-  const Line line(sifting, probe);
-  float bar = sifting.survivors.bars[probe];
-  int count = isnan(bar) ? 0 : sifting.survivors.counts[probe];
-  take_in(sifting, round, probe, line, count);
-  if (round.rank > 0 && count >= round.rank) bar = max(bar, ranked(line.likely, count, round.rank));
-  count = line.drop_below(bar, count);
+  if (which >= filtering.open.count) return;
+  const Index probe = filtering.open[which];
+  const Line line(filtering, probe);
+  float pruning_threshold = filtering.survivors.pruning_thresholds[probe];
+  int count = isnan(pruning_threshold) ? 0 : filtering.survivors.counts[probe];
+  take_in(filtering, round, probe, line, count);
+  if (round.rank > 0 && count >= round.rank)
+    pruning_threshold = max(pruning_threshold, ranked(line.likely, count, round.rank));
+  count = line.drop_below(pruning_threshold, count);
   if (lane_number() > 0) return;
-  sifting.survivors.bars[probe] = bar;
-  sifting.survivors.counts[probe] = sifting.tightened[probe] = count;
-  if (report) atomicAdd(isnan(bar) ? &report->failures : &report->survivors, isnan(bar) ? 1 : count);
+  filtering.survivors.pruning_thresholds[probe] = pruning_threshold;
+  filtering.survivors.counts[probe] = filtering.tightened[probe] = count;
+  if (report)
+    atomicAdd(isnan(pruning_threshold) ? &report->failures : &report->survivors, isnan(pruning_threshold) ? 1 : count);
 }
 
-// A pair below the bar is worse than any whose key justifies that bar. So a full list's worth of those proves it.
-__global__ void __launch_bounds__(block_threads) confirm_kernel(Sifting sifting, int* failed, Report* report) {
+// A pair below the pruning threshold is worse than any whose key justifies that pruning threshold. So a full list's
+// worth of those proves it.
+__global__ void __launch_bounds__(block_threads) confirm_kernel(Filtering filtering, int* failed, Report* report) {
   const Index which = Index{blockIdx.x} * block_warps + warp_number();
-  if (which >= sifting.open.count) return;
-  const Index probe = sifting.open[which];
-  const float bar = sifting.survivors.bars[probe];
-  const int count = sifting.survivors.counts[probe];
-  double* keys = sifting.keys + probe * sifting.survivors.capacity;
-  const auto is_proof = [&](int i) { return sifting.frame.bar_for(keys[i], sifting.probe_terms[probe]) >= bar; };
+  if (which >= filtering.open.count) return;
+  const Index probe = filtering.open[which];
+  const float pruning_threshold = filtering.survivors.pruning_thresholds[probe];
+  const int count = filtering.survivors.counts[probe];
+  double* keys = filtering.keys + probe * filtering.survivors.capacity;
+  const auto is_proof = [&](int i) {
+    return filtering.frame.pruning_threshold_for(keys[i], filtering.probe_terms[probe]) >= pruning_threshold;
+  };
   unsigned proofs = 0;
   for (int i = lane_number(); i < count; i += warp_size) {
     proofs += is_proof(i);
   }
   proofs = warp_sum(proofs);
   // The others cannot enter the list then, and need not be sorted.
-  for (int i = lane_number(); sifting.lists.top > 0 && proofs >= sifting.lists.top && i < count; i += warp_size) {
+  for (int i = lane_number(); filtering.lists.top > 0 && proofs >= filtering.lists.top && i < count; i += warp_size) {
     if (!is_proof(i)) keys[i] = -INFINITY;
   }
   __syncwarp();
   if (lane_number() > 0) return;
   atomicAdd(&report->survivors, count);
-  if (!isnan(bar) && (bar <= proven_bar(sifting, probe) || proofs >= sifting.lists.top)) return;
-  sifting.survivors.counts[probe] = 0;
+  if (!isnan(pruning_threshold) &&
+      (pruning_threshold <= proven_pruning_threshold(filtering, probe) || proofs >= filtering.lists.top))
+    return;
+  filtering.survivors.counts[probe] = 0;
   failed[atomicAdd(&report->failures, 1)] = static_cast<int>(probe);
 }
 
@@ -149,19 +156,19 @@ Grid warp_for_each(ProbeSet probes) { return {ceil_div(probes.count, block_warps
 
 }  // namespace
 
-void open_bars(const Gpu& gpu, const Sifting& sifting, Index padded_probes) {
+void open_pruning_thresholds(const Gpu& gpu, const Filtering& filtering, Index padded_probes) {
   constexpr int bytes_of_nan = 0xff;
-  gpu.set_bytes(sifting.survivors.bars, bytes_of_nan, padded_probes * Index{sizeof(float)});
-  gpu.set_bytes(sifting.survivors.counts, 0, padded_probes * Index{sizeof(int)});
-  launch(gpu, doing, open_kernel, {ceil_div(sifting.open.count, block_threads), block_threads}, sifting);
+  gpu.set_bytes(filtering.survivors.pruning_thresholds, bytes_of_nan, padded_probes * Index{sizeof(float)});
+  gpu.set_bytes(filtering.survivors.counts, 0, padded_probes * Index{sizeof(int)});
+  launch(gpu, doing, open_kernel, {ceil_div(filtering.open.count, block_threads), block_threads}, filtering);
 }
 
-void tighten(const Gpu& gpu, const Sifting& sifting, const Round& round, Report* report) {
-  launch(gpu, doing, tighten_kernel, warp_for_each(sifting.open), sifting, round, report);
+void tighten(const Gpu& gpu, const Filtering& filtering, const Round& round, Report* report) {
+  launch(gpu, doing, tighten_kernel, warp_for_each(filtering.open), filtering, round, report);
 }
 
-void confirm(const Gpu& gpu, const Sifting& sifting, int* failed, Report* report) {
-  launch(gpu, doing, confirm_kernel, warp_for_each(sifting.open), sifting, failed, report);
+void confirm(const Gpu& gpu, const Filtering& filtering, int* failed, Report* report) {
+  launch(gpu, doing, confirm_kernel, warp_for_each(filtering.open), filtering, failed, report);
 }
 
 }  // namespace rankfold::search

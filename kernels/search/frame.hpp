@@ -1,7 +1,7 @@
 #pragma once
 
-// Turns every metric into one form that the sieve can bound: x . y + a term of the row + a term of the probe.
-// x and y are the rows moved to the gallery's centre, since what a sketch loses grows with their lengths.
+// Turns every metric into one form that the prefilter can bound: x . y + a term of the row + a term of the probe.
+// x and y are the rows moved to the gallery's centre, since what codes lose grows with their lengths.
 // docs/bounds.md has the proof.
 
 #include "kernels/search/arithmetic.hpp"
@@ -43,23 +43,23 @@ struct Frame {
 
   /// False too if the row is not finite, or if a sum with it might overflow.
   RANKFOLD_HD bool can_bound(Side side, const RowSums& sums) const {
-    return dims <= select::most_sketch_columns &&
-           reach(side, sums) <= std::min(select::greatest_length / 2, 0x1p500 * shrink);
+    return dims <= topk::most_codes_columns &&
+           reach(side, sums) <= std::min(topk::greatest_length / 2, 0x1p500 * shrink);
   }
 
-  RANKFOLD_HD static float scale_for(select::Precision precision, const RowSums& sums) {
-    const auto extent = static_cast<float>(precision == select::Precision::int16 ? std::sqrt(sums.squares) : sums.peak);
-    return std::max(extent, float{select::least_length}) / (precision == select::Precision::int8 ? 127.0F : 32000.0F);
+  RANKFOLD_HD static float scale_for(topk::Precision precision, const RowSums& sums) {
+    const auto extent = static_cast<float>(precision == topk::Precision::int16 ? std::sqrt(sums.squares) : sums.peak);
+    return std::max(extent, float{topk::least_length}) / (precision == topk::Precision::int8 ? 127.0F : 32000.0F);
   }
 
   /// `losses` is the sum of the squares of what rounding lost, in units of `scale`, as float32 adds it up.
-  RANKFOLD_HD select::RowBound bound(Side side, select::Precision precision, const RowSums& sums, float scale,
-                                     float losses) const {
+  RANKFOLD_HD topk::RowBound bound(Side side, topk::Precision precision, const RowSums& sums, float scale,
+                                   float losses) const {
     const double rest =
         is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2)) * reach(side, sums);
     const double lost = scale * std::sqrt(static_cast<double>(losses)) * (1 + 0x1p-7);
     const double offset = is_l2(measure) ? -sums.squares / 2 : is_cosine(measure) ? sums.along : 0;
-    return select::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset);
+    return topk::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset);
   }
 
   RANKFOLD_HD double probe_term(const RowSums& sums) const {
@@ -68,14 +68,14 @@ struct Frame {
   }
 
   /// Every pair of a probe whose key is at least this one has an upper bound of at least the result.
-  RANKFOLD_HD float bar_for(double key, double term) const {
+  RANKFOLD_HD float pruning_threshold_for(double key, double term) const {
     double goal = key * shrink;
     if (measure == Measure::cosine_distance) goal = 1 + key - 0x1p-51;
     if (measure == Measure::ip) goal = goal * shrink;
     if (measure == Measure::l2sq) goal = goal * shrink / 2;
     if (measure == Measure::l2) goal = goal * std::fabs(goal) / 2;
     if (std::isinf(goal)) return static_cast<float>(goal);
-    return select::rounded_down(goal - term - 0x1p-49 * (std::fabs(goal) + std::fabs(term)));
+    return topk::rounded_down(goal - term - 0x1p-49 * (std::fabs(goal) + std::fabs(term)));
   }
 };
 

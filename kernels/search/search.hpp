@@ -1,7 +1,10 @@
 #pragma once
 
-// Finds, for a block of probes, the best gallery rows or all that reach a threshold. A sieve on narrow sketches rules
+// Finds, for a block of probes, the best gallery rows or all that reach a threshold. A prefilter on narrow codes rules
 // most pairs out, and the others get the keys of arithmetic.hpp. Every back end and every path gives the same matches.
+//
+// Method: filter and refine, on scalar-quantised codes. Ours: a proven bound on the codes' error, so the result is
+// exact.
 
 #include <memory>
 #include <optional>
@@ -15,10 +18,10 @@
 
 namespace rankfold::search {
 
-/// The sketch of some gallery rows, to spare later searches its making.
-struct KeptSketch {
+/// The codes of some gallery rows, to spare later searches its making.
+struct KeptCodes {
   Frame frame;
-  select::Sketch sketch;
+  topk::QuantisedCodes codes;
   /// If the rows are scaled.
   double* units = nullptr;
   Index rows = 0;
@@ -33,19 +36,19 @@ struct Vectors {
   const void* values = nullptr;
   DType dtype = DType::float32;
   std::string_view name;
-  select::Labels labels;
+  topk::Labels labels;
   /// Of exactly these rows, made on this device.
-  const KeptSketch* kept = nullptr;
+  const KeptCodes* kept = nullptr;
 };
 
 /// Only speed depends on these.
 struct Tuning {
   /// A GPU computes every pair of a tile with fewer rows than this, or fewer than this for each place in a list.
-  Index least_sieved_rows = 1024;
+  Index least_prefiltered_rows = 1024;
   Index rows_per_place = 16;
   /// The survivors that it holds for a probe, before it computes all that probe's pairs: 0 to let it choose.
   Index capacity = 0;
-  std::optional<select::Precision> precision;
+  std::optional<topk::Precision> precision;
 };
 
 struct Plan {
@@ -55,18 +58,18 @@ struct Plan {
   /// The places in a list, or 0 for all pairs that the selection admits.
   Index top = 0;
   /// Its least score is a key. Its first probe and its labels come from the vectors.
-  select::Selection selection;
+  topk::Selection selection;
   Tuning tuning;
 };
 
 /// Where matches go: as keys into the lists or, for a plan with no `top`, as values to the collector.
 struct Target {
-  select::Lists lists{};
-  select::PairCollector pairs;
+  topk::Lists lists{};
+  topk::PairCollector pairs;
 };
 
-/// What the sieve has done so far.
-struct SieveCounts {
+/// What the prefilter has done so far.
+struct PrefilterCounts {
   /// Pairs that it bounded, by the precision that settled them; and pairs that were computed in float64.
   Index bounded[3] = {};
   Index computed = 0;
@@ -79,24 +82,24 @@ class Searcher {
   /// Tiles may come in any order, but no row twice. A sum that overflows is an InputError, unless its pair is passed
   /// over.
   virtual void search(const Vectors& gallery, const Target& target, Scratch scratch) = 0;
-  virtual SieveCounts counts() const = 0;
+  virtual PrefilterCounts counts() const = 0;
 };
 
 /// The probes must outlive it.
 std::unique_ptr<Searcher> make_searcher(const Cpu& cpu, const Plan& plan, const Vectors& probes);
 std::unique_ptr<Searcher> make_searcher(const Gpu& gpu, const Plan& plan, const Vectors& probes);
 
-select::Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);
-select::Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows);
+topk::Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);
+topk::Footprint footprint(const Gpu& gpu, const Plan& plan, Index tile_rows);
 
-/// The most rows in a tile, and so in a kept sketch.
+/// The most rows in a tile, and so in a kept codes.
 inline constexpr Index most_tile_rows = Index{1} << 30;
 
-KeptSketch keep_sketch(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery);
-KeptSketch keep_sketch(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery);
+KeptCodes keep_codes(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery);
+KeptCodes keep_codes(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery);
 
 /// Turns the keys of finished lists into values.
-void turn(const Cpu& cpu, Measure measure, select::Lists lists);
-void turn(const Gpu& gpu, Measure measure, select::Lists lists);
+void turn(const Cpu& cpu, Measure measure, topk::Lists lists);
+void turn(const Gpu& gpu, Measure measure, topk::Lists lists);
 
 }  // namespace rankfold::search

@@ -25,7 +25,7 @@ void accumulate(const Cpu& cpu, const void* values, DType dtype, Index size, std
     total.limbs[exact::positive_infinity_limb] += std::exchange(total.limbs[exact::negative_infinity_limb], 0);
     std::ranges::copy(total.limbs, own);
   }
-  order::widen(cpu, values, dtype, size, keys);
+  quantile::widen(cpu, values, dtype, size, keys);
 }
 
 }  // namespace rankfold::stats

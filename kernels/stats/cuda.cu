@@ -122,11 +122,11 @@ class Tally {
     moments_.flush();
     if (nan_ != 0) Sum::add_to_limb(exact::nan_limb, nan_);
     if (infinite_ != 0) Sum::add_to_limb(exact::positive_infinity_limb, infinite_);
-    order::publish(extent_, keys);
+    quantile::publish(extent_, keys);
   }
 
  private:
-  using Value = typename order::Extent<T>::Value;
+  using Value = typename quantile::Extent<T>::Value;
   static constexpr bool tries = std::is_same_v<Value, float>;
 
   __device__ __forceinline__ void try_adding(T stored) {
@@ -148,7 +148,7 @@ class Tally {
   }
 
   std::conditional_t<tries, Float32Moments, AnyMoments<Value>> moments_;
-  order::Extent<Value> extent_;
+  quantile::Extent<Value> extent_;
   int nan_ = 0;
   int infinite_ = 0;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
 // The exact sum and sum of squares of an array, with its extent.
+//
+// Method: power sums in Kulisch accumulators, from which the moments are rounded once.
 
 #include "kernels/exact/accumulator.hpp"
 #include "kernels/quantile/extent.hpp"
@@ -11,8 +13,8 @@ namespace rankfold::stats {
 /// and in its positive_infinity_limb the infinities of both signs.
 inline constexpr int limb_count = 2 * exact::limb_count;
 
-/// Adds the values, which are aligned to tile_alignment, to `limbs` and carries them, and widens `keys` as order::widen
-/// does. The limbs start as zeros, and merge by their sum.
+/// Adds the values, which are aligned to tile_alignment, to `limbs` and carries them, and widens `keys` as
+/// quantile::widen does. The limbs start as zeros, and merge by their sum.
 void accumulate(const Cpu& cpu, const void* values, DType dtype, Index size, std::int64_t* limbs, std::int64_t* keys);
 void accumulate(const Gpu& gpu, const void* values, DType dtype, Index size, std::int64_t* limbs, std::int64_t* keys);
 

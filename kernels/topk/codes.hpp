@@ -3,16 +3,16 @@
 #include "core/buffer.hpp"
 #include "kernels/topk/bound.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
 /// Rows in a narrow type, with their bounds, in device memory. How the values are ordered is up to the back end.
-struct Sketch {
+struct QuantisedCodes {
   /// Rows and their bytes are padded to multiples of these.
   static constexpr int row_multiple = 256;
   static constexpr int byte_multiple = 128;
 
-  Sketch() = default;
-  Sketch(Precision type, Index row_count, Index columns, Scratch& memory)
+  QuantisedCodes() = default;
+  QuantisedCodes(Precision type, Index row_count, Index columns, Scratch& memory)
       : precision(type),
         rows(round_up(row_count, row_multiple)),
         row_bytes(round_up(columns * bytes_of(type), byte_multiple)),
@@ -20,8 +20,8 @@ struct Sketch {
         bounds{memory.take<float>(rows), memory.take<float>(rows), memory.take<float>(rows)} {}
 
   /// Some of the rows, from a multiple of row_multiple on.
-  Sketch part(Range range) const {
-    Sketch some = *this;
+  QuantisedCodes part(Range range) const {
+    QuantisedCodes some = *this;
     some.rows = round_up(range.size(), row_multiple);
     some.values += range.begin * row_bytes;
     some.bounds = bounds.from(range.begin);
@@ -35,4 +35,4 @@ struct Sketch {
   RowBounds bounds;
 };
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

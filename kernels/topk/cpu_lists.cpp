@@ -3,7 +3,7 @@
 #include "core/parallel.hpp"
 #include "kernels/topk/lists.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 constexpr Index turn_places = Index{1} << 16;
@@ -39,4 +39,4 @@ void keep_best(Lists list, std::span<Match> matches) {
   merge_into(list, matches, count);
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

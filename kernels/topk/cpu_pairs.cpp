@@ -6,7 +6,7 @@
 #include "core/parallel.hpp"
 #include "kernels/topk/pairs.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 constexpr Index turn_rows = Index{1} << 16;
@@ -70,4 +70,4 @@ Index flatten(const Cpu& /*cpu*/, Forest forest, Index rows) {
   return groups;
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

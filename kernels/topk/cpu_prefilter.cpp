@@ -9,7 +9,7 @@
 #include <immintrin.h>
 #endif
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 /// Two columns of a row.
@@ -67,41 +67,42 @@ bool has_vnni() { return false; }
 #endif
 
 struct Task {
-  const Sketch& probes;
+  const QuantisedCodes& probes;
   Index first_probe;
-  std::span<SievedProbe> lines;
-  const Sketch& gallery;
+  std::span<PrefilteredProbe> lines;
+  const QuantisedCodes& gallery;
   Index pairs;
 };
 
-void sift(const Task& task, Index line, const std::int32_t (&products)[sieve_panel_rows], Index first_row) {
+void filter(const Task& task, Index line, const std::int32_t (&products)[prefilter_panel_rows], Index first_row) {
   const RowBound probe = task.probes.bounds[task.first_probe + line];
   const RowBounds rows = task.gallery.bounds.from(first_row);
-  const float bar = task.lines[line].bar;
-  float uppers[sieve_panel_rows];
+  const float pruning_threshold = task.lines[line].pruning_threshold;
+  float uppers[prefilter_panel_rows];
   int reaching = 0;
 #pragma omp simd reduction(| : reaching)
-  for (int i = 0; i < sieve_panel_rows; ++i) {
+  for (int i = 0; i < prefilter_panel_rows; ++i) {
     uppers[i] = upper_bound(static_cast<float>(products[i]), rows[i], probe);
-    reaching |= uppers[i] >= bar ? -1 : 0;
+    reaching |= uppers[i] >= pruning_threshold ? -1 : 0;
   }
-  for (int i = 0; reaching != 0 && i < sieve_panel_rows; ++i) {
-    if (uppers[i] >= bar) task.lines[line].survivors.push_back({static_cast<int>(first_row + i), uppers[i]});
+  for (int i = 0; reaching != 0 && i < prefilter_panel_rows; ++i) {
+    if (uppers[i] >= pruning_threshold)
+      task.lines[line].survivors.push_back({static_cast<int>(first_row + i), uppers[i]});
   }
 }
 
 /// One panel against as many probes from `line` on as come in groups of `count`. Returns the next line.
 template <class Vector, int count>
-Index sieve_panel(const Task& task, Index line, Index first_row) {
+Index prefilter_panel(const Task& task, Index line, Index first_row) {
   constexpr Index vector_bytes = Vector::rows * sizeof(Pair);
   const Index pitch = task.probes.row_bytes;
   for (; line + count <= std::ssize(task.lines); line += count) {
     const std::byte* probes = task.probes.values + (task.first_probe + line) * pitch;
-    std::int32_t products[count][sieve_panel_rows];
-    for (int row = 0; row < sieve_panel_rows; row += 2 * Vector::rows) {
+    std::int32_t products[count][prefilter_panel_rows];
+    for (int row = 0; row < prefilter_panel_rows; row += 2 * Vector::rows) {
       const std::byte* panel = task.gallery.values + first_row * pitch + row * sizeof(Pair);
       Vector sums[count][2];
-      for (Index pair = 0; pair < task.pairs; ++pair, panel += sieve_panel_rows * sizeof(Pair)) {
+      for (Index pair = 0; pair < task.pairs; ++pair, panel += prefilter_panel_rows * sizeof(Pair)) {
 #pragma GCC unroll 12
         for (int i = 0; i < count; ++i) {
           const Pair probe = pair_at(probes + i * pitch, pair);
@@ -117,43 +118,43 @@ Index sieve_panel(const Task& task, Index line, Index first_row) {
       }
     }
 #pragma GCC unroll 1
-    for (int i = 0; i < count; ++i) sift(task, line + i, products[i], first_row);
+    for (int i = 0; i < count; ++i) filter(task, line + i, products[i], first_row);
   }
   return line;
 }
 
 template <class Vector>
-void sieve_panels(const Task& task, Index rows) {
-  for (Index row = 0; row < rows; row += sieve_panel_rows) {
-    Index line = sieve_panel<Vector, Vector::probes_at_once>(task, 0, row);
-    line = sieve_panel<Vector, 3>(task, line, row);
-    sieve_panel<Vector, 1>(task, line, row);
+void prefilter_panels(const Task& task, Index rows) {
+  for (Index row = 0; row < rows; row += prefilter_panel_rows) {
+    Index line = prefilter_panel<Vector, Vector::probes_at_once>(task, 0, row);
+    line = prefilter_panel<Vector, 3>(task, line, row);
+    prefilter_panel<Vector, 1>(task, line, row);
   }
 }
 
 }  // namespace
 
-void write_probe(const Sketch& probes, Index probe, std::span<const std::int16_t> values) {
+void write_probe(const QuantisedCodes& probes, Index probe, std::span<const std::int16_t> values) {
   std::memcpy(probes.values + probe * probes.row_bytes, values.data(), values.size_bytes());
 }
 
-void write_row(const Sketch& gallery, Index row, std::span<const std::int16_t> values) {
-  const Index lane = row % sieve_panel_rows;
+void write_row(const QuantisedCodes& gallery, Index row, std::span<const std::int16_t> values) {
+  const Index lane = row % prefilter_panel_rows;
   std::byte* into = gallery.values + (row - lane) * gallery.row_bytes + lane * sizeof(Pair);
-  for (std::size_t column = 0; column < values.size(); column += 2, into += sieve_panel_rows * sizeof(Pair)) {
+  for (std::size_t column = 0; column < values.size(); column += 2, into += prefilter_panel_rows * sizeof(Pair)) {
     std::memcpy(into, &values[column], sizeof(Pair));
   }
 }
 
-void sieve(const Sketch& probes, Index first_probe, std::span<SievedProbe> lines, const Sketch& gallery, Index rows,
-           Index columns) {
+void prefilter(const QuantisedCodes& probes, Index first_probe, std::span<PrefilteredProbe> lines,
+               const QuantisedCodes& gallery, Index rows, Index columns) {
   const Task task{probes, first_probe, lines, gallery, ceil_div(columns, 2)};
   vectorised([&]<Isa isa>(IsaTag<isa>) {
     if constexpr (isa == Isa::avx512) {
-      if (!has_vnni()) return sieve_panels<Products<Isa::avx2>>(task, rows);
+      if (!has_vnni()) return prefilter_panels<Products<Isa::avx2>>(task, rows);
     }
-    sieve_panels<Products<isa>>(task, rows);
+    prefilter_panels<Products<isa>>(task, rows);
   });
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -6,7 +6,7 @@
 
 #include "kernels/topk/bound.hpp"
 
-namespace rankfold::select::hopper {
+namespace rankfold::topk::hopper {
 
 __device__ __forceinline__ unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
@@ -116,4 +116,4 @@ __device__ __forceinline__ void wait_for_products(std::uint32_t (&sums)[lane_pro
   asm volatile("wgmma.wait_group.sync.aligned 0;" : RANKFOLD_64(0), RANKFOLD_64(64)::"memory");
 }
 
-}  // namespace rankfold::select::hopper
+}  // namespace rankfold::topk::hopper

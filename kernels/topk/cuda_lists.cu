@@ -6,7 +6,7 @@
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/cuda_sorted.cuh"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 using namespace sorted;
@@ -66,4 +66,4 @@ void clear(const Gpu& gpu, Lists lists) {
   launch(gpu, "clearing the lists", clear_kernel, {blocks, block_threads}, lists);
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -7,7 +7,7 @@
 #include "core/buffer.hpp"
 #include "kernels/topk/lists.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
 /// A table of scores with a line for each probe. Its slots are the gallery rows from `first_row` on.
 struct Offers {
@@ -59,4 +59,4 @@ void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers,
 void keep_best_in_long_lists(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists,
                              SortingRoom room);
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

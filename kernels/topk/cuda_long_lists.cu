@@ -6,7 +6,7 @@
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/cuda_sorted.cuh"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 using namespace sorted;
@@ -112,4 +112,4 @@ void merge(const Gpu& gpu, Lists into, Lists from) {
   launch(gpu, doing, merge_lists, {into.probes, block_threads}, into, from, nullptr);
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -3,7 +3,7 @@
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/pairs.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 constexpr int block_threads = 256;
@@ -80,4 +80,4 @@ Index flatten(const Gpu& gpu, Forest forest, Index rows) {
   return groups.download().front();
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -1,9 +1,9 @@
-// The sieve for any card: a block takes a slab of each side at a time, and each of its warps 16 of the probes.
+// The prefilter for any card: a block takes a slab of each side at a time, and each of its warps 16 of the probes.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/cuda_prefilter_warps.cuh"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 constexpr int block_warps = slab_rows / warp_probes;
@@ -83,10 +83,10 @@ __device__ __forceinline__ void multiply_slabs(const Memory& memory, std::uint32
 
 template <Precision precision>
 __global__ void __launch_bounds__(block_threads, 2)
-    sieve_kernel(Sketch probes, Sketch gallery, Sweep sweep, Survivors survivors) {
+    prefilter_kernel(QuantisedCodes probes, QuantisedCodes gallery, Sweep sweep, Survivors survivors) {
   extern __shared__ int4 shared[];
   auto& memory = *reinterpret_cast<Memory*>(shared);
-  Sifter<precision> sifter(memory.trays[warp_number()], survivors);
+  WarpFilter<precision> warp_filter(memory.trays[warp_number()], survivors);
   Slices<precision, slab_rows / 2> slices;
   const int steps = static_cast<int>(probes.row_bytes / slab_row_bytes);
   for (int turn = blockIdx.x; turn < sweep.size(); turn += gridDim.x) {
@@ -105,24 +105,26 @@ __global__ void __launch_bounds__(block_threads, 2)
       }
       slices.add_up(products, first == 0, end == steps);
     }
-    sifter.begin(probes.bounds, first_probe + warp_number() * warp_probes);
-    sifter.sift(products, gallery.bounds.from(first_row), first_row);
+    warp_filter.begin(probes.bounds, first_probe + warp_number() * warp_probes);
+    warp_filter.filter(products, gallery.bounds.from(first_row), first_row);
   }
-  sifter.file();
+  warp_filter.file();
 }
 
 }  // namespace
 
-void sieve(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
-  if (!sieve_on_sm90a(gpu, probes, gallery, survivors)) sieve_on_any_card(gpu, probes, gallery, survivors);
+void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
+               const Survivors& survivors) {
+  if (!prefilter_on_sm90a(gpu, probes, gallery, survivors)) prefilter_on_any_card(gpu, probes, gallery, survivors);
 }
 
-void sieve_on_any_card(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
+void prefilter_on_any_card(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
+                           const Survivors& survivors) {
   const auto kernel =
-      probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
+      probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8> : prefilter_kernel<Precision::float16>;
   const Sweep sweep{static_cast<int>(probes.rows / slab_rows), static_cast<int>(gallery.rows / slab_rows), band_slabs};
   const int blocks = std::min(sweep.size(), resident_blocks(gpu, kernel, block_threads, sizeof(Memory)));
-  launch(gpu, "sieving pairs", kernel, {blocks, block_threads, sizeof(Memory)}, probes, gallery, sweep, survivors);
+  launch(gpu, "prefiltering pairs", kernel, {blocks, block_threads, sizeof(Memory)}, probes, gallery, sweep, survivors);
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

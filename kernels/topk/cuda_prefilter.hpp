@@ -1,45 +1,48 @@
 #pragma once
 
-// Multiplies two sketches on the tensor cores, and keeps only the pairs whose upper bound reaches their probe's bar.
+// Multiplies two codes on the tensor cores, and keeps only the pairs whose upper bound reaches their probe's pruning
+// threshold.
 
 #include "kernels/topk/codes.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
-/// A GPU's sketch is cut into slabs, each as it will lie in shared memory, so that one bulk copy takes it there.
+/// A GPU's codes are cut into slabs, each as it will lie in shared memory, so that one bulk copy takes it there.
 inline constexpr int slab_rows = 128;
-inline constexpr int slab_row_bytes = Sketch::byte_multiple;
+inline constexpr int slab_row_bytes = QuantisedCodes::byte_multiple;
 inline constexpr int slab_bytes = slab_rows * slab_row_bytes;
 
 /// Where a byte of a row is within its slab. Pieces of 16 bytes are permuted, so that eight rows' share no bank.
 RANKFOLD_HD int place_in_slab(int row, int byte) { return row * slab_row_bytes + (byte ^ (row % 8 * 16)); }
 
 /// The slab that holds this row, and the `step`th part of its bytes.
-RANKFOLD_HD std::byte* slab_of(const Sketch& sketch, Index row, Index step) {
-  return sketch.values + row / slab_rows * slab_rows * sketch.row_bytes + step * slab_bytes;
+RANKFOLD_HD std::byte* slab_of(const QuantisedCodes& codes, Index row, Index step) {
+  return codes.values + row / slab_rows * slab_rows * codes.row_bytes + step * slab_bytes;
 }
 
-RANKFOLD_HD std::byte* address_in(const Sketch& sketch, Index row, Index byte) {
-  return slab_of(sketch, row, byte / slab_row_bytes) + place_in_slab(row % slab_rows, byte % slab_row_bytes);
+RANKFOLD_HD std::byte* address_in(const QuantisedCodes& codes, Index row, Index byte) {
+  return slab_of(codes, row, byte / slab_row_bytes) + place_in_slab(row % slab_rows, byte % slab_row_bytes);
 }
 
 /// The pairs that survive: a table with a line of `capacity` for each probe, filled in any order.
 struct Survivors {
-  /// For each row of the probes' sketch. NaN closes a line, as for padding, and the sieve closes one that overflows.
-  float* bars;
-  /// The sieve adds to them, beyond the capacity too.
+  /// For each row of the probes' codes. NaN closes a line, as for padding, and the prefilter closes one that overflows.
+  float* pruning_thresholds;
+  /// The prefilter adds to them, beyond the capacity too.
   int* counts;
-  /// Rows of the gallery's sketch, and the pairs' upper bounds.
+  /// Rows of the gallery's codes, and the pairs' upper bounds.
   int* rows;
   float* uppers;
   Index capacity;
 };
 
-void sieve(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors);
+void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery, const Survivors& survivors);
 
 /// The two that it chooses from. The second returns false unless the card is an H100 or H200, with all its shared
 /// memory.
-void sieve_on_any_card(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors);
-bool sieve_on_sm90a(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors);
+void prefilter_on_any_card(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
+                           const Survivors& survivors);
+bool prefilter_on_sm90a(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
+                        const Survivors& survivors);
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -1,5 +1,5 @@
-// The sieve on Hopper. One thread of a block copies slabs into a ring, and two warp groups each multiply 64 probes by
-// 256 rows. Nothing keeps them in step, so one can sift its products while the other has the tensor cores.
+// The prefilter on Hopper. One thread of a block copies slabs into a ring, and two warp groups each multiply 64 probes
+// by 256 rows. Nothing keeps them in step, so one can filter its products while the other has the tensor cores.
 //
 // The blocks of a cluster take different probes and the same rows. Each fetches half of those for both, which spares
 // the L2 cache and so saves power.
@@ -8,18 +8,18 @@
 #include "kernels/topk/cuda_hopper.cuh"
 #include "kernels/topk/cuda_prefilter_warps.cuh"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
 using namespace hopper;
 
 constexpr int group_threads = 4 * warp_size;
-constexpr int sifting_warps = slab_rows / warp_probes;
-constexpr int block_threads = group_threads + sifting_warps * warp_size;
+constexpr int filtering_warps = slab_rows / warp_probes;
+constexpr int block_threads = group_threads + filtering_warps * warp_size;
 constexpr int cluster_blocks = 2;
 constexpr int block_rows = cluster_blocks * slab_rows;
 constexpr int stages = 4;
-/// Bounds come with a turn's first stage. By the time that is free, the turn this many before it has been sifted.
+/// Bounds come with a turn's first stage. By the time that is free, the turn this many before it has been filtered.
 constexpr int bound_slots = stages + 1;
 
 struct Stage {
@@ -30,7 +30,7 @@ struct Stage {
 struct Memory {
   Stage ring[stages];
   float bounds[bound_slots][3][block_rows];
-  Tray trays[sifting_warps];
+  Tray trays[filtering_warps];
   Barrier filled[stages];
   Barrier freed[stages];
 };
@@ -43,8 +43,8 @@ struct RingPlace {
 };
 
 struct Task {
-  Sketch probes;
-  Sketch gallery;
+  QuantisedCodes probes;
+  QuantisedCodes gallery;
   Sweep sweep;
 
   __device__ int member() const { return blockIdx.x % cluster_blocks; }
@@ -83,9 +83,9 @@ __device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
 }
 
 template <Precision precision>
-__device__ __forceinline__ void multiply_and_sift(const Task& task, Memory& memory, const Survivors& survivors) {
+__device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& memory, const Survivors& survivors) {
   const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
-  Sifter<precision> sifter(memory.trays[warp], survivors);
+  WarpFilter<precision> warp_filter(memory.trays[warp], survivors);
   RingPlace at;
   const auto free_previous_stage = [&] {
     __syncwarp();
@@ -112,25 +112,25 @@ __device__ __forceinline__ void multiply_and_sift(const Task& task, Memory& memo
   };
   Slices<precision, lane_products> slices;
   task.take_turns([&](int first_probe, int first_row, int slot) {
-    sifter.begin(task.probes.bounds, first_probe + warp * warp_probes);
+    warp_filter.begin(task.probes.bounds, first_probe + warp * warp_probes);
     for (int left = task.steps(); left > 0; left -= slices.steps) {
       multiply_slice(min(left, slices.steps));
       slices.add_up(products, left == task.steps(), left <= slices.steps);
     }
     auto& [scales, slacks, offsets] = memory.bounds[slot];
-    sifter.sift(products, {scales, slacks, offsets}, first_row);
+    warp_filter.filter(products, {scales, slacks, offsets}, first_row);
   });
-  sifter.file();
+  warp_filter.file();
 }
 
 template <Precision precision>
 __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads, 1)
-    sieve_kernel(Task task, Survivors survivors) {
+    prefilter_kernel(Task task, Survivors survivors) {
   extern __shared__ __align__(1024) std::byte shared[];
   auto& memory = *reinterpret_cast<Memory*>(shared);
   if (threadIdx.x < stages) {
     memory.filled[threadIdx.x].open(1);
-    memory.freed[threadIdx.x].open(sifting_warps * cluster_blocks);
+    memory.freed[threadIdx.x].open(filtering_warps * cluster_blocks);
   }
   meet_cluster();
   if (threadIdx.x < group_threads) {
@@ -139,23 +139,24 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
     meet_cluster();  // a block must outlive the other's signals to it
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    multiply_and_sift<precision>(task, memory, survivors);
+    multiply_and_filter<precision>(task, memory, survivors);
     meet_cluster();
   }
 }
 
 }  // namespace
 
-bool sieve_on_sm90a(const Gpu& gpu, const Sketch& probes, const Sketch& gallery, const Survivors& survivors) {
+bool prefilter_on_sm90a(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
+                        const Survivors& survivors) {
   if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)}) return false;
   const auto kernel =
-      probes.precision == Precision::int8 ? sieve_kernel<Precision::int8> : sieve_kernel<Precision::float16>;
+      probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8> : prefilter_kernel<Precision::float16>;
   const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
                     static_cast<int>(gallery.rows / block_rows), band_slabs / cluster_blocks};
   const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
-  launch(gpu, "sieving pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
+  launch(gpu, "prefiltering pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
          {probes, gallery, sweep}, survivors);
   return true;
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -1,13 +1,13 @@
 #pragma once
 
-// What a warp of either sieve does with its products: 16 probes by some rows, as the tensor cores leave them.
+// What a warp of either prefilter does with its products: 16 probes by some rows, as the tensor cores leave them.
 
 #include <cstdint>
 
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/topk/cuda_prefilter.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
 /// Probes in a warp's products. A lane has two, 8 apart, and for each of them two rows in every 8.
 inline constexpr int warp_probes = 16;
@@ -19,13 +19,13 @@ struct Tray {
   float4 uppers[run_values / 4][warp_size];
   int probes[warp_size];
   int first_rows[warp_size];
-  float bars[warp_size];
+  float pruning_thresholds[warp_size];
 };
 
 template <Precision precision>
-class Sifter {
+class WarpFilter {
  public:
-  __device__ Sifter(Tray& tray, const Survivors& survivors) : tray_(tray), survivors_(survivors) {}
+  __device__ WarpFilter(Tray& tray, const Survivors& survivors) : tray_(tray), survivors_(survivors) {}
 
   /// Takes up the warp's probes. Calling it before the products are made hides its reads.
   __device__ void begin(const RowBounds& probes, int first_probe) {
@@ -33,13 +33,13 @@ class Sifter {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       own_[half] = {probes.scales[probe_ + 8 * half], probes.slacks[probe_ + 8 * half]};
-      bars_[half] = __ldcg(survivors_.bars + probe_ + 8 * half);
+      pruning_thresholds_[half] = __ldcg(survivors_.pruning_thresholds + probe_ + 8 * half);
     }
   }
 
   /// `rows` are the bounds from `first_row` on.
   template <int count>
-  __device__ void sift(const std::uint32_t (&products)[count], const RowBounds& rows, int first_row) {
+  __device__ void filter(const std::uint32_t (&products)[count], const RowBounds& rows, int first_row) {
     const int own_row = lane_number() % 4 * 2;
 #pragma unroll
     for (int run = 0; run < count / (2 * run_values); ++run) {
@@ -56,7 +56,7 @@ class Sifter {
           const int at = 2 * (run * run_values + i + half);
           uppers[half][i] = upper_bound(as_float(products[at]), {scales.x, slacks.x, offsets.x}, own_[half]);
           uppers[half][i + 1] = upper_bound(as_float(products[at + 1]), {scales.y, slacks.y, offsets.y}, own_[half]);
-          reaches[half] |= fmaxf(uppers[half][i], uppers[half][i + 1]) >= bars_[half];
+          reaches[half] |= fmaxf(uppers[half][i], uppers[half][i + 1]) >= pruning_thresholds_[half];
         }
       }
       if (!__any_sync(whole_warp, reaches[0] | reaches[1])) continue;
@@ -67,7 +67,7 @@ class Sifter {
     }
   }
 
-  /// Files what is in the tray. It must be called after the last `sift`.
+  /// Files what is in the tray. It must be called after the last `filter`.
   __device__ void file() {
     __syncwarp();
     if (lane_number() < waiting_) file_run(lane_number());
@@ -94,21 +94,23 @@ class Sifter {
     }
     tray_.probes[slot] = probe_ + 8 * half;
     tray_.first_rows[slot] = first_row;
-    tray_.bars[slot] = bars_[half];
+    tray_.pruning_thresholds[slot] = pruning_thresholds_[half];
   }
 
   __device__ void file_run(int slot) const {
     const int probe = tray_.probes[slot];
-    const float bar = tray_.bars[slot];
+    const float pruning_threshold = tray_.pruning_thresholds[slot];
     unsigned reaching = 0;
 #pragma unroll 1
     for (int i = 0; i < run_values; i += 4) {
       const float4 four = tray_.uppers[i / 4][slot];
-      reaching |= ((four.x >= bar) | (four.y >= bar) << 1 | (four.z >= bar) << 2 | (four.w >= bar) << 3) << i;
+      reaching |= ((four.x >= pruning_threshold) | (four.y >= pruning_threshold) << 1 |
+                   (four.z >= pruning_threshold) << 2 | (four.w >= pruning_threshold) << 3)
+                  << i;
     }
     const int first = atomicAdd(survivors_.counts + probe, __popc(reaching));
     if (first + __popc(reaching) > survivors_.capacity) {
-      survivors_.bars[probe] = NAN;
+      survivors_.pruning_thresholds[probe] = NAN;
       return;
     }
 #pragma unroll 1
@@ -124,7 +126,7 @@ class Sifter {
   int waiting_ = 0;
   int probe_ = 0;
   RowBound own_[2];
-  float bars_[2];
+  float pruning_thresholds_[2];
 };
 
 /// Long float16 rows are summed a slice at a time, since the tensor cores' error grows with the length of a sum.
@@ -175,4 +177,4 @@ struct Sweep {
   }
 };
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

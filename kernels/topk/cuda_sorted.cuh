@@ -4,7 +4,7 @@
 
 #include "kernels/topk/cuda_lists.hpp"
 
-namespace rankfold::select::sorted {
+namespace rankfold::topk::sorted {
 
 inline constexpr int block_threads = 256;
 inline constexpr int per_thread = 4;
@@ -85,4 +85,4 @@ __device__ inline Index merge_matches(Lists list, Index length, const Match* fre
   return unmoved;
 }
 
-}  // namespace rankfold::select::sorted
+}  // namespace rankfold::topk::sorted

@@ -2,7 +2,7 @@
 
 #include "core/buffer.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
 /// What comparing a block of probes with tiles of a gallery takes of a device's memory.
 struct Footprint {
@@ -25,4 +25,4 @@ Index bytes_for(const Arguments&... arguments) {
   return measure.used();
 }
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -1,6 +1,8 @@
 #pragma once
 
 // Each probe's best matches. A greater score is better, so distances are kept negated.
+//
+// Method: top-K selection behind a pruning threshold. Ours: ties go to the lower index, so lists merge in any order.
 
 #include <limits>
 #include <span>
@@ -8,7 +10,7 @@
 #include "core/device.hpp"
 #include "core/dtype.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
 /// A gallery row and its score.
 struct Match {
@@ -94,4 +96,4 @@ void merge(const Gpu& gpu, Lists into, Lists from);
 /// On the host. Merges matches, which it reorders, into one probe's list.
 void keep_best(Lists list, std::span<Match> matches);
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

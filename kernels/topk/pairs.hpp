@@ -1,12 +1,14 @@
 #pragma once
 
 // Where kernels put the pairs that they find, when there may be any number.
+//
+// Method: union-find, with compare-and-swap. Ours: a root is its group's least row, whatever the order of the joins.
 
 #include <atomic>
 
 #include "core/buffer.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 
 /// Returns what `*counter` was before. Any thread of the device may call it.
 RANKFOLD_HD Index fetch_add(Index* counter, Index amount) {
@@ -120,4 +122,4 @@ void merge(const Gpu& gpu, Forest into, Forest from, Index rows);
 Index flatten(const Cpu& cpu, Forest forest, Index rows);
 Index flatten(const Gpu& gpu, Forest forest, Index rows);
 
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -49,17 +49,17 @@ void widen(Box<T>& cell, const std::vector<Sample<T>>& samples, Index count) {
   }
   const auto last = gaps.begin() + std::min(count, std::ssize(gaps) - 1);
   std::nth_element(gaps.begin(), last, gaps.end());
-  const Vector<T> margin{*last, *last, *last};
-  cell = {cell.low - margin, cell.high + margin};
+  const Vector<T> halo{*last, *last, *last};
+  cell = {cell.low - halo, cell.high + halo};
 }
 
 /// Widens a cell until it surrounds all that could seem to be within `distance` of it, however that rounds.
 template <class T>
 void grow(Box<T>& cell, T distance) {
-  const T margin = distance * (1 + 16 * epsilon<T>);
+  const T halo = distance * (1 + 16 * epsilon<T>);
   for (int axis = 0; axis < 3; ++axis) {
-    side_of(cell.low, axis) = std::nextafter(cell.low.along(axis) - margin, -infinity<T>);
-    side_of(cell.high, axis) = std::nextafter(cell.high.along(axis) + margin, infinity<T>);
+    side_of(cell.low, axis) = std::nextafter(cell.low.along(axis) - halo, -infinity<T>);
+    side_of(cell.high, axis) = std::nextafter(cell.high.along(axis) + halo, infinity<T>);
   }
 }
 
@@ -84,16 +84,16 @@ void include(Extent& extent, const Extent& other) {
 }  // namespace
 
 template <class T>
-RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Margin& margin, int threads) {
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads) {
   count = static_cast<int>(std::clamp<Index>(std::ssize(samples), 1, count));
   RegionMap<T> map{std::vector<Cut<T>>(count), std::vector<Box<T>>(count)};
   cut_up<T>(map, samples, 0, count, Box<T>::everything());
-  if (count > 1 && margin.share > 0) {
-    const auto covered = static_cast<Index>((1 + margin.share) * static_cast<double>(samples.size()) / count);
+  if (count > 1 && halo.share > 0) {
+    const auto covered = static_cast<Index>((1 + halo.share) * static_cast<double>(samples.size()) / count);
     parallel_for(threads, count, 1, [&](Range region, int) { widen(map.covers[region.begin], samples, covered); });
   }
   for (Box<T>& cover : map.covers) {
-    if (margin.distance > 0) grow(cover, static_cast<T>(margin.distance));
+    if (halo.distance > 0) grow(cover, static_cast<T>(halo.distance));
   }
   note_reaches(map, 0, count);
   return map;
@@ -180,8 +180,8 @@ void sort_run(const Cpu& cpu, const Regions<T>& regions, const Run<T>& run, Inde
   });
 }
 
-template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Margin&, int);
-template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Margin&, int);
+template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Halo&, int);
+template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Halo&, int);
 template void take_samples(const Cpu&, const Sampling<float>&);
 template void take_samples(const Cpu&, const Sampling<double>&);
 template void extend(const Cpu&, const Rows<float>&, Index, Extent*);

@@ -1,7 +1,7 @@
 #pragma once
 
 // Space cut into regions, for clouds that no one tree can hold. Every place belongs to one region, which also gets a
-// copy of the points in a margin around it.
+// copy of the points in a halo around it.
 
 #include <vector>
 
@@ -25,7 +25,7 @@ struct Cut {
   T value;
   Index index;
   int axis;
-  /// How far the margins of either side reach along the axis.
+  /// How far the halos of either side reach along the axis.
   T lower_side_ends, upper_side_begins;
 };
 
@@ -37,7 +37,7 @@ struct RegionMap {
 };
 
 /// Give one or neither.
-struct Margin {
+struct Halo {
   /// It holds about this share of what its region does.
   double share = 0;
   /// It holds every point within this distance of its region.
@@ -46,19 +46,19 @@ struct Margin {
 
 /// Regions with equal numbers of the samples.
 template <class T>
-RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Margin& margin, int threads);
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads);
 
 /// A map in the device's memory.
 template <class T>
 struct Regions {
   const Cut<T>* cuts;
-  /// Null to leave the margins out.
+  /// Null to leave the halos out.
   const Box<T>* covers;
   int count;
 
   struct Home {
     int region;
-    /// If not, no other region's margin has the row.
+    /// If not, no other region's halo has the row.
     bool is_near_a_cut;
   };
 

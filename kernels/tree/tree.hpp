@@ -1,6 +1,9 @@
 #pragma once
 
 // The binary tree that both back ends build.
+//
+// Method: a bounding volume hierarchy (BVH), which a GPU builds in Morton order. Ours: crowded cells are sorted again,
+// and nodes on surfaces also get a bounding cylinder.
 
 #include "core/buffer.hpp"
 #include "kernels/tree/cylinder.hpp"

@@ -57,5 +57,5 @@ def denoise(
     scratch: A folder for what does not fit in memory.
     plot, plot_signal, plot_range: An SVG file for one signal before and after, which, and its samples from A up to B.
     """
-    results, report = run("denoise", locals(), out=wanted(out))
+    results, report = run("denoise", locals(), out=wanted(out), json=bool(full) or sigmas is True)
     return Denoised(report, results["out"], results.get("sigmas")) if full or sigmas is True else results["out"]

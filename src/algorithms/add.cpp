@@ -16,8 +16,8 @@ Added add(Job& job, const Input& first, const Input& second, const AddOptions& o
   if (a->shape() != b->shape()) io::reject_shapes("add needs two arrays of the same shape", *a, *b);
   if (const auto difference = io::compare_units(a->meaning(), b->meaning())) difference->reject(a->name(), b->name());
   const DType dtype = promoted(a->dtype(), b->dtype());
-  // An output in memory is spread like either, and {stem} follows the first that is in files.
-  const io::Source* model = a->is_spread() || (a->files() && !b->is_spread()) ? a.get() : b.get();
+  // An output in memory is distributed like either, and {stem} follows the first that is in files.
+  const io::Source* model = a->is_distributed() || (a->files() && !b->is_distributed()) ? a.get() : b.get();
   io::Sink* sums = job.output(
       options.out,
       {.role = "out", .dtype = dtype, .shape = a->shape(), .rows_of = model, .likeness = io::Likeness::columns});

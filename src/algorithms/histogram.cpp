@@ -77,18 +77,18 @@ Edges read_edges(Job& job, const io::Source& source) {
   return listed_edges(std::move(edges));
 }
 
-std::optional<Limits> find_limits(Job& job, const io::Source& data, order::Among among) {
-  Buffer<std::int64_t> keys(job.device(), order::empty_extent());
+std::optional<Limits> find_limits(Job& job, const io::Source& data, quantile::Among among) {
+  Buffer<std::int64_t> keys(job.device(), quantile::empty_extent());
   job.run({.name = "finding the range",
            .rows = data.size(),
            .inputs = {{&data, by_rows(1)}},
            .folds = {{keys, comm::Reduction::min}},
            .compute = [&](const Tile& tile) {
              dispatch(job.device(), [&](const auto& on) {
-               order::widen(on, tile.input(0), data.dtype(), tile.rows.size(), keys.data(), among);
+               quantile::widen(on, tile.input(0), data.dtype(), tile.rows.size(), keys.data(), among);
              });
            }});
-  return order::limits_of(keys.download());
+  return quantile::limits_of(keys.download());
 }
 
 Edges edges_between(Limits limits, const HistogramOptions& options, const std::string& origin) {
@@ -99,11 +99,12 @@ Edges edges_between(Limits limits, const HistogramOptions& options, const std::s
 Edges choose_edges(Job& job, const HistogramOptions& options, const io::Source& data) {
   if (options.range) return edges_between(*options.range, options, mention("range"));
   if (options.log) {
-    return edges_between(find_limits(job, data, order::Among::positive).value_or(Limits{1, 10}), options, data.name());
+    return edges_between(find_limits(job, data, quantile::Among::positive).value_or(Limits{1, 10}), options,
+                         data.name());
   }
   if (!options.bins && data.dtype() == DType::uint8) return {{0, 256, 256}};
   if (!options.bins && data.dtype() == DType::int8) return {{-128, 128, 256}};
-  return edges_between(find_limits(job, data, order::Among::finite).value_or(Limits{0, 1}), options, data.name());
+  return edges_between(find_limits(job, data, quantile::Among::finite).value_or(Limits{0, 1}), options, data.name());
 }
 
 Digits find_digits(Job& job, const io::Source& weights) {

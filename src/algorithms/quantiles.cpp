@@ -9,7 +9,7 @@ void check_quantiles(const std::vector<double>& shares) {
   }
 }
 
-std::vector<Fold> folds_of(order::Selection& selection) {
+std::vector<Fold> folds_of(quantile::Selection& selection) {
   std::vector<Fold> folds{{selection.counts(), comm::Reduction::sum}};
   if (selection.extremes().size() > 0) folds.emplace_back(selection.extremes(), comm::Reduction::min);
   return folds;
@@ -17,13 +17,13 @@ std::vector<Fold> folds_of(order::Selection& selection) {
 
 std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass) {
   if (shares.empty()) return {};
-  order::Selection selection = order::select_quantiles(job.device(), dtype, shares);
+  quantile::Selection selection = quantile::select_quantiles(job.device(), dtype, shares);
   for (; !selection.finished(); selection.narrow()) pass(selection, folds_of(selection));
-  return order::quantiles_of(selection, shares);
+  return quantile::quantiles_of(selection, shares);
 }
 
 std::vector<double> quantiles(Job& job, const io::Source& values, const std::vector<double>& shares) {
-  return quantiles(job, values.dtype(), shares, [&](order::Selection& selection, const std::vector<Fold>& folds) {
+  return quantiles(job, values.dtype(), shares, [&](quantile::Selection& selection, const std::vector<Fold>& folds) {
     job.run({.name = "finding quantiles",
              .rows = values.size(),
              .inputs = {{&values, by_rows(1)}},

@@ -14,10 +14,10 @@ namespace rankfold::algorithms {
 void check_quantiles(const std::vector<double>& shares);
 
 /// One collective pass with the given folds, in which the ranks together `add` each value once to the selection.
-using CountingPass = std::function<void(order::Selection& selection, const std::vector<Fold>& folds)>;
+using CountingPass = std::function<void(quantile::Selection& selection, const std::vector<Fold>& folds)>;
 
 /// What the pass of a selection's round must merge.
-std::vector<Fold> folds_of(order::Selection& selection);
+std::vector<Fold> folds_of(quantile::Selection& selection);
 
 /// Collective. NumPy's default quantiles of the finite values, as float64; NaN if there is none.
 std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass);

@@ -87,10 +87,10 @@ ChainInput per_chain(std::shared_ptr<const io::Source> source, Index axes, Exten
   return {std::move(source), width, shared};
 }
 
-// The input whose rows are the chains and are spread over the ranks, if there is one.
+// The input whose rows are the chains and are distributed over the ranks, if there is one.
 const io::Source* holder_of_chains(const Recurrence& r) {
   for (const auto& [source, axes] : {std::pair{r.increments.source.get(), 3U}, std::pair{r.initial.source.get(), 2U}}) {
-    if (source && source->is_spread() && source->shape().size() == axes && source->row_count() == r.chains)
+    if (source && source->is_distributed() && source->shape().size() == axes && source->row_count() == r.chains)
       return source;
   }
   return nullptr;

@@ -10,7 +10,7 @@ StatsResult stats(Job& job, const Input& input, const StatsOptions& options) {
   const auto data = job.operand(input, "data");
 
   auto limbs = Buffer<std::int64_t>::zeros(job.device(), stats::limb_count);
-  Buffer<std::int64_t> keys(job.device(), order::empty_extent());
+  Buffer<std::int64_t> keys(job.device(), quantile::empty_extent());
   job.run({.name = "summing",
            .rows = data->size(),
            .inputs = {{data.get(), by_rows(1)}},
@@ -28,7 +28,7 @@ StatsResult stats(Job& job, const Input& input, const StatsOptions& options) {
   const exact::Accumulator deviations =
       exact::squared_deviations(sum, exact::from_limbs(std::span(merged).subspan(exact::limb_count)), finite);
   std::tie(result.min, result.max) =
-      order::limits_of(keys.download()).value_or(std::pair(quiet_nan<double>(), quiet_nan<double>()));
+      quantile::limits_of(keys.download()).value_or(std::pair(quiet_nan<double>(), quiet_nan<double>()));
   result.sum = exact::to_double(sum);
   if (!is_float(data->dtype())) result.integer_sum = exact::to_decimal(sum);
   result.mean = exact::mean(sum, finite);

@@ -65,10 +65,10 @@ void summarise(Summary& summary, const Echoed& options, const Denoised& result) 
 
 std::string plot_svg(const DenoiseOptions& options, const Denoised& result) {
   const std::string name =
-      fmt::format("{}, {} {}", result.input_name, result.in_columns ? "column" : "signal", result.sketch->signal());
+      fmt::format("{}, {} {}", result.input_name, result.in_columns ? "column" : "signal", result.envelope->signal());
   const double period = 1 / options.rate.value_or(1);
   std::vector<std::string> charts;
-  for (const algorithms::Sketch::Traces& traces : result.sketch->traces()) {
+  for (const algorithms::Envelope::Traces& traces : result.envelope->traces()) {
     const auto draw = [&](const std::string& title, const std::vector<plot::Series>& series) {
       charts.push_back(plot::lines_svg({title, options.rate ? "seconds" : "sample", "value"}, series,
                                        traces.step * period, static_cast<double>(traces.first) * period));
@@ -85,15 +85,15 @@ struct Settings : Plotted<DenoiseOptions> {
   std::optional<Index> plot_signal;
 };
 
-std::optional<algorithms::SketchRequest> sketch_request(const Settings& options) {
+std::optional<algorithms::EnvelopeRequest> envelope_request(const Settings& options) {
   const Given plot{"plot", !options.plot.empty()};
   require_with({"plot-signal", options.plot_signal}, plot);
   require_with({"plot-range", options.plot_range}, plot);
   if (options.plot.empty()) return std::nullopt;
   if (options.plot_signal) require_within("plot-signal", *options.plot_signal, 0);
-  if (!options.plot_range) return algorithms::SketchRequest{options.plot_signal};
+  if (!options.plot_range) return algorithms::EnvelopeRequest{options.plot_signal};
   const Range samples{options.plot_range->first, options.plot_range->second};
-  if (samples.begin >= 0 && !samples.empty()) return algorithms::SketchRequest{options.plot_signal, samples};
+  if (samples.begin >= 0 && !samples.empty()) return algorithms::EnvelopeRequest{options.plot_signal, samples};
   throw InputError("{}: give the first sample, from 0, and then the one after the last", mention("plot-range"));
 }
 
@@ -143,7 +143,7 @@ Task prepare(const Arguments& arguments) {
   Settings options = table().read(arguments);
   options.measure = arguments.has("json");
   algorithms::check(options);
-  return [options, request = sketch_request(options), signals = arguments.operand(0)](Job& job, Summary& summary) {
+  return [options, request = envelope_request(options), signals = arguments.operand(0)](Job& job, Summary& summary) {
     Document* plot = options.declare_plot(job);
     Denoised result = algorithms::denoise(job, signals, options, request);
     if (plot && job.leads()) plot->text = plot_svg(options, result);

@@ -7,7 +7,7 @@ namespace rankfold::commands {
 
 inline void summarise_lists(Summary& summary, Index probes, Index top, const algorithms::ListTally& tally) {
   for (std::size_t probe = 0; probe < tally.first_matches.size(); ++probe) {
-    const select::Match& best = tally.first_matches[probe];
+    const topk::Match& best = tally.first_matches[probe];
     summary.say("  probe {}: {}", probe,
                 best.index < 0 ? "no match" : fmt::format("best match {}, score {:.6g}", best.index, best.score));
   }

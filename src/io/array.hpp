@@ -49,9 +49,9 @@ class Array {
 
   /// The rows that each rank holds, and alone may touch. If this is empty, any rank reaches them all.
   const std::vector<Range>& shares() const { return shares_; }
-  bool is_spread() const { return !shares_.empty(); }
+  bool is_distributed() const { return !shares_.empty(); }
   /// The elements that `rank` may touch.
-  Range reach_of(int rank) const { return is_spread() ? elements_of(shares_[rank]) : Range{0, size_}; }
+  Range reach_of(int rank) const { return is_distributed() ? elements_of(shares_[rank]) : Range{0, size_}; }
 
   /// Where it lies, if it is in memory and so can be used in place.
   virtual const Memory* memory() const { return nullptr; }

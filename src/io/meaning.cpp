@@ -117,31 +117,31 @@ std::vector<std::string> Meaning::axis_names() const {
   return names;
 }
 
-void Meaning::put_in(Parcel& parcel) const {
-  parcel.put(std::ssize(columns));
-  parcel.put(std::ssize(axes));
+void Meaning::put_in(MessageBuffer& message_buffer) const {
+  message_buffer.put(std::ssize(columns));
+  message_buffer.put(std::ssize(axes));
   for_each_member(*this, [&]<class T>(const T& member) {
     if constexpr (std::is_same_v<T, std::string>) {
-      parcel.put(member);
+      message_buffer.put(member);
     } else if constexpr (std::is_same_v<T, double>) {
-      parcel.put(std::bit_cast<Index>(member));
+      message_buffer.put(std::bit_cast<Index>(member));
     } else {
-      parcel.put(static_cast<Index>(member));
+      message_buffer.put(static_cast<Index>(member));
     }
   });
 }
 
-Meaning Meaning::from(Parcel& parcel) {
+Meaning Meaning::from(MessageBuffer& message_buffer) {
   Meaning meaning;
-  meaning.columns.resize(parcel.number());
-  meaning.axes.resize(parcel.number());
+  meaning.columns.resize(message_buffer.number());
+  meaning.axes.resize(message_buffer.number());
   for_each_member(meaning, [&]<class T>(T& member) {
     if constexpr (std::is_same_v<T, std::string>) {
-      member = parcel.text();
+      member = message_buffer.text();
     } else if constexpr (std::is_same_v<T, double>) {
-      member = std::bit_cast<double>(parcel.number());
+      member = std::bit_cast<double>(message_buffer.number());
     } else {
-      member = static_cast<T>(parcel.number());
+      member = static_cast<T>(message_buffer.number());
     }
   });
   return meaning;

@@ -81,8 +81,8 @@ struct Meaning {
   std::vector<std::string> axis_names() const;
   bool operator==(const Meaning&) const = default;
 
-  void put_in(Parcel& parcel) const;
-  static Meaning from(Parcel& parcel);
+  void put_in(MessageBuffer& message_buffer) const;
+  static Meaning from(MessageBuffer& message_buffer);
 };
 
 /// For each of `wanted`, its position in `names`; nothing unless they are the same names, each once, in any case.

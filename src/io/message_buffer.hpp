@@ -9,9 +9,9 @@
 namespace rankfold::io {
 
 /// Numbers and texts on their way to another rank or process.
-class Parcel {
+class MessageBuffer {
  public:
-  explicit Parcel(std::string bytes = {}) : bytes_(std::move(bytes)) {}
+  explicit MessageBuffer(std::string bytes = {}) : bytes_(std::move(bytes)) {}
   const std::string& bytes() const { return bytes_; }
   bool is_spent() const { return position_ == bytes_.size(); }
 
@@ -36,7 +36,7 @@ class Parcel {
     return bytes_.substr(std::exchange(position_, position_ + size), size);
   }
   template <class Item>
-  std::vector<Item> list(Item (Parcel::*take)()) {
+  std::vector<Item> list(Item (MessageBuffer::*take)()) {
     std::vector<Item> items(number());
     for (Item& item : items) item = (this->*take)();
     return items;

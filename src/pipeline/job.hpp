@@ -23,8 +23,8 @@ struct OutputPlan {
   std::string role;
   DType dtype = DType::float64;
   Shape shape;
-  /// The input for each of whose rows it has a row. If that is spread over the ranks, an output in memory is spread
-  /// alike; otherwise every rank gets all of it. {stem} stands for that input's files.
+  /// The input for each of whose rows it has a row. If that is distributed over the ranks, an output in memory is
+  /// distributed alike; otherwise every rank gets all of it. {stem} stands for that input's files.
   const io::Source* rows_of = nullptr;
   /// For a format that names the columns. If `io::holds_points` says so, they must start with x, y and z.
   std::vector<std::string> column_names;
@@ -111,9 +111,9 @@ class Job {
 
   /// Collective. Gives every rank the same part of an input. Each reads only its share of it.
   virtual Resident gather(const io::Source& source, const Rectangle& part) = 0;
-  /// Collective. The source itself or, if it is spread over the ranks, a copy of all of it for each.
+  /// Collective. The source itself or, if it is distributed over the ranks, a copy of all of it for each.
   virtual std::shared_ptr<const io::Source> whole(std::shared_ptr<const io::Source> source) = 0;
-  /// Reads part of an input that is not spread into device memory.
+  /// Reads part of an input that is not distributed into device memory.
   virtual void read(const io::Source& source, const Rectangle& part, void* destination) = 0;
 
   /// For a result that every rank has: which of these elements of the output this rank should `write`.

@@ -197,7 +197,7 @@ std::unique_ptr<io::Sink> JobArrays::open_in_memory(const Output& output, const 
   const comm::World& world = runtime_.world();
   const Range all_rows{0, plan.shape.empty() ? 1 : plan.shape.front()};
   std::vector<Range> shares(world.size() > 1 ? world.size() : 0, all_rows);
-  if (plan.rows_of && plan.rows_of->is_spread()) shares = plan.rows_of->shares();
+  if (plan.rows_of && plan.rows_of->is_distributed()) shares = plan.rows_of->shares();
   if (!plan.shares.empty()) shares = plan.shares;
   const Range rows = shares.empty() ? all_rows : shares[world.rank()];
 
@@ -235,7 +235,7 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
   if (writer) require_layout(plan.role, writer->dtype, writer->shape, plan.dtype, plan.shape);
   if (output.labels) claim(plan.role, output.labels->objects);
   auto sink = writer ? io::streamed_sink(plan.role, *writer, world.size()) : open_in_memory(output, plan);
-  if (plan.transposed) sink = io::turned_sink(std::move(sink), world.rank(), world.size());
+  if (plan.transposed) sink = io::transposed_sink(std::move(sink), world.rank(), world.size());
   return sinks_.emplace_back(std::move(sink)).get();
 }
 

@@ -25,13 +25,13 @@ void Runner::run(const Settings& settings, const Hooks& hooks, const std::functi
                  const Stopwatch& clock) {
   facts_ = {.ranks = world_.size()};
   try {
-    // These outlast the last meeting, so that no rank removes a staged file before the others have heard why.
-    std::optional<Runtime::Turn> turn;
+    // These outlast the last barrier, so that no rank removes a staged file before the others have heard why.
+    std::optional<Runtime::JobScope> scope;
     std::optional<RunningJob> job;
     try {
       world_.together([&] {
         refuse_different_jobs(world_, settings.description);
-        turn.emplace(runtime(settings.resources), settings.stream);
+        scope.emplace(runtime(settings.resources), settings.stream);
         job.emplace(*runtime_, settings, hooks, clock, facts_).carry_out(task);
       });
     } catch (const comm::SharedError& error) {

@@ -129,11 +129,11 @@ void RunningJob::run(const Pass& pass) {
   pass_on_remarks();
 
   Checkpoint* checkpoint = checkpoint_for_passes();
-  if (SpreadPass::is_needed(pass)) {
-    std::optional<SpreadPass> spread;
-    timed(seconds_.merge, [&] { spread.emplace(runtime_, pass); });
-    stream_share(spread->local(), step, comm::RowSet(spread->rows()), {});
-    timed(seconds_.merge, [&] { spread->deliver(); });
+  if (DistributedPass::is_needed(pass)) {
+    std::optional<DistributedPass> distributed;
+    timed(seconds_.merge, [&] { distributed.emplace(runtime_, pass); });
+    stream_share(distributed->local(), step, comm::RowSet(distributed->rows()), {});
+    timed(seconds_.merge, [&] { distributed->deliver(); });
   } else {
     comm::RowSet restored;
     if (checkpoint && leads()) timed(seconds_.checkpoint, [&] { restored = checkpoint->restore(step, pass); });
@@ -215,7 +215,7 @@ void RunningJob::run_as_one_step(const std::vector<io::Sink*>& outputs, const st
     for (io::Sink* output : outputs) {
       if (output) output->flush(true);
     }
-    world_.meet();
+    world_.barrier();
     if (leads()) checkpoint->save_plan(step, 0);
   });
 }
@@ -245,7 +245,7 @@ Resident RunningJob::gather(const io::Source& source, const Rectangle& part) {
 }
 
 std::shared_ptr<const io::Source> RunningJob::whole(std::shared_ptr<const io::Source> source) {
-  if (!source || !source->is_spread()) return source;
+  if (!source || !source->is_distributed()) return source;
   timed(seconds_.merge, [&] {
     source = fetch(runtime_, *source, std::vector(ranks(), Rectangle::of({0, source->size()})));
   });
@@ -253,13 +253,13 @@ std::shared_ptr<const io::Source> RunningJob::whole(std::shared_ptr<const io::So
 }
 
 void RunningJob::read(const io::Source& source, const Rectangle& part, void* destination) {
-  if (source.is_spread()) throw std::logic_error("one rank read an array that is spread over them all");
+  if (source.is_distributed()) throw std::logic_error("one rank read an array that is distributed over them all");
   timed(seconds_.compute, [&] { device().synchronize(); });
   timed(seconds_.read, [&] { read_now(runtime_, source, part, static_cast<std::byte*>(destination)); });
 }
 
 Range RunningJob::own_part(const io::Sink& sink, Range elements) const {
-  if (sink.is_spread()) return elements.within(sink.reach_of(world_.rank()));
+  if (sink.is_distributed()) return elements.within(sink.reach_of(world_.rank()));
   const Range part = share(elements.size());
   return {elements.begin + part.begin, elements.begin + part.end};
 }
@@ -276,7 +276,7 @@ bool RunningJob::asked_to_stop() {
 }
 
 void RunningJob::leave() {
-  if (!stopping_) world_.meet();  // throws what the other rank brings
+  if (!stopping_) world_.barrier();  // throws what the other rank brings
   if (!settings_.checkpoint) throw Fault(Status::stopped, "stopped");
   throw Fault(Status::stopped, fmt::format("stopped, with progress saved in {}; run the same command to resume",
                                            settings_.checkpoint->folder));

@@ -75,7 +75,7 @@ class RunningJob final : public Job {
   bool save_is_due() const;
   bool asked_to_stop();
   /// Whether the caller, or another rank, asks this one to stop.
-  bool must_leave() { return asked_to_stop() || world_.alarmed(); }
+  bool must_leave() { return asked_to_stop() || world_.has_failure_message(); }
   [[noreturn]] void leave();
 
   Runtime& runtime_;

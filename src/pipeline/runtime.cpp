@@ -30,7 +30,7 @@ void check(const Resources& resources) {
   if (resources.memory) require_within("memory", *resources.memory, kibibyte);
 }
 
-Runtime::Turn::Turn(Runtime& runtime, std::optional<CUstream_st*> stream) : runtime_(runtime) {
+Runtime::JobScope::JobScope(Runtime& runtime, std::optional<CUstream_st*> stream) : runtime_(runtime) {
   runtime.stream_ = stream;
   runtime.nccl_was_busy_ = false;
   if (runtime.cpu_) return;
@@ -47,7 +47,7 @@ Runtime::Turn::Turn(Runtime& runtime, std::optional<CUstream_st*> stream) : runt
   }
 }
 
-Runtime::Turn::~Turn() {
+Runtime::JobScope::~JobScope() {
   runtime_.leave_gpu();
   runtime_.nccl_claim_.reset();
 }
@@ -150,7 +150,7 @@ comm::Transport& Runtime::transport(comm::Traffic traffic) {
   }
   if (!nccl_ || nccl_was_busy_) return *mpi_;
   if (!rehearsed_.insert(traffic).second) return *nccl_;
-  world_.meet();  // so that no other failure is taken for NCCL's
+  world_.barrier();  // so that no other failure is taken for NCCL's
   try {
     world_.together([&] { nccl_->rehearse(traffic); });
   } catch (const comm::SharedError& error) {

@@ -24,7 +24,7 @@ struct Volumes {
   Index exchanged = 0;
 };
 
-/// A rank's device, transport, memory budget and file threads. One serves any number of jobs in turn.
+/// A rank's device, transport, memory budget and file threads. One serves any number of jobs in scope.
 class Runtime {
  public:
   /// How far a job may overdraw its memory when its smallest step does not fit.
@@ -32,12 +32,12 @@ class Runtime {
 
   /// Collective. While it lives the runtime may be used, on this thread, with its GPU current and on the stream given.
   /// It ends by waiting for the GPU, so that nothing touches a caller's arrays afterwards.
-  class Turn {
+  class JobScope {
    public:
-    explicit Turn(Runtime& runtime, std::optional<CUstream_st*> stream = {});
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
+    explicit JobScope(Runtime& runtime, std::optional<CUstream_st*> stream = {});
+    JobScope(const JobScope&) = delete;
+    JobScope& operator=(const JobScope&) = delete;
+    ~JobScope();
 
    private:
     Runtime& runtime_;
@@ -98,7 +98,7 @@ class Runtime {
   std::unique_ptr<comm::Transport> mpi_;
   std::unique_ptr<comm::Transport> nccl_;
   std::set<comm::Traffic> rehearsed_;
-  /// From a turn's first transfer to its end.
+  /// From a job's first transfer to its end.
   std::optional<comm::NcclClaim> nccl_claim_;
   bool nccl_was_busy_ = false;
   std::unique_ptr<Workers> readers_;

@@ -33,19 +33,20 @@ Workers::~Workers() {
 void Workers::read(Transfer& transfer, const io::Source& source, const Rectangle& part, std::byte* destination) {
   const Index width = size_of(source.dtype());
   transfer.filling_ = &device_;
-  submit(transfer, part, width, [=, &source](Lane& lane, const Rectangle& piece, Index offset, Index bytes) {
-    const bool divisible = source.is_plain() && piece.contiguous();
-    lane.fill(destination + offset, bytes, divisible, [&](Range some, std::byte* host) {
-      if (!divisible) return source.read_rectangle(piece, host);
-      source.read({piece.first + some.begin / width, piece.first + some.end / width}, host);
-    });
-  });
+  submit(transfer, part, width,
+         [=, &source](StagingChannel& channel, const Rectangle& piece, Index offset, Index bytes) {
+           const bool divisible = source.is_plain() && piece.contiguous();
+           channel.fill(destination + offset, bytes, divisible, [&](Range some, std::byte* host) {
+             if (!divisible) return source.read_rectangle(piece, host);
+             source.read({piece.first + some.begin / width, piece.first + some.end / width}, host);
+           });
+         });
 }
 
 void Workers::write(Transfer& transfer, io::Sink& sink, const Rectangle& part, const std::byte* source) {
   submit(transfer, part, size_of(sink.dtype()),
-         [=, &sink](Lane& lane, const Rectangle& piece, Index offset, Index bytes) {
-           lane.drain(source + offset, bytes, [&](const std::byte* host) { sink.write(piece, host); });
+         [=, &sink](StagingChannel& channel, const Rectangle& piece, Index offset, Index bytes) {
+           channel.drain(source + offset, bytes, [&](const std::byte* host) { sink.write(piece, host); });
          });
 }
 
@@ -59,9 +60,9 @@ void Workers::submit(Transfer& transfer, const Rectangle& part, Index width, con
   Index offset = 0;
   for (const Rectangle& piece : pieces) {
     const Index bytes = piece.size() * width;
-    queue_.emplace_back([=, this](std::unique_ptr<Lane>& lane) {
-      if (!lane) lane = device_.open_lane(piece_bytes_);
-      move(*lane, piece, offset, bytes);
+    queue_.emplace_back([=, this](std::unique_ptr<StagingChannel>& channel) {
+      if (!channel) channel = device_.open_channel(piece_bytes_);
+      move(*channel, piece, offset, bytes);
     });
     transfer.pieces_.push_back(queue_.back().get_future());
     changed_.notify_one();
@@ -70,8 +71,8 @@ void Workers::submit(Transfer& transfer, const Rectangle& part, Index width, con
 }
 
 void Workers::serve() {
-  cpus_.bind_this_thread();  // before the lane pins its memory, which then lies near them too
-  std::unique_ptr<Lane> lane;
+  cpus_.bind_this_thread();  // before the channel pins its memory, which then lies near them too
+  std::unique_ptr<StagingChannel> channel;
   while (true) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
@@ -79,7 +80,7 @@ void Workers::serve() {
     auto task = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    task(lane);
+    task(channel);
   }
 }
 

@@ -34,8 +34,8 @@ class Transfer {
   const Device* filling_ = nullptr;
 };
 
-/// Threads that move rectangles between files or host memory and a device, in pieces. Each has one lane, so that little
-/// memory is pinned, and one's file access overlaps another's copy.
+/// Threads that move rectangles between files or host memory and a device, in pieces. Each has one channel, so that
+/// little memory is pinned, and one's file access overlaps another's copy.
 class Workers {
  public:
   /// The threads keep to `cpus`.
@@ -48,7 +48,7 @@ class Workers {
   void write(Transfer& transfer, io::Sink& sink, const Rectangle& part, const std::byte* source);
 
  private:
-  using Move = std::function<void(Lane& lane, const Rectangle& piece, Index offset, Index bytes)>;
+  using Move = std::function<void(StagingChannel& channel, const Rectangle& piece, Index offset, Index bytes)>;
 
   void submit(Transfer& transfer, const Rectangle& part, Index width, const Move& move);
   void serve();
@@ -59,7 +59,7 @@ class Workers {
   comm::Cpus cpus_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::packaged_task<void(std::unique_ptr<Lane>&)>> queue_;
+  std::deque<std::packaged_task<void(std::unique_ptr<StagingChannel>&)>> queue_;
   bool closing_ = false;
   std::vector<std::thread> threads_;
 };

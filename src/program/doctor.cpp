@@ -61,7 +61,7 @@ void describe_ranks(const Runtime& runtime, Summary& summary) {
 void run_doctor(Session& session, const Arguments& arguments) {
   stop_gently(false);
   Runtime& runtime = session.runner().runtime(parse_settings(arguments).resources);
-  const Runtime::Turn turn(runtime);
+  const Runtime::JobScope scope(runtime);
   const Stopwatch merging;
   check_collective(runtime);
   const double merge_seconds = merging.seconds();

@@ -8,40 +8,40 @@
 namespace rankfold {
 namespace {
 
-using Lanes = test::OnEachDevice;
-RANKFOLD_ON_EACH_DEVICE(Lanes);
+using Channels = test::OnEachDevice;
+RANKFOLD_ON_EACH_DEVICE(Channels);
 
 constexpr Index capacity = 4 * mebibyte;
 
-TEST_P(Lanes, MoveAnyAmountEitherWay) {
+TEST_P(Channels, MoveAnyAmountEitherWay) {
   std::mt19937 random(1);
-  const auto lane = device().open_lane(capacity);
+  const auto channel = device().open_channel(capacity);
   for (const bool divisible : {true, false}) {
     for (const Index size : {Index{1}, mebibyte, mebibyte + 1, 2 * mebibyte + 8, capacity, Index{100}}) {
       std::vector<std::byte> bytes(size);
       std::ranges::generate(bytes, [&] { return static_cast<std::byte>(random()); });
       Buffer<std::byte> buffer(device(), size);
-      lane->fill(buffer.data(), size, divisible, [&](Range part, std::byte* host) {
+      channel->fill(buffer.data(), size, divisible, [&](Range part, std::byte* host) {
         EXPECT_TRUE(divisible ? part.begin % device_alignment == 0 : part.size() == size);
         std::copy_n(bytes.begin() + part.begin, part.size(), host);
       });
       device().finish_fills();
       EXPECT_TRUE(buffer.download() == bytes) << size;
-      if (divisible) continue;  // so that the lane has yet to grow
-      lane->drain(buffer.data(), size,
-                  [&](const std::byte* host) { EXPECT_TRUE(std::equal(bytes.begin(), bytes.end(), host)) << size; });
+      if (divisible) continue;  // so that the channel has yet to grow
+      channel->drain(buffer.data(), size,
+                     [&](const std::byte* host) { EXPECT_TRUE(std::equal(bytes.begin(), bytes.end(), host)) << size; });
     }
   }
 }
 
-TEST_P(Lanes, KeepFillsApartThatFollowWithoutAWait) {
-  const auto lane = device().open_lane(capacity);
+TEST_P(Channels, KeepFillsApartThatFollowWithoutAWait) {
+  const auto channel = device().open_channel(capacity);
   constexpr Index size = 3 * mebibyte;
   constexpr int fills = 7;
   Buffer<std::byte> buffer(device(), fills * size);
   for (int i = 0; i < fills; ++i) {
-    lane->fill(buffer.data() + i * size, size, i % 3 != 2,
-               [&](Range part, std::byte* host) { std::fill_n(host, part.size(), static_cast<std::byte>(i)); });
+    channel->fill(buffer.data() + i * size, size, i % 3 != 2,
+                  [&](Range part, std::byte* host) { std::fill_n(host, part.size(), static_cast<std::byte>(i)); });
   }
   device().finish_fills();
   const std::vector<std::byte> bytes = buffer.download();
@@ -50,15 +50,15 @@ TEST_P(Lanes, KeepFillsApartThatFollowWithoutAWait) {
   }
 }
 
-TEST_P(Lanes, PassOnAFailurePartWayAndStillWork) {
-  const auto lane = device().open_lane(capacity);
+TEST_P(Channels, PassOnAFailurePartWayAndStillWork) {
+  const auto channel = device().open_channel(capacity);
   Buffer<std::byte> buffer(device(), capacity);
   const auto fail_at_the_end = [](Range part, std::byte*) {
     if (part.end == capacity) throw RunError("the file shrank");
   };
-  EXPECT_THROW(lane->fill(buffer.data(), capacity, true, fail_at_the_end), RunError);
-  lane->fill(buffer.data(), capacity, true,
-             [](Range part, std::byte* host) { std::fill_n(host, part.size(), std::byte{7}); });
+  EXPECT_THROW(channel->fill(buffer.data(), capacity, true, fail_at_the_end), RunError);
+  channel->fill(buffer.data(), capacity, true,
+                [](Range part, std::byte* host) { std::fill_n(host, part.size(), std::byte{7}); });
   device().finish_fills();
   EXPECT_EQ(std::ranges::count(buffer.download(), std::byte{7}), capacity);
 }

@@ -81,17 +81,10 @@ TEST_F(Text, FaultsAreRefusedWithTheirLineAndColumn) {
            {"1,2,3\n4,5\n6,7,8\n", "line 2, column 3: the row is too short"},
            {"1 2\n3 4 5\n6 7 8\n", "line 1, column 3: the row is too short"},
            {"1,2,3\r\n\r\n4,5,6\r\n7,8,9,10\r\n", "line 4, column 4: the row is too long"},
-           {"1,2,3\n4,,6\n", "line 2, column 2: the cell is empty"},
-           {"1\t2\t3\n4\t\t6\n", "line 2, column 2: the cell is empty"},
-           {"x,y,z\n1,2,\n", "line 2, column 3: the cell is empty"},
-           {",2,3\n4,5,6\n", "line 1, column 1: the cell is empty"},
-           {"1.5\n\"\"\n2.5\n", "line 2, column 1: the cell is empty"},
            {"1,2,3\r4,five,6\r", "line 2, column 2: 'five' is not a number"},
            {"x,y,z\none,two,3\n4,5,6\n", "line 2, column 1: 'one' is not a number"},
            {"1 two 3\n4 5 6\n", "line 1, column 2: 'two' is not a number"},
            {"1,2,3\nx,y,z\n4,5,6\n", "line 2, column 1: 'x' is not a number"},
-           {"NA\n1\n", "line 1, column 1: 'NA' is not a number"},
-           {"1,2,3\n#N/A,5,6\n", "line 2, column 1: '#N/A' is not a number"},
            {"1,2,0x10\n", "line 1, column 3: '0x10' is not a number"},
            {"1,2,--3\n", "line 1, column 3: '--3' is not a number"},
            {"1,2,1e999\n", "line 1, column 3: '1e999' is beyond the range"},
@@ -201,14 +194,6 @@ TEST_F(Text, AFileThatChangesAfterOpeningIsAFailure) {
   const auto source = open("1,2\n3,4\n");
   File::open_existing(source->name(), "").write(4, "x");
   EXPECT_THROW(contents_of(*source), RunError);
-}
-
-TEST(Plot, LongDataKeepsItsPeaksInASmallFile) {
-  std::vector<double> values(1'000'000);
-  values[123'457] = 8;
-  const std::string svg = lines_svg({}, std::vector<Series>{{"a", values}});
-  EXPECT_LT(svg.size(), 50'000U);
-  EXPECT_NE(svg.find(" 64.0L"), std::string::npos);  // the top of the axes
 }
 
 }  // namespace

@@ -32,5 +32,13 @@ TEST(Plot, ExtremeRangesGiveFiniteCoordinatesAndDistinctTicks) {
   EXPECT_NE(svg.find(">5000000.012<"), std::string::npos);
 }
 
+TEST(Plot, LongDataKeepsItsPeaksInASmallFile) {
+  std::vector<double> values(1'000'000);
+  values[123'457] = 8;
+  const std::string svg = lines_svg({}, std::vector<Series>{{"a", values}});
+  EXPECT_LT(svg.size(), 50'000U);
+  EXPECT_NE(svg.find(" 64.0L"), std::string::npos);  // the top of the axes
+}
+
 }  // namespace
 }  // namespace rankfold::plot

@@ -14,13 +14,13 @@ namespace rankfold::denoise {
 namespace {
 
 constexpr Index window_bytes = 16 * kibibyte;
-/// A stage takes as many levels as keep each margin within this part of the window.
-constexpr int window_per_margin = 32;
+/// A stage takes as many levels as keep each halo within this part of the window.
+constexpr int window_per_halo = 32;
 /// Bands start at multiples of this many values.
 constexpr Index band_alignment = 32;
 constexpr int retry_blocks_per_multiprocessor = 4;
 
-/// How a stage cuts up its signal. `cut`, `seam`, `margin` and `step` are multiples of 2^levels, so that at each level
+/// How a stage cuts up its signal. `cut`, `seam`, `halo` and `step` are multiples of 2^levels, so that at each level
 /// a window's coefficients are some of the row's.
 struct Stage {
   static constexpr Index ends = -1;
@@ -30,7 +30,7 @@ struct Stage {
   int window;
   Index cut;  ///< the signal's length less the window's
   int seam;   ///< where the ends' window jumps over the cut
-  int margin;
+  int halo;
   int step;  ///< how much a window in the middle keeps
   unsigned tiles;
   /// Of its signal, unless that is the row itself, and of its bands, among a row's coefficients.
@@ -41,7 +41,7 @@ struct Stage {
   /// Where a tile's window starts in the signal, or `ends` for the one that has them. The last window is moved back to
   /// fit, and then stores some of the same values as the one before it.
   __device__ __forceinline__ Index start_of(unsigned tile) const {
-    return tile == 0 ? ends : min(seam - 2 * margin + Index{tile - 1} * step, cut);
+    return tile == 0 ? ends : min(seam - 2 * halo + Index{tile - 1} * step, cut);
   }
 
   /// Has `move` transfer a window's `length` values at level `j` from or to their places in the `whole` band. All are
@@ -50,7 +50,7 @@ struct Stage {
   __device__ __forceinline__ void transfer_window(Index start, int j, int length, Place<Real> shared, Global* whole,
                                                   Move move) const {
     constexpr bool loads = std::is_const_v<Global>;
-    const int trim = loads ? 0 : margin >> j;
+    const int trim = loads ? 0 : halo >> j;
     int begin = start == ends ? 0 : trim;
     int end = start == ends ? (seam >> j) - trim : loads ? length : trim + (step >> j);
 #pragma unroll 1
@@ -72,9 +72,9 @@ Stage plan_stage(const Recipe& recipe, int done, int longest_window) {
   Stage stage{.done = done, .levels = recipe.levels - done, .window = static_cast<int>(length), .tiles = 1};
   if (length <= longest_window) return stage;
 
-  const auto margin = [&](int levels) { return (recipe.wavelet.taps() - 1) << levels; };
+  const auto halo = [&](int levels) { return (recipe.wavelet.taps() - 1) << levels; };
   int levels = 1;
-  while (levels < stage.levels && margin(levels + 1) * window_per_margin <= longest_window) ++levels;
+  while (levels < stage.levels && halo(levels + 1) * window_per_halo <= longest_window) ++levels;
   // Twice what is needed, so that all but the smallest bands can be copied as vectors.
   const int granule = 2 << levels;
   const auto round_down = [&](int count) { return count / granule * granule; };
@@ -82,9 +82,9 @@ Stage plan_stage(const Recipe& recipe, int done, int longest_window) {
   stage.cut = round_up(length - longest_window, granule);
   stage.window = static_cast<int>(length - stage.cut);
   stage.seam = round_down(stage.window / 2);
-  stage.margin = static_cast<int>(round_up(margin(levels), granule));
-  stage.step = round_down(stage.window - 2 * stage.margin);
-  stage.tiles += ceil_div(stage.cut + 2 * stage.margin, stage.step);
+  stage.halo = static_cast<int>(round_up(halo(levels), granule));
+  stage.step = round_down(stage.window - 2 * stage.halo);
+  stage.tiles += ceil_div(stage.cut + 2 * stage.halo, stage.step);
   return stage;
 }
 

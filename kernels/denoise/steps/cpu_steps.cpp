@@ -9,7 +9,7 @@ namespace rankfold::denoise {
 namespace {
 
 constexpr Index samples_per_task = 1 << 16;
-/// A table is turned in blocks that are a cache line wide, and whose rows' lines stay in the nearest cache.
+/// A table is transposed in blocks that are a cache line wide, and whose rows' lines stay in the nearest cache.
 constexpr Index block_width = 16;
 constexpr Index block_length = 64;
 constexpr Index coefficients_per_task = 32 * kibibyte;
@@ -60,7 +60,7 @@ class CpuSteps final : public SharedSteps<Cpu, Real> {
  public:
   using SharedSteps<Cpu, Real>::SharedSteps;
 
-  void turn_to_rows(const Columns& from, const Stretch& to) const override {
+  void transpose_to_rows(const Columns& from, const Stretch& to) const override {
     visit(from.dtype, [&]<class Stored>(Stored) {
       if constexpr (std::is_same_v<WorkingType<Stored>, Real>) {
         for_each_block<Real>(this->on_, from, [from, to](const Block& block, Real* across, Real* down) {
@@ -78,7 +78,7 @@ class CpuSteps final : public SharedSteps<Cpu, Real> {
     });
   }
 
-  void turn_to_columns(const Stretch& from, const Columns& to) const override {
+  void transpose_to_columns(const Stretch& from, const Columns& to) const override {
     for_each_block<Real>(this->on_, to, [from, to](const Block& block, Real* across, Real* down) {
       Real* stored = reinterpret_cast<Real*>(to.values) + block.element;
       if (to.pitch == 1)

@@ -6,13 +6,14 @@
 namespace rankfold::denoise {
 namespace {
 
-constexpr int turning_threads = 256;
+constexpr int transposing_threads = 256;
 constexpr int tile_bits = 11;
 constexpr int widest_tile_bits = 5;
 
 /// A block turns a tile through shared memory. A narrow table has narrow tiles, which are the longer.
 template <bool to_rows, class Stored, class Real>
-__global__ void __launch_bounds__(turning_threads) turn_tiles(const Columns table, const Stretch rows, int width_bits) {
+__global__ void __launch_bounds__(transposing_threads)
+    transpose_tiles(const Columns table, const Stretch rows, int width_bits) {
   __shared__ Real tile[(1 << tile_bits) + (1 << widest_tile_bits)];
   const int length_bits = tile_bits - width_bits;
   const auto across = static_cast<unsigned>(((table.width - 1) >> width_bits) + 1);
@@ -22,23 +23,23 @@ __global__ void __launch_bounds__(turning_threads) turn_tiles(const Columns tabl
   const Index first_sample = Index{blockIdx.x / across % down} << length_bits;
   auto* stored =
       reinterpret_cast<Stored*>(table.values) + (slab * table.length + first_sample) * table.pitch + first_column;
-  Real* turned = rows.row<Real>(slab * table.width + first_column) + first_sample;
+  Real* transposed = rows.row<Real>(slab * table.width + first_column) + first_sample;
 
-  // The gap after each signal spreads a row of the table over the banks.
+  // The gap after each signal moments a row of the table over the banks.
   const int pitch = (1 << length_bits) + (1 << (widest_tile_bits - width_bits));
   for (const bool in_table : {to_rows, !to_rows}) {
     const bool loads = in_table == to_rows;
 #pragma unroll
-    for (int step = 0; step < 1 << tile_bits; step += turning_threads) {
+    for (int step = 0; step < 1 << tile_bits; step += transposing_threads) {
       const int i = step + threadIdx.x;
       const int column = in_table ? i & ((1 << width_bits) - 1) : i >> length_bits;
       const int t = in_table ? i >> width_bits : i & ((1 << length_bits) - 1);
       if (first_column + column >= table.width || first_sample + t >= table.length) continue;
       Real& held = tile[column * pitch + t];
       if constexpr (to_rows) {
-        loads ? held = converted<Real>(stored[t * table.pitch + column]) : turned[column * rows.pitch + t] = held;
+        loads ? held = converted<Real>(stored[t * table.pitch + column]) : transposed[column * rows.pitch + t] = held;
       } else {
-        loads ? held = turned[column * rows.pitch + t] : stored[t * table.pitch + column] = held;
+        loads ? held = transposed[column * rows.pitch + t] : stored[t * table.pitch + column] = held;
       }
     }
     __syncthreads();
@@ -49,8 +50,8 @@ template <bool to_rows, class Stored, class Real>
 void turn(const Gpu& gpu, const Columns& table, const Stretch& rows) {
   const int width_bits = std::min<int>(std::bit_width<std::uint64_t>(table.width - 1), widest_tile_bits);
   const Index tiles = ceil_div(table.width, 1 << width_bits) * ceil_div(table.length, 1 << (tile_bits - width_bits));
-  launch(gpu, "turning signals", turn_tiles<to_rows, Stored, Real>, {table.slabs * tiles, turning_threads}, table, rows,
-         width_bits);
+  launch(gpu, "transposing signals", transpose_tiles<to_rows, Stored, Real>, {table.slabs * tiles, transposing_threads},
+         table, rows, width_bits);
 }
 
 template <class Real>
@@ -58,13 +59,13 @@ class GpuSteps final : public SharedSteps<Gpu, Real> {
  public:
   using SharedSteps<Gpu, Real>::SharedSteps;
 
-  void turn_to_rows(const Columns& from, const Stretch& to) const override {
+  void transpose_to_rows(const Columns& from, const Stretch& to) const override {
     visit(from.dtype, [&]<class Stored>(Stored) {
       if constexpr (std::is_same_v<WorkingType<Stored>, Real>) turn<true, Stored, Real>(this->on_, from, to);
     });
   }
 
-  void turn_to_columns(const Stretch& from, const Columns& to) const override {
+  void transpose_to_columns(const Stretch& from, const Columns& to) const override {
     turn<false, Real, Real>(this->on_, to, from);
   }
 

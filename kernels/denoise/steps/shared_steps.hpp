@@ -74,7 +74,7 @@ RANKFOLD_HD void bridge_leaf(Real* samples, Index length, Index origin, Neighbou
 /// Lane l adds every eighth term from the l-th on, and the lanes are then folded in halves. Passing over NaN changes
 /// nothing else, so it is left out until one has been met.
 template <bool skips_nan = false, class Real>
-RANKFOLD_HD Spread spread_of(const Real* original, const Real* result, Index length, double centre, double lost) {
+RANKFOLD_HD Moments moments_of(const Real* original, const Real* result, Index length, double centre, double lost) {
   constexpr int lanes = 8;
   double sums[2][lanes] = {};
   double squares[2][lanes] = {};
@@ -99,11 +99,12 @@ RANKFOLD_HD Spread spread_of(const Real* original, const Real* result, Index len
   const auto fold = [](const double* own) {
     return ((own[0] + own[4]) + (own[2] + own[6])) + ((own[1] + own[5]) + (own[3] + own[7]));
   };
-  const Spread spread{static_cast<double>(count), {fold(sums[0]), fold(sums[1])}, {fold(squares[0]), fold(squares[1])}};
+  const Moments moments{
+      static_cast<double>(count), {fold(sums[0]), fold(sums[1])}, {fold(squares[0]), fold(squares[1])}};
   if constexpr (!skips_nan) {
-    if (std::isnan(spread.sums[1])) return spread_of<true>(original, result, length, centre, lost);
+    if (std::isnan(moments.sums[1])) return moments_of<true>(original, result, length, centre, lost);
   }
-  return spread;
+  return moments;
 }
 
 /// Adds a filter to the first `count` sums, each from its own place in `values`.
@@ -183,22 +184,22 @@ class SharedSteps : public Steps {
     });
   }
 
-  void spread(const Stretch& original, const Stretch& result, const Stretch& centres, bool keeps_offset, Spread* leaves,
-              Index pitch) const override {
+  void moments(const Stretch& original, const Stretch& result, const Stretch& centres, bool keeps_offset,
+               Moments* leaves, Index pitch) const override {
     const auto step = [=] RANKFOLD_STEP(Index row, Index leaf) {
-      const Index first = leaf * Spread::leaf_length;
+      const Index first = leaf * Moments::leaf_length;
       const double centre = *centres.row<Real>(row);
       leaves[row * pitch + leaf] =
-          spread_of(original.row<Real>(row) + first, result.row<Real>(row) + first,
-                    in_leaf(result.length, leaf, Spread::leaf_length), centre, keeps_offset ? 0 : centre);
+          moments_of(original.row<Real>(row) + first, result.row<Real>(row) + first,
+                     in_leaf(result.length, leaf, Moments::leaf_length), centre, keeps_offset ? 0 : centre);
     };
-    for_each(on_, result.rows, ceil_div(result.length, Spread::leaf_length), step,
-             std::min(result.length, Spread::leaf_length));
+    for_each(on_, result.rows, ceil_div(result.length, Moments::leaf_length), step,
+             std::min(result.length, Moments::leaf_length));
   }
 
-  void deviations(const Spread* leaves, Index rows, Index per_row, double* totals) const override {
+  void deviations(const Moments* leaves, Index rows, Index per_row, double* totals) const override {
     for_each(on_, 1, rows, [=] RANKFOLD_STEP(Index, Index row) {
-      Spread whole;
+      Moments whole;
       for (Index leaf = 0; leaf < per_row; ++leaf) whole.append(leaves[row * per_row + leaf]);
       for (int which = 0; which < 2; ++which) totals[which * rows + row] = whole.deviations(which);
     });

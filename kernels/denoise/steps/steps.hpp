@@ -80,14 +80,14 @@ struct Neighbours {
 
 /// Sums for the variance of a signal, and of what was removed from it. A leaf's have a fixed order, and leaves are then
 /// appended in theirs.
-struct Spread {
+struct Moments {
   static constexpr Index leaf_length = 2048;
 
   double count = 0;
   double sums[2] = {};
   double squares[2] = {};
 
-  RANKFOLD_HD void append(const Spread& later) {
+  RANKFOLD_HD void append(const Moments& later) {
     count += later.count;
     for (int i = 0; i < 2; ++i) {
       sums[i] += later.sums[i];
@@ -108,8 +108,8 @@ class Steps {
   static std::unique_ptr<Steps> on(const Device& device, DType working);
 
   /// The rows are the first slab's columns, then the next one's.
-  virtual void turn_to_rows(const Columns& from, const Stretch& to) const = 0;
-  virtual void turn_to_columns(const Stretch& from, const Columns& to) const = 0;
+  virtual void transpose_to_rows(const Columns& from, const Stretch& to) const = 0;
+  virtual void transpose_to_columns(const Stretch& from, const Columns& to) const = 0;
   virtual void copy(const Stretch& from, const Stretch& to) const = 0;
 
   /// For `outline` and `bridge`.
@@ -121,12 +121,12 @@ class Steps {
   /// Writes NaN where `original` is not finite. That may be of a narrower floating type.
   virtual void reopen_gaps(const Stretch& original, DType dtype, const Stretch& result) const = 0;
 
-  /// Each leaf's Spread, `pitch` apart from row to row, over the samples whose result is a number. They are taken about
-  /// the first sample of `centres`, which the result has lost unless it `keeps_offset`.
-  virtual void spread(const Stretch& original, const Stretch& result, const Stretch& centres, bool keeps_offset,
-                      Spread* leaves, Index pitch) const = 0;
+  /// Each leaf's Moments, `pitch` apart from row to row, over the samples whose result is a number. They are taken
+  /// about the first sample of `centres`, which the result has lost unless it `keeps_offset`.
+  virtual void moments(const Stretch& original, const Stretch& result, const Stretch& centres, bool keeps_offset,
+                       Moments* leaves, Index pitch) const = 0;
   /// Each row's two deviations, from its leaves: first those of all the signals, then those of what was removed.
-  virtual void deviations(const Spread* leaves, Index rows, Index per_row, double* totals) const = 0;
+  virtual void deviations(const Moments* leaves, Index rows, Index per_row, double* totals) const = 0;
   /// NaN for a row that is not valid.
   virtual void sigmas(const RowFacts* facts, Index rows, double* sigmas) const = 0;
 

@@ -47,11 +47,11 @@ class Window {
 
   void denoise(const Signals& signals, Index row, Range outputs) const {
     const RowFacts facts = signals.findings.rows[row];
-    load(static_cast<const Real*>(signals.input) + row * plan_.samples, outputs.begin - ring_.margin,
+    load(static_cast<const Real*>(signals.input) + row * plan_.samples, outputs.begin - ring_.halo,
          Centring<Real>::of(facts));
     for (int j = 1; j <= plan_.levels; ++j) analyse(j, plan_.cutoff(signals.findings, row, j));
     for (int j = plan_.levels; j >= 1; --j) synthesise(j);
-    const Real* result = approximation(0) + ring_.margin;
+    const Real* result = approximation(0) + ring_.halo;
     Real* output = static_cast<Real*>(signals.output) + row * plan_.samples + outputs.begin;
     for (Index i = 0, count = outputs.size(); i < count; ++i) output[i] = plan_.restore(result[i], facts);
   }
@@ -64,12 +64,12 @@ class Window {
 
   /// The places from which the levels up to this one make the outputs.
   Range behind_outputs(int level) const {
-    if (ring_.margin == 0) return {0, ring_.length};
-    return {(ring_.margin - plan_.reach(level)) / block * block, ring_.length - ring_.margin};
+    if (ring_.halo == 0) return {0, ring_.length};
+    return {(ring_.halo - plan_.reach(level)) / block * block, ring_.length - ring_.halo};
   }
 
   void close_ring(Real* values) const {
-    for (Index i = 0; ring_.margin == 0 && i < block; ++i) values[ring_.length + i] = values[i];
+    for (Index i = 0; ring_.halo == 0 && i < block; ++i) values[ring_.length + i] = values[i];
   }
 
   void load(const Real* signal, Index first, Centring<Real> centring) const {
@@ -101,7 +101,7 @@ class Window {
     const Index step = (Index{1} << (j - 1)) % ring_.length;
     const Range details = plan_.kept.has(j) ? behind_outputs(j) : Range{};
     const Shrink how = plan_.shrink;
-    for (Index first = 0; first < ring_.length - (ring_.margin == 0 ? 0 : plan_.reach(j)); first += block) {
+    for (Index first = 0; first < ring_.length - (ring_.halo == 0 ? 0 : plan_.reach(j)); first += block) {
       Real smooth[block] = {};
       Real sharp[block] = {};
       for_each_tap(approximation(j - 1), first, step, [&](int k, const Real* values) {
@@ -121,7 +121,7 @@ class Window {
     const Index step = ring_.length - (Index{1} << (j - 1)) % ring_.length;
     const Range made = behind_outputs(j - 1);
     // Blocks start where they are needed, since one that started before the ring would not wrap around.
-    for (Index first = ring_.margin == 0 ? 0 : ring_.margin - plan_.reach(j - 1); first < made.end; first += block) {
+    for (Index first = ring_.halo == 0 ? 0 : ring_.halo - plan_.reach(j - 1); first < made.end; first += block) {
       Real sums[block] = {};
       if (j < plan_.levels || plan_.keeps_approximation) {
         for_each_tap(approximation(j), first, step,

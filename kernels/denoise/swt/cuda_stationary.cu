@@ -13,14 +13,14 @@
 namespace rankfold::denoise {
 namespace {
 
-/// Shared memory never holds the margins of more.
+/// Shared memory never holds the halos of more.
 constexpr int most_fused_levels = 11;
 /// Levels up to this one have their own code for the defaults, in which every offset is a constant.
 constexpr int unrolled_levels = 7;
 constexpr int usual_taps = 8;
 constexpr int any = 0;
 constexpr int fixed_shared_bytes = 256;
-/// A window must be this part of its margin to beat the sweeps.
+/// A window must be this part of its halo to beat the sweeps.
 constexpr int most_reach_per_width = 4;
 
 /// The outputs that a thread takes at a time. An odd number gives each lane its own bank.
@@ -46,7 +46,7 @@ struct Window {
   unsigned per_row;
   LevelTasks analysis[most_fused_levels + 1];
   LevelTasks synthesis[most_fused_levels + 1];
-  /// The tasks whose details are needed. The others only carry the approximation through the margins.
+  /// The tasks whose details are needed. The others only carry the approximation through the halos.
   int first_detail[most_fused_levels + 1];
   int details[most_fused_levels + 1];
 

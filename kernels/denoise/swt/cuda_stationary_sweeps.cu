@@ -29,7 +29,7 @@ void sweep_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scra
   for_each(gpu, signals.rows, ring.length, [all] __device__(Index row, Index place) {
     const Real* signal = static_cast<const Real*>(all.signals.input) + row * all.plan.samples;
     all.array(0, row)[place] =
-        Centring<Real>::of(all.signals.findings.rows[row]).centre(signal[all.plan.sample_at(place - all.ring.margin)]);
+        Centring<Real>::of(all.signals.findings.rows[row]).centre(signal[all.plan.sample_at(place - all.ring.halo)]);
   });
   for (int j = 1; j <= recipe.levels; ++j) {
     for_each(gpu, signals.rows, ring.length, [all, j] __device__(Index row, Index place) {
@@ -43,7 +43,7 @@ void sweep_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scra
   }
   for (int j = recipe.levels; j >= 1; --j) {
     for_each(gpu, signals.rows, j > 1 ? ring.length : recipe.samples, [all, j] __device__(Index row, Index i) {
-      const Index place = j > 1 ? i : i + all.ring.margin;
+      const Index place = j > 1 ? i : i + all.ring.halo;
       const Index step = -(Index{1} << (j - 1));
       const FilterPair<Real>& filters = all.plan.filters.synthesis;
       Real sum = 0;

@@ -66,12 +66,12 @@ struct Stationary {
   }
 };
 
-/// The places that each level needs for `width` outputs, as a ring: the outputs with a margin on each side or, if that
+/// The places that each level needs for `width` outputs, as a ring: the outputs with a halo on each side or, if that
 /// is no shorter, one whole period of the continued signal.
 struct Ring {
   Index length;
   /// The place of the first output.
-  Index margin;
+  Index halo;
 
   static Ring of(const Recipe& recipe, Index width) {
     const Index reach = reach_of(recipe.wavelet.taps(), recipe.levels);

@@ -22,7 +22,7 @@ constexpr Index sizes_per_finishing_thread = 64;
 
 /// The search for a long band's median. It starts as zeros.
 template <class Real>
-struct alignas(16) Census {
+struct alignas(16) RadixHistogram {
   unsigned counts[bins];
   MedianSearch<Real> search;
   unsigned gathered;
@@ -32,9 +32,9 @@ struct alignas(16) Census {
 
 template <class Real>
 struct Workspace {
-  /// Levels 1 to this have a census, for use if their noise is estimated.
+  /// Levels 1 to this have a radix histogram, for use if their noise is estimated.
   int long_levels = 0;
-  Census<Real>* censuses;
+  RadixHistogram<Real>* radix_histograms;
   Spare<Real> spare{};
   /// Where each level's leaf sums start among a row's.
   Index first_leaf[max_levels + 2] = {};
@@ -48,13 +48,17 @@ struct Workspace {
       }
       first_leaf[j + 1] = first_leaf[j] + (rule.rule == Rule::bayes ? ceil_div(bands.length[j], leaf_length) : 0);
     }
-    censuses = scratch.take<Census<Real>>(bands.rows * long_levels);
+    radix_histograms = scratch.take<RadixHistogram<Real>>(bands.rows * long_levels);
     spare.values = scratch.take<Real>(bands.rows * spare.pitch);
     leaf_sums = scratch.take<double>(bands.rows * first_leaf[bands.levels + 1]);
   }
 
-  RANKFOLD_HD bool has_census(const CutoffRule& rule, int j) const { return j <= long_levels && rule.estimated.has(j); }
-  __device__ Census<Real>& census(Index row, int j) const { return censuses[row * long_levels + j - 1]; }
+  RANKFOLD_HD bool has_radix_histogram(const CutoffRule& rule, int j) const {
+    return j <= long_levels && rule.estimated.has(j);
+  }
+  __device__ RadixHistogram<Real>& radix_histogram(Index row, int j) const {
+    return radix_histograms[row * long_levels + j - 1];
+  }
   __device__ double* leaves(const Bands<Real>& bands, Index row, int j) const {
     return leaf_sums + row * first_leaf[bands.levels + 1] + first_leaf[j];
   }
@@ -123,7 +127,7 @@ __global__ void __launch_bounds__(sweep_threads)
     sum = warp_sum(sum);
     if (lane_number() == 0) work.leaves(bands, leaf.row, leaf.level)[leaf.number] = sum;
   }
-  if (!work.has_census(rule, leaf.level)) return;
+  if (!work.has_radix_histogram(rule, leaf.level)) return;
 
   __shared__ unsigned counts[bins + 1];
   for (int bin = threadIdx.x; bin < bins; bin += sweep_threads) counts[bin] = 0;
@@ -133,7 +137,7 @@ __global__ void __launch_bounds__(sweep_threads)
   for (const Real value : values) atomicAdd(&counts[range.bin_of(magnitude_key(value), bin_bits)], 1U);
   __syncthreads();
   for (int bin = threadIdx.x; bin < bins; bin += sweep_threads) {
-    if (counts[bin] != 0) atomicAdd(&work.census(leaf.row, leaf.level).counts[bin], counts[bin]);
+    if (counts[bin] != 0) atomicAdd(&work.radix_histogram(leaf.row, leaf.level).counts[bin], counts[bin]);
   }
 }
 
@@ -144,7 +148,7 @@ __global__ void __launch_bounds__(sweep_threads, gathering_blocks_per_multiproce
   follow_previous_kernel();
   const Leaf<Real> leaf(bands, sweep, blockIdx.x);
   leaf.prefetch();
-  Census<Real>& census = work.census(leaf.row, leaf.level);
+  RadixHistogram<Real>& radix_histogram = work.radix_histogram(leaf.row, leaf.level);
   __shared__ struct {
     KeyRange<Real> range;
     unsigned rank;
@@ -153,9 +157,9 @@ __global__ void __launch_bounds__(sweep_threads, gathering_blocks_per_multiproce
   } block;
   if (warp_number() == 0) {
     MedianSearch<Real> search{KeyRange<Real>::above_rounding(bands.states[leaf.row].peak(), leaf.level)};
-    search.template narrow<bin_bits>(census.counts);
+    search.template narrow<bin_bits>(radix_histogram.counts);
     if (lane_number() == 0) block = {search.range, search.rank};
-    if (lane_number() == 0 && leaf.number == 0) census.search = search;
+    if (lane_number() == 0 && leaf.number == 0) radix_histogram.search = search;
   }
   __syncthreads();
 
@@ -166,14 +170,14 @@ __global__ void __launch_bounds__(sweep_threads, gathering_blocks_per_multiproce
     for (int i = 0; i < values_per_lane; ++i)
       before = max(before, magnitude_key(leaf[i]) < range.first ? magnitude_key(leaf[i]) : 0);
     before = warp_max(before);
-    if (lane_number() == 0) atomicMax(&census.before, before);
+    if (lane_number() == 0) atomicMax(&radix_histogram.before, before);
   }
   unsigned found = 0;
 #pragma unroll 16
   for (int i = 0; i < values_per_lane; ++i) found |= range.holds(magnitude_key(leaf[i])) ? 1U << i : 0;
   const unsigned earlier = atomicAdd(&block.found, __popc(found));
   __syncthreads();
-  if (threadIdx.x == 0) block.start = atomicAdd(&census.gathered, block.found);
+  if (threadIdx.x == 0) block.start = atomicAdd(&radix_histogram.gathered, block.found);
   __syncthreads();
   Real* place = work.spare.band(bands, leaf.row, leaf.level) + block.start + earlier;
   for (; found != 0; found &= found - 1) *place++ = leaf[__ffs(found) - 1];
@@ -192,9 +196,10 @@ __global__ void __launch_bounds__(max_block_threads)
   for (int j = 1; rule.estimated.bits >> j != 0; ++j) {
     if (!rule.estimated.has(j)) continue;
     double sigma = 0;
-    if (work.has_census(rule, j)) {
-      const Census<Real>& census = work.census(row, j);
-      sigma = team.sigma(work.spare.band(bands, row, j), Index{census.gathered}, census.search, census.before);
+    if (work.has_radix_histogram(rule, j)) {
+      const RadixHistogram<Real>& radix_histogram = work.radix_histogram(row, j);
+      sigma = team.sigma(work.spare.band(bands, row, j), Index{radix_histogram.gathered}, radix_histogram.search,
+                         radix_histogram.before);
     } else {
       sigma = team.sigma(bands.band(row, j), bands.length[j], {KeyRange<Real>::above_rounding(state.peak(), j)});
     }
@@ -224,14 +229,15 @@ Index LongCutoffs<Real>::scratch_bytes(const CutoffRule& rule, const Bands<Real>
 template <class Real>
 void LongCutoffs<Real>::clear(const Gpu& gpu, const CutoffRule& rule, const Bands<Real>& bands, Scratch scratch) {
   const Workspace<Real> work(rule, bands, scratch);
-  if (work.long_levels > 0) gpu.set_bytes(work.censuses, 0, bands.rows * work.long_levels * sizeof(Census<Real>));
+  if (work.long_levels > 0)
+    gpu.set_bytes(work.radix_histograms, 0, bands.rows * work.long_levels * sizeof(RadixHistogram<Real>));
 }
 
 template <class Real>
 void LongCutoffs<Real>::choose(const Gpu& gpu, const CutoffRule& rule, const Bands<Real>& bands, Scratch scratch) {
   if (rule.shrunk.bits == 0) return;
   const Workspace<Real> work(rule, bands, scratch);
-  const auto counted = [&](int j) { return work.has_census(rule, j); };
+  const auto counted = [&](int j) { return work.has_radix_histogram(rule, j); };
   const Sweep survey(bands, [&](int j) { return counted(j) || (rule.rule == Rule::bayes && rule.shrunk.has(j)); });
   const Sweep gather(bands, counted);
 

@@ -63,7 +63,7 @@ DenoiseWork arrange(Job& job, const DenoiseOptions& options, const Signals& sign
   return work;
 }
 
-Sketch blank_sketch(const SketchRequest& request, const DenoiseWork& work) {
+Envelope blank_envelope(const EnvelopeRequest& request, const DenoiseWork& work) {
   Index first = 0;
   while (work.kept.contains(first)) ++first;
   const Index signal = request.signal.value_or(first);
@@ -87,7 +87,7 @@ bool can_split(const DenoiseWork& work) {
 Route propose_route(const Job& job, const DenoiseWork& work) {
   const auto fits = [&](Index columns) { return whole_signal_bytes(job, work, columns) <= job.free_memory(); };
   const bool splits = can_split(work);
-  const bool in_windows = margins_fit(job, work);
+  const bool in_windows = halos_fit(job, work);
   const Route in_time = in_windows ? Route::stretch_of_time : Route::strides_of_time;
   if (work.width == 1) return !splits || fits(1) ? Route::slabs : in_time;
   const bool small = work.samples() * work.width * size_of(work.working()) <= small_slab_bytes;
@@ -107,23 +107,23 @@ Route choose_route(Job& job, const DenoiseOptions& options, const DenoiseWork& w
   return static_cast<Route>(job.plan(static_cast<Index>(propose_route(job, work))));
 }
 
-/// Whether a table is better turned as it is read and written. That reads it many times over, but it is the only way to
-/// have whole columns of a narrow one that does not fit.
-bool turns_on_host(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
+/// Whether a table is better transposed as it is read and written. That reads it many times over, but it is the only
+/// way to have whole columns of a narrow one that does not fit.
+bool transposes_on_host(Job& job, const DenoiseOptions& options, const DenoiseWork& work) {
   const bool sorts_columns = work.source->shape().size() == 2 && work.width > 1 && work.sorts_bands();
   if ((options.columns || sorts_columns) && job.implied_choice("denoise transposed")) return true;
   return sorts_columns && !can_split(work) && (job.reads_folds() || propose_route(job, work) != Route::slabs);
 }
 
-DenoiseTotals run(Job& job, const DenoiseOptions& options, const DenoiseWork& work, Route route, Sketch* sketch) {
+DenoiseTotals run(Job& job, const DenoiseOptions& options, const DenoiseWork& work, Route route, Envelope* envelope) {
   if (route <= Route::stretch_of_time) {
     const Cutting cutting(job, work, route == Route::strides_of_time,
                           {.folder = options.scratch, .outputs = {options.out}});
-    return denoise_in_time(job, work, cutting, sketch);
+    return denoise_in_time(job, work, cutting, envelope);
   }
   const DenoiseTotals totals =
       route == Route::slabs ? denoise_slabs(job, work) : denoise_columns(job, work, efficient_columns);
-  if (sketch) sketch_whole_signal(job, work, *sketch);
+  if (envelope) add_whole_signal(job, work, *envelope);
   return totals;
 }
 
@@ -136,7 +136,7 @@ double share_removed(const DenoiseTotals& totals) {
 }  // namespace
 
 Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
-                 const std::optional<SketchRequest>& request) {
+                 const std::optional<EnvelopeRequest>& request) {
   const DenoisePlan plan(options);
   const Signals signals = open_signals(job, input, options);
   const auto& stored = signals.source;
@@ -148,13 +148,13 @@ Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
   result.signals = work.samples() == 0 ? 0 : work.slabs * work.width - std::ssize(work.kept);
   if (work.samples() >= 2) result.recipe = work.recipe = plan.recipe_for(work.samples(), stored->name());
   if (request) {
-    result.sketch = blank_sketch(*request, work);
+    result.envelope = blank_envelope(*request, work);
     result.input_name = stored->name();
     result.in_columns = axis == 0 && stored->shape().size() == 2;
   }
 
   const bool has_work = result.recipe && stored->size() > 0;
-  const bool transposed = has_work && turns_on_host(job, options, work);
+  const bool transposed = has_work && transposes_on_host(job, options, work);
   work.output = job.output(options.out, {.role = "out",
                                          .dtype = work.working(),
                                          .shape = stored->shape(),
@@ -176,13 +176,13 @@ Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
     return result;
   }
 
-  const std::unique_ptr<io::Source> turned = transposed ? io::transposed(job.whole(stored)) : nullptr;
-  if (turned) {
-    work.source = turned.get();
+  const std::unique_ptr<io::Source> transpose = transposed ? io::transposed(job.whole(stored)) : nullptr;
+  if (transposed) {
+    work.source = transpose.get();
     std::swap(work.slabs, work.width);
   }
-  const DenoiseTotals totals = run(job, options, work, turned ? Route::slabs : choose_route(job, options, work),
-                                   result.sketch ? &*result.sketch : nullptr);
+  const DenoiseTotals totals = run(job, options, work, transposed ? Route::slabs : choose_route(job, options, work),
+                                   result.envelope ? &*result.envelope : nullptr);
   result.invalid = totals.invalid;
   if (options.measure) result.removed = share_removed(totals);
   if (result.invalid > 0) {

@@ -7,7 +7,7 @@
 namespace rankfold::algorithms {
 
 /// Asks for one signal before and after, to draw: by default, all of the first that is denoised.
-struct SketchRequest {
+struct EnvelopeRequest {
   std::optional<Index> signal;
   std::optional<Range> samples;
 };
@@ -15,13 +15,13 @@ struct SketchRequest {
 struct Denoised : DenoiseResult {
   /// None if there was nothing to transform.
   std::optional<denoise::Recipe> recipe;
-  std::optional<Sketch> sketch;
-  /// For the sketch's title.
+  std::optional<Envelope> envelope;
+  /// For the envelope's title.
   std::string input_name;
   bool in_columns = false;
 };
 
 Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
-                 const std::optional<SketchRequest>& request = {});
+                 const std::optional<EnvelopeRequest>& request = {});
 
 }  // namespace rankfold::algorithms

@@ -27,18 +27,18 @@ std::vector<double> download(const Device& device, const denoise::Stretch& row) 
 
 }  // namespace
 
-Sketch::Sketch(Index signal, Range samples)
+Envelope::Envelope(Index signal, Range samples)
     : signal_(signal), views_{{samples, ceil_div(samples.size(), most_columns)}} {
   const Index start = samples.begin + (samples.size() - most_columns) / 2;
   if (views_.front().per_column > most_legible_per_column) views_.push_back({{start, start + most_columns}, 1});
-  keys_.assign(place_of(views_.size(), 0, 0), order::no_key);
+  keys_.assign(place_of(views_.size(), 0, 0), quantile::no_key);
 }
 
-std::size_t Sketch::place_of(std::size_t view, int series, Index column) const {
+std::size_t Envelope::place_of(std::size_t view, int series, Index column) const {
   return 2 * ((view * series_count + series) * most_columns + column);
 }
 
-void Sketch::add(const Device& device, Index origin, const denoise::Stretch& before, const denoise::Stretch& after) {
+void Envelope::add(const Device& device, Index origin, const denoise::Stretch& before, const denoise::Stretch& after) {
   for (std::size_t view = 0; view < views_.size(); ++view) {
     const auto [shown, per_column] = views_[view];
     for (const Rectangle& piece : cut(Rectangle::of(shown.within({origin, origin + before.length})), piece_length)) {
@@ -58,7 +58,7 @@ void Sketch::add(const Device& device, Index origin, const denoise::Stretch& bef
   }
 }
 
-std::vector<Sketch::Traces> Sketch::traces() const {
+std::vector<Envelope::Traces> Envelope::traces() const {
   std::vector<Traces> all;
   for (std::size_t view = 0; view < views_.size(); ++view) {
     const auto [shown, per_column] = views_[view];
@@ -66,7 +66,7 @@ std::vector<Sketch::Traces> Sketch::traces() const {
       std::vector<double> values;
       for (Index column = 0; column < columns; ++column) {
         const std::int64_t* keys = &keys_[place_of(view, series, column)];
-        const auto [least, greatest] = order::limits_of({keys[0], keys[1]}).value_or(std::pair(NAN, NAN));
+        const auto [least, greatest] = quantile::limits_of({keys[0], keys[1]}).value_or(std::pair(NAN, NAN));
         // A column starts at the end that is nearer to where the one before it stopped.
         const bool falls = !values.empty() && values.back() > least / 2 + greatest / 2;
         values.push_back(falls ? greatest : least);

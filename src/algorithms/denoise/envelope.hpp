@@ -10,7 +10,7 @@ namespace rankfold::algorithms {
 
 /// One signal before and after, as little of it as a plot shows: the least and the greatest value in each of some
 /// columns.
-class Sketch {
+class Envelope {
  public:
   struct Traces {
     /// The samples that the first value, and each step to the next, stand for.
@@ -19,12 +19,12 @@ class Sketch {
     std::vector<double> before, after, removed;
   };
 
-  Sketch(Index signal, Range samples);
+  Envelope(Index signal, Range samples);
 
   Index signal() const { return signal_; }
   /// The samples that are shown.
   Range samples() const { return views_.front().samples; }
-  /// Sketches of any parts merge by the minimum of these.
+  /// Envelopees of any parts merge by the minimum of these.
   std::vector<std::int64_t>& keys() { return keys_; }
   /// Takes in one row each, which starts at sample `origin`.
   void add(const Device& device, Index origin, const denoise::Stretch& before, const denoise::Stretch& after);

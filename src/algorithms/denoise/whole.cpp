@@ -8,13 +8,13 @@ namespace rankfold::algorithms {
 namespace {
 
 using denoise::Columns;
-using denoise::Spread;
+using denoise::Moments;
 using denoise::Stretch;
 
-/// Of a wide table, about this much is turned at a time, so that the rows need little memory and stay in a cache.
-constexpr Index gpu_turned_bytes = 64 * mebibyte;
-constexpr Index cpu_turned_bytes_per_thread = 512 * kibibyte;
-constexpr Index least_turned_columns = 16;
+/// Of a wide table, about this much is transposed at a time, so that the rows need little memory and stay in a cache.
+constexpr Index gpu_transposed_bytes = 64 * mebibyte;
+constexpr Index cpu_transposed_bytes_per_thread = 512 * kibibyte;
+constexpr Index least_transposed_columns = 16;
 
 /// The kernels of a pass.
 class Denoiser {
@@ -68,14 +68,14 @@ class Denoiser {
       Scratch rest = scratch;
       Room room = take_room(rest, part.slabs * part.width);
       if (!turns() && output) room.result.values = output;
-      if (turns()) steps_->turn_to_rows(part, room.original);
+      if (turns()) steps_->transpose_to_rows(part, room.original);
       if (!turns() && converts()) convert({part.values, part.dtype, part.slabs, room.original.values});
       if (!turns() && !converts()) room.original.values = part.values;
 
       denoise_rows(first + column, room, sigmas ? sigmas + column : nullptr, rest);
       if (!turns() || !output) continue;
       part.values = output + column * value_bytes;
-      steps_->turn_to_columns(room.result, part);
+      steps_->transpose_to_columns(room.result, part);
     }
   }
 
@@ -86,7 +86,7 @@ class Denoiser {
     GapMender::Room gaps;
     denoise::Findings noise;
     std::int64_t* uncounted = nullptr;
-    Spread* leaves = nullptr;
+    Moments* leaves = nullptr;
     double* deviations = nullptr;
   };
 
@@ -97,12 +97,12 @@ class Denoiser {
            (work_.recipe.stationary || work_.measures || work_.estimates_sigmas);
   }
   DType original_type() const { return turns() || converts() ? work_.working() : work_.source->dtype(); }
-  Index leaves_per_row() const { return ceil_div(work_.samples(), Spread::leaf_length); }
+  Index leaves_per_row() const { return ceil_div(work_.samples(), Moments::leaf_length); }
 
   Index columns_at_once(Index slabs, Index width) const {
     if (slabs > 1 || width == 1) return width;
-    const Index bytes = device_.is_gpu() ? gpu_turned_bytes : cpu_turned_bytes_per_thread * device_.threads();
-    const Index least = std::max<Index>(least_turned_columns, device_.threads());
+    const Index bytes = device_.is_gpu() ? gpu_transposed_bytes : cpu_transposed_bytes_per_thread * device_.threads();
+    const Index least = std::max<Index>(least_transposed_columns, device_.threads());
     return std::min(width, round_up(ceil_div(bytes, work_.samples() * size_of(work_.working())), least));
   }
 
@@ -127,7 +127,7 @@ class Denoiser {
       room.uncounted = scratch.take<std::int64_t>(1);
     }
     if (work_.measures) {
-      room.leaves = scratch.take<Spread>(rows * leaves_per_row());
+      room.leaves = scratch.take<Moments>(rows * leaves_per_row());
       room.deviations = scratch.take<double>(2 * rows);
     }
     return room;
@@ -184,7 +184,7 @@ class Denoiser {
     }
     if (!work_.measures) return;
 
-    steps_->spread(original, result, centres, !work_.recipe.drops_approximation, room.leaves, leaves_per_row());
+    steps_->moments(original, result, centres, !work_.recipe.drops_approximation, room.leaves, leaves_per_row());
     steps_->deviations(room.leaves, rows.size(), leaves_per_row(), room.deviations);
     for (int which = 0; which < 3; ++which) {
       const dot::Operand terms =
@@ -269,7 +269,7 @@ DenoiseTotals denoise_slabs(Job& job, const DenoiseWork& work) {
 }
 
 DenoiseTotals denoise_columns(Job& job, const DenoiseWork& work, Index least_columns) {
-  const Index columns = std::max(least_columns, gpu_turned_bytes / (work.samples() * size_of(work.working())));
+  const Index columns = std::max(least_columns, gpu_transposed_bytes / (work.samples() * size_of(work.working())));
   return with_all_measured(work, [&](const DenoiseWork& own, DenoiseTotals& totals) {
     Index measured = 0;
     for (Index slab = 0; slab < work.slabs; ++slab) measured += run_pass(job, own, slab, columns, totals);
@@ -277,11 +277,11 @@ DenoiseTotals denoise_columns(Job& job, const DenoiseWork& work, Index least_col
   });
 }
 
-void sketch_whole_signal(Job& job, const DenoiseWork& work, Sketch& sketch) {
+void add_whole_signal(Job& job, const DenoiseWork& work, Envelope& envelope) {
   const Device& device = job.device();
-  const Index column = sketch.signal() % work.width;
+  const Index column = envelope.signal() % work.width;
   const Resident stored =
-      job.gather(*work.source, work.part(sketch.signal() / work.width, {column, column + 1}, {0, work.samples()}));
+      job.gather(*work.source, work.part(envelope.signal() / work.width, {column, column + 1}, {0, work.samples()}));
   DenoiseWork lone = work;
   lone.width = 1;
   lone.measures = lone.estimates_sigmas = false;
@@ -295,9 +295,9 @@ void sketch_whole_signal(Job& job, const DenoiseWork& work, Sketch& sketch) {
   Buffer<std::byte> after(device, before.size());
   Buffer<std::byte> scratch(device, denoiser.scratch_bytes(1, 1));
   const Columns input = input_of({.inputs = {stored.data}}, lone, 1, 1);
-  denoise::Steps::on(device, work.working())->turn_to_rows(input, as_row(before));
-  denoiser.compute(sketch.signal(), input, after.data(), nullptr, Scratch(scratch));
-  sketch.add(device, 0, as_row(before), as_row(after));
+  denoise::Steps::on(device, work.working())->transpose_to_rows(input, as_row(before));
+  denoiser.compute(envelope.signal(), input, after.data(), nullptr, Scratch(scratch));
+  envelope.add(device, 0, as_row(before), as_row(after));
 }
 
 }  // namespace rankfold::algorithms

@@ -1,6 +1,6 @@
 #pragma once
 
-// Denoising whole signals, as many as a tile holds. Tiles are read as they are stored, and turned on the device.
+// Denoising whole signals, as many as a tile holds. Tiles are read as they are stored, and transposed on the device.
 
 #include "algorithms/denoise/envelope.hpp"
 #include "algorithms/denoise/work.hpp"
@@ -16,6 +16,6 @@ DenoiseTotals denoise_slabs(Job& job, const DenoiseWork& work);
 DenoiseTotals denoise_columns(Job& job, const DenoiseWork& work, Index least_columns);
 
 /// A signal's result depends on that signal alone, so it is worked out again, and the output need not be read back.
-void sketch_whole_signal(Job& job, const DenoiseWork& work, Sketch& sketch);
+void add_whole_signal(Job& job, const DenoiseWork& work, Envelope& envelope);
 
 }  // namespace rankfold::algorithms

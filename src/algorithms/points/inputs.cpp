@@ -21,11 +21,11 @@ void check_shape(Job& job, const io::Source& points) {
                      points.name(), to_string(shape));
   }
   const Index rows = shape[0], width = shape[1];
-  const bool may_be_turned = width > 3 && (rows == 2 || rows == 3);
-  if (!may_be_turned && (width <= widest_plain_point || !points.meaning().columns.empty())) return;
+  const bool may_be_transposed = width > 3 && (rows == 2 || rows == 3);
+  if (!may_be_transposed && (width <= widest_plain_point || !points.meaning().columns.empty())) return;
   const std::string choice = points.files() ? "FILE:0-2" : "points[:, :3]";
   const std::string turn =
-      may_be_turned ? fmt::format("; if it holds {} points, one a column, give its transpose", width) : "";
+      may_be_transposed ? fmt::format("; if it holds {} points, one a column, give its transpose", width) : "";
   if (width > io::widest_unnamed_point && points.meaning().columns.empty()) {
     throw InputError(
         "{}: has {} columns, and only 3 can be measured, as x, y and z; choose them, as in {}, or for vectors use "

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Index shown_probes = 5;
 
-Index count_full(const Device& device, select::Lists lists) {
+Index count_full(const Device& device, topk::Lists lists) {
   constexpr Index width = sizeof(Index);
   const Index* lasts = lists.indices + lists.top - 1;
   std::vector<Index> places(lists.probes);
@@ -22,8 +22,8 @@ Index count_full(const Device& device, select::Lists lists) {
   return std::ranges::count_if(places, [](Index index) { return index >= 0; });
 }
 
-select::Match best_of(const Device& device, select::Lists list) {
-  select::Match best{};
+topk::Match best_of(const Device& device, topk::Lists list) {
+  topk::Match best{};
   device.download(&best.score, list.scores, sizeof(best.score));
   device.download(&best.index, list.indices, sizeof(best.index));
   return best;
@@ -41,7 +41,7 @@ BlockDriver::BlockDriver(Job& job, Setup setup) : job_(job), setup_(std::move(se
 
 /// The probes and their lists, which a merge needs twice.
 Index BlockDriver::bytes_held(Index probes) const {
-  return setup_.footprint(probes, 1).resident_bytes + 2 * select::Lists::bytes(probes, setup_.top);
+  return setup_.footprint(probes, 1).resident_bytes + 2 * topk::Lists::bytes(probes, setup_.top);
 }
 
 /// Equal blocks that leave half the memory to the tiles, and are small enough for tiles of a useful size. What even one
@@ -50,7 +50,7 @@ Index BlockDriver::probes_that_fit() const {
   const Index free = job_.free_memory();
   const Index most = largest_that_fits(std::min(setup_.probes, setup_.most_block_probes), [&](Index block) {
     const Index rows = std::min(setup_.footprint(block, 1).granule, gallery().row_count());
-    const select::Footprint least = setup_.footprint(1, rows);
+    const topk::Footprint least = setup_.footprint(1, rows);
     const Index scratch = setup_.footprint(block, rows).scratch_bytes - least.scratch_bytes;
     return bytes_held(block) - least.resident_bytes <= free / 2 && scratch <= free / 4;
   });
@@ -58,7 +58,7 @@ Index BlockDriver::probes_that_fit() const {
 }
 
 void BlockDriver::hold_gallery_if_it_fits() {
-  if (gallery().is_spread() || lies_on(job_.device(), gallery())) return;
+  if (gallery().is_distributed() || lies_on(job_.device(), gallery())) return;
   const Index block = blocks_.front().size();
   const Index tile_rows = std::min(setup_.footprint(block, 1).preferred_rows, gallery().row_count());
   const Index room = job_.free_memory() / 2 - bytes_held(block) - setup_.footprint(block, tile_rows).scratch_bytes;
@@ -73,7 +73,7 @@ void BlockDriver::require_room(Range block) const {
 }
 
 Pass BlockDriver::pass(const std::string& activity, Range block, Range rows) const {
-  const select::Footprint footprint = setup_.footprint(block.size(), 1);
+  const topk::Footprint footprint = setup_.footprint(block.size(), 1);
   const bool in_place = lies_on(job_.device(), gallery()) && footprint.preferred_rows_in_place > 0;
   return {.name = block.size() == setup_.probes
                       ? activity
@@ -86,17 +86,17 @@ Pass BlockDriver::pass(const std::string& activity, Range block, Range rows) con
           .granule = footprint.granule};
 }
 
-void BlockDriver::keep_top(Range block, Pass pass, const std::function<void(const Tile&, select::Lists)>& offer,
+void BlockDriver::keep_top(Range block, Pass pass, const std::function<void(const Tile&, topk::Lists)>& offer,
                            const ListOutputs& outputs, ListTally& tally) const {
   const Device& device = job_.device();
   const auto lists_in = [&](const std::byte* state) {
-    return select::Lists::in(const_cast<std::byte*>(state), block.size(), setup_.top);
+    return topk::Lists::in(const_cast<std::byte*>(state), block.size(), setup_.top);
   };
-  Buffer<std::byte> state(device, select::Lists::bytes(block.size(), setup_.top));
-  const select::Lists lists = lists_in(state.data());
-  dispatch(device, [&](const auto& on) { select::clear(on, lists); });
+  Buffer<std::byte> state(device, topk::Lists::bytes(block.size(), setup_.top));
+  const topk::Lists lists = lists_in(state.data());
+  dispatch(device, [&](const auto& on) { topk::clear(on, lists); });
   pass.folds.emplace_back(state, [&](std::byte* into, const std::byte* from) {
-    dispatch(device, [&](const auto& on) { select::merge(on, lists_in(into), lists_in(from)); });
+    dispatch(device, [&](const auto& on) { topk::merge(on, lists_in(into), lists_in(from)); });
   });
   pass.compute = [&](const Tile& tile) { offer(tile, lists); };
   job_.run(pass);

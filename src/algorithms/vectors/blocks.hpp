@@ -17,7 +17,7 @@ struct ListTally {
   /// The probes that filled every place.
   Index full = 0;
   /// The best match of each of the first few, as it was written.
-  std::vector<select::Match> first_matches;
+  std::vector<topk::Match> first_matches;
 };
 
 class BlockDriver {
@@ -27,7 +27,7 @@ class BlockDriver {
     Index probes = 0;
     /// The places in a list, if there are lists.
     Index top = 0;
-    std::function<select::Footprint(Index probes, Index tile_rows)> footprint;
+    std::function<topk::Footprint(Index probes, Index tile_rows)> footprint;
     /// More probes in a pass would leave too few gallery rows in a tile, and save nothing worth having on reading.
     Index most_block_probes = 32768;
     /// Whether passes will take different parts of the gallery, so that a rank's share of them moves.
@@ -50,11 +50,11 @@ class BlockDriver {
     io::Sink* scores;
     io::Sink* indices;
     /// What to do to the merged lists before they are written.
-    std::function<void(select::Lists)> finish;
+    std::function<void(topk::Lists)> finish;
   };
 
   /// Collective. Runs the pass with `offer` for its tiles, and writes the block's merged lists.
-  void keep_top(Range block, Pass pass, const std::function<void(const Tile&, select::Lists)>& offer,
+  void keep_top(Range block, Pass pass, const std::function<void(const Tile&, topk::Lists)>& offer,
                 const ListOutputs& outputs, ListTally& tally) const;
 
  private:

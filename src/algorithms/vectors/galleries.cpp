@@ -38,10 +38,11 @@ KeptGallery::KeptGallery(Job& job, const io::Source& source, Metric metric)
     : metric_(metric), ranks_(job.ranks()), gpu_(ordinal_of(job.device())) {
   const Index dims = source.shape()[1];
   const Index row_bytes = dims * size_of(source.dtype());
-  const Rectangle held = source.is_spread() ? source.memory()->held : by_rows(dims).part(job.share(source.row_count()));
+  const Rectangle held =
+      source.is_distributed() ? source.memory()->held : by_rows(dims).part(job.share(source.row_count()));
   const Range own{held.first / dims, (held.first + held.size()) / dims};
-  const Index sketch_row_bytes = round_up(dims * (gpu_ ? 1 : 2), select::Sketch::byte_multiple);
-  job.require_memory(own.size() * (row_bytes + sketch_row_bytes), "a copy of " + source.name());
+  const Index codes_row_bytes = round_up(dims * (gpu_ ? 1 : 2), topk::QuantisedCodes::byte_multiple);
+  job.require_memory(own.size() * (row_bytes + codes_row_bytes), "a copy of " + source.name());
   values_ = job.device().allocate_lasting(own.size() * row_bytes);
   rows_ = {values_.get(), source.dtype(), {own.size(), dims}, gpu_ ? Place::gpu : Place::host};
   job.run({.name = "copying",
@@ -52,9 +53,8 @@ KeptGallery::KeptGallery(Job& job, const io::Source& source, Metric metric)
                                tile.rows.size() * row_bytes);
            }});
   if (own.empty() || own.size() > search::most_tile_rows) return;
-  sketch_ = dispatch(job.device(), [&](const auto& on) {
-    return search::keep_sketch(on, measure_of(metric, false), dims,
-                               {own, values_.get(), source.dtype(), source.name()});
+  codes_ = dispatch(job.device(), [&](const auto& on) {
+    return search::keep_codes(on, measure_of(metric, false), dims, {own, values_.get(), source.dtype(), source.name()});
   });
 }
 
@@ -70,8 +70,8 @@ void KeptGallery::require_usable(const Job& job, const io::Source& opened, std::
   require_same_gpu("gallery", gpu_, opened);
 }
 
-const search::KeptSketch* KeptGallery::sketch_of(const search::Vectors& tile) const {
-  return tile.values == values_.get() && tile.rows.size() == sketch_.rows ? &sketch_ : nullptr;
+const search::KeptCodes* KeptGallery::codes_of(const search::Vectors& tile) const {
+  return tile.values == values_.get() && tile.rows.size() == codes_.rows ? &codes_ : nullptr;
 }
 
 Gallery gallery(Job& job, const Input& rows, const GalleryOptions& options) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tables of vectors: what is asked of them, and those that are kept with their sketch.
+// Tables of vectors: what is asked of them, and those that are kept with their codes.
 
 #include "algorithms/names.hpp"
 #include "kernels/search/search.hpp"
@@ -19,7 +19,7 @@ Metric metric_for(std::optional<Metric> asked, const io::Source& gallery);
 
 search::Measure measure_of(Metric metric, bool as_distance);
 
-/// A copy of this rank's rows of a gallery, and their sketch.
+/// A copy of this rank's rows of a gallery, and their codes.
 class KeptGallery {
  public:
   /// Collective.
@@ -33,7 +33,7 @@ class KeptGallery {
   /// Throws unless this job, which opened the rows as this source, can search them with the metric that it asks for.
   void require_usable(const Job& job, const io::Source& opened, std::optional<Metric> asked) const;
   /// Null unless the tile is all of the rows, where they lie.
-  const search::KeptSketch* sketch_of(const search::Vectors& tile) const;
+  const search::KeptCodes* codes_of(const search::Vectors& tile) const;
 
  private:
   Metric metric_;
@@ -41,7 +41,7 @@ class KeptGallery {
   std::optional<int> gpu_;
   std::shared_ptr<std::byte> values_;
   ConstView rows_;
-  search::KeptSketch sketch_;
+  search::KeptCodes codes_;
 };
 
 Gallery gallery(Job& job, const Input& rows, const GalleryOptions& options);

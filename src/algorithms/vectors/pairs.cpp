@@ -5,7 +5,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using select::PairTable;
+using topk::PairTable;
 
 /// A window's pairs take 48 bytes each while they are sorted, and should leave most of the memory to the search.
 constexpr Index memory_per_pair = 256;
@@ -52,7 +52,7 @@ PairListing::PairListing(Job& job, const std::vector<Range>& blocks, Index rows,
     : job_(job), rows_(rows), finder_(std::move(finder)), room_to_keep_(job.free_memory() / 8) {
   if (to_be_written)
     capacity_ = job.plan(std::clamp(job.free_memory() / memory_per_pair, least_capacity, most_capacity));
-  if (groups) dispatch(job.device(), [&](const auto& on) { select::clear(on, {groups->data()}, rows); });
+  if (groups) dispatch(job.device(), [&](const auto& on) { topk::clear(on, {groups->data()}, rows); });
   for (const Range block : blocks) count_block(block, groups);
 }
 
@@ -63,7 +63,7 @@ void PairListing::count_block(Range block, Buffer<Index>* groups) {
   std::vector<Fold> folds{{counts, comm::Reduction::sum}};
   if (groups) {
     const auto join = [&](Index* into, const Index* from) {
-      dispatch(device, [&](const auto& on) { select::merge(on, {into}, {const_cast<Index*>(from)}, rows_); });
+      dispatch(device, [&](const auto& on) { topk::merge(on, {into}, {const_cast<Index*>(from)}, rows_); });
     };
     folds.emplace_back(*groups, join).carried_on = true;
   }
@@ -114,7 +114,7 @@ void PairListing::write(const PairOutputs& outputs) {
 Index PairListing::write_part(Window& window, Range rows, Index first, io::Sink* pairs, io::Sink* values) const {
   const Device& device = job_.device();
   Table table(device, std::min(window.pairs, capacity_));
-  const select::PairCollector collector{window.probes.begin, rows_, table.view};
+  const topk::PairCollector collector{window.probes.begin, rows_, table.view};
   const Fold gathered(table.memory, [&](std::byte* into, const std::byte* from) {
     append(device, PairTable::in(into, table.view.capacity),
            PairTable::in(const_cast<std::byte*>(from), table.view.capacity));
@@ -133,8 +133,8 @@ Index PairListing::write_part(Window& window, Range rows, Index first, io::Sink*
   if (count > table.view.capacity || (rows.size() == rows_ && count != window.pairs)) reject_changed_pairs();
   if (count == 0) return 0;
   dispatch(device, [&](const auto& on) {
-    Buffer<std::byte> scratch(on, select::sorting_bytes(on, count));
-    const select::SortedPairs sorted = select::sort(on, collector, count, Scratch(scratch));
+    Buffer<std::byte> scratch(on, topk::sorting_bytes(on, count));
+    const topk::SortedPairs sorted = topk::sort(on, collector, count, Scratch(scratch));
     job_.write_merged(pairs, {2 * first, 2 * (first + count)}, sorted.pairs);
     job_.write_merged(values, {first, first + count}, sorted.values);
   });

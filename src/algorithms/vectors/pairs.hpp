@@ -28,7 +28,7 @@ class PairListing {
  public:
   /// Collective. Runs a pass with these folds, in which the ranks give their collectors every pair of those probes and
   /// rows once. The probes are always within one block.
-  using Finder = std::function<void(Range probes, Range rows, const select::PairCollector&, std::vector<Fold>)>;
+  using Finder = std::function<void(Range probes, Range rows, const topk::PairCollector&, std::vector<Fold>)>;
 
   /// Collective. Unless the pairs are `to_be_written`, they are only counted. With `groups`, which has an element for
   /// each of the rows, it makes that a forest in which the pairs are joined.
@@ -47,7 +47,7 @@ class PairListing {
     Table(const Device& device, Index capacity);
 
     Buffer<std::byte> memory;
-    select::PairTable view;
+    topk::PairTable view;
   };
 
   /// Consecutive probes, whose pairs fit in memory unless there is just one.

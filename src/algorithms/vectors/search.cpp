@@ -94,10 +94,10 @@ class SearchRun {
 
   BlockDriver make_driver() const {
     BlockDriver::Setup setup{gallery_, result_.probes, result_.top, [this](Index probes, Index tile_rows) {
-                               select::Footprint footprint = dispatch(job_.device(), [&](const auto& on) {
+                               topk::Footprint footprint = dispatch(job_.device(), [&](const auto& on) {
                                  return search::footprint(on, plan_for(probes), tile_rows);
                                });
-                               // Its sketch serves only for a tile of all its rows.
+                               // Its codes serve only for a tile of all its rows.
                                if (kept_) footprint.preferred_rows_in_place = search::most_tile_rows;
                                footprint.resident_bytes += probes * result_.dims * size_of(probes_->dtype());
                                return footprint;
@@ -136,7 +136,7 @@ class SearchRun {
     search::Vectors vectors{
         {first_row + tile.rows.begin, first_row + tile.rows.end}, tile.input(0), gallery_->dtype(), gallery_->name()};
     if (labels_) vectors.labels = {tile.input(1), labels_->dtype(), vectors.rows.begin};
-    if (kept_) vectors.kept = kept_->sketch_of(vectors);
+    if (kept_) vectors.kept = kept_->codes_of(vectors);
     return vectors;
   }
 
@@ -155,7 +155,7 @@ class SearchRun {
                                   .file_attributes = file_attributes()});
     };
     const BlockDriver::ListOutputs outputs{output(options_.out, "out", DType::float64),
-                                           output(options_.indices, "indices", DType::int64), [&](select::Lists lists) {
+                                           output(options_.indices, "indices", DType::int64), [&](topk::Lists lists) {
                                              dispatch(job_.device(),
                                                       [&](const auto& on) { search::turn(on, measure_, lists); });
                                            }};
@@ -163,7 +163,7 @@ class SearchRun {
     ListTally tally;
     for (const Range probes : driver.blocks()) {
       const Block block = load(driver, probes);
-      const auto offer = [&](const Tile& tile, select::Lists lists) {
+      const auto offer = [&](const Tile& tile, topk::Lists lists) {
         block.searcher->search(vectors_in(tile, 0), {lists}, tile.scratch);
       };
       driver.keep_top(probes, pass_for(driver, probes, {0, result_.gallery}), offer, outputs, tally);
@@ -180,8 +180,7 @@ class SearchRun {
     if (groups) job_.require_memory(2 * rows * Index{sizeof(Index)}, mention("groups"));
     Buffer<Index> forest(job_.device(), groups ? rows : 0);
     const BlockDriver driver = make_driver();
-    const auto finder = [&](Range probes, Range among, const select::PairCollector& collector,
-                            std::vector<Fold> folds) {
+    const auto finder = [&](Range probes, Range among, const topk::PairCollector& collector, std::vector<Fold> folds) {
       if (is_triangle()) among = among.within({probes.begin, rows});
       const Block block = load(driver, probes);
       Pass pass = pass_for(driver, probes, among);
@@ -195,7 +194,7 @@ class SearchRun {
     result_.pairs = listing.count();
     if (groups) {
       result_.groups =
-          dispatch(job_.device(), [&](const auto& on) { return select::flatten(on, {forest.data()}, rows); });
+          dispatch(job_.device(), [&](const auto& on) { return topk::flatten(on, {forest.data()}, rows); });
       job_.write_merged(groups, {0, rows}, forest.data());
     }
     listing.write(outputs);

@@ -8,7 +8,7 @@ namespace rankfold::algorithms {
 struct Searched : SearchResult {
   Index dims = 0;
   /// With `top`, the best match of each of the first few probes.
-  std::vector<select::Match> first_matches;
+  std::vector<topk::Match> first_matches;
 };
 
 /// With no probes, the gallery meets itself.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The attributes of HDF5 objects. The caller holds a Turn, and errors name `owner`.
+// The attributes of HDF5 objects. The caller holds a LibraryLock, and errors name `owner`.
 
 #include <optional>
 

@@ -176,7 +176,7 @@ class Hdf5Source final : public BoxSource {
   Handle open_data_set() const { return Handle(checked(storage_.opened->open_data_set(storage_.inner), name())); }
 
   void read_box(const Box& box, std::byte* destination) const override {
-    const Turn turn;
+    const LibraryLock lock;
     const Extents extents(box.extent.begin(), box.extent.end());
     const Handle in_memory(
         checked(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr), name()));
@@ -333,7 +333,7 @@ std::unique_ptr<Source> open_if_records(const OpenFile& opened, const Choice& ch
 }  // namespace
 
 std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& options) {
-  const Turn turn;
+  const LibraryLock lock;
   const auto opened = std::make_shared<const OpenFile>(open_file(path));
   const Choice choice = find_data_set(*opened, path, options.part);
   std::unique_ptr<Source> values = open_if_records(*opened, choice, options, path);
@@ -344,7 +344,7 @@ std::unique_ptr<Source> open_hdf5(const std::string& path, const ReadOptions& op
 
 Description describe_hdf5(const std::string& path, const ReadOptions& options) {
   const std::string name = with_part(path, options.part);
-  const Turn turn;
+  const LibraryLock lock;
   const OpenFile opened = open_file(path);
   const Handle data_set(checked(opened.open_data_set(find_data_set(opened, path, options.part).inner), name));
   return {describing(attributes_of(data_set, name), options.stored),
@@ -353,7 +353,7 @@ Description describe_hdf5(const std::string& path, const ReadOptions& options) {
 
 void add_hdf5_objects_read(StoredObjects& objects, const std::string& path, const std::string& part) {
   const std::string name = with_part(path, part);
-  const Turn turn;
+  const LibraryLock lock;
   const OpenFile opened = open_file(path);
   const Handle data_set(checked(opened.open_data_set(find_data_set(opened, path, part).inner), name));
   const auto add = [&](hid_t reached) { add_data_set(objects, reached, name); };

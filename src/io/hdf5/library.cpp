@@ -16,9 +16,9 @@ namespace rankfold::io::hdf5 {
 namespace {
 
 std::recursive_mutex library_mutex;
-int nested_turns = 0;
+int nested_locks = 0;
 
-// A fork waits for the turn, so that the child finds the library at rest. Its one thread is not the mutex's owner.
+// A fork waits for the lock, so that the child finds the library at rest. Its one thread is not the mutex's owner.
 [[maybe_unused]] const int fork_handlers = pthread_atfork([] { library_mutex.lock(); }, [] { library_mutex.unlock(); },
                                                           [] { std::construct_at(&library_mutex); });
 
@@ -91,12 +91,12 @@ void restore_printing() {}
 
 }  // namespace
 
-Turn::Turn() : lock_(library_mutex) {
-  if (nested_turns++ == 0) silence();
+LibraryLock::LibraryLock() : lock_(library_mutex) {
+  if (nested_locks++ == 0) silence();
 }
 
-Turn::~Turn() {
-  if (--nested_turns == 0) restore_printing();
+LibraryLock::~LibraryLock() {
+  if (--nested_locks == 0) restore_printing();
 }
 
 #if RANKFOLD_WITH_HDF5

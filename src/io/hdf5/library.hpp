@@ -19,10 +19,10 @@ namespace rankfold::io::hdf5 {
 
 /// Holds the library for one thread, since most builds of it are not thread-safe, and keeps it from printing
 /// meanwhile. netCDF-C, which calls it and is no safer, takes the same turns.
-class Turn {
+class LibraryLock {
  public:
-  Turn();
-  ~Turn();
+  LibraryLock();
+  ~LibraryLock();
 
  private:
   std::lock_guard<std::recursive_mutex> lock_;
@@ -52,7 +52,7 @@ class Handle {
   explicit Handle(hid_t id) : id_(id) {}
   Handle(Handle&& other) noexcept : id_(std::exchange(other.id_, H5I_INVALID_HID)) {}
   ~Handle() {
-    const Turn turn;
+    const LibraryLock lock;
     if (id_ >= 0) H5Idec_ref(id_);
   }
   operator hid_t() const { return id_; }

@@ -169,7 +169,7 @@ class NetcdfSource final : public BoxSource {
     Shape chunk = chunk_;
     for (std::size_t axis = long_axis - box.extent.begin() + 1; axis < chunk.size(); ++axis)
       chunk[axis] = shape()[axis];
-    const hdf5::Turn turn;
+    const hdf5::LibraryLock lock;
     for_each_batch(box, chunk, [&](const Box& batch) {
       const std::vector<std::size_t> start(batch.start.begin(), batch.start.end());
       const std::vector<std::size_t> count(batch.extent.begin(), batch.extent.end());
@@ -232,7 +232,7 @@ std::vector<Axis> axes_of(const std::shared_ptr<const Dataset>& file, const std:
 
 std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& options) {
   const std::string name = with_part(path, options.part);
-  const hdf5::Turn turn;
+  const hdf5::LibraryLock lock;
   const auto file = std::make_shared<const Dataset>(path);
   require_whole(*file);
   const std::vector<Variable> variables = variables_of(*file);
@@ -245,7 +245,7 @@ std::unique_ptr<Source> open_netcdf(const std::string& path, const ReadOptions& 
 }
 
 Description describe_netcdf(const std::string& path, const ReadOptions& options) {
-  const hdf5::Turn turn;
+  const hdf5::LibraryLock lock;
   const Dataset file(path);
   const Variable variable = find_variable(file, variables_of(file), options.part);
   return {describing(attributes_of(file, variable), options.stored),
@@ -253,7 +253,7 @@ Description describe_netcdf(const std::string& path, const ReadOptions& options)
 }
 
 void add_netcdf_objects_read(StoredObjects& objects, const std::string& path, const std::string& part) {
-  const hdf5::Turn turn;
+  const hdf5::LibraryLock lock;
   const Dataset file(path);
   const Variable variable = find_variable(file, variables_of(file), part);
   int storage = NC_CONTIGUOUS;

@@ -117,7 +117,7 @@ Dataset::Dataset(const std::string& path) : library(Library::load(path)), path_(
 }
 
 Dataset::~Dataset() {
-  const hdf5::Turn turn;
+  const hdf5::LibraryLock lock;
   library.close(id_);
 }
 

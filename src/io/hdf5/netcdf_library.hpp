@@ -9,7 +9,7 @@
 namespace rankfold::io::netcdf {
 
 struct Library {
-  /// One that cannot be loaded is an InputError for the input `name`. The caller holds an hdf5::Turn.
+  /// One that cannot be loaded is an InputError for the input `name`. The caller holds an hdf5::LibraryLock.
   static const Library& load(const std::string& name);
 
   void* find(const char* symbol) const;

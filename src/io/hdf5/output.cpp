@@ -50,7 +50,7 @@ class Hdf5Output final : public OutputFormat {
     StoredObjects objects;
     add_stored(objects, spec().path, StoredObject::extended);
     if (FileState::of(spec().path).size <= 0 || !is_hdf5(File::open_input(spec().path))) return objects;
-    const Turn turn;
+    const LibraryLock lock;
     const OpenFile opened = open_file(spec().path);
     const Handle data_set(opened.open_data_set(spec().part));
     if (data_set >= 0) add_data_set(objects, data_set, spec().name());
@@ -59,7 +59,7 @@ class Hdf5Output final : public OutputFormat {
 
   Index lay_out(const Draft& draft) const override {
     const Description inherited = spec().inherited();
-    const Turn turn;
+    const LibraryLock lock;
     const bool is_new = draft.file.size() == 0 && !holds_more(draft, inherited);
     if (draft.file.size() == 0 && !is_new) {
       const File original = File::open_input(draft.destination);
@@ -87,7 +87,7 @@ class Hdf5Output final : public OutputFormat {
   }
 
   Index find_values(const std::string& path) const override {
-    const Turn turn;
+    const LibraryLock lock;
     const Handle file = open_staged(path, H5F_ACC_RDONLY, spec().path);
     const haddr_t offset =
         H5Dget_offset(Handle(checked(H5Dopen2(file, spec().part.c_str(), H5P_DEFAULT), spec().name())));

@@ -58,7 +58,7 @@ class RecordTable final : public RowSource {
 
  private:
   void read_rows(Range rows, std::byte* destination) const override {
-    const Turn turn;
+    const LibraryLock lock;
     const hsize_t start = rows.begin, count = rows.size();
     const Handle in_file(checked(H5Dget_space(data_set_), name()));
     checked(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &start, nullptr, &count, nullptr), name());

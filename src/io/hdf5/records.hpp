@@ -1,6 +1,6 @@
 #pragma once
 
-// Data sets of a compound type, as tables of their fields. The caller holds a Turn.
+// Data sets of a compound type, as tables of their fields. The caller holds a LibraryLock.
 
 #include "io/formats.hpp"
 #include "io/hdf5/library.hpp"

@@ -182,7 +182,7 @@ ReopenedDataSet::ReopenedDataSet(std::vector<Mapping> mappings, std::function<Ha
     : mappings_(std::move(mappings)), open_(std::move(open)) {}
 
 ReopenedDataSet::~ReopenedDataSet() {
-  const Turn turn;
+  const LibraryLock lock;
   close_data_sets();
 }
 

@@ -36,7 +36,7 @@ class ReopenedDataSet {
   ~ReopenedDataSet();
 
   using Read = std::function<void(hid_t data_set, const Box& part)>;
-  /// Cuts `box` into parts with few enough sources. The caller holds a Turn.
+  /// Cuts `box` into parts with few enough sources. The caller holds a LibraryLock.
   void for_each_part(const Box& box, const Read& read) const;
 
  private:

@@ -9,9 +9,9 @@ namespace {
 
 constexpr Index piece_bytes = 16 * mebibyte;
 
-class TurnedSink final : public Sink {
+class TransposedSink final : public Sink {
  public:
-  TurnedSink(std::unique_ptr<Sink> destination, const Shape& shape, int rank, int ranks)
+  TransposedSink(std::unique_ptr<Sink> destination, const Shape& shape, int rank, int ranks)
       : Sink(destination->name(), destination->dtype(), shape,
              std::vector<Range>(ranks > 1 ? ranks : 0, {0, shape.empty() ? 1 : shape.front()})),
         destination_(std::move(destination)),
@@ -33,12 +33,12 @@ class TurnedSink final : public Sink {
   }
 
   void finish(int /*threads*/) override {
-    const auto turned = transposed(file_ ? packed_source(std::move(*file_), 0, dtype(), shape())
+    const auto source = transposed(file_ ? packed_source(std::move(*file_), 0, dtype(), shape())
                                          : std::make_unique<MemorySource>(name(), dtype(), shape(), memory_));
     std::vector<std::byte> values;
     for (const Rectangle& piece : cut(Rectangle::of(destination_->reach_of(rank_)), piece_bytes / size_of(dtype()))) {
       values.resize(piece.size() * size_of(dtype()));
-      turned->read_rectangle(piece, values.data());
+      source->read_rectangle(piece, values.data());
       destination_->write(piece, values.data());
     }
   }
@@ -52,9 +52,9 @@ class TurnedSink final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> turned_sink(std::unique_ptr<Sink> destination, int rank, int ranks) {
+std::unique_ptr<Sink> transposed_sink(std::unique_ptr<Sink> destination, int rank, int ranks) {
   const Shape shape(destination->shape().rbegin(), destination->shape().rend());
-  return std::make_unique<TurnedSink>(std::move(destination), shape, rank, ranks);
+  return std::make_unique<TransposedSink>(std::move(destination), shape, rank, ranks);
 }
 
 }  // namespace rankfold::io

@@ -89,8 +89,8 @@ class OpenTable {
   const std::string& path() const { return path_; }
 
   void tell_layout() const {
-    Parcel parcel;
-    parcel.put(starts_);
+    MessageBuffer message_buffer;
+    message_buffer.put(starts_);
     for (int position = 0; position < metadata_->num_columns(); ++position) {
       const ColumnDescriptor& described = *metadata_->schema()->Column(position);
       const std::optional<DType> dtype = dtype_of_column(described);
@@ -101,9 +101,9 @@ class OpenTable {
         const auto statistics = metadata_->RowGroup(group)->ColumnChunk(position)->statistics();
         if (statistics && statistics->HasNullCount() && statistics->null_count() > 0) column.has_nulls = true;
       }
-      column.put_in(parcel);
+      column.put_in(message_buffer);
     }
-    reply(parcel.bytes());
+    reply(message_buffer.bytes());
   }
 
   void tell_length_of_lists(Index column) const {
@@ -113,16 +113,17 @@ class OpenTable {
       const auto lists = cursor(group, column);
       for (Index row = starts_[group]; !length && row < starts_[group + 1]; ++row) length = lists->skip_row();
     }
-    Parcel parcel;
-    parcel.put(length.value_or(0));
-    reply(parcel.bytes());
+    MessageBuffer message_buffer;
+    message_buffer.put(length.value_or(0));
+    reply(message_buffer.bytes());
   }
 
   /// It goes on from where the last read stopped, if it can. All reads of a file are of the same columns.
-  void tell_rows(Parcel& request) {
+  void tell_rows(MessageBuffer& request) {
     const Range rows{request.number(), request.number()};
     const auto dtype = static_cast<DType>(request.number());
-    const std::vector<Index> columns = request.list(&Parcel::number), lengths = request.list(&Parcel::number);
+    const std::vector<Index> columns = request.list(&MessageBuffer::number),
+                             lengths = request.list(&MessageBuffer::number);
     const int group = group_of(rows.begin);
     if (cursors_.empty() || next_row_ <= starts_[group] || next_row_ > rows.begin + 1 ||
         next_row_ > starts_[group + 1]) {
@@ -148,7 +149,7 @@ class OpenTable {
     }
   }
 
-  void tell_texts(Parcel& request) {
+  void tell_texts(MessageBuffer& request) {
     const auto column = static_cast<int>(request.number());
     const Range rows{request.number(), request.number()};
     const int group = group_of(rows.begin);
@@ -160,15 +161,15 @@ class OpenTable {
       PARQUET_ASSIGN_OR_THROW(const auto reader, builder.memory_pool(arrow::system_memory_pool())->Build());
       PARQUET_THROW_NOT_OK(reader->RowGroup(group)->ReadTable({column}, &values));
     }
-    Parcel parcel;
+    MessageBuffer message_buffer;
     for (Index row = rows.begin; row < rows.end; ++row) {
       PARQUET_ASSIGN_OR_THROW(auto value, values->column(0)->GetScalar(row - starts_[group]));
       if (value->is_valid && value->type->id() == arrow::Type::DICTIONARY) {
         PARQUET_ASSIGN_OR_THROW(value, static_cast<const arrow::DictionaryScalar&>(*value).GetEncodedValue());
       }
-      parcel.put(value->is_valid ? value->ToString() : "");
+      message_buffer.put(value->is_valid ? value->ToString() : "");
     }
-    reply(parcel.bytes());
+    reply(message_buffer.bytes());
   }
 
  private:
@@ -216,7 +217,7 @@ void serve() {
   for (Index size = 0; helper::receive(&size, sizeof(size));) {
     std::string bytes(size, '\0');
     if (!helper::receive(bytes.data(), bytes.size())) return;
-    Parcel request(std::move(bytes));
+    MessageBuffer request(std::move(bytes));
     const auto question = static_cast<Question>(request.number());
     const std::string path = request.text();
     if (!table || table->path() != path) table.emplace(path);

@@ -45,23 +45,23 @@ class Table {
   const std::string& path() const { return file_.name(); }
   const std::string& name() const { return name_; }
 
-  Parcel request(Question question) const {
-    Parcel parcel;
-    parcel.put(static_cast<Index>(question));
-    parcel.put(whole_path_);
-    return parcel;
+  MessageBuffer request(Question question) const {
+    MessageBuffer message_buffer;
+    message_buffer.put(static_cast<Index>(question));
+    message_buffer.put(whole_path_);
+    return message_buffer;
   }
 
-  Parcel ask(const Parcel& request) const {
+  MessageBuffer ask(const MessageBuffer& request) const {
     std::string answer;
     converse(request, {}, [&](const HelperProcess& helper) {
       answer.resize(size_of_answer(helper));
       receive(helper, std::as_writable_bytes(std::span(answer)));
     });
-    return Parcel(std::move(answer));
+    return MessageBuffer(std::move(answer));
   }
 
-  void ask_for_rows(const Parcel& request, Range rows, std::span<std::byte> destination) const {
+  void ask_for_rows(const MessageBuffer& request, Range rows, std::span<std::byte> destination) const {
     converse(request, rows, [&](const HelperProcess& helper) {
       for (std::size_t size = 0; !destination.empty(); destination = destination.subspan(size)) {
         size = size_of_answer(helper);
@@ -72,13 +72,14 @@ class Table {
   }
 
  private:
-  void converse(const Parcel& request, Range rows, const std::function<void(const HelperProcess&)>& listen) const {
+  void converse(const MessageBuffer& request, Range rows,
+                const std::function<void(const HelperProcess&)>& listen) const {
     auto helper = pool_->take(title, whole_path_, rows.begin, true).process;
     if (!helper) {
       const std::string_view image(rankfold_parquet_helper_begin, rankfold_parquet_helper_end);
       helper = std::make_unique<HelperProcess>(title, image, file_);
     }
-    Parcel framed;
+    MessageBuffer framed;
     framed.put(request.bytes());
     helper->send(std::as_bytes(std::span(framed.bytes())));
     listen(*helper);
@@ -157,15 +158,15 @@ struct Selection {
 };
 
 Index length_of_lists(const Table& table, Index column) {
-  Parcel request = table.request(Question::length_of_lists);
+  MessageBuffer request = table.request(Question::length_of_lists);
   request.put(column);
   return table.ask(request).number();
 }
 
 Selection select_columns(const Table& table, const ReadOptions& options) {
   const std::string& path = table.path();
-  Parcel layout = table.ask(table.request(Question::layout));
-  Selection selection{layout.list(&Parcel::number)};
+  MessageBuffer layout = table.ask(table.request(Question::layout));
+  Selection selection{layout.list(&MessageBuffer::number)};
   std::vector<Column> columns;
   while (!layout.is_spent()) columns.push_back(Column::from(layout));
   selection.columns = choose_columns(columns, path, options, selection.meaning);
@@ -214,7 +215,7 @@ class ParquetSource final : public RowSource {
   void read_rows(Range rows, std::byte* destination) const override {
     for (Range some{rows.begin, rows.begin}; some.end < rows.end; destination += some.size() * row_bytes()) {
       some = selection_.first_in_a_group({some.end, rows.end});
-      Parcel request = table_.request(Question::rows);
+      MessageBuffer request = table_.request(Question::rows);
       for (const Index number : {some.begin, some.end, static_cast<Index>(dtype())}) request.put(number);
       request.put(selection_.columns);
       request.put(selection_.lengths);
@@ -240,9 +241,9 @@ KeptCells kept_cells_of_parquet(const std::string& path, const ReadOptions& opti
     std::vector<std::string> cells;
     for (Range some; selection.kept_as_text.contains(place) && !rows.empty(); rows.begin = some.end) {
       some = selection.first_in_a_group(rows);
-      Parcel request = table->request(Question::texts);
+      MessageBuffer request = table->request(Question::texts);
       for (const Index number : {selection.kept_as_text.at(place), some.begin, some.end}) request.put(number);
-      for (Parcel texts = table->ask(request); !texts.is_spent();)
+      for (MessageBuffer texts = table->ask(request); !texts.is_spent();)
         cells.push_back(boost::replace_all_copy(texts.text(), "\"", "\"\""));
     }
     return cells;

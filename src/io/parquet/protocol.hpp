@@ -2,22 +2,23 @@
 
 // What parquet.cpp asks of the helper process that alone sees Arrow.
 //
-// A request is a size and a Parcel: the question, the file's path, and what the question takes. An answer is a Reply
-// and its bytes.
+// A request is a size and a MessageBuffer: the question, the file's path, and what the question takes. An answer is a
+// Reply and its bytes.
 
 #include "io/message_buffer.hpp"
 
 namespace rankfold::io::parquet_protocol {
 
 enum class Question : Index {
-  /// Gives a Parcel: a list of each row group's first row and the number of rows, and then the columns.
+  /// Gives a MessageBuffer: a list of each row group's first row and the number of rows, and then the columns.
   layout,
-  /// Takes a column. Gives a Parcel with the length of its first list that is not null.
+  /// Takes a column. Gives a MessageBuffer with the length of its first list that is not null.
   length_of_lists,
   /// Takes the first row and the end of some in one group, the type wanted, a list of columns and one of their lengths.
   /// Gives the rows, in as many answers as it likes. A column that holds no numbers is NaN.
   rows,
-  /// Takes a column that is no list, and the first row and the end of some in one group. Gives a Parcel of their texts.
+  /// Takes a column that is no list, and the first row and the end of some in one group. Gives a MessageBuffer of their
+  /// texts.
   texts,
 };
 
@@ -37,12 +38,13 @@ struct Column {
   /// Its numbers are decimal, and so are rounded.
   bool is_decimal = false;
 
-  void put_in(Parcel& parcel) const {
-    parcel.put(name);
-    for (const Index number : {dtype, Index{is_list}, Index{has_nulls}, Index{is_decimal}}) parcel.put(number);
+  void put_in(MessageBuffer& message_buffer) const {
+    message_buffer.put(name);
+    for (const Index number : {dtype, Index{is_list}, Index{has_nulls}, Index{is_decimal}}) message_buffer.put(number);
   }
-  static Column from(Parcel& parcel) {
-    return {parcel.text(), parcel.number(), parcel.number() != 0, parcel.number() != 0, parcel.number() != 0};
+  static Column from(MessageBuffer& message_buffer) {
+    return {message_buffer.text(), message_buffer.number(), message_buffer.number() != 0, message_buffer.number() != 0,
+            message_buffer.number() != 0};
   }
 };
 

@@ -22,7 +22,8 @@ struct InputFile {
 /// much as many jobs do.
 void add_input(Identity& identity, const InputFile& input);
 
-/// For telling hosts' copies of a file apart: a hash of all of it, or of 256 MiB spread over it. It is never stored.
+/// For telling hosts' copies of a file apart: a hash of all of it, or of 256 MiB distributed over it. It is never
+/// stored.
 Index content_hash(const io::File& file);
 
 /// The first difference, in words, or nothing.

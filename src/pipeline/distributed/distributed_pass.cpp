@@ -24,7 +24,7 @@ void swap_parts(Runtime& runtime, const io::Source& from, const Rectangle& outgo
   received.resize(sent.size());
   Buffer<std::byte> out(runtime.device(), std::min(outgoing.size() * width, staging_bytes));
   Buffer<std::byte> in(runtime.device(), std::min(incoming.size() * width, staging_bytes));
-  runtime.world().meet();
+  runtime.world().barrier();
 
   // The peers wait for every piece, so a failure must let the exchange end first.
   std::exception_ptr failure;
@@ -75,7 +75,7 @@ bool holds(const io::Array& array, int rank, const Rectangle& part) {
 
 /// Whether every rank is to hold all of it.
 bool is_replicated(const io::Array& array) {
-  return array.is_spread() && array.shares().front() == array.shares().back();
+  return array.is_distributed() && array.shares().front() == array.shares().back();
 }
 
 /// The first row of the pass that starts at or after `element` of the array.
@@ -91,7 +91,7 @@ Index first_row_from(Index element, const Slicing& slicing, Index rows) {
 std::vector<Range> rows_by_rank(const Pass& pass, int ranks) {
   std::vector<Range> rows(ranks);
   const auto follow = [&](const io::Array& array, const Slicing& slicing) {
-    if (!array.is_spread() || is_replicated(array) || !slicing.along_rows) return false;
+    if (!array.is_distributed() || is_replicated(array) || !slicing.along_rows) return false;
     for (int rank = 0; rank < ranks; ++rank) {
       rows[rank] = {rank == 0 ? 0 : rows[rank - 1].end,
                     rank == ranks - 1 ? pass.rows : first_row_from(array.reach_of(rank).end, slicing, pass.rows)};
@@ -122,7 +122,7 @@ Rectangle balanced_part(const Rectangle& whole, Index parts, Index part) {
 Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& part) {
   if (part.size() == 0) return {};
   const int ranks = runtime.world().size();
-  const bool at_hand = ranks == 1 || (source.memory() && !source.is_spread());
+  const bool at_hand = ranks == 1 || (source.memory() && !source.is_distributed());
   if (const std::byte* data = at_hand ? in_place(source, part, runtime.device()) : nullptr) return {data};
 
   const Index width = size_of(source.dtype());
@@ -134,7 +134,8 @@ Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& par
   comm::Transport& transport = runtime.transport(comm::Traffic::gathering);
   std::vector<Range> bytes(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    const Rectangle own = source.is_spread() ? part.within(source.reach_of(rank)) : balanced_part(part, ranks, rank);
+    const Rectangle own =
+        source.is_distributed() ? part.within(source.reach_of(rank)) : balanced_part(part, ranks, rank);
     const Index offset = rank == 0 ? 0 : bytes[rank - 1].end;
     bytes[rank] = {offset, offset + own.size() * width};
     if (rank == runtime.world().rank()) read_now(runtime, source, own, copy.data() + offset);
@@ -151,26 +152,26 @@ std::shared_ptr<const io::Source> fetch(Runtime& runtime, const io::Source& sour
   return contents_of(*copy);
 }
 
-bool SpreadPass::is_needed(const Pass& pass) {
-  return std::ranges::any_of(pass.inputs, [](const PassInput& input) { return input.source->is_spread(); }) ||
-         std::ranges::any_of(pass.outputs, [](const PassOutput& output) { return output.sink->is_spread(); });
+bool DistributedPass::is_needed(const Pass& pass) {
+  return std::ranges::any_of(pass.inputs, [](const PassInput& input) { return input.source->is_distributed(); }) ||
+         std::ranges::any_of(pass.outputs, [](const PassOutput& output) { return output.sink->is_distributed(); });
 }
 
-SpreadPass::SpreadPass(Runtime& runtime, const Pass& pass)
+DistributedPass::DistributedPass(Runtime& runtime, const Pass& pass)
     : runtime_(runtime), local_(pass), rows_(rows_by_rank(pass, runtime.world().size())) {
   for (PassInput& input : local_.inputs) redirect(input);
   for (PassOutput& output : local_.outputs) redirect(output);
 }
 
-std::vector<Rectangle> SpreadPass::parts_of(const Slicing& slicing) const {
+std::vector<Rectangle> DistributedPass::parts_of(const Slicing& slicing) const {
   std::vector<Rectangle> parts;
   parts.reserve(rows_.size());
   for (const Range rows : rows_) parts.push_back(rows.empty() ? Rectangle{} : slicing.part(rows));
   return parts;
 }
 
-void SpreadPass::redirect(PassInput& input) {
-  if (!input.source->is_spread()) return;
+void DistributedPass::redirect(PassInput& input) {
+  if (!input.source->is_distributed()) return;
   std::vector<Rectangle> wanted = parts_of(input.slicing);
   for (int rank = 0; rank < std::ssize(wanted); ++rank) {
     if (holds(*input.source, rank, wanted[rank])) wanted[rank] = {};
@@ -180,9 +181,9 @@ void SpreadPass::redirect(PassInput& input) {
   if (wanted[runtime_.world().rank()].size() > 0) input.source = fetched_.back().get();
 }
 
-void SpreadPass::redirect(PassOutput& output) {
+void DistributedPass::redirect(PassOutput& output) {
   io::Sink& sink = *output.sink;
-  if (!sink.is_spread()) return;
+  if (!sink.is_distributed()) return;
   Delivery delivery{&sink, parts_of(output.slicing)};
   // What others need too must be somewhere that it can be read back from.
   const bool keeps = sink.memory() || !is_replicated(sink);
@@ -199,7 +200,7 @@ void SpreadPass::redirect(PassOutput& output) {
   deliveries_.push_back(std::move(delivery));
 }
 
-void SpreadPass::deliver() {
+void DistributedPass::deliver() {
   for (const Delivery& delivery : deliveries_) {
     const auto made = contents_of(delivery.waiting ? *delivery.waiting : *delivery.sink);
     move_parts(runtime_, *made, *delivery.sink, [&](int sender, int receiver) {

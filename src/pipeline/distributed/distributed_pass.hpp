@@ -10,20 +10,20 @@ namespace rankfold {
 /// Collective. As Job::gather.
 Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& part);
 
-/// Collective. A copy of `wanted[rank]` of a spread source, which can be read as the source would be.
+/// Collective. A copy of `wanted[rank]` of a distributed source, which can be read as the source would be.
 std::shared_ptr<const io::Source> fetch(Runtime& runtime, const io::Source& source,
                                         const std::vector<Rectangle>& wanted);
 
-/// A pass with arrays that are spread over the ranks, as this rank runs it.
+/// A pass with arrays that are distributed over the ranks, as this rank runs it.
 ///
 /// A rank takes the rows that it holds of the first such array. If it needs rows of an input that others hold, it
 /// fetches them first. If it makes rows of an output that others are to hold, it keeps them until `deliver`.
-class SpreadPass {
+class DistributedPass {
  public:
   static bool is_needed(const Pass& pass);
 
   /// Collective.
-  SpreadPass(Runtime& runtime, const Pass& pass);
+  DistributedPass(Runtime& runtime, const Pass& pass);
 
   /// The pass, with this rank's stand-ins for those arrays.
   const Pass& local() const { return local_; }

@@ -75,7 +75,7 @@ class SliceSink final : public io::Sink {
   const Slices& slices_;
 };
 
-class InFile final : public ScratchArray {
+class InFile final : public SpillArray {
  public:
   InFile(Runtime& runtime, PhaseSeconds& seconds, DType dtype, const Shape& shape, ScratchFile file)
       : runtime_(runtime),
@@ -96,7 +96,7 @@ class InFile final : public ScratchArray {
 
   void seal() override {
     sink_.flush(false);
-    runtime_.world().meet();
+    runtime_.world().barrier();
     if (held_.staged && runtime_.world().spans_hosts()) reopened_ = held_.staged->reopen();
   }
 
@@ -165,7 +165,7 @@ class InFile final : public ScratchArray {
   int earlier_exceptions_ = std::uncaught_exceptions();
 };
 
-class InMemory final : public ScratchArray {
+class InMemory final : public SpillArray {
  public:
   InMemory(Runtime& runtime, DType dtype, const Shape& shape, const std::vector<Range>& shares)
       : runtime_(runtime), own_(shares[runtime.world().rank()]) {
@@ -175,9 +175,9 @@ class InMemory final : public ScratchArray {
     const Device& device = runtime.device();
     values_ = {device, own_.size() * row_bytes_};
     const io::Memory memory{values_.data(), by_rows(row_size).part(own_), device.is_gpu() ? &runtime.gpu() : nullptr};
-    const std::vector<Range> spread = shares.size() > 1 ? shares : std::vector<Range>{};
-    source_.emplace(array_name, dtype, shape, memory, spread);
-    sink_.emplace(array_name, dtype, shape, memory, spread);
+    const std::vector<Range> distributed = shares.size() > 1 ? shares : std::vector<Range>{};
+    source_.emplace(array_name, dtype, shape, memory, distributed);
+    sink_.emplace(array_name, dtype, shape, memory, distributed);
   }
 
   io::Sink& sink() override { return *sink_; }
@@ -226,7 +226,7 @@ class InMemory final : public ScratchArray {
     };
     copy(rows, part_of(world.rank()).data, writes);
     runtime_.device().synchronize();
-    world.meet();
+    world.barrier();
     for (int shift = 1; shift < world.size(); ++shift) {
       const int client = (world.rank() + world.size() - shift) % world.size();
       const comm::Message own = part_of((world.rank() + shift) % world.size());
@@ -248,13 +248,13 @@ class InMemory final : public ScratchArray {
 
 }  // namespace
 
-std::unique_ptr<ScratchArray> scratch_in_memory(Runtime& runtime, DType dtype, const Shape& shape,
-                                                const std::vector<Range>& shares) {
+std::unique_ptr<SpillArray> scratch_in_memory(Runtime& runtime, DType dtype, const Shape& shape,
+                                              const std::vector<Range>& shares) {
   return std::make_unique<InMemory>(runtime, dtype, shape, shares);
 }
 
-std::unique_ptr<ScratchArray> scratch_in_file(Runtime& runtime, PhaseSeconds& seconds, DType dtype, const Shape& shape,
-                                              ScratchFile file) {
+std::unique_ptr<SpillArray> scratch_in_file(Runtime& runtime, PhaseSeconds& seconds, DType dtype, const Shape& shape,
+                                            ScratchFile file) {
   return std::make_unique<InFile>(runtime, seconds, dtype, shape, std::move(file));
 }
 

@@ -5,8 +5,8 @@
 
 namespace rankfold {
 
-std::unique_ptr<ScratchArray> scratch_in_memory(Runtime& runtime, DType dtype, const Shape& shape,
-                                                const std::vector<Range>& shares);
+std::unique_ptr<SpillArray> scratch_in_memory(Runtime& runtime, DType dtype, const Shape& shape,
+                                              const std::vector<Range>& shares);
 
 /// One rank's hold on a scratch file.
 struct ScratchFile {
@@ -16,7 +16,7 @@ struct ScratchFile {
   bool is_resumable = false;
 };
 
-std::unique_ptr<ScratchArray> scratch_in_file(Runtime& runtime, PhaseSeconds& seconds, DType dtype, const Shape& shape,
-                                              ScratchFile file);
+std::unique_ptr<SpillArray> scratch_in_file(Runtime& runtime, PhaseSeconds& seconds, DType dtype, const Shape& shape,
+                                            ScratchFile file);
 
 }  // namespace rankfold

@@ -10,38 +10,38 @@
 namespace rankfold {
 namespace {
 
-using io::Parcel;
+using io::MessageBuffer;
 
 io::Listing leaders_listing(comm::World& world, const std::string& name, bool ignore_metadata) {
-  Parcel sent;
+  MessageBuffer sent;
   if (world.leads()) {
     const io::Listing listing = io::list_files(name, ignore_metadata);
     sent.put(listing.paths);
     sent.put(listing.part);
     if (listing.folder) sent.put(*listing.folder);
   }
-  Parcel received(world.broadcast_text(sent.bytes()));
-  return {received.list(&Parcel::text), received.text(),
+  MessageBuffer received(world.broadcast_text(sent.bytes()));
+  return {received.list(&MessageBuffer::text), received.text(),
           received.is_spent() ? std::nullopt : std::optional(received.text())};
 }
 
-void put(Parcel& parcel, const io::Member& member) {
-  parcel.put(member.path);
+void put(MessageBuffer& message_buffer, const io::Member& member) {
+  message_buffer.put(member.path);
   for (const Index number : {member.state.size, member.state.changed_seconds, member.state.changed_nanoseconds,
                              static_cast<Index>(member.dtype)})
-    parcel.put(number);
-  parcel.put(member.shape);
-  member.meaning->put_in(parcel);
-  parcel.put(member.notices);
+    message_buffer.put(number);
+  message_buffer.put(member.shape);
+  member.meaning->put_in(message_buffer);
+  message_buffer.put(member.notices);
 }
 
-io::Member take_member(Parcel& parcel) {
-  return {parcel.text(),
-          {parcel.number(), parcel.number(), parcel.number()},
-          static_cast<DType>(parcel.number()),
-          parcel.list(&Parcel::number),
-          std::make_shared<io::Meaning>(io::Meaning::from(parcel)),
-          parcel.list(&Parcel::text)};
+io::Member take_member(MessageBuffer& message_buffer) {
+  return {message_buffer.text(),
+          {message_buffer.number(), message_buffer.number(), message_buffer.number()},
+          static_cast<DType>(message_buffer.number()),
+          message_buffer.list(&MessageBuffer::number),
+          std::make_shared<io::Meaning>(io::Meaning::from(message_buffer)),
+          message_buffer.list(&MessageBuffer::text)};
 }
 
 /// So that many files take little more room than their names.
@@ -68,12 +68,12 @@ std::vector<io::Member> survey(comm::World& world, const std::vector<std::string
   });
   if (world.size() == 1) return members;
 
-  Parcel own;
+  MessageBuffer own;
   for (const io::Member& member : std::exchange(members, {})) put(own, member);
   members.reserve(paths.size());
   for (std::string& bytes : world.gather(own.bytes())) {
-    for (Parcel parcel(std::move(bytes)); !parcel.is_spent();) {
-      members.push_back(take_member(parcel));
+    for (MessageBuffer message_buffer(std::move(bytes)); !message_buffer.is_spent();) {
+      members.push_back(take_member(message_buffer));
       if (members.size() > 1) share_meaning(members.back(), members.end()[-2]);
     }
   }

@@ -208,7 +208,7 @@ void JobFiles::open_late_output() {
   comm::World& world = runtime_.world();
   has_late_outputs_ = true;
   const Index step = take_step();
-  world.meet();  // no rank may be writing to a file that is extended
+  world.barrier();  // no rank may be writing to a file that is extended
   if (world.leads()) {
     refuse_clashes();
     if (token_ == 0) token_ = random_token();
@@ -222,7 +222,7 @@ void JobFiles::open_late_output() {
   }
   token_ = world.broadcast({token_}).front();
   if (!world.leads()) join_outputs();
-  world.meet();
+  world.barrier();
 }
 
 void JobFiles::remove_checkpoint() {

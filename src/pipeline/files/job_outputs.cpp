@@ -114,7 +114,7 @@ void JobOutputs::finish() {
     file.flush(false);
     files.push_back(&file);
   }
-  world.meet();
+  world.barrier();
   if (files.empty()) return;
   std::vector<Index> unfinished;
   for (Index file = 0; world.leads() && file < std::ssize(files); ++file) {
@@ -124,7 +124,7 @@ void JobOutputs::finish() {
   for (const Index file : world.broadcast(unfinished)) converted.push_back(files[file]);
   if (converted.empty()) return;
   convert(converted);
-  world.meet();
+  world.barrier();
 }
 
 void JobOutputs::publish() {

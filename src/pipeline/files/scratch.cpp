@@ -42,7 +42,7 @@ bool ScratchSpace::is_usable(const fs::path& folder) const {
     if (world.leads()) probe = create(path);
   } catch (const Fault&) {  // NOLINT(bugprone-empty-catch): the answer is no
   }
-  world.meet();
+  world.barrier();
   return world.least(io::exists_now(io::StagedFile::path_for(path, suffix))) != 0;
 }
 
@@ -78,8 +78,8 @@ ScratchPlace ScratchSpace::place(const ScratchNeeds& needs) const {
   throw InputError("the job needs scratch space; give {} a folder that all hosts share", mention("scratch"));
 }
 
-std::unique_ptr<ScratchArray> ScratchSpace::array(const ScratchPlace& place, DType dtype, const Shape& shape,
-                                                  std::vector<Range> shares) {
+std::unique_ptr<SpillArray> ScratchSpace::array(const ScratchPlace& place, DType dtype, const Shape& shape,
+                                                std::vector<Range> shares) {
   comm::World& world = runtime_.world();
   if (place.in_memory()) {
     for (int rank = static_cast<int>(shares.size()); rank < world.size(); ++rank) {
@@ -120,7 +120,7 @@ std::unique_ptr<ScratchArray> ScratchSpace::array(const ScratchPlace& place, DTy
     file.staged->set_kept(true);
   }
   // On one host it needs no name, and so cannot outlive even a killed run.
-  world.meet();
+  world.barrier();
   if (world.leads() && !file.is_resumable && !world.spans_hosts()) fs::remove(path);
   return scratch_in_file(runtime_, seconds_, dtype, shape, std::move(file));
 }

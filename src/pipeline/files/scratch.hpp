@@ -14,17 +14,17 @@ struct PhaseSeconds;
 /// Passes write it as their output, and after `seal` read it as their input. Nothing is left once it is destroyed,
 /// unless a job with a checkpoint is unwinding: the next run then finds it as it was. So that a resumed job never needs
 /// one that is gone, touch it only in passes.
-class ScratchArray {
+class SpillArray {
  public:
-  virtual ~ScratchArray() = default;
+  virtual ~SpillArray() = default;
 
   virtual io::Sink& sink() = 0;
   virtual const io::Source& source() const = 0;
   /// Collective. Lets every rank read what any has written.
   virtual void seal() = 0;
 
-  /// Whether the two below are collective, as they are for an array that is spread over the ranks.
-  bool is_collective() const { return source().is_spread(); }
+  /// Whether the two below are collective, as they are for an array that is distributed over the ranks.
+  bool is_collective() const { return source().is_distributed(); }
   /// Between ascending ranges of rows and packed device memory.
   virtual void read(const std::vector<Range>& rows, void* destination) = 0;
   virtual void write(const std::vector<Range>& rows, const void* source) = 0;
@@ -65,8 +65,8 @@ class ScratchSpace {
   ScratchPlace place(const ScratchNeeds& needs) const;
 
   /// Collective. In memory, each rank holds its `shares` of the rows: by default, a balanced part.
-  std::unique_ptr<ScratchArray> array(const ScratchPlace& place, DType dtype, const Shape& shape,
-                                      std::vector<Range> shares = {});
+  std::unique_ptr<SpillArray> array(const ScratchPlace& place, DType dtype, const Shape& shape,
+                                    std::vector<Range> shares = {});
 
   /// For when the checkpoint that would have named them is given up.
   void remove_kept_files();

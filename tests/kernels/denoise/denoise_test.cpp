@@ -83,7 +83,7 @@ Result<Real> run(const Device& device, const Recipe& recipe, const std::vector<S
   dispatch(device, [&](const auto& on) {
     Buffer<std::byte> scratch(device, recipe.stationary ? stationary_bytes(on, recipe, signals.dtype, signals.rows)
                                                         : scratch_bytes(on, recipe, signals.dtype, signals.rows));
-    // All ones is a NaN, which spreads from anything that is read before it is written.
+    // All ones is a NaN, which moments from anything that is read before it is written.
     if (scratch.size() > 0) device.set_bytes(scratch.data(), 0xff, scratch.bytes());
     if (output.size() > 0) device.set_bytes(output.data(), 0xff, output.bytes());
     recipe.stationary ? apply_stationary(on, recipe, signals, invalid.data(), Scratch(scratch))

@@ -17,27 +17,28 @@ Stretch rows_of(Buffer<float>& values, Index rows, Index length) {
   return {reinterpret_cast<std::byte*>(values.data()), sizeof(float), rows, length, values.size() / rows};
 }
 
-TEST_P(Stepping, TurnsSomeColumnsOfTablesOfAnyShapeAndBack) {
+TEST_P(Stepping, TransposesSomeColumnsOfTablesOfAnyShapeAndBack) {
   const auto steps = Steps::on(device(), DType::float32);
   for (const auto& [slabs, length, width, pitch] :
        {std::array<Index, 4>{1, 4100, 1, 1}, {3, 2, 2, 2}, {2, 601, 3, 5}, {1, 65, 33, 33}, {2, 130, 70, 71}}) {
     std::vector<std::int16_t> numbers(slabs * length * pitch);
     std::iota(numbers.begin(), numbers.end(), 1);
     Buffer<std::int16_t> table(device(), numbers);
-    Buffer<float> turned(device(), slabs * width * length);
+    Buffer<float> transposed(device(), slabs * width * length);
     auto back = Buffer<float>::zeros(device(), table.size());
-    const Stretch rows = rows_of(turned, slabs * width, length);
-    steps->turn_to_rows({reinterpret_cast<std::byte*>(table.data()), DType::int16, slabs, length, width, pitch}, rows);
-    steps->turn_to_columns(rows,
-                           {reinterpret_cast<std::byte*>(back.data()), DType::float32, slabs, length, width, pitch});
+    const Stretch rows = rows_of(transposed, slabs * width, length);
+    steps->transpose_to_rows({reinterpret_cast<std::byte*>(table.data()), DType::int16, slabs, length, width, pitch},
+                             rows);
+    steps->transpose_to_columns(
+        rows, {reinterpret_cast<std::byte*>(back.data()), DType::float32, slabs, length, width, pitch});
 
-    std::vector<float> as_rows(turned.size());
+    std::vector<float> as_rows(transposed.size());
     std::vector<float> as_table(back.size());
     for (Index i = 0; i < table.size(); ++i) {
       if (i % pitch < width)
         as_table[i] = as_rows[(i / pitch / length * width + i % pitch) * length + i / pitch % length] = numbers[i];
     }
-    EXPECT_EQ(turned.download(), as_rows);
+    EXPECT_EQ(transposed.download(), as_rows);
     EXPECT_EQ(back.download(), as_table);
   }
 }

@@ -107,9 +107,9 @@ TEST_P(Histogram, FindsTheFiniteExtent) {
         expected = std::pair(std::min(least, value), std::max(greatest, value));
       }
       const Buffer<std::byte> values(device(), sample.bytes);
-      Buffer<std::int64_t> keys(device(), order::empty_extent());
-      dispatch(device(), [&](const auto& on) { order::widen(on, values.data(), dtype, size, keys.data()); });
-      EXPECT_EQ(order::limits_of(keys.download()), expected) << name_of(dtype) << ", " << size << " values";
+      Buffer<std::int64_t> keys(device(), quantile::empty_extent());
+      dispatch(device(), [&](const auto& on) { quantile::widen(on, values.data(), dtype, size, keys.data()); });
+      EXPECT_EQ(quantile::limits_of(keys.download()), expected) << name_of(dtype) << ", " << size << " values";
     }
   }
 }

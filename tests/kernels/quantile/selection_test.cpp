@@ -7,7 +7,7 @@
 
 #include "support/devices.hpp"
 
-namespace rankfold::order {
+namespace rankfold::quantile {
 namespace {
 
 using Selecting = test::OnEachDevice;
@@ -130,4 +130,4 @@ TEST_P(Selecting, TakesThreeRoundsForOrdinaryDoublesAndInterpolatesWithoutOverfl
 }
 
 }  // namespace
-}  // namespace rankfold::order
+}  // namespace rankfold::quantile

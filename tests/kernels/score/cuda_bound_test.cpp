@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "../select/cuda_sieving.hpp"
+#include "../topk/cuda_prefiltering.hpp"
 #include "kernels/score/cuda_steps.hpp"
 #include "problem.hpp"
 
@@ -78,7 +78,7 @@ class Bounding : public test::OnGpu {
  protected:
   struct RescaledSide {
     RescaledSide(const Layout& layout, const Side& side, Direction* directions, bool sets_directions)
-        : owned(gpu(), select::Precision::float16, side.count, layout.item_bytes()) {
+        : owned(gpu(), topk::Precision::float16, side.count, layout.item_bytes()) {
       const Uploaded stored(gpu(), side, {0, side.count});
       Buffer<std::int8_t> values(gpu(), side.count * layout.item_bytes());
       Buffer<double> weights(gpu(), side.count * layout.item_chunks());
@@ -87,11 +87,11 @@ class Bounding : public test::OnGpu {
       pack_weights(gpu(), layout, stored.items, values.data(), weights.data(), fault.data());
       const Packed packed{values.data(), weights.data(), side.count};
       if (sets_directions) find_directions(gpu(), layout, packed, directions);
-      rescale(gpu(), layout, packed, directions, owned.sketch);
+      rescale(gpu(), layout, packed, directions, owned.codes);
       gpu().synchronize();
     }
 
-    select::OwnedSketch owned;
+    topk::OwnedCodes owned;
   };
 
   static Index count_scores_above_bound(const Problem& problem) {
@@ -99,7 +99,7 @@ class Bounding : public test::OnGpu {
     Buffer<Direction> directions(gpu(), layout.item_chunks());
     const RescaledSide probes(layout, problem.probes, directions.data(), true);
     const RescaledSide gallery(layout, problem.gallery, directions.data(), false);
-    const auto uppers = select::upper_bounds(gpu(), probes.owned.sketch, gallery.owned.sketch, -INFINITY);
+    const auto uppers = topk::upper_bounds(gpu(), probes.owned.codes, gallery.owned.codes, -INFINITY);
     Index above = 0;
     for (Index probe = 0; probe < problem.probes.count; ++probe) {
       for (Index row = 0; row < problem.gallery.count; ++row)

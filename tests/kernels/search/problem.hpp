@@ -66,10 +66,10 @@ struct Answer {
 };
 
 struct Problem {
-  /// Normal values. The tuning makes a GPU sieve even a small tile.
+  /// Normal values. The tuning makes a GPU prefilter even a small tile.
   Problem(Index probe_count, Index row_count, Index dims, std::uint64_t seed = 1)
       : random(seed),
-        plan{.dims = dims, .probes = probe_count, .tuning = {.least_sieved_rows = 1, .rows_per_place = 1}} {
+        plan{.dims = dims, .probes = probe_count, .tuning = {.least_prefiltered_rows = 1, .rows_per_place = 1}} {
     probes.rows.assign(probe_count, Row(dims));
     gallery.rows.assign(row_count, Row(dims));
     change([&](double, Index, Index) { return normal(); });
@@ -111,7 +111,7 @@ struct Problem {
   Answer serial_answer(const std::vector<Row>& keys) const {
     Answer answer;
     for (Index probe = 0; probe < plan.probes; ++probe) {
-      std::vector<select::Match> kept;
+      std::vector<topk::Match> kept;
       for (Index row = 0; row < std::ssize(gallery.rows); ++row) {
         const bool passed_over = (plan.selection.exclude_self && row == probe) ||
                                  (plan.selection.exclude_earlier && row < probe) ||
@@ -119,7 +119,7 @@ struct Problem {
         if (!passed_over && keys[probe][row] >= plan.selection.min_score) kept.push_back({keys[probe][row], row});
       }
       if (plan.top > 0) {
-        std::ranges::stable_sort(kept, std::greater{}, &select::Match::score);
+        std::ranges::stable_sort(kept, std::greater{}, &topk::Match::score);
         kept.resize(plan.top, {-INFINITY, -1});
       }
       for (const auto [key, row] : kept) {
@@ -140,8 +140,8 @@ struct Problem {
   Table probes;
   Table gallery;
   Index tile_rows = most_tile_rows;
-  bool keeps_sketches = false;
-  SieveCounts counts;
+  bool keeps_codes = false;
+  PrefilterCounts counts;
 
  private:
   /// The last tile goes first, since their order must not matter.
@@ -151,11 +151,10 @@ struct Problem {
     const auto searcher = make_searcher(on, plan, block.vectors);
     const Index rows = std::ssize(gallery.rows);
     Buffer<std::byte> scratch(on, footprint(on, plan, std::min(rows, tile_rows)).scratch_bytes);
-    std::vector<KeptSketch> kept;
+    std::vector<KeptCodes> kept;
     for (Index first = (rows - 1) / tile_rows * tile_rows; first >= 0; first -= tile_rows) {
       Uploaded tile(on, gallery, {first, std::min(first + tile_rows, rows)}, "gallery");
-      if (keeps_sketches)
-        tile.vectors.kept = &kept.emplace_back(keep_sketch(on, plan.measure, plan.dims, tile.vectors));
+      if (keeps_codes) tile.vectors.kept = &kept.emplace_back(keep_codes(on, plan.measure, plan.dims, tile.vectors));
       searcher->search(tile.vectors, target, Scratch(scratch));
       on.synchronize();
     }
@@ -173,8 +172,8 @@ struct Problem {
 
   template <class On>
   Answer lists(const On& on) {
-    Buffer<std::byte> block(on, select::Lists::bytes(plan.probes, plan.top));
-    const auto best = select::Lists::in(block.data(), plan.probes, plan.top);
+    Buffer<std::byte> block(on, topk::Lists::bytes(plan.probes, plan.top));
+    const auto best = topk::Lists::in(block.data(), plan.probes, plan.top);
     clear(on, best);
     search_tiles(on, {best});
     turn(on, plan.measure, best);
@@ -184,13 +183,13 @@ struct Problem {
   template <class On>
   Answer pairs(const On& on) {
     const Index rows = std::ssize(gallery.rows);
-    auto block = Buffer<std::byte>::zeros(on, select::PairTable::bytes(plan.probes * rows));
-    const select::PairCollector found{0, rows, select::PairTable::in(block.data(), plan.probes * rows)};
+    auto block = Buffer<std::byte>::zeros(on, topk::PairTable::bytes(plan.probes * rows));
+    const topk::PairCollector found{0, rows, topk::PairTable::in(block.data(), plan.probes * rows)};
     search_tiles(on, {.pairs = found});
     Index count = 0;
     on.download(&count, found.table.count, sizeof(count));
-    Buffer<std::byte> scratch(on, select::sorting_bytes(on, count));
-    const select::SortedPairs sorted = sort(on, found, count, Scratch(scratch));
+    Buffer<std::byte> scratch(on, topk::sorting_bytes(on, count));
+    const topk::SortedPairs sorted = sort(on, found, count, Scratch(scratch));
     return fetch(on, sorted.pairs, 2 * count, sorted.values, count);
   }
 };

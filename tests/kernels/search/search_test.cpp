@@ -8,7 +8,7 @@
 namespace rankfold::search {
 namespace {
 
-using select::Precision;
+using topk::Precision;
 
 struct Attack {
   const char* name;
@@ -150,9 +150,9 @@ TEST_P(Searching, PairsArePassedOver) {
   }
 }
 
-TEST_P(Searching, AKeptSketchServes) {
+TEST_P(Searching, KeptCodesServe) {
   Problem problem(70, 2500, 40);
-  problem.keeps_sketches = true;
+  problem.keeps_codes = true;
   problem.set_type(DType::float64);
   problem.plan.top = 3;
   for (const Measure measure : all_measures) {
@@ -163,7 +163,7 @@ TEST_P(Searching, AKeptSketchServes) {
 }
 
 TEST_P(Searching, FewPairsAreComputed) {
-  // Threads that start together have no bar from each other yet, so their count depends on the scheduler.
+  // Threads that start together have no pruning threshold from each other yet, so their count depends on the scheduler.
   const Cpu one_thread(1);
   const Device& on = device().is_gpu() ? device() : one_thread;
   for (const double offset : {0, 1000}) {
@@ -217,8 +217,8 @@ TEST_P(Searching, AnOverflowIsAnErrorEvenInThePoorestPair) {
   }
 }
 
-TEST_P(Searching, RowsTooLongToSketch) {
-  Problem problem(2, 5, select::most_sketch_columns + 1);
+TEST_P(Searching, RowsTooLongToQuantise) {
+  Problem problem(2, 5, topk::most_codes_columns + 1);
   problem.plan.top = 2;
   EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
 }

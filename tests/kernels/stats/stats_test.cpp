@@ -35,14 +35,14 @@ void expect_serial_sums(const Device& device, const std::vector<T>& values) {
 
   const Buffer<T> on_device(device, values);
   auto limbs = Buffer<std::int64_t>::zeros(device, limb_count);
-  Buffer<std::int64_t> keys(device, order::empty_extent());
+  Buffer<std::int64_t> keys(device, quantile::empty_extent());
   dispatch(device, [&](const auto& on) {
     accumulate(on, on_device.data(), dtype_of<T>, on_device.size(), limbs.data(), keys.data());
   });
   const std::vector<std::int64_t> found = limbs.download();
   EXPECT_TRUE(exact::from_limbs(found) == sum) << name_of(dtype_of<T>);
   EXPECT_TRUE(exact::from_limbs(std::span(found).subspan(exact::limb_count)) == squares) << name_of(dtype_of<T>);
-  EXPECT_TRUE(order::limits_of(keys.download()) == limits) << name_of(dtype_of<T>);
+  EXPECT_TRUE(quantile::limits_of(keys.download()) == limits) << name_of(dtype_of<T>);
 }
 
 TEST_P(Moments, AreExactForAnyBitsOfEveryType) {

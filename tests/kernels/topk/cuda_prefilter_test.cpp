@@ -4,36 +4,36 @@
 #include <functional>
 
 #include "core/floats.hpp"
-#include "cuda_sieving.hpp"
+#include "cuda_prefiltering.hpp"
 #include "support/devices.hpp"
 
-namespace rankfold::select {
+namespace rankfold::topk {
 namespace {
 
-class Sieving : public test::OnGpu {
+class Prefiltering : public test::OnGpu {
  protected:
-  static constexpr std::array sieves{sieve, sieve_on_any_card};
+  static constexpr std::array prefilters{prefilter, prefilter_on_any_card};
 
   /// With bounds that make an upper bound the bare product.
-  static OwnedSketch sketch_of(Precision precision, Index rows, Index columns,
-                               const std::function<float(Index, Index)>& value) {
-    const OwnedSketch host(test::cpu(), precision, rows, columns);
+  static OwnedCodes codes_of(Precision precision, Index rows, Index columns,
+                             const std::function<float(Index, Index)>& value) {
+    const OwnedCodes host(test::cpu(), precision, rows, columns);
     for (Index row = 0; row < rows; ++row) {
-      host.sketch.bounds.set(row, {1, 0, 0});
-      for (Index column = 0; column < host.sketch.row_bytes / bytes_of(precision); ++column) {
+      host.codes.bounds.set(row, {1, 0, 0});
+      for (Index column = 0; column < host.codes.row_bytes / bytes_of(precision); ++column) {
         const float number = column < columns ? value(row, column) : 0;
         const std::uint16_t bits = precision == Precision::int8 ? static_cast<int>(number) : Half::from(number).bits;
-        std::memcpy(address_in(host.sketch, row, column * bytes_of(precision)), &bits, bytes_of(precision));
+        std::memcpy(address_in(host.codes, row, column * bytes_of(precision)), &bits, bytes_of(precision));
       }
     }
-    OwnedSketch there(gpu(), precision, rows, columns);
+    OwnedCodes there(gpu(), precision, rows, columns);
     gpu().upload(there.memory.data(), host.memory.data(), host.memory.bytes());
     return there;
   }
 };
 
 // Enough blocks of pairs for each multiprocessor to go round its rings, in more than one band.
-TEST_F(Sieving, KeepsJustThePairsThatReachTheBar) {
+TEST_F(Prefiltering, KeepsJustThePairsThatReachThePruningThreshold) {
   constexpr Index probes = 2304, rows = 12288, kinds = 101;
   const auto value = [](Index row, Index column) {
     return static_cast<float>((row % kinds + 1) * (column + 3) * (column + 1) % 241 - 120);
@@ -45,17 +45,18 @@ TEST_F(Sieving, KeepsJustThePairsThatReachTheBar) {
       for (Index column = 0; column < columns; ++column)
         products[pair / kinds][pair % kinds] += value(pair / kinds, column) * value(pair % kinds, column);
     }
-    const OwnedSketch left = sketch_of(precision, probes, columns, value),
-                      right = sketch_of(precision, rows, columns, value);
-    const float bar = products[3][3];
-    for (const auto how : sieves) {
-      const auto uppers = upper_bounds(gpu(), left.sketch, right.sketch, bar, how);
+    const OwnedCodes left = codes_of(precision, probes, columns, value),
+                     right = codes_of(precision, rows, columns, value);
+    const float pruning_threshold = products[3][3];
+    for (const auto how : prefilters) {
+      const auto uppers = upper_bounds(gpu(), left.codes, right.codes, pruning_threshold, how);
       Index wrong = 0;
       for (Index probe = 0; probe < probes; ++probe) {
         const float* expected = products[probe % kinds].data();
         const float* found = uppers[probe].data();
         for (Index row = 0; row < rows; ++row)
-          wrong += expected[row % kinds] >= bar ? found[row] != expected[row % kinds] : !std::isnan(found[row]);
+          wrong += expected[row % kinds] >= pruning_threshold ? found[row] != expected[row % kinds]
+                                                              : !std::isnan(found[row]);
       }
       EXPECT_EQ(wrong, 0) << columns << " columns";
     }
@@ -64,21 +65,20 @@ TEST_F(Sieving, KeepsJustThePairsThatReachTheBar) {
 
 // One product of 2^30 makes float32's last place 128. The others lie just under that, or under a half, quarter or
 // eighth of it, so that an adder which truncates loses them whole.
-TEST_F(Sieving, TensorCoresLoseNoMoreThanTheProofAllows) {
-  constexpr Index count = Sketch::row_multiple;
+TEST_F(Prefiltering, TensorCoresLoseNoMoreThanTheProofAllows) {
+  constexpr Index count = QuantisedCodes::row_multiple;
   const auto small = [](Index row) {
     return (row % 2 ? 127.9375F : -127.9375F) / static_cast<float>(1 << row / 2 % 4);
   };
   const auto large = [](Index row) { return row / 8 % 2 ? 32768.0F : -32768.0F; };
   for (const Index columns : {Index{64}, slice_columns, 2 * slice_columns + 64}) {
-    const OwnedSketch probes =
-        sketch_of(Precision::float16, count, columns, [](Index, Index column) { return column == 0 ? 32768 : 1; });
-    const OwnedSketch gallery = sketch_of(Precision::float16, count, columns, [&](Index row, Index column) {
-      return column == 0 ? large(row) : small(row);
-    });
+    const OwnedCodes probes =
+        codes_of(Precision::float16, count, columns, [](Index, Index column) { return column == 0 ? 32768 : 1; });
+    const OwnedCodes gallery = codes_of(Precision::float16, count, columns,
+                                        [&](Index row, Index column) { return column == 0 ? large(row) : small(row); });
     double worst = 0;
-    for (const auto how : sieves) {
-      for (const std::vector<float>& products : upper_bounds(gpu(), probes.sketch, gallery.sketch, -INFINITY, how)) {
+    for (const auto how : prefilters) {
+      for (const std::vector<float>& products : upper_bounds(gpu(), probes.codes, gallery.codes, -INFINITY, how)) {
         for (Index row = 0; row < count; ++row) {
           const double rest = static_cast<double>(columns - 1) * small(row);
           ASSERT_FALSE(std::isnan(products[row]));
@@ -94,4 +94,4 @@ TEST_F(Sieving, TensorCoresLoseNoMoreThanTheProofAllows) {
 }
 
 }  // namespace
-}  // namespace rankfold::select
+}  // namespace rankfold::topk

@@ -25,15 +25,15 @@ std::vector<Vector<float>> crowded_lattice() {
   return points;
 }
 
-TEST_P(RegionSort, GivesEachRegionItsOwnRowsAndItsMarginInOrder) {
+TEST_P(RegionSort, GivesEachRegionItsOwnRowsAndItsHaloInOrder) {
   const std::vector<Vector<float>> points = crowded_lattice();
   std::vector<Sample<float>> samples;
   for (Index row = 1; row < std::ssize(points); row += 2) samples.push_back({points[row], first_index + row});
   const Buffer<Vector<float>> values(device(), points);
   const Rows<float> rows{values.data(), DType::float32, values.size()};
 
-  for (const Margin margin : {Margin{}, Margin{.share = 0.25}, Margin{.distance = 2}}) {
-    const RegionMap<float> map = map_regions(samples, region_count, margin, 2);
+  for (const Halo halo : {Halo{}, Halo{.share = 0.25}, Halo{.distance = 2}}) {
+    const RegionMap<float> map = map_regions(samples, region_count, halo, 2);
     const Regions<float> on_host{map.cuts.data(), nullptr, region_count};
     std::vector<Index> expected, counts;
     for (int region = 0; region < region_count; ++region) {

@@ -25,7 +25,7 @@ class Analysis {
     BlockRecords<Outline> records(group_.job, group_.cutting.place, stage.blocks(), group_.count(),
                                   Stage::segments_per_block);
     Pass pass{.name = "finding the range", .outputs = {records.output()}};
-    std::unique_ptr<ScratchArray> copy = group_.cutting.holds_input ? group_.new_signals(stage.length) : nullptr;
+    std::unique_ptr<SpillArray> copy = group_.cutting.holds_input ? group_.new_signals(stage.length) : nullptr;
     if (copy) pass.outputs.push_back({&copy->sink(), stage.block_slicing(group_.packed, 0)});
     group_.run(stage, pass, [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
       for (Index i = 0; i < records.per_block(); ++i) {
@@ -62,7 +62,7 @@ class Analysis {
     for (int j = 1; j <= stage.levels; ++j) {
       const int level = stage.done + j;
       if (!group_.rule.estimated.has(level) && !(level == 1 && group_.work.estimates_sigmas)) continue;
-      std::vector<order::Interval> sizes;
+      std::vector<quantile::Interval> sizes;
       sizes.reserve(group_.signals.size());
       for (const LongSignal<Real>& signal : group_.signals) sizes.push_back(signal.counted_sizes(level));
       medians.try_emplace(j, group_.job, group_.cutting, stage, j, working, sizes);
@@ -84,7 +84,7 @@ class Analysis {
     if (group_.rule.rule == denoise::Rule::bayes)
       leaves.emplace(group_.job, group_.cutting.place, stage.blocks(), group_.count(), first_leaf.back());
     const Buffer<double> units = group_.template for_each_signal<double>(std::mem_fn(&LongSignal<Real>::energy_unit));
-    ScratchArray* next = nullptr;
+    SpillArray* next = nullptr;
     if (!group_.is_last(stage)) {
       next = (group_.approximations[stage.done + stage.levels] =
                   group_.new_signals(denoise::band_length(group_.cutting.recipe, stage.length, stage.levels)))
@@ -120,7 +120,7 @@ class Analysis {
   void narrow(const Stage& stage, std::map<int, BandMedians>& medians) {
     for (auto& [j, median] : medians) {
       median.narrow();
-      const order::Selection& found = median.selection();
+      const quantile::Selection& found = median.selection();
       for (Index i = 0; found.finished() && i < group_.count(); ++i)
         group_.signals[i].take_median(stage.done + j, found.values(i), found.count(i));
     }

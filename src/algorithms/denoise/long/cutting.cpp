@@ -9,11 +9,11 @@ namespace {
 /// A stage has this many levels if blocks can be long, and takes more memory than it would like for the second number.
 constexpr int most_stage_levels = 6;
 constexpr int wanted_stage_levels = 3;
-/// For the stationary transform, whose margins are wide.
-constexpr Index wanted_block_over_margins = 8;
+/// For the stationary transform, whose halos are wide.
+constexpr Index wanted_block_over_halos = 8;
 /// Fewer columns at a time allow longer blocks, but shorter runs of a file cost more than those save.
 constexpr Index least_run_bytes = kibibyte;
-/// Tiles on their way in and out, a window's bands, and room to spare for counts and for scratch arrays.
+/// Tiles on their way in and out, a window's bands, and room to spare for counts and for spill arrays.
 constexpr Index values_per_sample = 32;
 constexpr double least_scratch_share = 0.2;
 constexpr double greatest_scratch_share = 0.8;
@@ -22,8 +22,8 @@ constexpr Index cpu_block_bytes_per_thread = mebibyte;
 constexpr Index most_counted_bins = 4 * mebibyte;
 /// With fewer, a median's bin holds more than its shortlist can.
 constexpr Index wanted_bins_per_signal = 2048;
-/// Margins are worth holding if blocks can be this many times as long, in groups of columns this wide.
-constexpr Index least_block_over_margins = 3;
+/// Halos are worth holding if blocks can be this many times as long, in groups of columns this wide.
+constexpr Index least_block_over_halos = 3;
 constexpr Index narrowest_run_bytes = least_run_bytes / 4;
 
 Index reach_of(const denoise::Recipe& recipe) {
@@ -43,11 +43,11 @@ denoise::Recipe staged_recipe(const DenoiseWork& work) {
 
 }  // namespace
 
-bool margins_fit(const Job& job, const DenoiseWork& work) {
+bool halos_fit(const Job& job, const DenoiseWork& work) {
   const Index reach = reach_of(work.recipe);
   if (Stage::least_block(1, reach) == Stage::least_block(1, 0)) return true;
   const Index columns = std::min(work.width, narrowest_run_bytes / size_of(work.working()));
-  return Stage::least_block(1, least_block_over_margins * reach) * columns <= fitting_values(job, work, reach);
+  return Stage::least_block(1, least_block_over_halos * reach) * columns <= fitting_values(job, work, reach);
 }
 
 Cutting::Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeeds scratch)
@@ -57,9 +57,9 @@ Cutting::Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeed
   const Index fitting = fitting_values(job, work, reach);
   const Index block_bytes =
       job.device().is_gpu() ? gpu_block_bytes : cpu_block_bytes_per_thread * job.device().threads();
-  const Index wanted_block = Stage::least_block(wanted_stage_levels, reach * wanted_block_over_margins);
+  const Index wanted_block = Stage::least_block(wanted_stage_levels, reach * wanted_block_over_halos);
   const Index narrowest =
-      std::min(least_run_bytes / value_bytes, fitting / Stage::least_block(1, least_block_over_margins * reach));
+      std::min(least_run_bytes / value_bytes, fitting / Stage::least_block(1, least_block_over_halos * reach));
   width = job.plan(std::clamp<Index>(std::max(fitting / wanted_block, narrowest), 1, work.width));
   const Index preferred = std::min({fitting, std::max(block_bytes / value_bytes, wanted_block * width),
                                     ceil_div(work.samples(), job.ranks()) * width});

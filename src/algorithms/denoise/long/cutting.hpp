@@ -7,8 +7,8 @@
 
 namespace rankfold::algorithms {
 
-/// Whether this rank has room for windows whose margins reach through every level of the stationary transform.
-bool margins_fit(const Job& job, const DenoiseWork& work);
+/// Whether this rank has room for windows whose halos reach through every level of the stationary transform.
+bool halos_fit(const Job& job, const DenoiseWork& work);
 
 /// How signals that are split in time are cut up, which a resumed job must repeat.
 struct Cutting {
@@ -18,9 +18,9 @@ struct Cutting {
   Index width;
   Index most_bins;
   std::vector<Stage> stages;
-  /// The first stage, with the margins that the result needs.
+  /// The first stage, with the halos that the result needs.
   Stage output_stage{};
-  /// Set if the stationary transform goes in strides, and so needs no margins here.
+  /// Set if the stationary transform goes in strides, and so needs no halos here.
   std::optional<StrideCutting> strides;
   ScratchPlace place;
   /// Whether the first pass leaves the signals in the ranks' memory.

@@ -32,11 +32,11 @@ struct LongSignal {
   double energy_unit() const { return denoise::energy_unit(bits_as<Real>(peak)); }
 
   /// The sizes that count towards the noise at a level.
-  order::Interval counted_sizes(int level) const {
+  quantile::Interval counted_sizes(int level) const {
     const auto sizes = denoise::KeyRange<Real>::above_rounding(bits_as<Real>(peak), level);
-    const order::Key first = order::key_of(bits_as<Real>(sizes.first));
+    const quantile::Key first = quantile::key_of(bits_as<Real>(sizes.first));
     return {first,
-            first + std::min((order::Key{1} << sizes.bits) - 1, order::finite_keys(dtype_of<Real>).last - first)};
+            first + std::min((quantile::Key{1} << sizes.bits) - 1, quantile::finite_keys(dtype_of<Real>).last - first)};
   }
 
   void take_median(int level, const std::vector<double>& middle, Index count) {

@@ -4,7 +4,7 @@
 
 namespace rankfold::algorithms {
 
-DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, const Cutting& cutting, Sketch* sketch) {
+DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, const Cutting& cutting, Envelope* envelope) {
   DenoiseTotals totals;
   for (Index slab = 0; slab < work.slabs; ++slab) {
     for (Index first = 0; first < work.width; first += cutting.width) {
@@ -12,7 +12,7 @@ DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, const Cutting& 
       const auto denoise = [&]<class Real>(Real) {
         LongSignals<Real> group(job, work, cutting, slab, columns);
         analyse(group);
-        synthesise(group, totals, sketch);
+        synthesise(group, totals, envelope);
       };
       work.working() == DType::float32 ? denoise(float{}) : denoise(double{});
     }

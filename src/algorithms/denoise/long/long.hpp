@@ -8,7 +8,7 @@
 
 namespace rankfold::algorithms {
 
-/// Rule::sure must be stationary, and still takes each signal whole for its cutoffs. `sketch` may be null.
-DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, const Cutting& cutting, Sketch* sketch);
+/// Rule::sure must be stationary, and still takes each signal whole for its cutoffs. `envelope` may be null.
+DenoiseTotals denoise_in_time(Job& job, const DenoiseWork& work, const Cutting& cutting, Envelope* envelope);
 
 }  // namespace rankfold::algorithms

@@ -16,7 +16,7 @@ Index places_for(Index band_length) { return ceil_div(band_length, denoise::leaf
 }  // namespace
 
 BandMedians::BandMedians(Job& job, const Cutting& cutting, const Stage& stage, int level, DType working,
-                         const std::vector<order::Interval>& sizes)
+                         const std::vector<quantile::Interval>& sizes)
     : job_(job),
       place_(cutting.place),
       stage_(stage),
@@ -62,7 +62,8 @@ void BandMedians::count_shortlist() {
   const auto compute = [&](const Tile& tile) {
     Scratch room = tile.scratch;
     const Stretch sizes = Stretch::take(room, working_, signals_, tile.rows.size());
-    steps->turn_to_rows({const_cast<std::byte*>(tile.inputs[0]), working_, 1, sizes.length, signals_, signals_}, sizes);
+    steps->transpose_to_rows({const_cast<std::byte*>(tile.inputs[0]), working_, 1, sizes.length, signals_, signals_},
+                             sizes);
     count(sizes);
   };
   job_.run({.name = "finding the noise",

@@ -13,7 +13,7 @@ class BandMedians {
  public:
   /// `level` counts within the stage. Only each signal's `sizes` count, which are above zero.
   BandMedians(Job& job, const Cutting& cutting, const Stage& stage, int level, DType working,
-              const std::vector<order::Interval>& sizes);
+              const std::vector<quantile::Interval>& sizes);
 
   /// Collective. Adds folds, and perhaps an output, to a pass over the stage's blocks.
   void join(Pass& pass);
@@ -21,7 +21,7 @@ class BandMedians {
   /// Collective. For when that pass is over.
   void narrow();
 
-  const order::Selection& selection() const { return selection_; }
+  const quantile::Selection& selection() const { return selection_; }
 
  private:
   void count(const denoise::Stretch& sizes);
@@ -35,9 +35,9 @@ class BandMedians {
   int level_;
   DType working_;
   Index signals_;
-  order::Selection selection_;
+  quantile::Selection selection_;
   /// A table with a column for each signal.
-  std::unique_ptr<ScratchArray> shortlist_;
+  std::unique_ptr<SpillArray> shortlist_;
   std::size_t output_ = 0;
   Buffer<double> bounds_;
   Buffer<std::byte> block_shortlist_;

@@ -69,7 +69,7 @@ class BlockRecords {
   Index blocks_;
   Index signals_;
   Index per_block_;
-  std::unique_ptr<ScratchArray> array_;
+  std::unique_ptr<SpillArray> array_;
 };
 
 }  // namespace rankfold::algorithms

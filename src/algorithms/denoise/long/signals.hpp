@@ -13,18 +13,18 @@
 
 namespace rankfold::algorithms {
 
+using denoise::Moments;
 using denoise::Neighbours;
 using denoise::Outline;
-using denoise::Spread;
 using denoise::Stretch;
 
 /// The passes over some neighbouring signals of a slab.
 template <class Real>
 struct LongSignals {
-  LongSignals(Job& job, const DenoiseWork& work, const Cutting& cutting, Index slab, Range columns)
-      : job(job),
-        work(work),
-        cutting(cutting),
+  LongSignals(Job& running, const DenoiseWork& all, const Cutting& cut, Index slab, Range columns)
+      : job(running),
+        work(all),
+        cutting(cut),
         rule(denoise::CutoffRule::of(cutting.recipe)),
         first(slab * work.width + columns.begin),
         stored{work.part(slab, columns, {}).first, columns.size(), work.width},
@@ -42,7 +42,7 @@ struct LongSignals {
   const Stage& first_stage() const { return has_gaps ? cutting.output_stage : cutting.stages.front(); }
   bool averages_windows() const { return work.recipe.stationary && !cutting.strides; }
 
-  std::unique_ptr<ScratchArray> new_signals(Index length) const {
+  std::unique_ptr<SpillArray> new_signals(Index length) const {
     return job.scratch().array(cutting.place, working, {length, count()});
   }
 
@@ -86,7 +86,7 @@ struct LongSignals {
   denoise::CutoffRule rule;
   /// The number of the first signal.
   Index first;
-  /// Where the signals are in the input and the output, and in scratch arrays.
+  /// Where the signals are in the input and the output, and in spill arrays.
   SignalColumns stored;
   SignalColumns packed;
   std::vector<LongSignal<Real>> signals;
@@ -96,7 +96,7 @@ struct LongSignals {
   Buffer<denoise::RowFacts> facts;
   Buffer<double> cutoffs;
   /// The stages' signals that are in scratch space, by the levels before them.
-  std::map<int, std::unique_ptr<ScratchArray>> approximations;
+  std::map<int, std::unique_ptr<SpillArray>> approximations;
 };
 
 /// Goes down through the levels, and finds each signal's centre, noise and cutoffs.
@@ -105,6 +105,6 @@ void analyse(LongSignals<Real>& group);
 
 /// Shrinks the coefficients, goes back up, and writes the output.
 template <class Real>
-void synthesise(LongSignals<Real>& group, DenoiseTotals& totals, Sketch* sketch);
+void synthesise(LongSignals<Real>& group, DenoiseTotals& totals, Envelope* envelope);
 
 }  // namespace rankfold::algorithms

@@ -41,8 +41,8 @@ Buffer<double> sure_cutoffs(Job& job, const DenoiseWork& work, const SignalColum
     const Index count = tile.rows.size();
     Scratch rest = tile.scratch;
     const Room room(rest, work, count);
-    steps->turn_to_rows({const_cast<std::byte*>(tile.inputs[0]), work.source->dtype(), 1, work.samples(), count, count},
-                        room.rows);
+    steps->transpose_to_rows(
+        {const_cast<std::byte*>(tile.inputs[0]), work.source->dtype(), 1, work.samples(), count, count}, room.rows);
     if (has_gaps) steps->bridge(room.rows, 0, nullptr, rest);
     const denoise::Findings found{room.facts, reinterpret_cast<double*>(fold.data()) + tile.rows.begin * levels,
                                   levels};

@@ -8,12 +8,12 @@ class Synthesis {
  public:
   explicit Synthesis(LongSignals<Real>& group) : group_(group) {}
 
-  void run(DenoiseTotals& totals, Sketch* sketch) {
+  void run(DenoiseTotals& totals, Envelope* envelope) {
     if (group_.cutting.strides) average_in_strides();
     for (std::size_t i = group_.cutting.stages.size() - 1; i > 0 && !group_.work.recipe.stationary; --i)
       ascend(group_.cutting.stages[i]);
-    finish(totals, sketch && sketch->signal() >= group_.first && sketch->signal() < group_.first + group_.count()
-                       ? sketch
+    finish(totals, envelope && envelope->signal() >= group_.first && envelope->signal() < group_.first + group_.count()
+                       ? envelope
                        : nullptr);
     report(totals);
   }
@@ -49,7 +49,7 @@ class Synthesis {
   }
 
   void ascend(const Stage& stage) {
-    std::unique_ptr<ScratchArray> result = group_.new_signals(stage.length);
+    std::unique_ptr<SpillArray> result = group_.new_signals(stage.length);
     group_.run(stage,
                {.name = "denoising",
                 .inputs = cleaned_inputs(stage),
@@ -101,7 +101,7 @@ class Synthesis {
   }
 
   /// The last pass, which writes the output. It always measures, so that a resumed job takes the same steps.
-  void finish(DenoiseTotals& totals, Sketch* sketch) {
+  void finish(DenoiseTotals& totals, Envelope* envelope) {
     const Stage& stage = group_.cutting.output_stage;
     const auto rows_of = [&](Buffer<Real>& values) {
       return Stretch{reinterpret_cast<std::byte*>(values.data()), sizeof(Real), group_.count(),
@@ -111,9 +111,9 @@ class Synthesis {
     Buffer<Real> spare(group_.device(), group_.averages_windows() ? group_.count() * stage.longest_window() : 0);
     Buffer<Real> centres =
         group_.template for_each_signal<Real>([](const LongSignal<Real>& signal) { return signal.centring.first; });
-    Buffer<std::int64_t> drawn(group_.device(), sketch ? sketch->keys() : std::vector<std::int64_t>(1));
-    BlockRecords<Spread> leaves(group_.job, group_.cutting.place, stage.blocks(), group_.count(),
-                                ceil_div(stage.block, Spread::leaf_length));
+    Buffer<std::int64_t> drawn(group_.device(), envelope ? envelope->keys() : std::vector<std::int64_t>(1));
+    BlockRecords<Moments> leaves(group_.job, group_.cutting.place, stage.blocks(), group_.count(),
+                                 ceil_div(stage.block, Moments::leaf_length));
 
     const auto compute = [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
       const denoise::Steps& steps = held.steps();
@@ -126,13 +126,13 @@ class Synthesis {
         if (group_.is_kept(i)) steps.copy(original.signals({i, i + 1}), result.signals({i, i + 1}));
       }
       held.store(result, tile.outputs[0]);
-      steps.spread(original, result, rows_of(centres), !group_.work.recipe.drops_approximation,
-                   leaves.cleared(tile.outputs[1]), leaves.per_block());
-      if (!sketch) return;
-      const Range row{sketch->signal() - group_.first, sketch->signal() - group_.first + 1};
-      sketch->keys() = drawn.download();
-      sketch->add(group_.device(), window.block.samples.begin, original.signals(row), result.signals(row));
-      group_.device().upload(drawn.data(), sketch->keys().data(), drawn.bytes());
+      steps.moments(original, result, rows_of(centres), !group_.work.recipe.drops_approximation,
+                    leaves.cleared(tile.outputs[1]), leaves.per_block());
+      if (!envelope) return;
+      const Range row{envelope->signal() - group_.first, envelope->signal() - group_.first + 1};
+      envelope->keys() = drawn.download();
+      envelope->add(group_.device(), window.block.samples.begin, original.signals(row), result.signals(row));
+      group_.device().upload(drawn.data(), envelope->keys().data(), drawn.bytes());
     };
     group_.run(stage,
                {.name = "denoising",
@@ -140,14 +140,15 @@ class Synthesis {
                 .outputs = {{group_.work.output, stage.block_slicing(group_.stored, 0)}, leaves.output()},
                 .folds = {{drawn, comm::Reduction::min}}},
                compute, averaging_bytes(stage));
-    if (sketch) sketch->keys() = drawn.download();
+    if (envelope) envelope->keys() = drawn.download();
 
-    const std::vector<Spread> spreads = leaves.reduce<Spread>(1, [](std::span<const Spread> all, Spread* whole) {
-      for (const Spread& leaf : all) whole->append(leaf);
-    });
+    const std::vector<Moments> all_moments =
+        leaves.reduce<Moments>(1, [](std::span<const Moments> all, Moments* whole) {
+          for (const Moments& leaf : all) whole->append(leaf);
+        });
     for (Index i = 0; i < group_.count(); ++i) {
       for (int which = 0; which < 2 && !group_.is_kept(i); ++which)
-        exact::add(totals.deviations[which], spreads[i].deviations(which));
+        exact::add(totals.deviations[which], all_moments[i].deviations(which));
     }
   }
 
@@ -164,17 +165,17 @@ class Synthesis {
 
   LongSignals<Real>& group_;
   /// The last stage's result.
-  std::unique_ptr<ScratchArray> cleaned_;
+  std::unique_ptr<SpillArray> cleaned_;
 };
 
 }  // namespace
 
 template <class Real>
-void synthesise(LongSignals<Real>& group, DenoiseTotals& totals, Sketch* sketch) {
-  Synthesis<Real>(group).run(totals, sketch);
+void synthesise(LongSignals<Real>& group, DenoiseTotals& totals, Envelope* envelope) {
+  Synthesis<Real>(group).run(totals, envelope);
 }
 
-template void synthesise(LongSignals<float>& group, DenoiseTotals& totals, Sketch* sketch);
-template void synthesise(LongSignals<double>& group, DenoiseTotals& totals, Sketch* sketch);
+template void synthesise(LongSignals<float>& group, DenoiseTotals& totals, Envelope* envelope);
+template void synthesise(LongSignals<double>& group, DenoiseTotals& totals, Envelope* envelope);
 
 }  // namespace rankfold::algorithms

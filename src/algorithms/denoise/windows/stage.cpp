@@ -11,9 +11,9 @@ std::vector<Stage> Stage::all(const denoise::Recipe& recipe, int levels, Index b
   for (int done = 0; done < recipe.levels; done += stages.back().levels) {
     const Index length = denoise::band_length(recipe, recipe.samples, done);
     const int own = length <= block ? recipe.levels - done : std::min(levels, recipe.levels - done);
-    const Index margin =
+    const Index halo =
         std::max(Index{recipe.wavelet.taps() + 2} << own, done == 0 ? round_up(reach, Index{1} << own) : 0);
-    stages.push_back({&recipe, done, own, length, std::min(block, length), length <= block ? 0 : margin});
+    stages.push_back({&recipe, done, own, length, std::min(block, length), length <= block ? 0 : halo});
   }
   return stages;
 }
@@ -24,9 +24,9 @@ Index Stage::least_block(int levels, Index reach) {
 
 bool Stage::wraps() const { return blocks() > 1 && denoise::is_periodic(recipe->boundary); }
 
-Range Stage::with_margins(Range blocks) const {
+Range Stage::with_halos(Range blocks) const {
   const Range own = samples_of(blocks);
-  return Range{own.begin - margin, own.end + margin}.within({0, length});
+  return Range{own.begin - halo, own.end + halo}.within({0, length});
 }
 
 StageWindow Stage::window(Index number) const {
@@ -36,7 +36,7 @@ StageWindow Stage::window(Index number) const {
     window.length += samples.size();
   };
   const Range own = samples_of({number, number + 1});
-  const Range middle = with_margins({number, number + 1});
+  const Range middle = with_halos({number, number + 1});
   if (wraps() && middle.begin > 0 && middle.end == length) append(head(), 1);
   window.block = {own, window.length + own.begin - middle.begin};
   append(middle, 0);
@@ -61,8 +61,8 @@ Slicing Stage::block_slicing(const SignalColumns& signals, int level) const {
 
 std::vector<PassInput> Stage::window_inputs(const io::Source& source, const SignalColumns& signals, int level) const {
   const auto part = [*this, signals, level](Range samples) { return signals.part(at_level(samples, level)); };
-  const Index most = denoise::band_length(*recipe, block + 2 * margin, level) * signals.width;
-  std::vector<PassInput> inputs{{&source, {most, [*this, part](Range blocks) { return part(with_margins(blocks)); }}}};
+  const Index most = denoise::band_length(*recipe, block + 2 * halo, level) * signals.width;
+  std::vector<PassInput> inputs{{&source, {most, [*this, part](Range blocks) { return part(with_halos(blocks)); }}}};
   if (!wraps()) return inputs;
   for (const Range end : {head(), tail()}) {
     inputs.push_back({&source, {part(end).size(), [fixed = part(end)](Range) { return fixed; }}});
@@ -73,7 +73,7 @@ std::vector<PassInput> Stage::window_inputs(const io::Source& source, const Sign
 std::vector<Index> Stage::segment_starts() const {
   std::vector<Index> starts;
   for (Index first = 0; first < length; first += block) {
-    for (const Index start : {first, first + margin, first + block - margin, wraps() ? tail().begin : first}) {
+    for (const Index start : {first, first + halo, first + block - halo, wraps() ? tail().begin : first}) {
       starts.push_back(std::clamp(start, first, std::min(first + block, length)));
     }
   }

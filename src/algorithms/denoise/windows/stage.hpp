@@ -1,7 +1,7 @@
 #pragma once
 
-// A long signal is transformed in stages of a few levels, and in each stage a block at a time. A block and its margins
-// are a window, which is transformed as a short signal of its own. Its false ends spoil only the margins.
+// A long signal is transformed in stages of a few levels, and in each stage a block at a time. A block and its halos
+// are a window, which is transformed as a short signal of its own. Its false ends spoil only the halos.
 
 #include <vector>
 
@@ -34,7 +34,7 @@ struct StageWindow {
   Index length = 0;
 };
 
-/// Blocks and margins are multiples of 2^levels, so that at each level a window's coefficients are some of the
+/// Blocks and halos are multiples of 2^levels, so that at each level a window's coefficients are some of the
 /// signal's.
 struct Stage {
   const denoise::Recipe* recipe;
@@ -42,9 +42,9 @@ struct Stage {
   int levels;
   Index length;
   Index block;
-  Index margin;
+  Index halo;
 
-  /// Stages of `levels`, until what is left is one block. The first one's margin is at least `reach`.
+  /// Stages of `levels`, until what is left is one block. The first one's halo is at least `reach`.
   static std::vector<Stage> all(const denoise::Recipe& recipe, int levels, Index block, Index reach);
   /// Blocks are multiples of this, so that the leaves of a band's energy lie within one.
   static Index least_block(int levels, Index reach);
@@ -52,7 +52,7 @@ struct Stage {
   Index blocks() const { return ceil_div(length, block); }
   Range samples_of(Range blocks) const { return Range{blocks.begin * block, blocks.end * block}.within({0, length}); }
   StageWindow window(Index number) const;
-  Index longest_window() const { return blocks() == 1 ? length : block + 3 * margin + (Index{1} << levels); }
+  Index longest_window() const { return blocks() == 1 ? length : block + 3 * halo + (Index{1} << levels); }
 
   /// The coefficients at a level that stand for some samples.
   Range at_level(Range samples, int level) const;
@@ -68,9 +68,9 @@ struct Stage {
   std::vector<Index> segment_starts() const;
 
  private:
-  Range with_margins(Range blocks) const;
-  Range head() const { return {0, margin}; }
-  Range tail() const { return {(length - margin) >> levels << levels, length}; }
+  Range with_halos(Range blocks) const;
+  Range head() const { return {0, halo}; }
+  Range tail() const { return {(length - halo) >> levels << levels, length}; }
   bool wraps() const;
 };
 

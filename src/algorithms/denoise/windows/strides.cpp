@@ -19,7 +19,7 @@ constexpr Index least_tile_values = 32 * kibibyte;
 
 /// An approximation in scratch space: its samples at some `times`, which go on for ever by `extension`.
 struct Approximation {
-  std::unique_ptr<ScratchArray> array;
+  std::unique_ptr<SpillArray> array;
   Range times;
   denoise::Extension<Index> extension;
 };
@@ -34,7 +34,7 @@ struct StrideStage {
   Index stride() const { return Index{1} << done; }
 };
 
-/// A tile with its margins, through one stage. Its arrays are flat, so a level's taps are whole rows apart.
+/// A tile with its halos, through one stage. Its arrays are flat, so a level's taps are whole rows apart.
 class StrideWindow {
  public:
   StrideWindow(const denoise::Steps& steps, const denoise::Recipe& recipe, const StrideStage& stage, DType working,
@@ -48,7 +48,7 @@ class StrideWindow {
 
   Index bytes() const { return bytes_; }
 
-  /// `finer` has a margin after the rows.
+  /// `finer` has a halo after the rows.
   void descend(const std::byte* finer, std::byte* coarser) const {
     Stretch from = at(finer);
     for (int j = 1; j <= stage_.levels; ++j) {
@@ -58,22 +58,22 @@ class StrideWindow {
     }
   }
 
-  /// There and back. `finer` has a margin on each side. `cleaned` has one before the rows, and takes the place of the
+  /// There and back. `finer` has a halo on each side. `cleaned` has one before the rows, and takes the place of the
   /// last approximation; it is null in the last stage.
   void ascend(const std::byte* finer, const std::byte* cleaned, const denoise::Findings& findings,
               std::byte* result) const {
-    const Index margin = reach(stage_.levels);
+    const Index halo = reach(stage_.levels);
     const bool needs_last = !cleaned && !recipe_.drops_approximation;
     Stretch from = at(finer);
     for (int j = 1; j <= stage_.levels; ++j) {
-      if (keeps(j)) find_details(j, part(from, margin - reach(j), 0), findings);
+      if (keeps(j)) find_details(j, part(from, halo - reach(j), 0), findings);
       if (j == stage_.levels && !needs_last) break;
-      steps_.filter_strided(recipe_, step(j), from, {}, part(approximations_[j % 2], 0, rows_ + 2 * margin - reach(j)));
+      steps_.filter_strided(recipe_, step(j), from, {}, part(approximations_[j % 2], 0, rows_ + 2 * halo - reach(j)));
       from = approximations_[j % 2];
     }
     if (!needs_last) from = at(cleaned);
     for (int j = stage_.levels; j >= 1; --j) {
-      const Index first = margin - reach(j - 1);
+      const Index first = halo - reach(j - 1);
       const Stretch to = approximations_[(j - 1) % 2];
       steps_.filter_strided(recipe_, -step(j), from.values ? part(from, first, 0) : Stretch{},
                             keeps(j) ? part(details_[j - 1], reach(j) - reach(j - 1), 0) : Stretch{},
@@ -107,7 +107,7 @@ class StrideWindow {
   const StrideStage& stage_;
   Index signals_;
   Index rows_;
-  /// For the even levels and the odd ones, from the first margin on.
+  /// For the even levels and the odd ones, from the first halo on.
   Stretch approximations_[2];
   /// Each from as far before the rows as its level reaches.
   std::vector<Stretch> details_;
@@ -131,16 +131,16 @@ class StridedSignals {
   Approximation clean(const Approximation& finer, int done) {
     const StrideStage stage = stage_after(done);
     const int next = done + stage.levels;
-    const Index margin = reach(stage.levels);
-    std::vector<Operand> operands{{&finer, margin, margin}};
+    const Index halo = reach(stage.levels);
+    std::vector<Operand> operands{{&finer, halo, halo}};
     Approximation cleaned;
     if (next < recipe_.levels) {
       const Index whole = reach(recipe_.levels);
       const Approximation coarser =
-          make(stage, {-whole, recipe_.samples + whole - reach(next)}, {{&finer, 0, margin}},
+          make(stage, {-whole, recipe_.samples + whole - reach(next)}, {{&finer, 0, halo}},
                [](const StrideWindow& window, const Tile& tile) { window.descend(tile.inputs[0], tile.outputs[0]); });
       cleaned = clean(coarser, next);
-      operands.push_back({&cleaned, margin, 0});
+      operands.push_back({&cleaned, halo, 0});
     }
     return make(stage, {-reach(done), recipe_.samples}, operands, [&](const StrideWindow& window, const Tile& tile) {
       window.ascend(tile.inputs[0], cleaned.array ? tile.inputs[1] : nullptr, findings_, tile.outputs[0]);
@@ -148,7 +148,7 @@ class StridedSignals {
   }
 
  private:
-  /// An input of a pass, with the rows of margin that a tile needs of it.
+  /// An input of a pass, with the rows of halo that a tile needs of it.
   struct Operand {
     const Approximation* approximation;
     Index before;
@@ -178,14 +178,14 @@ class StridedSignals {
     times.end = std::min(times.end, times.begin + period);
     const Index rows = ceil_div(times.size(), stage.stride());
     const Index run_values = stage.run * signals_;
-    const Index margin = reach(stage.levels);
-    const Index block = std::min(rows, std::max(tile_values_ / run_values - 2 * margin, margin));
+    const Index halo = reach(stage.levels);
+    const Index block = std::min(rows, std::max(tile_values_ / run_values - 2 * halo, halo));
     const Index runs = stage.stride() / stage.run;
     const auto rows_of = [=](Index tile) { return std::min(block, rows - tile / runs * block); };
-    const auto slicing = [&](Index margins) {
-      return Slicing{(block + margins) * run_values, [=, pitch = runs * run_values](Range tiles) {
+    const auto slicing = [&](Index halos) {
+      return Slicing{(block + halos) * run_values, [=, pitch = runs * run_values](Range tiles) {
                        return Rectangle{tiles.begin / runs * block * pitch + tiles.begin % runs * run_values,
-                                        rows_of(tiles.begin) + margins, run_values, pitch};
+                                        rows_of(tiles.begin) + halos, run_values, pitch};
                      }};
     };
     const auto window = [&](Index own_rows, Scratch scratch) {
@@ -230,8 +230,8 @@ Index StrideCutting::wanted_rows(const denoise::Recipe& recipe, int levels) {
   return wanted_rows_over_reach * denoise::reach_of(recipe.wavelet.taps(), levels);
 }
 
-std::unique_ptr<ScratchArray> average_shifts(Job& job, const denoise::Recipe& recipe, const StrideCutting& cutting,
-                                             const denoise::Findings& findings, std::unique_ptr<ScratchArray> centred) {
+std::unique_ptr<SpillArray> average_shifts(Job& job, const denoise::Recipe& recipe, const StrideCutting& cutting,
+                                           const denoise::Findings& findings, std::unique_ptr<SpillArray> centred) {
   StridedSignals signals(job, recipe, cutting, findings, centred->source());
   const auto extension = denoise::Extension<Index>::of(recipe.boundary, recipe.samples);
   return signals.clean({std::move(centred), {0, recipe.samples}, extension}, 0).array;

@@ -36,7 +36,7 @@ void WindowWork::load(const StageWindow& window, const Tile& tile, std::size_t f
                       int level) const {
   for (const WindowPiece& piece : window.pieces) {
     const Stretch rows = approximation(level).samples(stage_.in_window(piece, level));
-    steps_->turn_to_rows(columns(tile.inputs[first_input + piece.input], dtype, rows.length), rows);
+    steps_->transpose_to_rows(columns(tile.inputs[first_input + piece.input], dtype, rows.length), rows);
   }
 }
 

@@ -25,7 +25,7 @@ class WindowWork {
   /// Fills an approximation from the tile's inputs, of which the window's start at `first_input`.
   void load(const StageWindow& window, const Tile& tile, std::size_t first_input, DType dtype, int level) const;
   void store(const denoise::Stretch& rows, std::byte* output) const {
-    steps_->turn_to_columns(rows, columns(output, working_, rows.length));
+    steps_->transpose_to_columns(rows, columns(output, working_, rows.length));
   }
   void bridge(const StageWindow& window, const Bridgeheads& bridgeheads) const;
   void analyse(int levels) const;

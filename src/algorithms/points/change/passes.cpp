@@ -1,5 +1,5 @@
 // If both surveys' trees fit, the cores stream past them. Otherwise all three clouds are cut into regions, whose
-// margins are as wide as a core can reach.
+// halos are as wide as a core can reach.
 
 #include "algorithms/points/change/passes.hpp"
 
@@ -48,7 +48,7 @@ class Comparer {
     const Survey<double> later(job_, after_, piece_rows_, regions_), earlier(job_, before_, piece_rows_, regions_);
     require_usable(before_.source, earlier.found_rows());
     require_usable(after_.source, later.found_rows());
-    const bool can_stay = !place.in_memory() && !after_.source.is_spread() && !before_.source.is_spread();
+    const bool can_stay = !place.in_memory() && !after_.source.is_distributed() && !before_.source.is_distributed();
     if (can_stay && later.is_tiled() && earlier.is_tiled() &&
         (&cores_.source == &after_.source || is_tiled(job_, cores_, core_rows_))) {
       Surveys surveys{{job_, after_, later, piece_rows_}, {job_, before_, earlier, piece_rows_}};
@@ -63,7 +63,7 @@ class Comparer {
 
  private:
   struct Surveys {
-    Atlas<double> after, before;
+    PartitionedBvh<double> after, before;
     /// How many more may go into trees that only the lines of empty cylinders need.
     Index rows_to_spare = first_rows_to_spare;
   };
@@ -76,41 +76,41 @@ class Comparer {
 
   /// Shows a workspace the trees of one survey that the cores can reach.
   struct TreesNear {
-    Atlas<double>& atlas;
+    PartitionedBvh<double>& bvh;
     const Whereabouts& cores;
     Index& rows_to_spare;
 
     void operator()(double reach, const std::function<void(const change::Tree&)>& take) const {
       const auto show = [&](const nearest::Target<double>& target, const nearest::Numbering&) { take(target.tree); };
-      for (int region = 0; region < std::ssize(atlas.regions()); ++region) {
-        const tree::Extent& extent = atlas.regions()[region].extent;
-        if (atlas.has_margins()) {
-          if (region == cores.home) atlas.visit(region, {}, show);
+      for (int region = 0; region < std::ssize(bvh.regions()); ++region) {
+        const tree::Extent& extent = bvh.regions()[region].extent;
+        if (bvh.has_halos()) {
+          if (region == cores.home) bvh.visit(region, {}, show);
         } else if (!extent.is_empty() && least_squared(extent.box<double>(), cores.extent) <= reach) {
-          atlas.visit(region, {cores.extent, reach}, show);
+          bvh.visit(region, {cores.extent, reach}, show);
         }
       }
-      atlas.serve_others();
+      bvh.serve_others();
     }
 
     void further(const std::function<std::vector<change::Flag>(const std::vector<change::Box>&)>& reached,
                  const std::function<void(const change::Tree&)>& take) const {
       std::vector<int> regions;
       std::vector<change::Box> boxes;
-      for (int region = 0; region < std::ssize(atlas.regions()) && rows_to_spare > 0; ++region) {
-        if (atlas.regions()[region].extent.is_empty() || region == cores.home) continue;
+      for (int region = 0; region < std::ssize(bvh.regions()) && rows_to_spare > 0; ++region) {
+        if (bvh.regions()[region].extent.is_empty() || region == cores.home) continue;
         regions.push_back(region);
-        boxes.push_back(atlas.regions()[region].extent.box<double>());
+        boxes.push_back(bvh.regions()[region].extent.box<double>());
       }
       const std::vector<change::Flag> flags = boxes.empty() ? std::vector<change::Flag>() : reached(boxes);
       for (std::size_t i = 0; i < regions.size() && rows_to_spare > 0; ++i) {
         if (!flags[i].is_up) continue;
-        atlas.visit(regions[i], {}, [&](const nearest::Target<double>& target, const nearest::Numbering&) {
+        bvh.visit(regions[i], {}, [&](const nearest::Target<double>& target, const nearest::Numbering&) {
           take(target.tree);
           rows_to_spare -= std::max(target.tree.count, least_piece_rows);
         });
       }
-      atlas.serve_others();
+      bvh.serve_others();
     }
   };
 
@@ -122,13 +122,13 @@ class Comparer {
     if (std::max(after_.count(), before_.count()) > tree::most_rows) return false;
     Index bytes = std::max(after_.stored_bytes(after_.count()), before_.stored_bytes(before_.count()));
     for (const Cloud<double>* survey : {&after_, &before_})
-      bytes += Atlas<double>::bytes(job_.device(), *survey, survey->count());
+      bytes += PartitionedBvh<double>::bytes(job_.device(), *survey, survey->count());
     return bytes <= job_.free_memory() / 4 * 3;
   }
 
   void plan_sizes(Index budget) {
     const Cloud<double>& larger = after_.count() > before_.count() ? after_ : before_;
-    piece_rows_ = Atlas<double>::plan_piece_rows(job_, larger, budget / 4);
+    piece_rows_ = PartitionedBvh<double>::plan_piece_rows(job_, larger, budget / 4);
     const auto bytes = [&](Index rows) {
       return SortedQueries<double>::task_bytes(cores_, rows) + change_bytes(rows) + work_bytes(rows);
     };

@@ -17,8 +17,8 @@ class Groups {
  public:
   explicit Groups(Index count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
 
-  Index of(Index member) { return select::Forest{parents_.data()}.root_of(member); }
-  void join(Index a, Index b) { select::Forest{parents_.data()}.join(a, b); }
+  Index of(Index member) { return topk::Forest{parents_.data()}.root_of(member); }
+  void join(Index a, Index b) { topk::Forest{parents_.data()}.join(a, b); }
 
  private:
   std::vector<Index> parents_;

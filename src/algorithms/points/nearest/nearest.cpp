@@ -73,7 +73,7 @@ NearestOutputs declare_outputs(Job& job, const NearestOptions& options, const Si
 Distances figures_of(const Measurement& measured) {
   const DistanceStatistics& distances = measured.statistics;
   return {distances.count, distances.tally.unmatched, distances.tally.invalid, distances.mean(), distances.rms(),
-          measured.max(),  distances.mean_rise(),     measured.quantiles};
+          measured.max(),  distances.mean_dz(),       measured.quantiles};
 }
 
 NearestResult::Symmetric both_ways(const Measurement& there, const Measurement& back) {

@@ -5,7 +5,7 @@
 namespace rankfold::algorithms {
 
 template <class T>
-Course<T>::Course(Job& for_job, const Direction& to_measure, const NearestRules& by_rules)
+OneWaySearch<T>::OneWaySearch(Job& for_job, const Direction& to_measure, const NearestRules& by_rules)
     : job(for_job),
       direction(to_measure),
       rules(by_rules),
@@ -23,7 +23,7 @@ Course<T>::Course(Job& for_job, const Direction& to_measure, const NearestRules&
 }
 
 template <class T>
-void Course<T>::place_solids() {
+void OneWaySearch<T>::place_solids() {
   const SolidParts& parts = *direction.signs->solids();
   if (!job.device().is_gpu()) {
     solids_ = parts.view();
@@ -38,7 +38,8 @@ void Course<T>::place_solids() {
 }
 
 template <class T>
-const bool* Course<T>::classify(const nearest::Rows<T>& rows, const nearest::Queries<T>& ordered, bool* inside) const {
+const bool* OneWaySearch<T>::classify(const nearest::Rows<T>& rows, const nearest::Queries<T>& ordered,
+                                      bool* inside) const {
   const Device& device = job.device();
   if (solids_) {
     const nearest::Classification<T> task{*solids_, rows, rules.z_scale, ordered, inside};
@@ -56,33 +57,33 @@ const bool* Course<T>::classify(const nearest::Rows<T>& rows, const nearest::Que
 }
 
 template <class T>
-nearest::Footprint Course<T>::target_footprint(Index rows) const {
+nearest::Footprint OneWaySearch<T>::target_footprint(Index rows) const {
   return dispatch(job.device(),
                   [&](const auto& on) { return nearest::target_footprint<T>(on, rows, reference.layout.corners); });
 }
 
 template <class T>
-nearest::Footprint Course<T>::queries_footprint(Index rows) const {
+nearest::Footprint OneWaySearch<T>::queries_footprint(Index rows) const {
   return dispatch(job.device(), [&](const auto& on) { return tree::queries_footprint<T>(on, rows); });
 }
 
 template <class T>
-Index Course<T>::search_bytes(Index rows) const {
+Index OneWaySearch<T>::search_bytes(Index rows) const {
   return dispatch(job.device(), [&](const auto& on) { return nearest::search_work_bytes<T>(on, rows, direction.top); });
 }
 
 template <class T>
-nearest::Target<T> Course<T>::build(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
+nearest::Target<T> OneWaySearch<T>::build(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
   return dispatch(job.device(), [&](const auto& on) { return nearest::build_target(on, rows, kept, work); });
 }
 
 template <class T>
-nearest::Queries<T> Course<T>::order(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
+nearest::Queries<T> OneWaySearch<T>::order(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
   return dispatch(job.device(), [&](const auto& on) { return tree::order_queries(on, rows, kept, work); });
 }
 
 template <class T>
-nearest::Matching<T> Course<T>::matching(Match* matches, nearest::Numbering of_queries) const {
+nearest::Matching<T> OneWaySearch<T>::matching(Match* matches, nearest::Numbering of_queries) const {
   const T reach = direction.signs && direction.signs->needs_far_faces() ? nearest::largest_finite<T> : greatest_square_;
   return {{reach, {}, rules.excludes_self, of_queries, own_rows_.data(), static_cast<int>(own_rows_.size())},
           matches,
@@ -90,19 +91,19 @@ nearest::Matching<T> Course<T>::matching(Match* matches, nearest::Numbering of_q
 }
 
 template <class T>
-void Course<T>::clear(Match* matches, Index rows) const {
+void OneWaySearch<T>::clear(Match* matches, Index rows) const {
   dispatch(job.device(), [&](const auto& on) { nearest::clear(on, matches, rows * direction.top); });
 }
 
 template <class T>
-void Course<T>::search(const nearest::Target<T>& target, const nearest::Queries<T>& ordered,
-                       const nearest::Matching<T>& matching, Scratch work) const {
+void OneWaySearch<T>::search(const nearest::Target<T>& target, const nearest::Queries<T>& ordered,
+                             const nearest::Matching<T>& matching, Scratch work) const {
   dispatch(job.device(), [&](const auto& on) { nearest::search(on, target, ordered, matching, work); });
 }
 
 template <class T>
-Matched<T> Course<T>::match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
-                            Scratch scratch) const {
+Matched<T> OneWaySearch<T>::match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
+                                  Scratch scratch) const {
   const Scratch kept = carve(scratch, queries_footprint(rows.count).kept);
   const nearest::Queries<T> ordered = order(rows, kept, scratch);
   auto* matches = scratch.take<Match>(rows.count * direction.top);  // where the ordering worked
@@ -111,13 +112,13 @@ Matched<T> Course<T>::match(const nearest::Rows<T>& rows, nearest::Numbering ind
 }
 
 template <class T>
-Index Course<T>::matching_bytes(Index rows) const {
+Index OneWaySearch<T>::matching_bytes(Index rows) const {
   const nearest::Footprint footprint = queries_footprint(rows);
   return footprint.kept + std::max(footprint.work, list_bytes(rows) + search_bytes(rows));
 }
 
 template <class T>
-DistanceStatistics Course<T>::report_tiles(const Finder& find, Index preferred_rows) const {
+DistanceStatistics OneWaySearch<T>::report_tiles(const Finder& find, Index preferred_rows) const {
   const auto matcher = [&](Range rows, const Tile& tile, Scratch& scratch) {
     return match(queries.rows(tile.input(0), rows.size()), {rows.begin}, find, scratch);
   };
@@ -127,7 +128,7 @@ DistanceStatistics Course<T>::report_tiles(const Finder& find, Index preferred_r
 
 /// The outputs that were asked for, in the order in which `report_for` takes them.
 template <class T>
-std::vector<PassOutput> Course<T>::pass_outputs(const Reporting<T>& reporting) const {
+std::vector<PassOutput> OneWaySearch<T>::pass_outputs(const Reporting<T>& reporting) const {
   const auto slicing = [&](Index width) { return by_runs_of_rows(reporting.rows, reporting.run_rows, width); };
   const NearestOutputs& outputs = direction.outputs;
   std::vector<PassOutput> wanted{{outputs.distances, slicing(direction.top)},
@@ -140,7 +141,7 @@ std::vector<PassOutput> Course<T>::pass_outputs(const Reporting<T>& reporting) c
 }
 
 template <class T>
-nearest::Report<T> Course<T>::report_for(const Tile& tile, Index count, Scratch& scratch) const {
+nearest::Report<T> OneWaySearch<T>::report_for(const Tile& tile, Index count, Scratch& scratch) const {
   nearest::Report<T> report{.queries = queries.rows(tile.inputs.back(), count),
                             .top = direction.top,
                             .of_triangles = direction.mesh != nullptr,
@@ -157,12 +158,12 @@ nearest::Report<T> Course<T>::report_for(const Tile& tile, Index count, Scratch&
   report.sizes = outputs.sizes         ? tile.output<T>(next++)
                  : distances_are_sizes ? report.distances
                                        : scratch.take<T>(count);
-  report.rises = scratch.take<T>(count);
+  report.dz_count = scratch.take<T>(count);
   return report;
 }
 
 template <class T>
-DistanceStatistics Course<T>::report(const Reporting<T>& reporting, Index preferred_rows) const {
+DistanceStatistics OneWaySearch<T>::report(const Reporting<T>& reporting, Index preferred_rows) const {
   const Range all = reporting.rows;
   const Index run = reporting.run_rows;
   StatisticsFold statistics(job, std::ssize(limits_));
@@ -192,7 +193,7 @@ DistanceStatistics Course<T>::report(const Reporting<T>& reporting, Index prefer
   return statistics.value();
 }
 
-template class Course<float>;
-template class Course<double>;
+template class OneWaySearch<float>;
+template class OneWaySearch<double>;
 
 }  // namespace rankfold::algorithms

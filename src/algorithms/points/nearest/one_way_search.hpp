@@ -29,11 +29,11 @@ struct Reporting {
 
 /// One direction, in working type T.
 template <class T>
-class Course {
+class OneWaySearch {
  public:
   using Match = nearest::Match<T>;
 
-  Course(Job& for_job, const Direction& to_measure, const NearestRules& by_rules);
+  OneWaySearch(Job& for_job, const Direction& to_measure, const NearestRules& by_rules);
 
   Job& job;
   const Direction& direction;
@@ -83,6 +83,6 @@ class Course {
 /// Collective. Sorts both clouds into regions, and matches each region's queries. Nothing if there is no scratch space
 /// and the split was not asked for.
 template <class T>
-std::optional<DistanceStatistics> split_space(const Course<T>& course);
+std::optional<DistanceStatistics> split_space(const OneWaySearch<T>& one_way);
 
 }  // namespace rankfold::algorithms

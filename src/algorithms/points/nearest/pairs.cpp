@@ -15,10 +15,10 @@ constexpr Index most_batch_rows = 1 << 22;
 template <class T>
 class PairLister {
  public:
-  PairLister(const Course<T>& course, const std::vector<Range>& shares)
-      : course_(course), job_(course.job), device_(course.job.device()), query_shares_(shares) {
-    const Cloud<T>& reference = course.reference;
-    if (const KeptCloud* kept = course.direction.kept) {
+  PairLister(const OneWaySearch<T>& one_way, const std::vector<Range>& shares)
+      : one_way_(one_way), job_(one_way.job), device_(one_way.job.device()), query_shares_(shares) {
+    const Cloud<T>& reference = one_way.reference;
+    if (const KeptCloud* kept = one_way.direction.kept) {
       piece_rows_ = reference.count();
       built_ = {0, kept->target<T>(job_, reference.source).tree};
     } else {
@@ -39,7 +39,7 @@ class PairLister {
     io::Sink* pair_sink = declare(lists.pairs, "pairs", DType::int64, {total, 2});
     io::Sink* distance_sink = declare(lists.distances, "out", dtype_of<T>, {total});
     io::Sink* offset_sink = declare(lists.offsets, "offsets", dtype_of<T>, {total, columns()});
-    const Index most = std::clamp(course_.queries.count(), group_rows, most_batch_rows);
+    const Index most = std::clamp(one_way_.queries.count(), group_rows, most_batch_rows);
     batch_rows_ =
         rows_within(job_.free_memory() / 3, {group_rows, most + 1}, [&](Index rows) { return batch_bytes(rows); });
 
@@ -66,30 +66,30 @@ class PairLister {
     std::vector<Index> counts;
   };
 
-  int columns() const { return course_.queries.layout.columns; }
+  int columns() const { return one_way_.queries.layout.columns; }
 
   Index piece_bytes(Index rows) const {
-    const nearest::Footprint tree = course_.target_footprint(rows);
-    return course_.reference.stored_bytes(rows) + tree.kept + tree.work;
+    const nearest::Footprint tree = one_way_.target_footprint(rows);
+    return one_way_.reference.stored_bytes(rows) + tree.kept + tree.work;
   }
 
   Index batch_bytes(Index rows) const {
-    const nearest::Footprint ordered = course_.queries_footprint(rows);
-    return course_.queries.stored_bytes(rows) + round_up(rows * Index{sizeof(Index)}, device_alignment) + ordered.kept +
-           ordered.work;
+    const nearest::Footprint ordered = one_way_.queries_footprint(rows);
+    return one_way_.queries.stored_bytes(rows) + round_up(rows * Index{sizeof(Index)}, device_alignment) +
+           ordered.kept + ordered.work;
   }
 
   /// The pieces' indices ascend, so each query's pairs stay in order.
   void meet_reference(const nearest::Queries<T>& ordered, nearest::Pairing<T> pairing) {
-    const Cloud<T>& reference = course_.reference;
+    const Cloud<T>& reference = one_way_.reference;
     for (Index first = 0; first < reference.count(); first += piece_rows_) {
       if (built_.first != first) {
         const Range rows{first, std::min(first + piece_rows_, reference.count())};
         Scratch work(piece_memory_);
         auto* values = work.take<std::byte>(reference.stored_bytes(rows.size()));
         job_.read(reference.source, reference.slicing().part(rows), values);
-        const Scratch kept = carve(work, course_.target_footprint(rows.size()).kept);
-        built_ = {first, course_.build(reference.rows(values, rows.size()), kept, work).tree};
+        const Scratch kept = carve(work, one_way_.target_footprint(rows.size()).kept);
+        built_ = {first, one_way_.build(reference.rows(values, rows.size()), kept, work).tree};
       }
       pairing.reference = {first};
       dispatch(device_, [&](const auto& on) { nearest::pair_up(on, built_.second, ordered, pairing); });
@@ -97,11 +97,11 @@ class PairLister {
   }
 
   Batch count_batch(Range rows, const void* values, Scratch work) {
-    Batch batch{.pairing = {course_.matching(nullptr, {rows.begin}), work.take<Index>(rows.size())},
+    Batch batch{.pairing = {one_way_.matching(nullptr, {rows.begin}), work.take<Index>(rows.size())},
                 .counts = std::vector<Index>(rows.size())};
     const Index bytes = rows.size() * Index{sizeof(Index)};
-    const Scratch kept = carve(work, course_.queries_footprint(rows.size()).kept);
-    batch.ordered = course_.order(course_.queries.rows(values, rows.size()), kept, work);
+    const Scratch kept = carve(work, one_way_.queries_footprint(rows.size()).kept);
+    batch.ordered = one_way_.order(one_way_.queries.rows(values, rows.size()), kept, work);
     device_.set_bytes(batch.pairing.places, 0, bytes);
     meet_reference(batch.ordered, batch.pairing);
     device_.download(batch.counts.data(), batch.pairing.places, bytes);
@@ -109,7 +109,7 @@ class PairLister {
   }
 
   void count() {
-    const Cloud<T>& queries = course_.queries;
+    const Cloud<T>& queries = one_way_.queries;
     auto totals = Buffer<Index>::zeros(device_, ceil_div(queries.count(), group_rows));
     auto longest = Buffer<Index>::zeros(device_, 1);
     Pass pass{.name = "counting pairs", .rows = queries.count(), .inputs = {{&queries.source, queries.slicing()}}};
@@ -147,7 +147,7 @@ class PairLister {
 
   /// The lists at the tile's two ends may stick out of it, so they are made where there is room for that.
   void list(const Tile& tile, bool with_distances, bool with_offsets) {
-    const Cloud<T>& queries = course_.queries;
+    const Cloud<T>& queries = one_way_.queries;
     Scratch work = tile.scratch;
     auto* pairs = work.take<nearest::Pair>(tile.rows.size() + 2 * longest_list_);
     T* distances = work.take<T>(tile.rows.size() + 2 * longest_list_);
@@ -184,7 +184,7 @@ class PairLister {
     if (with_offsets) deliver(offsets, columns());
   }
 
-  const Course<T>& course_;
+  const OneWaySearch<T>& one_way_;
   Job& job_;
   const Device& device_;
   /// Empty unless the queries were spread.
@@ -202,8 +202,8 @@ class PairLister {
 Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists,
                  const std::vector<Range>& shares) {
   return working_type(direction.queries, direction.reference) == DType::float32
-             ? PairLister(Course<float>(job, direction, rules), shares).run(lists)
-             : PairLister(Course<double>(job, direction, rules), shares).run(lists);
+             ? PairLister(OneWaySearch<float>(job, direction, rules), shares).run(lists)
+             : PairLister(OneWaySearch<double>(job, direction, rules), shares).run(lists);
 }
 
 }  // namespace rankfold::algorithms

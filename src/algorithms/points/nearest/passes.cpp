@@ -33,15 +33,16 @@ class Measurer {
  public:
   using Match = nearest::Match<T>;
 
-  explicit Measurer(const Course<T>& course)
-      : course_(course), job_(course.job), queries_(course.queries), reference_(course.reference) {}
+  explicit Measurer(const OneWaySearch<T>& one_way)
+      : one_way_(one_way), job_(one_way.job), queries_(one_way.queries), reference_(one_way.reference) {}
 
   Measurement run() const {
     const Split proposed = proposed_split();
     const Index planned = job_.plan(proposed == Split::space ? planned_space : static_cast<Index>(proposed));
     if (planned == static_cast<Index>(Split::queries)) return {split_queries(), Split::queries};
     if (planned == planned_space) {
-      if (const std::optional<DistanceStatistics> statistics = split_space(course_)) return {*statistics, Split::space};
+      if (const std::optional<DistanceStatistics> statistics = split_space(one_way_))
+        return {*statistics, Split::space};
       job_.notice(
           fmt::format("neither input fits in memory, and no folder for scratch space was found, so the time "
                       "grows as the product of their sizes; give {} a folder that all hosts share",
@@ -56,13 +57,13 @@ class Measurer {
   }
 
   Index whole_tree_bytes() const {
-    const Footprint tree = course_.target_footprint(reference_.count());
+    const Footprint tree = one_way_.target_footprint(reference_.count());
     return tree.kept + tree.work + reference_.stored_bytes(reference_.count());
   }
 
   Split proposed_split() const {
-    if (course_.rules.split != Split::automatic) return course_.rules.split;
-    if (course_.direction.kept) return Split::queries;
+    if (one_way_.rules.split != Split::automatic) return one_way_.rules.split;
+    if (one_way_.direction.kept) return Split::queries;
     const Index count = queries_.count();
     const bool fits = reference_.count() <= nearest::most_rows / reference_.layout.corners &&
                       whole_tree_bytes() <= job_.free_memory() / 4 * 3;
@@ -76,12 +77,12 @@ class Measurer {
     require_within_a_tree(reference_.source, reference_.layout.corners, "use " + mention("split", "space"));
     job_.require_memory(whole_tree_bytes(), fmt::format("a tree of all {} ({} needs less)", reference_.source.name(),
                                                         mention("split", "reference")));
-    const Footprint footprint = course_.target_footprint(reference_.count());
+    const Footprint footprint = one_way_.target_footprint(reference_.count());
     kept = {job_.device(), footprint.kept};
     Buffer<std::byte> work(job_.device(), footprint.work);
     values = load(reference_, {0, reference_.count()});
     const nearest::Target<T> target =
-        course_.build(reference_.rows(values.data, reference_.count()), Scratch(kept), Scratch(work));
+        one_way_.build(reference_.rows(values.data, reference_.count()), Scratch(kept), Scratch(work));
     if (!target.signed_rows) values = {};
     return target;
   }
@@ -90,25 +91,25 @@ class Measurer {
     const io::Memory* memory = queries_.source.memory();
     const bool resident = job_.device().is_gpu() && memory && memory->gpu;
     return ceil_div(resident ? resident_query_tile_rows : query_tile_rows,
-                    ceil_div(course_.direction.top, job_.device().is_gpu() ? short_list : 1));
+                    ceil_div(one_way_.direction.top, job_.device().is_gpu() ? short_list : 1));
   }
 
   DistanceStatistics split_queries() const {
     Buffer<std::byte> tree_memory;
     Resident values;
-    const KeptCloud* kept = course_.direction.kept;
-    const nearest::Target<T> target = kept ? kept->target<T>(job_, reference_.source, course_.direction.signs)
+    const KeptCloud* kept = one_way_.direction.kept;
+    const nearest::Target<T> target = kept ? kept->target<T>(job_, reference_.source, one_way_.direction.signs)
                                            : build_whole_tree(tree_memory, values);
     require_usable(reference_.source, target.tree.count);
-    return course_.report_tiles([&](const auto&, const auto& ordered, const auto& matching,
-                                    Scratch work) { course_.search(target, ordered, matching, work); },
-                                tile_rows());
+    return one_way_.report_tiles([&](const auto&, const auto& ordered, const auto& matching,
+                                     Scratch work) { one_way_.search(target, ordered, matching, work); },
+                                 tile_rows());
   }
 
   /// The most that a block of queries holds at once: its matches twice over for the merge, or what ordering needs.
   Index block_bytes(Index rows) const {
-    const Footprint footprint = course_.queries_footprint(rows);
-    return footprint.kept + std::max(2 * course_.list_bytes(rows) + course_.search_bytes(rows),
+    const Footprint footprint = one_way_.queries_footprint(rows);
+    return footprint.kept + std::max(2 * one_way_.list_bytes(rows) + one_way_.search_bytes(rows),
                                      footprint.work + queries_.stored_bytes(rows));
   }
   bool block_fits(Index rows) const { return block_bytes(rows) <= job_.free_memory() / 2; }
@@ -124,30 +125,30 @@ class Measurer {
       const Range block{first, std::min(first + block_rows, queries_.count())};
       const Buffer<Match> matches = match_block(block);
       const auto matcher = [&](Range rows, const Tile&, Scratch&) {
-        return Matched<T>{matches.data() + (rows.begin - first) * course_.direction.top};
+        return Matched<T>{matches.data() + (rows.begin - first) * one_way_.direction.top};
       };
-      total.include(course_.report({"writing", block, matcher, [](Index) { return Index{0}; }}, tile_rows()));
+      total.include(one_way_.report({"writing", block, matcher, [](Index) { return Index{0}; }}, tile_rows()));
     }
     return total;
   }
 
   nearest::Queries<T> order_block(Range block, Buffer<std::byte>& kept) const {
-    const Footprint footprint = course_.queries_footprint(block.size());
+    const Footprint footprint = one_way_.queries_footprint(block.size());
     kept = {job_.device(), footprint.kept};
     Buffer<std::byte> work(job_.device(), footprint.work);
     const Resident values = load(queries_, block);
-    return course_.order(queries_.rows(values.data, block.size()), Scratch(kept), Scratch(work));
+    return one_way_.order(queries_.rows(values.data, block.size()), Scratch(kept), Scratch(work));
   }
 
   /// A pass over the reference, with a tree for each tile, that leaves every rank with the block's matches.
   Buffer<Match> match_block(Range block) const {
     const Device& device = job_.device();
-    const int top = course_.direction.top;
+    const int top = one_way_.direction.top;
     Buffer<std::byte> query_memory;
     const nearest::Queries<T> ordered = order_block(block, query_memory);
     Buffer<Match> matches(device, block.size() * top);
-    Buffer<std::byte> heaps(device, course_.search_bytes(block.size()));
-    course_.clear(matches.data(), block.size());
+    Buffer<std::byte> heaps(device, one_way_.search_bytes(block.size()));
+    one_way_.clear(matches.data(), block.size());
     auto usable = Buffer<Index>::zeros(device, 1);
 
     Pass pass{.name = "searching", .rows = reference_.count(), .preferred_tile_rows = reference_tile_rows};
@@ -159,25 +160,25 @@ class Measurer {
       });
     }
     pass.scratch_bytes = [&](Index rows) {
-      return course_.target_footprint(rows).kept + course_.target_footprint(rows).work;
+      return one_way_.target_footprint(rows).kept + one_way_.target_footprint(rows).work;
     };
     pass.compute = [&](const Tile& tile) {
       Scratch work = tile.scratch;
-      const Scratch kept = carve(work, course_.target_footprint(tile.rows.size()).kept);
-      const nearest::Target<T> target = course_.build(reference_.rows(tile.input(0), tile.rows.size()), kept, work);
+      const Scratch kept = carve(work, one_way_.target_footprint(tile.rows.size()).kept);
+      const nearest::Target<T> target = one_way_.build(reference_.rows(tile.input(0), tile.rows.size()), kept, work);
       if (target.tree.count == 0) return;
       device.upload(usable.data(), &target.tree.count, sizeof(Index));
-      nearest::Matching<T> matching = course_.matching(matches.data(), {block.begin});
+      nearest::Matching<T> matching = one_way_.matching(matches.data(), {block.begin});
       matching.reference = {tile.rows.begin};
       matching.improves = true;
-      course_.search(target, ordered, matching, Scratch(heaps));
+      one_way_.search(target, ordered, matching, Scratch(heaps));
     };
     job_.run(pass);
     require_usable(reference_.source, usable.download().front());
     return matches;
   }
 
-  const Course<T>& course_;
+  const OneWaySearch<T>& one_way_;
   Job& job_;
   const Cloud<T>& queries_;
   const Cloud<T>& reference_;
@@ -187,7 +188,7 @@ class Measurer {
 
 Measurement measure(Job& job, Direction direction, const NearestRules& rules) {
   const DType dtype = working_type(direction.queries, direction.reference);
-  std::unique_ptr<ScratchArray> sizes;
+  std::unique_ptr<SpillArray> sizes;
   if (!rules.quantiles.empty()) {
     ScratchNeeds needs = rules.scratch;
     needs.bytes = direction.queries.row_count() * size_of(dtype) / job.ranks();
@@ -196,8 +197,8 @@ Measurement measure(Job& job, Direction direction, const NearestRules& rules) {
                                 direction.queries.shares());
     direction.outputs.sizes = &sizes->sink();
   }
-  Measurement measured = dtype == DType::float32 ? Measurer(Course<float>(job, direction, rules)).run()
-                                                 : Measurer(Course<double>(job, direction, rules)).run();
+  Measurement measured = dtype == DType::float32 ? Measurer(OneWaySearch<float>(job, direction, rules)).run()
+                                                 : Measurer(OneWaySearch<double>(job, direction, rules)).run();
   if (!sizes) return measured;
   sizes->seal();
   measured.quantiles = quantiles(job, sizes->source(), rules.quantiles);

@@ -65,7 +65,7 @@ struct PairLists {
 };
 
 /// Collective. Lists every pair within the rules' distance, declaring the outputs, and returns their number. Neither
-/// input may be spread over the ranks; if the queries were, `shares` says how, and their pairs are spread alike.
+/// input may be spread over the ranks; if the queries were, `shares` says how, and their pairs are distributed alike.
 Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists,
                  const std::vector<Range>& shares);
 

@@ -1,4 +1,4 @@
-// `--split space`. A region's queries first meet the reference's points in that region and its margin, which settles
+// `--split space`. A region's queries first meet the reference's points in that region and its halo, which settles
 // nearly all of them. They then meet any other region that one of them still reaches, nearest first.
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace {
 
 using nearest::Box;
 
-constexpr double margin_share = 0.25;
+constexpr double halo_share = 0.25;
 // Reporting holds three runs of lists on their way in, one in order, and two as outputs.
 constexpr Index lists_in_a_report = 6;
 
@@ -19,28 +19,28 @@ class SpaceSplit {
  public:
   using Match = nearest::Match<T>;
 
-  explicit SpaceSplit(const Course<T>& course)
-      : course_(course), job_(course.job), queries_(course.queries), reference_(course.reference) {}
+  explicit SpaceSplit(const OneWaySearch<T>& one_way)
+      : one_way_(one_way), job_(one_way.job), queries_(one_way.queries), reference_(one_way.reference) {}
 
   std::optional<DistanceStatistics> run() {
-    ScratchNeeds needs = course_.rules.scratch;
+    ScratchNeeds needs = one_way_.rules.scratch;
     const Index query_bytes = queries_.count() * (queries_.sorted_row_bytes() + list_row_bytes());
     const Index reference_bytes = reference_.count() * reference_.sorted_row_bytes();
     needs.bytes = (query_bytes + reference_bytes + reference_bytes / 3) / job_.ranks();
     needs.memory_share = 1.0 / memory_parts;
-    const bool asked = course_.rules.split == Split::space;
+    const bool asked = one_way_.rules.split == Split::space;
     const std::optional<ScratchPlace> place = asked ? job_.scratch().place(needs) : job_.scratch().find_place(needs);
     if (!place) return std::nullopt;
 
     plan_sizes(job_.free_memory() / (place->in_memory() ? memory_parts : 1));
     const Survey<T> survey(job_, reference_, piece_rows_, regions_);
     require_usable(reference_.source, survey.found_rows());
-    if (!place->in_memory() && !reference_.source.is_spread() && survey.is_tiled() &&
+    if (!place->in_memory() && !reference_.source.is_distributed() && survey.is_tiled() &&
         is_tiled(job_, queries_, query_rows_)) {
       return match_tiles(survey);
     }
-    const tree::Margin margin{.share = course_.direction.mesh ? 0 : margin_share};
-    return match_regions(tree::map_regions(survey.samples, static_cast<int>(regions_), margin, job_.device().threads()),
+    const tree::Halo halo{.share = one_way_.direction.mesh ? 0 : halo_share};
+    return match_regions(tree::map_regions(survey.samples, static_cast<int>(regions_), halo, job_.device().threads()),
                          *place);
   }
 
@@ -51,14 +51,14 @@ class SpaceSplit {
     T reach = nearest::infinity<T>;
   };
 
-  Index list_row_bytes() const { return course_.direction.top * Index{sizeof(Match)}; }
+  Index list_row_bytes() const { return one_way_.direction.top * Index{sizeof(Match)}; }
 
   void plan_sizes(Index budget) {
-    piece_rows_ = Atlas<T>::plan_piece_rows(job_, reference_, budget / 2);
+    piece_rows_ = PartitionedBvh<T>::plan_piece_rows(job_, reference_, budget / 2);
     const auto bytes = [&](Index rows) {
-      return SortedQueries<T>::task_bytes(queries_, rows) + course_.matching_bytes(rows);
+      return SortedQueries<T>::task_bytes(queries_, rows) + one_way_.matching_bytes(rows);
     };
-    const Index least = std::max<Index>(least_piece_rows / course_.direction.top, 2);
+    const Index least = std::max<Index>(least_piece_rows / one_way_.direction.top, 2);
     query_rows_ =
         job_.plan(std::clamp<Index>(queries_.count(), 1, rows_within(budget / 2, {least, most_piece_rows}, bytes)));
     regions_ = plan_regions(job_, reference_.count(), piece_rows_);
@@ -67,13 +67,13 @@ class SpaceSplit {
   }
 
   /// Drops the regions that no query reaches, and takes the first of the rest.
-  std::optional<Visit> choose(const Atlas<T>& atlas, std::vector<int>& unvisited, const nearest::Queries<T>& queries,
-                              const nearest::Matching<T>& matching) const {
+  std::optional<Visit> choose(const PartitionedBvh<T>& bvh, std::vector<int>& unvisited,
+                              const nearest::Queries<T>& queries, const nearest::Matching<T>& matching) const {
     if (unvisited.empty()) return std::nullopt;
     std::vector<nearest::Prospect<T>> prospects;
     for (const int region : unvisited) {
-      const tree::Extent& extent = atlas.regions()[region].extent;
-      prospects.push_back({extent.box<T>(), extent.least_index() * (course_.direction.mesh ? 2 : 1)});
+      const tree::Extent& extent = bvh.regions()[region].extent;
+      prospects.push_back({extent.box<T>(), extent.least_index() * (one_way_.direction.mesh ? 2 : 1)});
     }
     Buffer<nearest::Prospect<T>> marked(job_.device(), prospects);
     dispatch(job_.device(), [&](const auto& on) {
@@ -92,12 +92,12 @@ class SpaceSplit {
   }
 
   /// For queries that lie within `extent`.
-  void match(Atlas<T>& atlas, const nearest::Queries<T>& queries, const Box<T>& extent, std::optional<int> home,
+  void match(PartitionedBvh<T>& bvh, const nearest::Queries<T>& queries, const Box<T>& extent, std::optional<int> home,
              nearest::Matching<T> matching, Scratch work) const {
-    const auto box_of = [&](int region) { return atlas.regions()[region].extent.template box<T>(); };
+    const auto box_of = [&](int region) { return bvh.regions()[region].extent.template box<T>(); };
     std::vector<int> unvisited;
-    for (int region = 0; region < std::ssize(atlas.regions()) && queries.count > 0; ++region) {
-      if (region != home && !atlas.regions()[region].extent.is_empty()) unvisited.push_back(region);
+    for (int region = 0; region < std::ssize(bvh.regions()) && queries.count > 0; ++region) {
+      if (region != home && !bvh.regions()[region].extent.is_empty()) unvisited.push_back(region);
     }
     std::ranges::sort(unvisited, {}, [&](int region) {
       const Box<T> box = box_of(region);
@@ -105,41 +105,41 @@ class SpaceSplit {
     });
     const auto visit = [&](const Visit& next) {
       matching.extent = box_of(next.region);
-      atlas.visit(next.region, {extent, next.reach},
-                  [&](const nearest::Target<T>& target, const nearest::Numbering& rows) {
-                    matching.reference = rows;
-                    course_.search(target, queries, matching, work);
-                  });
+      bvh.visit(next.region, {extent, next.reach},
+                [&](const nearest::Target<T>& target, const nearest::Numbering& rows) {
+                  matching.reference = rows;
+                  one_way_.search(target, queries, matching, work);
+                });
     };
     matching.improves = true;
     if (home) {
       visit({*home});
-      matching.covered = atlas.regions()[*home].cover;
+      matching.covered = bvh.regions()[*home].cover;
     }
-    while (const std::optional<Visit> next = choose(atlas, unvisited, queries, matching)) visit(*next);
-    atlas.serve_others();
+    while (const std::optional<Visit> next = choose(bvh, unvisited, queries, matching)) visit(*next);
+    bvh.serve_others();
   }
 
   /// Neither cloud is copied.
   DistanceStatistics match_tiles(const Survey<T>& survey) const {
-    Atlas<T> atlas(job_, reference_, survey, piece_rows_);
+    PartitionedBvh<T> bvh(job_, reference_, survey, piece_rows_);
     const auto find = [&](const nearest::Rows<T>& rows, const auto& ordered, const auto& matching, Scratch work) {
-      course_.clear(matching.matches, rows.count);
-      match(atlas, ordered, box_around(job_.device(), rows), std::nullopt, matching, work);
+      one_way_.clear(matching.matches, rows.count);
+      match(bvh, ordered, box_around(job_.device(), rows), std::nullopt, matching, work);
     };
-    return course_.report_tiles(find, query_rows_);
+    return one_way_.report_tiles(find, query_rows_);
   }
 
   void search(SortedQueries<T>& queries, const tree::RegionMap<T>& map, const ScratchPlace& place) const {
-    const SortedCloud<T> reference(job_, reference_, map, !course_.direction.mesh, reference_run_rows_, place);
-    Atlas<T> atlas(job_, reference_, reference, map, piece_rows_);
+    const SortedCloud<T> reference(job_, reference_, map, !one_way_.direction.mesh, reference_run_rows_, place);
+    PartitionedBvh<T> bvh(job_, reference_, reference, map, piece_rows_);
     queries.answer_all(
-        query_rows_, course_.matching_bytes(query_rows_), [&](const typename SortedQueries<T>::Task& task) {
+        query_rows_, one_way_.matching_bytes(query_rows_), [&](const typename SortedQueries<T>::Task& task) {
           const auto find = [&](const nearest::Rows<T>& rows, const auto& ordered, const auto& matching, Scratch work) {
-            course_.clear(matching.matches, rows.count);
-            match(atlas, ordered, task.extent, task.home, matching, work);
+            one_way_.clear(matching.matches, rows.count);
+            match(bvh, ordered, task.extent, task.home, matching, work);
           };
-          return course_.match(task.rows, {0, task.indices}, find, task.scratch).matches;
+          return one_way_.match(task.rows, {0, task.indices}, find, task.scratch).matches;
         });
   }
 
@@ -147,15 +147,15 @@ class SpaceSplit {
     SortedQueries<T> queries(job_, queries_, map, query_run_rows_, list_row_bytes(), place);
     search(queries, map, place);
     const auto in_order = [&](Range rows, const Tile& tile, Scratch& scratch) {
-      auto* matches = scratch.take<Match>(rows.size() * course_.direction.top);
+      auto* matches = scratch.take<Match>(rows.size() * one_way_.direction.top);
       queries.unsort(tile, matches);
       return Matched<T>{matches};
     };
-    const auto bytes = [&](Index rows) { return course_.list_bytes(rows); };
-    return course_.report({"writing", {0, queries_.count()}, in_order, bytes, query_run_rows_, queries.inputs()}, 1);
+    const auto bytes = [&](Index rows) { return one_way_.list_bytes(rows); };
+    return one_way_.report({"writing", {0, queries_.count()}, in_order, bytes, query_run_rows_, queries.inputs()}, 1);
   }
 
-  const Course<T>& course_;
+  const OneWaySearch<T>& one_way_;
   Job& job_;
   const Cloud<T>& queries_;
   const Cloud<T>& reference_;
@@ -168,11 +168,11 @@ class SpaceSplit {
 }  // namespace
 
 template <class T>
-std::optional<DistanceStatistics> split_space(const Course<T>& course) {
-  return SpaceSplit<T>(course).run();
+std::optional<DistanceStatistics> split_space(const OneWaySearch<T>& one_way) {
+  return SpaceSplit<T>(one_way).run();
 }
 
-template std::optional<DistanceStatistics> split_space(const Course<float>&);
-template std::optional<DistanceStatistics> split_space(const Course<double>&);
+template std::optional<DistanceStatistics> split_space(const OneWaySearch<float>&);
+template std::optional<DistanceStatistics> split_space(const OneWaySearch<double>&);
 
 }  // namespace rankfold::algorithms

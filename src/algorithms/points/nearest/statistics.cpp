@@ -15,7 +15,7 @@ constexpr int bin_bits = std::countr_zero(unsigned{nearest::bin_count});
 /// What the kernels add up for a tile, laid out so that it is cleared and fetched in one piece. A count
 /// follows for each limit after the first.
 struct Sums {
-  exact::Accumulator distances, squares, rises;
+  exact::Accumulator distances, squares, dz_count;
   Index bins[nearest::bin_count];
 };
 constexpr Index sum_words = sizeof(Sums) / sizeof(Index);
@@ -60,7 +60,7 @@ DistanceStatistics DistanceStatistics::of(const Device& device, const nearest::R
     auto* sums = reinterpret_cast<Sums*>(on_device);
     dot::accumulate(on, sizes, dot::ones, count, sums->distances.limbs);
     dot::accumulate(on, sizes, sizes, count, sums->squares.limbs);
-    dot::accumulate(on, {report.rises, dtype_of<T>}, dot::ones, count, sums->rises.limbs);
+    dot::accumulate(on, {report.dz_count, dtype_of<T>}, dot::ones, count, sums->dz_count.limbs);
     if (binned) nearest::count_bins(on, report.sizes, count, std::ldexp(1.0, -bins.width_exponent), sums->bins);
     for (std::size_t i = 1; i < limits.size(); ++i) {
       nearest::count_within(on, report.sizes, count, limits[i], on_device + sum_words + i - 1);
@@ -71,7 +71,7 @@ DistanceStatistics DistanceStatistics::of(const Device& device, const nearest::R
   std::memcpy(&sums, words.data(), sizeof sums);
   std::ranges::copy(sums.bins, bins.counts.begin());
   return {{count, tally, exact::finite_part(sums.distances), exact::finite_part(sums.squares), bins},
-          exact::finite_part(sums.rises),
+          exact::finite_part(sums.dz_count),
           count,
           {words.begin() + sum_words, words.end()}};
 }
@@ -88,8 +88,8 @@ Index DistanceStatistics::work_bytes(Index limits) {
 
 void DistanceStatistics::include(const DistanceStatistics& other) {
   DistanceSums::include(other);
-  exact::merge(sum_of_rises, other.sum_of_rises);
-  rises += other.rises;
+  exact::merge(sum_of_dz, other.sum_of_dz);
+  dz_count += other.dz_count;
   also_within.resize(other.also_within.size());
   for (std::size_t i = 0; i < also_within.size(); ++i) also_within[i] += other.also_within[i];
 }
@@ -120,8 +120,8 @@ DistanceStatistics StatisticsFold::read(const DistanceSums* sums, const Index* r
   if (sums) device_.download(static_cast<DistanceSums*>(&value), sums, sizeof(DistanceSums));
   if (!rest) return value;
   const std::vector<Index> words = device_.fetch(rest, rest_.size());
-  std::copy_n(words.begin(), exact::limb_count, value.sum_of_rises.limbs);
-  value.rises = words[exact::limb_count];
+  std::copy_n(words.begin(), exact::limb_count, value.sum_of_dz.limbs);
+  value.dz_count = words[exact::limb_count];
   value.also_within.assign(words.begin() + exact::limb_count + 1, words.end());
   return value;
 }
@@ -135,8 +135,8 @@ void StatisticsFold::add(DistanceSums* sums, const DistanceSums& more) const {
 void StatisticsFold::add(Index* rest, const DistanceStatistics& more) const {
   DistanceStatistics value = read(nullptr, rest);
   value.include(more);
-  std::vector<Index> words(std::begin(value.sum_of_rises.limbs), std::end(value.sum_of_rises.limbs));
-  words.push_back(value.rises);
+  std::vector<Index> words(std::begin(value.sum_of_dz.limbs), std::end(value.sum_of_dz.limbs));
+  words.push_back(value.dz_count);
   words.insert(words.end(), value.also_within.begin(), value.also_within.end());
   device_.upload(rest, words.data(), rest_.bytes());
 }

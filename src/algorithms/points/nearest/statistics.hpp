@@ -43,8 +43,8 @@ struct DistanceSums {
 /// All that `nearest` knows of one direction's distances.
 struct DistanceStatistics : DistanceSums {
   /// The offsets in z, and the queries that they are over.
-  exact::Accumulator sum_of_rises{};
-  Index rises = 0;
+  exact::Accumulator sum_of_dz{};
+  Index dz_count = 0;
   /// For each limit after the first.
   std::vector<Index> also_within;
 
@@ -56,7 +56,7 @@ struct DistanceStatistics : DistanceSums {
 
   void include(const DistanceStatistics& other);
 
-  double mean_rise() const { return exact::mean(sum_of_rises, matched()); }
+  double mean_dz() const { return exact::mean(sum_of_dz, matched()); }
   double share_within(std::size_t limit) const {
     return static_cast<double>(limit == 0 ? tally.within : also_within[limit - 1]) / static_cast<double>(valid());
   }
@@ -79,7 +79,7 @@ class StatisticsFold {
 
   const Device& device_;
   Buffer<DistanceSums> sums_;
-  /// The limbs of the sum of rises, their count, and the further counts.
+  /// The limbs of the sum of offsets in z, their count, and the further counts.
   Buffer<Index> rest_;
   DistanceStatistics on_host_;
 };

@@ -5,7 +5,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-// A margin adds about a quarter, and a region's sample may be unlucky.
+// A halo adds about a quarter, and a region's sample may be unlucky.
 constexpr double piece_share_of_a_region = 0.625;
 constexpr Index most_run_rows = 1 << 24;
 constexpr Index least_run_bytes = 128 * kibibyte;
@@ -45,7 +45,7 @@ Index plan_run_rows(Job& job, const Cloud<T>& cloud, Index budget, Index more_ro
 }
 
 template <class T>
-Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud, const SortedCloud<T>* sorted, Index piece_rows)
+PartitionedBvh<T>::PartitionedBvh(Job& job, const Cloud<T>& cloud, const SortedCloud<T>* sorted, Index piece_rows)
     : job_(job), cloud_(cloud), sorted_(sorted) {
   const Index needed = bytes(job.device(), cloud, piece_rows);
   job.require_memory(needed, "a tree of " + cloud.source.name());
@@ -56,7 +56,8 @@ Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud, const SortedCloud<T>* sorted, I
 }
 
 template <class T>
-Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud) : Atlas(job, cloud, nullptr, cloud.count()) {
+PartitionedBvh<T>::PartitionedBvh(Job& job, const Cloud<T>& cloud)
+    : PartitionedBvh(job, cloud, nullptr, cloud.count()) {
   const Range all{0, cloud.count()};
   build(cloud.rows(job.gather(cloud.source, cloud.slicing().part(all)).data, all.size()));
   regions_.push_back(
@@ -65,8 +66,8 @@ Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud) : Atlas(job, cloud, nullptr, cl
 }
 
 template <class T>
-Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud, const Survey<T>& survey, Index piece_rows)
-    : Atlas(job, cloud, nullptr, piece_rows) {
+PartitionedBvh<T>::PartitionedBvh(Job& job, const Cloud<T>& cloud, const Survey<T>& survey, Index piece_rows)
+    : PartitionedBvh(job, cloud, nullptr, piece_rows) {
   for (Index run = 0; run < std::ssize(survey.extents); ++run) {
     const Range rows = Range{run * piece_rows, (run + 1) * piece_rows}.within({0, cloud.count()});
     regions_.push_back({survey.extents[run], {{rows}}});
@@ -74,31 +75,31 @@ Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud, const Survey<T>& survey, Index 
 }
 
 template <class T>
-Atlas<T>::Atlas(Job& job, const Cloud<T>& cloud, const SortedCloud<T>& sorted, const tree::RegionMap<T>& map,
-                Index piece_rows)
-    : Atlas(job, cloud, &sorted, piece_rows) {
+PartitionedBvh<T>::PartitionedBvh(Job& job, const Cloud<T>& cloud, const SortedCloud<T>& sorted,
+                                  const tree::RegionMap<T>& map, Index piece_rows)
+    : PartitionedBvh(job, cloud, &sorted, piece_rows) {
   for (int region = 0; region < std::ssize(map.covers); ++region) {
     regions_.push_back({sorted.extent(region), sorted.pieces(region, piece_rows),
-                        sorted.has_margins() ? map.covers[region] : tree::Box<T>::empty()});
+                        sorted.has_halos() ? map.covers[region] : tree::Box<T>::empty()});
   }
 }
 
 template <class T>
-Index Atlas<T>::bytes(const Device& device, const Cloud<T>& cloud, Index piece_rows) {
+Index PartitionedBvh<T>::bytes(const Device& device, const Cloud<T>& cloud, Index piece_rows) {
   const tree::Footprint target = footprint_of(device, cloud, piece_rows);
   return value_bytes(cloud, piece_rows) + round_up(piece_rows * Index{sizeof(Index)}, device_alignment) + target.kept +
          target.work;
 }
 
 template <class T>
-Index Atlas<T>::plan_piece_rows(Job& job, const Cloud<T>& cloud, Index budget) {
+Index PartitionedBvh<T>::plan_piece_rows(Job& job, const Cloud<T>& cloud, Index budget) {
   const auto needed = [&](Index rows) { return bytes(job.device(), cloud, rows); };
   return job.plan(
       std::clamp<Index>(cloud.count(), 1, rows_within(budget, {least_piece_rows, most_piece_rows}, needed)));
 }
 
 template <class T>
-tree::Rows<T> Atlas<T>::load(const Piece& piece) {
+tree::Rows<T> PartitionedBvh<T>::load(const Piece& piece) {
   if (!sorted_) {
     job_.read(cloud_.source, cloud_.slicing().part(piece.front()), values_);
     return cloud_.rows(values_, rows_in(piece));
@@ -109,17 +110,17 @@ tree::Rows<T> Atlas<T>::load(const Piece& piece) {
 }
 
 template <class T>
-void Atlas<T>::build(const tree::Rows<T>& rows) {
+void PartitionedBvh<T>::build(const tree::Rows<T>& rows) {
   Scratch work = room_;
   const Scratch kept = carve(work, footprint_of(job_.device(), cloud_, rows.count).kept);
   target_ = dispatch(job_.device(), [&](const auto& on) { return nearest::build_target(on, rows, kept, work); });
 }
 
 template <class T>
-void Atlas<T>::visit(int region, const tree::Window<T>& window, const Visitor& visitor) {
+void PartitionedBvh<T>::visit(int region, const tree::Window<T>& window, const Visitor& visitor) {
   for (const Piece& piece : regions_[region].pieces) {
     if (built_ != &piece) {
-      if (is_spread()) job_.anywhere(true);
+      if (is_distributed()) job_.anywhere(true);
       tree::Rows<T> rows = load(piece);
       rows.window = window;
       build(rows);
@@ -131,8 +132,8 @@ void Atlas<T>::visit(int region, const tree::Window<T>& window, const Visitor& v
 }
 
 template <class T>
-void Atlas<T>::serve_others() {
-  while (is_spread() && job_.anywhere(false)) load({});
+void PartitionedBvh<T>::serve_others() {
+  while (is_distributed() && job_.anywhere(false)) load({});
 }
 
 template <class T>
@@ -191,8 +192,8 @@ void SortedQueries<T>::unsort(const Tile& tile, void* answers) const {
 
 template Index plan_run_rows(Job&, const Cloud<float>&, Index, Index);
 template Index plan_run_rows(Job&, const Cloud<double>&, Index, Index);
-template class Atlas<float>;
-template class Atlas<double>;
+template class PartitionedBvh<float>;
+template class PartitionedBvh<double>;
 template class SortedQueries<float>;
 template class SortedQueries<double>;
 

@@ -25,7 +25,7 @@ inline Scratch carve(Scratch& scratch, Index bytes) {
 /// The greatest of the `choices` whose `bytes` are within `budget`, or else the least.
 Index rows_within(Index budget, Range choices, const std::function<Index(Index)>& bytes);
 
-/// Collective. Enough regions for each to be one piece, even with its margin.
+/// Collective. Enough regions for each to be one piece, even with its halo.
 Index plan_regions(Job& job, Index rows, Index piece_rows);
 
 /// Collective. Runs that can be sorted within `budget`, and reported with so many more bytes for each row.
@@ -34,7 +34,7 @@ Index plan_run_rows(Job& job, const Cloud<T>& cloud, Index budget, Index more_ro
 
 /// A cloud as regions, with room for the tree of one piece.
 template <class T>
-class Atlas {
+class PartitionedBvh {
  public:
   struct Region {
     tree::Extent extent;
@@ -45,28 +45,29 @@ class Atlas {
   using Visitor = std::function<void(const nearest::Target<T>&, const nearest::Numbering&)>;
 
   /// Collective. One region, whose tree is built at once.
-  Atlas(Job& job, const Cloud<T>& cloud);
+  PartitionedBvh(Job& job, const Cloud<T>& cloud);
   /// Each run of the survey is a region, read from where it lies.
-  Atlas(Job& job, const Cloud<T>& cloud, const Survey<T>& survey, Index piece_rows);
-  Atlas(Job& job, const Cloud<T>& cloud, const SortedCloud<T>& sorted, const tree::RegionMap<T>& map, Index piece_rows);
+  PartitionedBvh(Job& job, const Cloud<T>& cloud, const Survey<T>& survey, Index piece_rows);
+  PartitionedBvh(Job& job, const Cloud<T>& cloud, const SortedCloud<T>& sorted, const tree::RegionMap<T>& map,
+                 Index piece_rows);
 
   static Index bytes(const Device& device, const Cloud<T>& cloud, Index piece_rows);
-  /// Collective. The most rows in a piece, for an atlas within `budget`.
+  /// Collective. The most rows in a piece, for a partitioned BVH within `budget`.
   static Index plan_piece_rows(Job& job, const Cloud<T>& cloud, Index budget);
 
   const std::vector<Region>& regions() const { return regions_; }
-  bool has_margins() const { return sorted_ && sorted_->has_margins(); }
+  bool has_halos() const { return sorted_ && sorted_->has_halos(); }
 
   /// Shows `visitor` a tree of each of a region's pieces. What is outside the window may be left out.
   void visit(int region, const tree::Window<T>& window, const Visitor& visitor);
   /// Every rank must call it after each series of visits, since it may hold regions that others still need.
   void serve_others();
   /// Whether a series of visits that may be left out must be made, since ranks that serve each other go in step.
-  bool is_wanted_anywhere(bool here) const { return is_spread() ? job_.anywhere(here) : here; }
+  bool is_wanted_anywhere(bool here) const { return is_distributed() ? job_.anywhere(here) : here; }
 
  private:
-  Atlas(Job& job, const Cloud<T>& cloud, const SortedCloud<T>* sorted, Index piece_rows);
-  bool is_spread() const { return sorted_ && sorted_->values().is_collective(); }
+  PartitionedBvh(Job& job, const Cloud<T>& cloud, const SortedCloud<T>* sorted, Index piece_rows);
+  bool is_distributed() const { return sorted_ && sorted_->values().is_collective(); }
   tree::Rows<T> load(const Piece& piece);
   void build(const tree::Rows<T>& rows);
 
@@ -119,7 +120,7 @@ class SortedQueries {
   int regions_;
   Index run_rows_, answer_words_;
   SortedCloud<T> sorted_;
-  std::unique_ptr<ScratchArray> answers_;
+  std::unique_ptr<SpillArray> answers_;
 };
 
 }  // namespace rankfold::algorithms

@@ -12,7 +12,7 @@ using tree::Extent;
 constexpr Index samples_per_region = 256;
 // With more boxes than this over a typical point, searching them all would cost more than sorting.
 constexpr double most_tile_depth = 2.5;
-// A run that lies along a cut is all in some margin, but seldom in more.
+// A run that lies along a cut is all in some halo, but seldom in more.
 constexpr Index most_places_per_row = 3;
 
 Buffer<Index> empty_extents(const Device& device, Index count) {
@@ -108,16 +108,16 @@ bool Survey<T>::is_tiled() const {
 }
 
 template <class T>
-SortedCloud<T>::SortedCloud(Job& job, const Cloud<T>& cloud, const tree::RegionMap<T>& map, bool with_margins,
+SortedCloud<T>::SortedCloud(Job& job, const Cloud<T>& cloud, const tree::RegionMap<T>& map, bool with_halos,
                             Index run_rows, const ScratchPlace& place)
-    : job_(job), place_(place), has_margins_(with_margins), regions_(std::ssize(map.cuts)) {
+    : job_(job), place_(place), has_halos_(with_halos), regions_(std::ssize(map.cuts)) {
   const Buffer<tree::Cut<T>> cuts(job.device(), map.cuts);
   const Buffer<tree::Box<T>> covers(job.device(), map.covers);
   const auto count = static_cast<int>(regions_);
   lay_out_runs(cloud, {cuts.data(), covers.data(), count}, run_rows);
   values_ = array_beside(dtype_of<T>, cloud.width());
   indices_ = array_beside(DType::int64, 1);
-  sort(cloud, {cuts.data(), has_margins_ ? covers.data() : nullptr, count}, run_rows);
+  sort(cloud, {cuts.data(), has_halos_ ? covers.data() : nullptr, count}, run_rows);
 }
 
 template <class T>
@@ -131,9 +131,9 @@ template <class T>
 void SortedCloud<T>::lay_out_runs(const Cloud<T>& cloud, const tree::Regions<T>& regions, Index run_rows) {
   const Index runs = ceil_div(cloud.count(), run_rows);
   std::vector<Index> places;
-  if (has_margins_) {
+  if (has_halos_) {
     auto counts = Buffer<Index>::zeros(job_.device(), runs);
-    Pass pass{.name = "measuring margins", .rows = runs, .inputs = {{&cloud.source, cloud.slicing(0, run_rows)}}};
+    Pass pass{.name = "measuring halos", .rows = runs, .inputs = {{&cloud.source, cloud.slicing(0, run_rows)}}};
     pass.folds = {{counts, comm::Reduction::sum}};
     pass.preferred_tile_rows = 1;
     pass.compute = [&](const Tile& tile) {
@@ -144,12 +144,12 @@ void SortedCloud<T>::lay_out_runs(const Cloud<T>& cloud, const tree::Regions<T>&
     };
     job_.run(pass);
     places = counts.download();
-    has_margins_ = std::ranges::max(places) <= most_places_per_row * run_rows;
+    has_halos_ = std::ranges::max(places) <= most_places_per_row * run_rows;
   }
   run_starts_ = {0};
   for (Index run = 0; run < runs; ++run) {
     // Every run is aligned as a tile must be, and none is empty.
-    const Index rows = has_margins_ ? places[run] + 1 : std::min(run_rows, cloud.count() - run * run_rows);
+    const Index rows = has_halos_ ? places[run] + 1 : std::min(run_rows, cloud.count() - run * run_rows);
     run_starts_.push_back(run_starts_.back() + round_up(rows, tile_alignment));
     longest_run_ = std::max(longest_run_, round_up(rows, tile_alignment));
   }
@@ -228,7 +228,7 @@ Slicing SortedCloud<T>::by_runs(Index width) const {
 }
 
 template <class T>
-std::unique_ptr<ScratchArray> SortedCloud<T>::array_beside(DType dtype, Index width) const {
+std::unique_ptr<SpillArray> SortedCloud<T>::array_beside(DType dtype, Index width) const {
   std::vector<Range> shares;
   for (int rank = 0; rank < job_.ranks(); ++rank) {
     const Range own = balanced_part(runs(), job_.ranks(), rank);

@@ -72,14 +72,14 @@ Index rows_in(const Piece& piece);
 template <class T>
 class SortedCloud {
  public:
-  /// Collective. Margins are left out if `with_margins` is not set, or if they would take too much room.
-  SortedCloud(Job& job, const Cloud<T>& cloud, const tree::RegionMap<T>& map, bool with_margins, Index run_rows,
+  /// Collective. Halos are left out if `with_halos` is not set, or if they would take too much room.
+  SortedCloud(Job& job, const Cloud<T>& cloud, const tree::RegionMap<T>& map, bool with_halos, Index run_rows,
               const ScratchPlace& place);
 
   /// What sorting takes for each row of a run.
   static Index bytes_to_sort_a_row(const Cloud<T>& cloud);
 
-  bool has_margins() const { return has_margins_; }
+  bool has_halos() const { return has_halos_; }
   const tree::Extent& extent(int region) const { return extents_[region]; }
   /// A region's rows, as few pieces of at most `most_rows`. Their indices ascend.
   std::vector<Piece> pieces(int region, Index most_rows) const;
@@ -90,10 +90,10 @@ class SortedCloud {
   /// For a pass over the runs, and an array of this width that has a row for each of this one's.
   Slicing by_runs(Index width) const;
   /// Collective. Another such array.
-  std::unique_ptr<ScratchArray> array_beside(DType dtype, Index width) const;
+  std::unique_ptr<SpillArray> array_beside(DType dtype, Index width) const;
 
-  ScratchArray& values() const { return *values_; }
-  ScratchArray& indices() const { return *indices_; }
+  SpillArray& values() const { return *values_; }
+  SpillArray& indices() const { return *indices_; }
 
  private:
   void lay_out_runs(const Cloud<T>& cloud, const tree::Regions<T>& regions, Index run_rows);
@@ -101,14 +101,14 @@ class SortedCloud {
 
   Job& job_;
   ScratchPlace place_;
-  bool has_margins_;
+  bool has_halos_;
   Index regions_;
   std::vector<Index> run_starts_;
   Index longest_run_ = 0;
   /// By run and region: where that slice ends within the run.
   std::vector<Index> slice_ends_;
   std::vector<tree::Extent> extents_;
-  std::unique_ptr<ScratchArray> values_, indices_;
+  std::unique_ptr<SpillArray> values_, indices_;
 };
 
 }  // namespace rankfold::algorithms
