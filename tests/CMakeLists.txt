@@ -18,7 +18,7 @@ function(rankfold_tests folder layer)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE rankfold_test_support $<TARGET_NAME_IF_EXISTS:rankfold_${layer}>)
   gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 300)
+                       PROPERTIES TIMEOUT 300 LABELS "quick-unit")
 endfunction()
 
 foreach(layer core comm io plot pipeline library)
@@ -29,6 +29,9 @@ file(GLOB kernels CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kernel
 foreach(kernel IN LISTS kernels)
   rankfold_tests(kernels/${kernel} kernels_${kernel})
 endforeach()
+
+add_executable(resident support/resident.cpp)
+target_link_libraries(resident PRIVATE rankfold_program)
 
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 target_include_directories(test_recur SYSTEM PRIVATE "${RANDOM123_INCLUDE_DIR}")
@@ -51,6 +54,9 @@ function(rankfold_pytests folder python)
 endfunction()
 
 rankfold_pytests(cli ${RANKFOLD_PYTHON})
+foreach(name add cells dot generate las stats stored_checkpoints tables)
+  set_tests_properties(cli.test_${name} PROPERTIES LABELS quick)
+endforeach()
 # These are long when they run, and must start first even if CTest remembers them as skipped.
 set_tests_properties(cli.test_slurm PROPERTIES COST 1000)
 if(RANKFOLD_PYTHON_MODULE)

@@ -1,4 +1,6 @@
+import inspect
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,14 @@ pytest.register_assert_rewrite("harness")
 
 from harness import LAYOUTS, ROOT, Rankfold, need_gpu  # noqa: E402
 from reading import skip_without_library  # noqa: E402
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if re.search("cuda|nccl|cupy", item.name) or re.search(
+            r'need_gpu|need\("(cupy|\w+-cuda)', inspect.getsource(item.function)
+        ):
+            item.add_marker("gpu")
 
 
 @pytest.fixture

@@ -9,12 +9,13 @@ import xml.dom.minidom
 import numpy as np
 import pytest
 from cases import assert_same_bytes, values
+from harness import ROOT
 from libraries import LIBRARIES, need, to_library, to_numpy
 
 import rankfold as rf
 
 POINTS, SURFACE = values("float32", 500, 3), values("float32", 300, 3)
-JOBS = ["score", "nearest", "change", "denoise", "histogram", "stats", "dot", "add", "recur", "generate"]
+JOBS = ["search", "score", "nearest", "change", "denoise", "histogram", "stats", "dot", "add", "recur", "generate"]
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -23,7 +24,13 @@ def test_every_option_of_the_command_is_a_keyword(rankfold, job):
     renamed = {"output": "out", "comm": "transport"}
     keywords = {renamed.get(name, name).replace("-", "_") for name in options - {"json", "quiet", "help"}}
     assert len(keywords) >= 8
-    assert keywords <= inspect.signature(getattr(rf, job)).parameters.keys() | rf.Common.__annotations__.keys()
+    parameters = inspect.signature(getattr(rf, job)).parameters
+    own = {name for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY} - {"full"}
+    assert own <= keywords <= own | rf.Common.__annotations__.keys()
+    pages = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in (job, "commands") if name != "generate")
+    assert {name for name in options - {"help"} if not re.search(f"--{name}(?![\\w-])", pages)} == set()
+    (row,) = [line for line in (ROOT / "docs/python.md").read_text().splitlines() if line.startswith(f"| [`{job}(")]
+    assert own <= set(re.findall(r"`(\w+)`", row))
 
 
 def test_known_answers_and_how_results_unpack():

@@ -70,3 +70,12 @@ def test_a_kept_column_of_parquet_keeps_its_digits(rankfold, kind):
     times = pa.array(1700000000123456789 + np.arange(40)).cast(kind)
     pq.write_table(pa.table({"t": times, "v": np.sin(range(40))}), rankfold.folder / "a.parquet", row_group_size=15)
     assert kept(rankfold, "a.parquet:t,v", ranks=2) == times.cast("string").to_pylist()
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize("place", [(0, 0), (1, 1), (1, 2)], ids=str)
+def test_a_gap_anywhere_in_a_table_without_a_header(rankfold, separator, place):
+    table = np.arange(1.0, 10).reshape(3, 3)
+    table[place] = np.nan
+    text = "".join(separator.join("" if np.isnan(value) else f"{value:g}" for value in row) + "\n" for row in table)
+    assert_values(rankfold, write(rankfold, "a.csv", text), table)

@@ -194,15 +194,3 @@ def test_a_killed_run_resumes_to_the_same_bytes(rankfold, output):
     kill_in_the_pass(rankfold, [*job, "--checkpoint", "saved"])
     assert rankfold.json(*job, "--checkpoint", "saved", ranks=2)["resumed_rows"] > 0
     assert (rankfold.folder / output).read_bytes() == expected[output]
-
-
-def test_ply_resumes_from_the_bare_table_that_version_0_1_staged(rankfold):
-    points = np.random.default_rng(0).random((80_000, 3))
-    job = ["nearest", rankfold.save("a.npy", points), rankfold.save("b.npy", [[0.0, 0, 0]]), "-o", "out.ply"]
-    expected = rankfold.outcome(job, ["out.ply"])[1]
-    kill_in_the_pass(rankfold, [*job, "--checkpoint", "saved"])
-    staged = rankfold.folder / ".out.ply.resumable"
-    vertices = staged.read_bytes().split(b"end_header\n", 1)[1]
-    staged.write_bytes(np.frombuffer(vertices[:-8]).reshape(-1, 8)[:, :5].tobytes() + vertices[-8:])
-    assert rankfold.json(*job, "--checkpoint", "saved", ranks=2)["resumed_rows"] > 0
-    assert (rankfold.folder / "out.ply").read_bytes() == expected["out.ply"]

@@ -34,7 +34,7 @@ def test_distances(rankfold, inputs, queries, reference, figures):
 @pytest.mark.parametrize(
     ("queries", "reference", "said"),
     [
-        ("id_xyz_after.csv", "id_xyz_before.csv", "id_xyz_after.csv:1,2,3"),
+        ("id_xyz_after.csv", "id_xyz_before.csv", "id_xyz_after.csv:1-3"),
         ("latlon.csv", "origin.csv", "degrees"),
         ("batch_a.npy", "batch_b.npy", "--grid"),
         ("deg_b.las", "deg_a.las", "degrees"),

@@ -31,8 +31,8 @@ def test_samples_are_known_by_the_wfdb_header_beside_them(rankfold):
     assert "WFDB" in rankfold.error("histogram", "100.dat")
 
 
-@pytest.mark.parametrize("name", ["a.edf", "a.asc", "a.nc", "a.f16bin", "a.safetensors", "a.parquet", "a.dat"])
-def test_with_a_type_newer_extensions_and_signatures_still_mean_raw_values(rankfold, name):
+@pytest.mark.parametrize("name", ["a.edf", "a.dat"])
+def test_with_a_type_unread_extensions_and_signatures_mean_raw_values(rankfold, name):
     contents = b"\x89HDF\r\n\x1a\n" + bytes(range(24))
     (rankfold.folder / name).write_bytes(contents)
     assert_reads(rankfold, name, np.frombuffer(contents, "u1"), "--dtype", "uint8")

@@ -97,7 +97,7 @@ def resume(folder, backend, archive, name, options=""):
 @pytest.mark.parametrize(("archive", "name"), [job for archive in ARCHIVES for job in jobs_in(archive)])
 def test_a_stored_checkpoint_resumes_to_the_same_bytes(tmp_path, backend, archive, name):
     kept, saved = resume(tmp_path, backend, archive, name)
-    lacks_mean_dz = archive.name == "version-1.tar.gz" and name.startswith("nearest")
+    lacks_mean_dz = (archive.name, name) == ("version-1.tar.gz", "nearest")
     assert kept == (0 if archive == OUTDATED or lacks_mean_dz else saved)
 
 

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from resident import Resident
 
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAM = Path(os.environ.get("RANKFOLD_PROGRAM", ROOT / "build" / "rankfold"))
 TIME_LIMIT = 120
+# The back ends whose commands share launches. Tests of the process itself use `start`, and get their own.
+RESIDENT_BACKENDS = os.environ.get("RANKFOLD_TEST_RESIDENT", "cuda").split(",")
 
 MPI_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -88,6 +91,12 @@ def need_gpu():
         pytest.skip(why_no_gpu())
 
 
+@functools.cache
+def resident(ranks, comm):
+    line = [*(mpirun(ranks, comm) if ranks > 1 else []), PROGRAM.parent / "tests/resident"]
+    return Resident(line, os.environ | MPI_ENVIRONMENT, ranks, TIME_LIMIT)
+
+
 @dataclass
 class Result:
     stdout: str
@@ -156,7 +165,16 @@ class Rankfold:
 
     def run(self, *arguments, ranks=1, backend="cpu", comm=None, status=0, env=None):
         """Runs a command, and checks its exit status."""
-        return self.finish(self.start(self.command_line(arguments, ranks, backend, comm), env), status)
+        if env or backend not in RESIDENT_BACKENDS:
+            return self.finish(self.start(self.command_line(arguments, ranks, backend, comm), env), status)
+        words = self.command_line(arguments, 1, backend, comm)[1:]
+        try:
+            ended, stdout, stderr = resident(ranks, "nccl" if comm == "nccl" else None).run(self.folder, words)
+        except OSError:
+            resident.cache_clear()
+            raise
+        assert ended == status, f"{words} exited {ended}\n{stdout}{stderr}"
+        return Result(stdout, stderr)
 
     def json(self, *arguments, **options):
         """Runs a command, and returns its summary."""
