@@ -6,13 +6,13 @@
 
 #include <vector>
 
+#include "core/index.hpp"
+
 namespace rankfold::comm {
 
 /// A world's own copies of a communicator, so that its messages never meet the caller's.
-struct Mpi {
+struct Mpi : NonCopyable {
   explicit Mpi(MPI_Comm communicator);
-  Mpi(const Mpi&) = delete;
-  Mpi& operator=(const Mpi&) = delete;
   ~Mpi();
 
   /// Meetings and failure messages have their own communicator, so that a failing rank cannot be mistaken for data.

@@ -1,11 +1,9 @@
 #include <nccl.h>
 
-#include <cstring>
-
 #include "comm/launch.hpp"
 #include "comm/mpi.hpp"
 #include "comm/transport.hpp"
-#include "core/gpu/cuda_stream.hpp"
+#include "core/gpu/cuda.hpp"
 #include "core/shared_library.hpp"
 #include "core/stopwatch.hpp"
 

@@ -33,13 +33,11 @@ struct Communicator {
 /// A failure on any rank ends them all with one message. Every collective begins with a barrier, and a rank that fails
 /// goes to the next barrier with its error, which all then throw. It also sends a failure message, which brings busy
 /// ranks to that barrier early.
-class World {
+class World : NonCopyable {
  public:
   World();
   /// Collective. If there is a way to `abort`, a rank that has failed waits only so long for the others.
   explicit World(Communicator borrowed, std::function<void(const Fault&)> abort = {});
-  World(const World&) = delete;
-  World& operator=(const World&) = delete;
   ~World();
 
   int rank() const { return rank_; }

@@ -3,7 +3,9 @@
 // What the jobs say of options that do not fit. They are named as `mention` takes them.
 
 #include <limits>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/index.hpp"
 
@@ -27,5 +29,12 @@ struct Given {
 void require(const Given& option);
 void require_with(const Given& option, const Given& needed);
 void forbid_together(const Given& option, const Given& other);
+
+/// "; did you mean NAME?" with the name nearest to `typed`, or nothing if none is near.
+std::string suggestion(std::string_view typed, const std::vector<std::string>& names);
+
+/// The position of `typed` in `names`. Otherwise an InputError for `option` that suggests the nearest name and, if
+/// they are few, lists them all.
+std::size_t choose(std::string_view option, std::string_view typed, const std::vector<std::string>& names);
 
 }  // namespace rankfold

@@ -38,10 +38,8 @@ class StagingChannel {
 
 /// Where kernels run and their data lives. Work is done in the order in which it is asked for, but on a GPU only
 /// `upload`, `download` and `synchronize` wait for it.
-class Device {
+class Device : NonCopyable {
  public:
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
   virtual bool is_gpu() const = 0;
@@ -150,11 +148,9 @@ std::unique_ptr<Gpu> open_gpu(const GpuInfo& info, int threads, Workload workloa
 std::optional<int> current_gpu();
 
 /// Makes a GPU current for the calling thread, and afterwards whatever was current before, be it nothing.
-class CurrentGpu {
+class CurrentGpu : NonCopyable {
  public:
   explicit CurrentGpu(int ordinal);
-  CurrentGpu(const CurrentGpu&) = delete;
-  CurrentGpu& operator=(const CurrentGpu&) = delete;
   ~CurrentGpu();
 
  private:

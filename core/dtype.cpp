@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/suggest.hpp"
+#include "core/checks.hpp"
 #include "core/wording.hpp"
 
 namespace rankfold {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "rankfold/types.hpp"
 
 // Marks arithmetic that is written once for the host and the device.
@@ -55,5 +53,12 @@ Index largest_that_fits(Index most, const Fits& fits) {
   }
   return enough;
 }
+
+/// A base for what can be neither copied nor moved, unless it says so.
+struct NonCopyable {
+  NonCopyable() = default;
+  NonCopyable(const NonCopyable&) = delete;
+  NonCopyable& operator=(const NonCopyable&) = delete;
+};
 
 }  // namespace rankfold

@@ -12,11 +12,9 @@ namespace rankfold {
 void parallel_for(int threads, Index count, Index chunk, const std::function<void(Range items, int thread)>& body);
 
 /// While it lives, each parallel_for of this thread calls `check` between its own chunks, to let it throw.
-class Interruption {
+class Interruption : NonCopyable {
  public:
   explicit Interruption(std::function<void()> check);
-  Interruption(const Interruption&) = delete;
-  Interruption& operator=(const Interruption&) = delete;
   ~Interruption();
 
  private:

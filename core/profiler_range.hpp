@@ -4,11 +4,13 @@
 #include <nvtx3/nvToolsExt.h>
 #endif
 
+#include "core/index.hpp"
+
 namespace rankfold {
 
 /// An NVTX range, which Nsight Systems shows on the calling thread's timeline. It costs next to nothing unless a
 /// profiler is attached.
-class ProfilerRange {
+class ProfilerRange : NonCopyable {
  public:
 #if RANKFOLD_WITH_CUDA
   explicit ProfilerRange(const char* name) { nvtxRangePushA(name); }
@@ -16,8 +18,6 @@ class ProfilerRange {
 #else
   explicit ProfilerRange(const char*) {}
 #endif
-  ProfilerRange(const ProfilerRange&) = delete;
-  ProfilerRange& operator=(const ProfilerRange&) = delete;
 };
 
 }  // namespace rankfold

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "core/suggest.hpp"
+#include "core/checks.hpp"
 
 namespace rankfold {
 namespace {

@@ -1,8 +1,7 @@
-#include "core/suggest.hpp"
-
 #include <algorithm>
 #include <cctype>
 
+#include "core/checks.hpp"
 #include "core/error.hpp"
 
 namespace rankfold {

@@ -13,7 +13,7 @@ from reading import skip_without_library  # noqa: E402
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if re.search("cuda|nccl|cupy", item.name) or re.search(
+        if re.search("cuda|nccl|cupy", item.name.partition("[")[2]) or re.search(
             r'need_gpu|need\("(cupy|\w+-cuda)', inspect.getsource(item.function)
         ):
             item.add_marker("gpu")

@@ -6,8 +6,6 @@
 #include "core/error.hpp"
 #include "core/gpu/cuda_mailbox.hpp"
 #include "core/gpu/cuda_pool.hpp"
-#include "core/gpu/cuda_staging.hpp"
-#include "core/gpu/cuda_stream.hpp"
 #include "core/shape.hpp"
 #include "core/shared_library.hpp"
 

@@ -1,7 +1,7 @@
-#include "core/gpu/cuda_staging.hpp"
-
 #include <algorithm>
 #include <array>
+
+#include "core/gpu/cuda.hpp"
 
 namespace rankfold {
 namespace {

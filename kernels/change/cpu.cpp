@@ -2,7 +2,6 @@
 
 #include "core/for_each.hpp"
 #include "core/parallel.hpp"
-#include "core/simd.hpp"
 #include "kernels/change/change.hpp"
 
 namespace rankfold::change {

@@ -3,8 +3,8 @@
 #include <span>
 #include <utility>
 
+#include "core/checks.hpp"
 #include "core/error.hpp"
-#include "core/suggest.hpp"
 #include "kernels/denoise/wavelet_table.hpp"
 
 namespace rankfold::denoise {

@@ -7,8 +7,7 @@
 namespace rankfold::histogram {
 namespace {
 
-using exact::launch_sweep;
-using exact::sweep;
+using exact::launch_sweep, exact::sweep;
 
 constexpr int block_threads = exact::sweep_threads;
 constexpr int blocks_per_multiprocessor = blocks_that_fit(block_threads, 2);

@@ -4,11 +4,7 @@
 namespace rankfold::nearest {
 namespace {
 
-using tree::atomic_add;
-using tree::block_threads;
-using tree::launch_threads;
-using tree::thread_number;
-using tree::wide_thread_number;
+using tree::atomic_add, tree::block_threads, tree::launch_threads, tree::thread_number, tree::wide_thread_number;
 
 constexpr int rows_per_reporting_thread = 16;
 /// Longer lists would leave too few blocks on a multiprocessor, and are kept in the device's memory.

@@ -6,20 +6,8 @@
 
 namespace rankfold::nearest {
 
-using tree::Box;
-using tree::Footprint;
-using tree::greater_of;
-using tree::greatest_square_within;
-using tree::infinity;
-using tree::largest_finite;
-using tree::lesser_of;
-using tree::most_rows;
-using tree::nowhere;
-using tree::Place;
-using tree::Point;
-using tree::Queries;
-using tree::Rows;
-using tree::Tree;
-using tree::Vector;
+using tree::Box, tree::Footprint, tree::greater_of, tree::greatest_square_within, tree::infinity, tree::largest_finite,
+    tree::lesser_of, tree::most_rows, tree::nowhere, tree::Place, tree::Point, tree::Queries, tree::Rows, tree::Tree,
+    tree::Vector;
 
 }  // namespace rankfold::nearest

@@ -21,9 +21,7 @@
 
 namespace rankfold::score {
 
-using topk::Footprint;
-using topk::Lists;
-using topk::Match;
+using topk::Footprint, topk::Lists, topk::Match;
 
 /// Supplied weights: (rows, members, stored segments), or (rows, members).
 struct Weights {

@@ -12,11 +12,7 @@
 namespace rankfold::search {
 namespace {
 
-using topk::Match;
-using topk::Precision;
-using topk::PrefilteredProbe;
-using topk::QuantisedCodes;
-using topk::Survivor;
+using topk::Match, topk::Precision, topk::PrefilteredProbe, topk::QuantisedCodes, topk::Survivor;
 
 constexpr int lanes = WideRows::lanes;
 /// A turn's probes stay in the L2 cache, and its survivors take a mebibyte at most.

@@ -10,8 +10,7 @@
 namespace rankfold::search {
 namespace {
 
-using topk::Precision;
-using topk::QuantisedCodes;
+using topk::Precision, topk::QuantisedCodes;
 
 /// Rows are prefiltered in rounds, between which the pruning thresholds rise. Each makes the rows seen this many times
 /// as many.

@@ -7,9 +7,7 @@
 namespace rankfold::search {
 namespace {
 
-using topk::Match;
-using topk::Offers;
-using topk::Selection;
+using topk::Match, topk::Offers, topk::Selection;
 
 constexpr int block_threads = 128;
 

@@ -1,6 +1,5 @@
 #include "kernels/topk/cpu_prefilter.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "core/simd.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
-// The instructions of sm_90a that the sieve uses: barriers and bulk copies across a cluster, and warp-group products.
+// The instructions of sm_90a that the prefilter uses: barriers and bulk copies across a cluster, and warp-group
+// products.
 
 #include <cstdint>
 

@@ -1,23 +1,11 @@
 #include <cub/device/device_radix_sort.cuh>
 
+#include "core/gpu/cuda_for_each.cuh"
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/pairs.hpp"
 
 namespace rankfold::topk {
 namespace {
-
-constexpr int block_threads = 256;
-
-template <class Step>
-__global__ void each_kernel(Index count, Step step) {
-  const Index item = Index{blockIdx.x} * block_threads + threadIdx.x;
-  if (item < count) step(item);
-}
-
-template <class Step>
-void for_each(const Gpu& gpu, const char* doing, Index count, Step step) {
-  launch(gpu, doing, each_kernel<Step>, {ceil_div(count, block_threads), block_threads}, count, step);
-}
 
 struct SortingMemory {
   SortingMemory(const Gpu& gpu, const PairTable& table, Index pair_count, Scratch& memory)
@@ -54,25 +42,24 @@ Index sorting_bytes(const Gpu& gpu, Index count) {
 SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index count, Scratch scratch) {
   SortingMemory memory(gpu, found.table, count, scratch);
   memory.sort(gpu);
-  for_each(gpu, "sorting pairs", count,
-           [found, keys = memory.keys.Current(), pairs = memory.pairs] __device__(Index pair) {
-             pairs[2 * pair] = found.first_probe + keys[pair] / found.rows;
-             pairs[2 * pair + 1] = keys[pair] % found.rows;
-           });
+  for_each(gpu, count, [found, keys = memory.keys.Current(), pairs = memory.pairs] __device__(Index pair) {
+    pairs[2 * pair] = found.first_probe + keys[pair] / found.rows;
+    pairs[2 * pair + 1] = keys[pair] % found.rows;
+  });
   return {memory.pairs, memory.values.Current()};
 }
 
 void clear(const Gpu& gpu, Forest forest, Index rows) {
-  for_each(gpu, "grouping", rows, [=] __device__(Index row) { forest.parents[row] = row; });
+  for_each(gpu, rows, [=] __device__(Index row) { forest.parents[row] = row; });
 }
 
 void merge(const Gpu& gpu, Forest into, Forest from, Index rows) {
-  for_each(gpu, "grouping", rows, [=] __device__(Index row) { into.join(row, from.parents[row]); });
+  for_each(gpu, rows, [=] __device__(Index row) { into.join(row, from.parents[row]); });
 }
 
 Index flatten(const Gpu& gpu, Forest forest, Index rows) {
   auto groups = Buffer<Index>::zeros(gpu, 1);
-  for_each(gpu, "grouping", rows, [forest, count = groups.data()] __device__(Index row) {
+  for_each(gpu, rows, [forest, count = groups.data()] __device__(Index row) {
     const Index root = forest.root_of(row);
     forest.parents[row] = root;
     if (root == row) fetch_add(count, 1);

@@ -16,7 +16,8 @@ from ._kinds import library_of, plain_numpy
 Attributes = dict[str, str | _native.Array]
 
 _BOUNDS = ("valid_range", "valid_min", "valid_max")
-_HEEDED = (*_BOUNDS, "_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "calendar", "axis", "standard_name")
+_MASKS_AND_PACKING = (*_BOUNDS, "_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
+_HEEDED = (*_MASKS_AND_PACKING, "units", "calendar", "axis", "standard_name")
 # HDF5's own, then those of PRODML, of the Geothermal Data Repository and of xarray.
 _AXIS_LISTS = ("DIMENSION_LABELS", "Dimensions", "DasDimensions", "_ARRAY_DIMENSIONS")
 

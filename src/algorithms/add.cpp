@@ -1,8 +1,8 @@
-#include "algorithms/add.hpp"
+#include "kernels/add/add.hpp"
 
 #include "algorithms/paired_inputs.hpp"
+#include "algorithms/small_jobs.hpp"
 #include "core/checks.hpp"
-#include "kernels/add/add.hpp"
 
 namespace rankfold::algorithms {
 

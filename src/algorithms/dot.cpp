@@ -1,7 +1,7 @@
-#include "algorithms/dot.hpp"
+#include "kernels/dot/dot.hpp"
 
 #include "algorithms/paired_inputs.hpp"
-#include "kernels/dot/dot.hpp"
+#include "algorithms/small_jobs.hpp"
 
 namespace rankfold::algorithms {
 

@@ -1,9 +1,9 @@
-#include "algorithms/generate.hpp"
+#include "kernels/generate/generate.hpp"
 
 #include "algorithms/names.hpp"
+#include "algorithms/small_jobs.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
-#include "kernels/generate/generate.hpp"
 
 namespace rankfold::algorithms {
 namespace {

@@ -13,8 +13,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using histogram::Binning;
-using histogram::Digits;
+using histogram::Binning, histogram::Digits;
 using Limits = std::pair<double, double>;
 
 constexpr Index default_bins = 256;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/suggest.hpp"
+#include "core/checks.hpp"
 #include "rankfold/jobs.hpp"
 #include "rankfold/resources.hpp"
 

@@ -1,10 +1,10 @@
-#include "algorithms/recur.hpp"
+#include "kernels/recur/recur.hpp"
 
 #include <numeric>
 
 #include "algorithms/recur_passes.hpp"
+#include "algorithms/small_jobs.hpp"
 #include "core/checks.hpp"
-#include "kernels/recur/recur.hpp"
 
 namespace rankfold::algorithms {
 namespace {

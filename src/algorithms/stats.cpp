@@ -1,7 +1,7 @@
-#include "algorithms/stats.hpp"
+#include "kernels/stats/stats.hpp"
 
 #include "algorithms/quantiles.hpp"
-#include "kernels/stats/stats.hpp"
+#include "algorithms/small_jobs.hpp"
 
 namespace rankfold::algorithms {
 

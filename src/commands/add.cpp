@@ -1,5 +1,4 @@
-#include "algorithms/add.hpp"
-
+#include "algorithms/small_jobs.hpp"
 #include "commands/option_table.hpp"
 
 namespace rankfold::commands {
@@ -7,13 +6,10 @@ namespace {
 
 using Settings = AddOptions;
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{{&Settings::out, {"output", "FILE", "where to write the sums"}}};
-  return rows;
-}
+const OptionTable<Settings> table{{&Settings::out, {"output", "FILE", "where to write the sums"}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   algorithms::check(options);
   return [options, a = arguments.operand(0), b = arguments.operand(1), path = arguments.text_if_given("output")](
              Job& job, Summary& summary) {
@@ -31,7 +27,7 @@ Command add_command() {
   return {.name = "add",
           .purpose = "The sum of two arrays, element by element",
           .operands = {"A", "B"},
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold add a.npy b.npy -o sum.npy",
           .prepare = prepare};
 }

@@ -8,7 +8,6 @@
 #include "algorithms/names.hpp"
 #include "commands/command.hpp"
 #include "core/error.hpp"
-#include "core/suggest.hpp"
 #include "io/lines/cells.hpp"
 
 namespace rankfold::commands {

@@ -9,8 +9,7 @@
 namespace rankfold::commands {
 namespace {
 
-using algorithms::Changed;
-using algorithms::ChangeMap;
+using algorithms::Changed, algorithms::ChangeMap;
 
 // From loss to gain. Red and blue can be told apart with any colour vision.
 constexpr std::array diverging{"#a50026", "#d7402b", "#f4874f", "#fdc57c", "#fff6c2",
@@ -65,33 +64,30 @@ void read_towards(Value value, Settings& options) {
   value.words().size() == 1 ? value >> options.towards_up : value >> options.towards;
 }
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{
-      {&Settings::out,
-       {"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"}},
-      {&Settings::normal_radius,
-       {"normal-radius", "LIST",
-        "fit each normal to BEFORE's points this near, or else AFTER's; of several, the flattest wins"}},
-      {&Settings::radius, {"radius", "R", "the radius of the cylinder around the normal"}},
-      {&Settings::depth, {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"}},
-      {&Settings::cores, {"cores", "FILE", "the points to measure at; by default, AFTER's"}},
-      {&Settings::registration_error, {"registration-error", "E", "how far the surveys may be out of line", "0"}},
-      {read_towards,
-       {.name = "towards",
-        .values = "X Y Z",
-        .help = "turn the normals to this position, or up; for a cliff it must be given",
-        .fallback = "up",
-        .or_words = {"up"}}},
-      {&Settings::z_scale, {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"}},
-      {read_classes<Settings>,
-       {"classes", "LIST", "keep only these LAS classes of the surveys, such as 2; by default, all but noise"}},
-      {&Settings::plot, {"plot", "FILE.svg", "a map of the change, and its distribution"}},
-      {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
-  return rows;
-}
+const OptionTable<Settings> table{
+    {&Settings::out,
+     {"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"}},
+    {&Settings::normal_radius,
+     {"normal-radius", "LIST",
+      "fit each normal to BEFORE's points this near, or else AFTER's; of several, the flattest wins"}},
+    {&Settings::radius, {"radius", "R", "the radius of the cylinder around the normal"}},
+    {&Settings::depth, {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"}},
+    {&Settings::cores, {"cores", "FILE", "the points to measure at; by default, AFTER's"}},
+    {&Settings::registration_error, {"registration-error", "E", "how far the surveys may be out of line", "0"}},
+    {read_towards,
+     {.name = "towards",
+      .values = "X Y Z",
+      .help = "turn the normals to this position, or up; for a cliff it must be given",
+      .fallback = "up",
+      .or_words = {"up"}}},
+    {&Settings::z_scale, {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"}},
+    {read_classes<Settings>,
+     {"classes", "LIST", "keep only these LAS classes of the surveys, such as 2; by default, all but noise"}},
+    {&Settings::plot, {"plot", "FILE.svg", "a map of the change, and its distribution"}},
+    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   algorithms::check(options);
   return [options, after = arguments.operand(0), before = arguments.operand(1)](Job& job, Summary& summary) {
     Document* plot = options.declare_plot(job);
@@ -107,7 +103,7 @@ Command change_command() {
   return {.name = "change",
           .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
           .operands = {"AFTER", "BEFORE"},
-          .options = table().options(),
+          .options = table.options(),
           .example =
               "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
           .prepare = prepare};

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "commands/option_table.hpp"
-#include "core/suggest.hpp"
+#include "core/checks.hpp"
 
 namespace rankfold::commands {
 namespace {

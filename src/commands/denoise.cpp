@@ -1,6 +1,5 @@
 #include "algorithms/denoise/denoise.hpp"
 
-#include <cctype>
 #include <cmath>
 
 #include "commands/option_table.hpp"
@@ -97,50 +96,46 @@ std::optional<algorithms::EnvelopeRequest> envelope_request(const Settings& opti
   throw InputError("{}: give the first sample, from 0, and then the one after the last", mention("plot-range"));
 }
 
-const OptionTable<Settings>& table();
+bool is_stationary(const Arguments& arguments);
 
-bool is_stationary(const Arguments& arguments) { return algorithms::is_stationary(table().read(arguments)); }
+const OptionTable<Settings> table{
+    {&Settings::out, {"output", "FILE", "the denoised signals, in the input's shape and units"}},
+    {&Settings::stationary,
+     {"stationary", "", "average over every shift, which is better and slower; it takes sym4, universal and hard"}},
+    {&Settings::decimated,
+     {"decimated", "", "halve the signal at each level, for --highpass too, which can add false tones"}},
+    {&Settings::wavelet,
+     {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", "db3", true, is_stationary}},
+    {&Settings::levels, {"levels", "J", "how many times to halve the bandwidth; by default, from the length"}},
+    {&Settings::threshold,
+     {"threshold", "RULE", "bayes, universal, minimax, sure or a number; bayes unless bands are dropped"}},
+    {&Settings::shrink,
+     {"shrink", one_of<Settings::Shrink>(), "--stationary takes hard, except for bayes and sure", "soft", true,
+      is_stationary}},
+    {&Settings::noise,
+     {"noise", "FROM", "estimate it from the finest band or from each level, or give its sigma", "finest"}},
+    {&Settings::drop, {"drop", "BANDS", "bands to remove, such as d1,a: d1 is the finest, a the baseline; or none"}},
+    {&Settings::rate, {"rate", "HZ", "samples a second, to report bands in hertz"}},
+    {&Settings::highpass,
+     {"highpass", "HZ", "remove the baseline, up to at most this frequency; it implies --stationary"}},
+    {&Settings::boundary, {"boundary", "MODE", "circular, periodization, symmetric or reflect; by default, symmetric"}},
+    {&Settings::gaps,
+     {"gaps", one_of<Settings::Gaps>(),
+      "bridge samples that are not finite, as by default; or make their signals invalid"}},
+    {&Settings::axis, {"axis", "N", "the axis of time, counted from 0; by default, the one named so, or the last"}},
+    {&Settings::columns, {"columns", "", "the same as --axis 0: the signals run down the columns of a table"}},
+    {&Settings::keep_columns, {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"}},
+    {&Settings::sigmas, {"sigmas", "FILE", "each signal's noise, as float64"}},
+    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+    {&Settings::plot, {"plot", "FILE.svg", "draw one signal before and after, and what was removed"}},
+    {&Settings::plot_range, {"plot-range", "A B", "only the samples from A up to B, counted from 0"}},
+    {&Settings::plot_signal,
+     {"plot-signal", "N", "which one, counted from 0; by default, the first that is denoised"}}};
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{
-      {&Settings::out, {"output", "FILE", "the denoised signals, in the input's shape and units"}},
-      {&Settings::stationary,
-       {"stationary", "", "average over every shift, which is better and slower; it takes sym4, universal and hard"}},
-      {&Settings::decimated,
-       {"decimated", "", "halve the signal at each level, for --highpass too, which can add false tones"}},
-      {&Settings::wavelet,
-       {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", "db3", true, is_stationary}},
-      {&Settings::levels, {"levels", "J", "how many times to halve the bandwidth; by default, from the length"}},
-      {&Settings::threshold,
-       {"threshold", "RULE", "bayes, universal, minimax, sure or a number; bayes unless bands are dropped"}},
-      {&Settings::shrink,
-       {"shrink", one_of<Settings::Shrink>(), "--stationary takes hard, except for bayes and sure", "soft", true,
-        is_stationary}},
-      {&Settings::noise,
-       {"noise", "FROM", "estimate it from the finest band or from each level, or give its sigma", "finest"}},
-      {&Settings::drop, {"drop", "BANDS", "bands to remove, such as d1,a: d1 is the finest, a the baseline; or none"}},
-      {&Settings::rate, {"rate", "HZ", "samples a second, to report bands in hertz"}},
-      {&Settings::highpass,
-       {"highpass", "HZ", "remove the baseline, up to at most this frequency; it implies --stationary"}},
-      {&Settings::boundary,
-       {"boundary", "MODE", "circular, periodization, symmetric or reflect; by default, symmetric"}},
-      {&Settings::gaps,
-       {"gaps", one_of<Settings::Gaps>(),
-        "bridge samples that are not finite, as by default; or make their signals invalid"}},
-      {&Settings::axis, {"axis", "N", "the axis of time, counted from 0; by default, the one named so, or the last"}},
-      {&Settings::columns, {"columns", "", "the same as --axis 0: the signals run down the columns of a table"}},
-      {&Settings::keep_columns, {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"}},
-      {&Settings::sigmas, {"sigmas", "FILE", "each signal's noise, as float64"}},
-      {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
-      {&Settings::plot, {"plot", "FILE.svg", "draw one signal before and after, and what was removed"}},
-      {&Settings::plot_range, {"plot-range", "A B", "only the samples from A up to B, counted from 0"}},
-      {&Settings::plot_signal,
-       {"plot-signal", "N", "which one, counted from 0; by default, the first that is denoised"}}};
-  return rows;
-}
+bool is_stationary(const Arguments& arguments) { return algorithms::is_stationary(table.read(arguments)); }
 
 Task prepare(const Arguments& arguments) {
-  Settings options = table().read(arguments);
+  Settings options = table.read(arguments);
   options.measure = arguments.has("json");
   algorithms::check(options);
   return [options, request = envelope_request(options), signals = arguments.operand(0)](Job& job, Summary& summary) {
@@ -158,7 +153,7 @@ Command denoise_command() {
   return {.name = "denoise",
           .purpose = "Remove noise or frequency bands from each of many signals, with wavelets",
           .operands = {"SIGNALS"},
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold denoise ecg.npy -o clean.npy --wavelet sym4",
           .prepare = prepare};
 }

@@ -1,5 +1,4 @@
-#include "algorithms/dot.hpp"
-
+#include "algorithms/small_jobs.hpp"
 #include "commands/command.hpp"
 
 namespace rankfold::commands {

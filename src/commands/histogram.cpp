@@ -71,23 +71,20 @@ struct Settings : Plotted<HistogramOptions> {
   bool plot_log = false;
 };
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{
-      {&Settings::out,
-       {"output", "FILE", "the counts, as int64, or with weights float64; without it the summary draws them"}},
-      {&Settings::edges, {"edges", "FILE", "the bins' edges, as float64"}},
-      {&Settings::bins, {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"}},
-      {&Settings::range, {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"}},
-      {&Settings::log, {"log", "", "bins of equal ratio; by default from the least value above 0"}},
-      {&Settings::bin_edges, {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"}},
-      {&Settings::weights, {"weights", "FILE", "a weight for each value; a bin is their exact sum, rounded once"}},
-      {&Settings::plot, {"plot", "FILE.svg", "draw the histogram"}},
-      {&Settings::plot_log, {"plot-log", "", "with a logarithmic axis for the counts"}}};
-  return rows;
-}
+const OptionTable<Settings> table{
+    {&Settings::out,
+     {"output", "FILE", "the counts, as int64, or with weights float64; without it the summary draws them"}},
+    {&Settings::edges, {"edges", "FILE", "the bins' edges, as float64"}},
+    {&Settings::bins, {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"}},
+    {&Settings::range, {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"}},
+    {&Settings::log, {"log", "", "bins of equal ratio; by default from the least value above 0"}},
+    {&Settings::bin_edges, {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"}},
+    {&Settings::weights, {"weights", "FILE", "a weight for each value; a bin is their exact sum, rounded once"}},
+    {&Settings::plot, {"plot", "FILE.svg", "draw the histogram"}},
+    {&Settings::plot_log, {"plot-log", "", "with a logarithmic axis for the counts"}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   algorithms::check(options);
   require_with(arguments.given("plot-log"), arguments.given("plot"));
   return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
@@ -105,7 +102,7 @@ Command histogram_command() {
   return {.name = "histogram",
           .purpose = "Count values in bins, as numpy.histogram does, comparing them in float64",
           .operands = {"DATA"},
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold histogram samples.npy --bins 100 --range -4 4 -o counts.npy",
           .prepare = prepare};
 }

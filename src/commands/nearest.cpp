@@ -93,43 +93,39 @@ void read_exclude_self(Value value, Settings& options) {
   if (!value.words().empty()) value >> options.self_rows;
 }
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{
-      {&Settings::out,
-       {"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"}},
-      {&Settings::indices, {"indices", "FILE", "each query's nearest row or face of the reference"}},
-      {&Settings::offsets, {"offsets", "FILE", "each query minus its nearest point"}},
-      {&Settings::plot, {"plot", "FILE.svg", "a chart of the distances' distribution"}},
-      {&Settings::max_distance, {"max-distance", "D", "leave farther queries unmatched"}},
-      {&Settings::symmetric, {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"}},
-      {&Settings::top, {"top", "K", "the K nearest for each query"}},
-      {read_exclude_self,
-       {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = words_of<RowNumbers>()}},
-      {&Settings::pairs,
-       {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"}},
-      {&Settings::surface, {"surface", "", "measure to the reference's triangles, as is the default if it has faces"}},
-      {&Settings::vertices, {"vertices", "", "measure to a mesh's vertices"}},
-      {&Settings::signed_distances, {"signed", "", "negative inside the reference's surface"}},
-      {&Settings::sign,
-       {"sign", "inside|side", "sign by winding number, or by the nearest face; by default, as suits each part"}},
-      {&Settings::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
-      {&Settings::query_faces, {"query-faces", "FILE", "the same for the queries"}},
-      {&Settings::samples, {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"}},
-      {&Settings::seed, {"seed", "S", "for the samples", "0"}},
-      {&Settings::within,
-       {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"}},
-      {&Settings::quantiles, {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"}},
-      {&Settings::z_scale, {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
-      {read_classes<Settings>,
-       {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"}},
-      {&Settings::grid, {"grid", "", "two files of three axes are each one grid of points", "", false}},
-      {&Settings::split, {"split", one_of<Split>(), "what the ranks share out", "auto", false}},
-      {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
-  return rows;
-}
+const OptionTable<Settings> table{
+    {&Settings::out,
+     {"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"}},
+    {&Settings::indices, {"indices", "FILE", "each query's nearest row or face of the reference"}},
+    {&Settings::offsets, {"offsets", "FILE", "each query minus its nearest point"}},
+    {&Settings::plot, {"plot", "FILE.svg", "a chart of the distances' distribution"}},
+    {&Settings::max_distance, {"max-distance", "D", "leave farther queries unmatched"}},
+    {&Settings::symmetric, {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"}},
+    {&Settings::top, {"top", "K", "the K nearest for each query"}},
+    {read_exclude_self,
+     {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = words_of<RowNumbers>()}},
+    {&Settings::pairs, {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"}},
+    {&Settings::surface, {"surface", "", "measure to the reference's triangles, as is the default if it has faces"}},
+    {&Settings::vertices, {"vertices", "", "measure to a mesh's vertices"}},
+    {&Settings::signed_distances, {"signed", "", "negative inside the reference's surface"}},
+    {&Settings::sign,
+     {"sign", "inside|side", "sign by winding number, or by the nearest face; by default, as suits each part"}},
+    {&Settings::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
+    {&Settings::query_faces, {"query-faces", "FILE", "the same for the queries"}},
+    {&Settings::samples, {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"}},
+    {&Settings::seed, {"seed", "S", "for the samples", "0"}},
+    {&Settings::within,
+     {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"}},
+    {&Settings::quantiles, {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"}},
+    {&Settings::z_scale, {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
+    {read_classes<Settings>,
+     {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"}},
+    {&Settings::grid, {"grid", "", "two files of three axes are each one grid of points", "", false}},
+    {&Settings::split, {"split", one_of<Split>(), "what the ranks share out", "auto", false}},
+    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   const Input queries = arguments.operand(0);
   const Input reference = arguments.operand(1);
   algorithms::check(reference, options);
@@ -144,7 +140,7 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 TreeOptions tree_options(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   return {options.z_scale, options.classes, options.surface, options.faces, options.vertices};
 }
 
@@ -152,7 +148,7 @@ Command nearest_command() {
   return {.name = "nearest",
           .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
           .operands = {"QUERIES", "REFERENCE"},
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
           .prepare = prepare};
 }

@@ -1,7 +1,6 @@
-#include "algorithms/recur.hpp"
-
 #include <fmt/ranges.h>
 
+#include "algorithms/small_jobs.hpp"
 #include "commands/option_table.hpp"
 
 namespace rankfold::commands {
@@ -34,34 +33,30 @@ void read_permutation(Value value, Settings& options) {
   }
 }
 
-const OptionTable<Settings>& table() {
-  using Defaults = algorithms::RecurDefaults;
-  static const OptionTable<Settings> rows{
-      {&Settings::out, {"output", "FILE", "where to write the final states, (chains, lanes)"}},
-      {&Settings::lanes,
-       {"lanes", "N", "values in a state, unless a file's shape says", std::to_string(Defaults::lanes)}},
-      {&Settings::steps,
-       {"steps", "N", "steps in a chain, unless a file's shape says", std::to_string(Defaults::steps)}},
-      {&Settings::chains,
-       {"chains", "N", "independent chains, unless a file's shape says", std::to_string(Defaults::chains)}},
-      {&Settings::seed, {"seed", "N", "the key of the random increments", std::to_string(Defaults::seed)}},
-      {read_permutation,
-       {.name = "permutation",
-        .values = "shuffle|identity|FILE",
-        .help = "the lane that each lane takes its value from",
-        .fallback = "shuffle",
-        .role = Option::Role::input}},
-      {&Settings::initial, {"initial", "FILE", "the state to start from, (lanes) or (chains, lanes)"}},
-      {&Settings::increments,
-       {"increments", "FILE", "integers to use instead, (steps, lanes) or (chains, steps, lanes)"}},
-      {&Settings::history, {"history", "FILE", "where to write the states along the way, (chains, steps / N, lanes)"}},
-      {&Settings::every,
-       {"every", "N", "keep the state after every Nth step in the history", std::to_string(Defaults::every)}}};
-  return rows;
-}
+using Defaults = algorithms::RecurDefaults;
+const OptionTable<Settings> table{
+    {&Settings::out, {"output", "FILE", "where to write the final states, (chains, lanes)"}},
+    {&Settings::lanes,
+     {"lanes", "N", "values in a state, unless a file's shape says", std::to_string(Defaults::lanes)}},
+    {&Settings::steps, {"steps", "N", "steps in a chain, unless a file's shape says", std::to_string(Defaults::steps)}},
+    {&Settings::chains,
+     {"chains", "N", "independent chains, unless a file's shape says", std::to_string(Defaults::chains)}},
+    {&Settings::seed, {"seed", "N", "the key of the random increments", std::to_string(Defaults::seed)}},
+    {read_permutation,
+     {.name = "permutation",
+      .values = "shuffle|identity|FILE",
+      .help = "the lane that each lane takes its value from",
+      .fallback = "shuffle",
+      .role = Option::Role::input}},
+    {&Settings::initial, {"initial", "FILE", "the state to start from, (lanes) or (chains, lanes)"}},
+    {&Settings::increments,
+     {"increments", "FILE", "integers to use instead, (steps, lanes) or (chains, steps, lanes)"}},
+    {&Settings::history, {"history", "FILE", "where to write the states along the way, (chains, steps / N, lanes)"}},
+    {&Settings::every,
+     {"every", "N", "keep the state after every Nth step in the history", std::to_string(Defaults::every)}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   algorithms::check(options);
   return [options](Job& job, Summary& summary) { summarise(summary, algorithms::recur(job, options)); };
 }
@@ -71,7 +66,7 @@ Task prepare(const Arguments& arguments) {
 Command recur_command() {
   return {.name = "recur",
           .purpose = "A loop that adds to lanes and permutes them, run in parallel over time",
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold recur --steps 1000000 --history states.npy --every 1000",
           .prepare = prepare};
 }

@@ -30,25 +30,21 @@ void summarise(Summary& summary, const algorithms::Searched& result, bool meets_
 
 using Settings = SearchOptions;
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{
-      {&Settings::metric,
-       {"metric", one_of<Metric>(), "by default, what the file's attribute 'distance' says, or else cosine"}},
-      {&Settings::top, {"top", "K", "keep each probe's K best matches, best first"}},
-      {&Settings::threshold, {"threshold", "T", "keep only matches that are at least as good as T"}},
-      {&Settings::out, {"output", "FILE", "the matches' values: (probes, K) with --top, or else one for each pair"}},
-      {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
-      {&Settings::pairs, {"pairs", "FILE", "without --top, each pair's probe and gallery row"}},
-      {&Settings::groups, {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"}},
-      {&Settings::as_distance, {"as-distance", "", "write 1 - cosine, and take the threshold as that"}},
-      {&Settings::labels,
-       {"labels", "FILE", "an integer for each gallery row; pairs with equal labels are passed over"}},
-      {&Settings::probe_labels, {"probe-labels", "FILE", "the same for the probes"}}};
-  return rows;
-}
+const OptionTable<Settings> table{
+    {&Settings::metric,
+     {"metric", one_of<Metric>(), "by default, what the file's attribute 'distance' says, or else cosine"}},
+    {&Settings::top, {"top", "K", "keep each probe's K best matches, best first"}},
+    {&Settings::threshold, {"threshold", "T", "keep only matches that are at least as good as T"}},
+    {&Settings::out, {"output", "FILE", "the matches' values: (probes, K) with --top, or else one for each pair"}},
+    {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
+    {&Settings::pairs, {"pairs", "FILE", "without --top, each pair's probe and gallery row"}},
+    {&Settings::groups, {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"}},
+    {&Settings::as_distance, {"as-distance", "", "write 1 - cosine, and take the threshold as that"}},
+    {&Settings::labels, {"labels", "FILE", "an integer for each gallery row; pairs with equal labels are passed over"}},
+    {&Settings::probe_labels, {"probe-labels", "FILE", "the same for the probes"}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   const bool has_probes = arguments.operands.size() > 1;
   algorithms::check(options, has_probes);
   return [options, gallery = arguments.operand(0), probes = has_probes ? arguments.operand(1) : Input()](
@@ -59,13 +55,13 @@ Task prepare(const Arguments& arguments) {
 
 }  // namespace
 
-GalleryOptions gallery_options(const Arguments& arguments) { return {table().read(arguments).metric}; }
+GalleryOptions gallery_options(const Arguments& arguments) { return {table.read(arguments).metric}; }
 
 Command search_command() {
   return {.name = "search",
           .purpose = "Find each probe's exact nearest vectors, or all pairs that reach a threshold",
           .operands = {"GALLERY", "[PROBES]"},
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold search gallery.npy probes.npy --top 10 -o scores.npy --indices indices.npy",
           .prepare = prepare};
 }

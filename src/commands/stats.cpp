@@ -1,6 +1,5 @@
-#include "algorithms/stats.hpp"
-
 #include "algorithms/quantiles.hpp"
+#include "algorithms/small_jobs.hpp"
 #include "commands/option_table.hpp"
 
 namespace rankfold::commands {
@@ -32,15 +31,11 @@ void read_quantiles(Value value, Settings& options) {
   value.text() == "none" ? options.quantiles.clear() : value >> options.quantiles;
 }
 
-const OptionTable<Settings>& table() {
-  static const OptionTable<Settings> rows{
-      {read_quantiles,
-       {"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}}};
-  return rows;
-}
+const OptionTable<Settings> table{
+    {read_quantiles, {"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}}};
 
 Task prepare(const Arguments& arguments) {
-  const Settings options = table().read(arguments);
+  const Settings options = table.read(arguments);
   algorithms::check_quantiles(options.quantiles);
   return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
     summarise(summary, options, algorithms::stats(job, data, options));
@@ -53,7 +48,7 @@ Command stats_command() {
   return {.name = "stats",
           .purpose = "The exact mean, variance and quantiles of an array",
           .operands = {"DATA"},
-          .options = table().options(),
+          .options = table.options(),
           .example = "rankfold stats samples.npy --quantiles 0.05,0.5,0.95",
           .prepare = prepare};
 }

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "core/checks.hpp"
 #include "core/error.hpp"
-#include "core/suggest.hpp"
 #include "io/lines/cells.hpp"
 #include "io/rows.hpp"
 

@@ -5,10 +5,8 @@
 
 #include "core/error.hpp"
 #include "io/arrays/raw.hpp"
-#include "io/conventions/arranged.hpp"
+#include "io/conventions/conventions.hpp"
 #include "io/hdf5/hdf5.hpp"
-#include "io/hdf5/netcdf.hpp"
-#include "io/hdf5/output.hpp"
 #include "io/las/las.hpp"
 #include "io/lines/cells.hpp"
 #include "io/output/point_output.hpp"
@@ -16,12 +14,8 @@
 #include "io/points/mesh.hpp"
 #include "io/points/pcd.hpp"
 #include "io/points/ply.hpp"
-#include "io/tensors/npy.hpp"
-#include "io/tensors/safetensors.hpp"
-#include "io/tensors/unread.hpp"
-#include "io/tensors/vectors.hpp"
+#include "io/tensors/tensors.hpp"
 #include "io/text/text.hpp"
-#include "io/text/text_output.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -1,14 +1,10 @@
 // The C++ door: each call is one algorithm on the context's runner.
 
-#include "algorithms/add.hpp"
 #include "algorithms/denoise/denoise.hpp"
-#include "algorithms/dot.hpp"
-#include "algorithms/generate.hpp"
 #include "algorithms/histogram.hpp"
 #include "algorithms/points/change/change.hpp"
 #include "algorithms/points/nearest/nearest.hpp"
-#include "algorithms/recur.hpp"
-#include "algorithms/stats.hpp"
+#include "algorithms/small_jobs.hpp"
 #include "algorithms/vectors/galleries.hpp"
 #include "algorithms/vectors/score.hpp"
 #include "algorithms/vectors/search.hpp"

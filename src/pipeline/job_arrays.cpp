@@ -1,14 +1,12 @@
 #include "pipeline/job_arrays.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "io/arrays/memory.hpp"
-#include "io/arrays/streamed.hpp"
-#include "io/conventions/arranged.hpp"
+#include "io/arrays/views.hpp"
 #include "io/conventions/conventions.hpp"
+#include "io/output/file_sink.hpp"
 #include "io/output/kept_columns.hpp"
-#include "io/output/transposed_sink.hpp"
 
 namespace rankfold {
 namespace {

@@ -32,11 +32,9 @@ class Runtime {
 
   /// Collective. While it lives the runtime may be used, on this thread, with its GPU current and on the stream given.
   /// It ends by waiting for the GPU, so that nothing touches a caller's arrays afterwards.
-  class JobScope {
+  class JobScope : NonCopyable {
    public:
     explicit JobScope(Runtime& runtime, std::optional<CUstream_st*> stream = {});
-    JobScope(const JobScope&) = delete;
-    JobScope& operator=(const JobScope&) = delete;
     ~JobScope();
 
    private:

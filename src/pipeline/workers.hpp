@@ -17,11 +17,8 @@
 namespace rankfold {
 
 /// Reads or writes under way. Destroying it waits for them, since they use their owner's buffers.
-class Transfer {
+class Transfer : NonCopyable {
  public:
-  Transfer() = default;
-  Transfer(const Transfer&) = delete;
-  Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
 
   /// Waits for all of them, and throws the failure of the earliest that failed.

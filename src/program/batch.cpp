@@ -1,8 +1,8 @@
+#include "program/batch.hpp"
+
 #include <algorithm>
 #include <set>
 
-#include "program/batch_checkpoint.hpp"
-#include "program/batch_file.hpp"
 #include "program/command_line.hpp"
 #include "program/console.hpp"
 #include "program/session.hpp"

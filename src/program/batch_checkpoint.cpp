@@ -1,10 +1,9 @@
-#include "program/batch_checkpoint.hpp"
-
 #include <unistd.h>
 
 #include "core/error.hpp"
 #include "pipeline/checkpoint/checkpoint.hpp"
 #include "pipeline/checkpoint/migrations.hpp"
+#include "program/batch.hpp"
 
 namespace rankfold::program {
 

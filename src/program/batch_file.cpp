@@ -1,8 +1,7 @@
-#include "program/batch_file.hpp"
-
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "program/batch.hpp"
 
 namespace rankfold::program {
 namespace {

@@ -8,16 +8,14 @@
 #include <array>
 #include <sstream>
 
+#include "core/checks.hpp"
 #include "core/error.hpp"
-#include "core/suggest.hpp"
 
 namespace rankfold::program {
 namespace {
 
 namespace po = boost::program_options;
-using commands::Arguments;
-using commands::Command;
-using commands::Option;
+using commands::Arguments, commands::Command, commands::Option;
 
 constexpr unsigned help_width = 100;
 

@@ -5,16 +5,15 @@
 #include <string>
 
 #include "core/error.hpp"
+#include "core/index.hpp"
 #include "core/stopwatch.hpp"
 
 namespace rankfold::program {
 
 /// Notices and progress on standard error: a bar on a terminal, and an occasional plain line in a log.
-class Console {
+class Console : NonCopyable {
  public:
   explicit Console(bool enabled);
-  Console(const Console&) = delete;
-  Console& operator=(const Console&) = delete;
   ~Console();
 
   void notice(const std::string& message);

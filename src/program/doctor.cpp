@@ -1,4 +1,3 @@
-#include <cstdlib>
 
 #include "core/simd.hpp"
 #include "program/session.hpp"

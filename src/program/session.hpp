@@ -8,9 +8,7 @@
 
 namespace rankfold::program {
 
-using commands::Arguments;
-using commands::Command;
-using commands::Summary;
+using commands::Arguments, commands::Command, commands::Summary;
 
 /// One launch of the program: its ranks, and the runtime that its commands share.
 class Session {

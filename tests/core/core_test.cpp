@@ -3,13 +3,13 @@
 #include <random>
 
 #include "core/buffer.hpp"
+#include "core/checks.hpp"
 #include "core/dtype.hpp"
 #include "core/error.hpp"
 #include "core/magnitude.hpp"
 #include "core/parallel.hpp"
 #include "core/portable_math.hpp"
 #include "core/shape.hpp"
-#include "core/suggest.hpp"
 #include "support/devices.hpp"
 
 namespace rankfold {

@@ -60,6 +60,9 @@ TEST(Team, ALoopWithinALoopStaysOnItsThread) {
 }
 
 TEST(Team, AForkedChildGetsItsOwn) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer cannot start threads in a forked child";
+#endif
   gather_team();
   EXPECT_EXIT((gather_team(), end_idle_threads(), _exit(0)), testing::ExitedWithCode(0), "");
 }

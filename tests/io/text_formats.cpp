@@ -3,7 +3,7 @@
 
 #include "core/parallel.hpp"
 #include "files.hpp"
-#include "io/arrays/transposed.hpp"
+#include "io/arrays/views.hpp"
 #include "io/lines/lines.hpp"
 
 namespace rankfold::io {

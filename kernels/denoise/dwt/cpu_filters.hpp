@@ -70,7 +70,7 @@ class Terms {
 };
 
 template <class Real, int Lanes>
-class LevelFilter {
+class LevelFilter : NonCopyable {
  public:
   using Cutoffs = std::array<Real, Lanes>;
   /// Threads may share a level out, in parts of its bands that start at multiples of 1024.
@@ -86,8 +86,6 @@ class LevelFilter {
       bands_.add(filters_.analysis.low[k], filters_.analysis.high[k], inputs_[k % 2] + k / 2 * Lanes);
     }
   }
-  LevelFilter(const LevelFilter&) = delete;
-  LevelFilter& operator=(const LevelFilter&) = delete;
 
   /// `detail` may be null. `prepare(values, count)` may change copies of the samples before they are filtered; it sees
   /// every sample, some more than once.

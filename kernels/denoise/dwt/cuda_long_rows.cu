@@ -8,7 +8,6 @@
 #include "kernels/denoise/dwt/cuda_bands.hpp"
 #include "kernels/denoise/dwt/cuda_chain.cuh"
 #include "kernels/denoise/dwt/cuda_transform.cuh"
-#include "kernels/denoise/thresholds/cuda_statistics.cuh"
 
 namespace rankfold::denoise {
 namespace {

@@ -1,7 +1,6 @@
 // Each thread takes a window of a signal through every level and back, with a few vectors of sums in registers.
 
 #include <algorithm>
-#include <utility>
 
 #include "core/parallel.hpp"
 #include "core/simd.hpp"

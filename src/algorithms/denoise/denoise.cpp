@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "algorithms/denoise/input.hpp"
 #include "algorithms/denoise/long/cutting.hpp"
-#include "algorithms/denoise/long/long.hpp"
-#include "algorithms/denoise/whole.hpp"
-#include "io/arrays/transposed.hpp"
+#include "algorithms/denoise/routes.hpp"
+#include "io/arrays/views.hpp"
 
 namespace rankfold::algorithms {
 namespace {

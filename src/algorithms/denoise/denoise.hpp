@@ -3,6 +3,7 @@
 #include "algorithms/denoise/envelope.hpp"
 #include "algorithms/denoise/options.hpp"
 #include "pipeline/job.hpp"
+#include "rankfold/denoise.hpp"
 
 namespace rankfold::algorithms {
 
@@ -23,5 +24,16 @@ struct Denoised : DenoiseResult {
 
 Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
                  const std::optional<EnvelopeRequest>& request = {});
+
+/// The input of `denoise`, and its axis of time.
+struct Signals {
+  std::shared_ptr<const io::Source> source;
+  std::size_t axis = 0;
+  /// Whether the input says what its axes are.
+  bool is_named = false;
+};
+
+/// Collective.
+Signals open_signals(Job& job, const Input& input, const DenoiseOptions& options);
 
 }  // namespace rankfold::algorithms

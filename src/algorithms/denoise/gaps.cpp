@@ -8,8 +8,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using denoise::Steps;
-using denoise::Stretch;
+using denoise::Steps, denoise::Stretch;
 
 /// The first is within what a job may overdraw, and the second keeps a device busy.
 constexpr Index least_bytes_on_demand = 8 * mebibyte;

@@ -1,7 +1,6 @@
-#include "algorithms/denoise/input.hpp"
-
 #include <algorithm>
 
+#include "algorithms/denoise/denoise.hpp"
 #include "io/lines/cells.hpp"
 #include "io/output/kept_columns.hpp"
 #include "io/sets/listing.hpp"

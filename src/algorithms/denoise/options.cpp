@@ -9,9 +9,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using denoise::Boundary;
-using denoise::Noise;
-using denoise::Rule;
+using denoise::Boundary, denoise::Noise, denoise::Rule;
 
 // The kernels' enumerations go on from the public ones.
 static_assert(static_cast<int>(DenoiseOptions::Rule::sure) == static_cast<int>(Rule::sure));

@@ -1,15 +1,12 @@
-#include "algorithms/denoise/whole.hpp"
-
 #include "algorithms/denoise/gaps.hpp"
+#include "algorithms/denoise/routes.hpp"
 #include "kernels/denoise/swt/stationary.hpp"
 #include "kernels/dot/dot.hpp"
 
 namespace rankfold::algorithms {
 namespace {
 
-using denoise::Columns;
-using denoise::Moments;
-using denoise::Stretch;
+using denoise::Columns, denoise::Moments, denoise::Stretch;
 
 /// Of a wide table, about this much is transposed at a time, so that the rows need little memory and stay in a cache.
 constexpr Index gpu_transposed_bytes = 64 * mebibyte;

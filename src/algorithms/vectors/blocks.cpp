@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pipeline/distributed/held_source.hpp"
+#include "pipeline/distributed/held_arrays.hpp"
 
 namespace rankfold::algorithms {
 namespace {

@@ -1,9 +1,8 @@
-#include "io/arrays/parts.hpp"
-
 #include <algorithm>
 
+#include "core/checks.hpp"
 #include "core/error.hpp"
-#include "core/suggest.hpp"
+#include "io/arrays/views.hpp"
 #include "io/lines/cells.hpp"
 
 namespace rankfold::io {

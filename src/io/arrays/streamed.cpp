@@ -1,8 +1,7 @@
-#include "io/arrays/streamed.hpp"
-
 #include <algorithm>
 
 #include "io/arrays/boxes.hpp"
+#include "io/arrays/views.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -1,7 +1,7 @@
-#include "io/arrays/transposed.hpp"
-
 #include <algorithm>
 #include <cstring>
+
+#include "io/arrays/views.hpp"
 
 namespace rankfold::io {
 namespace {

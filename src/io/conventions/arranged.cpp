@@ -1,10 +1,7 @@
-#include "io/conventions/arranged.hpp"
-
 #include <algorithm>
-#include <cstring>
 
 #include "io/arrays/converted.hpp"
-#include "io/conventions/times.hpp"
+#include "io/conventions/conventions.hpp"
 #include "io/hdf5/chunks.hpp"
 
 namespace rankfold::io {

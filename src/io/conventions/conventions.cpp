@@ -8,7 +8,6 @@
 
 #include "core/error.hpp"
 #include "io/arrays/converted.hpp"
-#include "io/conventions/times.hpp"
 #include "io/lines/cells.hpp"
 #include "io/rows.hpp"
 

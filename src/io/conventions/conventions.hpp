@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "io/formats.hpp"
 
@@ -30,5 +31,22 @@ AttributeMap describing(AttributeMap attributes, bool stored);
 
 /// Those that still hold once the values have been changed.
 AttributeMap without_value_ranges(AttributeMap attributes);
+
+/// `source` with its axes in the order of `options.like`, if it has the same ones, and its times counted as that
+/// counts them. Columns are put in order by their readers: see ColumnList.
+std::unique_ptr<Source> arranged(std::unique_ptr<Source> source, const ReadOptions& options);
+
+// Times as the CF conventions count them: "days since 2001-01-01", in one of their calendars.
+
+struct TimeUnits {
+  /// Both in seconds: one unit, and from the start of 1970 to the epoch.
+  long double step = 1, epoch = 0;
+
+  /// Nothing if they are no such units. `calendar` is as `canonical_calendar` gives it.
+  static std::optional<TimeUnits> of(const std::string& units, const std::string& calendar);
+};
+
+/// One name for each calendar, which is "standard" if there is none.
+std::string canonical_calendar(const std::string& name);
 
 }  // namespace rankfold::io

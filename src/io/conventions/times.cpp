@@ -1,10 +1,9 @@
-#include "io/conventions/times.hpp"
-
 #include <array>
 #include <chrono>
 #include <cstdio>
 #include <map>
 
+#include "io/conventions/conventions.hpp"
 #include "io/lines/cells.hpp"
 
 namespace rankfold::io {

@@ -1,14 +1,14 @@
 #pragma once
 
+#include "core/index.hpp"
+
 namespace rankfold::io {
 
 /// While one lives, on any thread, a signal does not end the process: it covers steps on the disk that belong together.
 /// A signal mask would not do, since any thread of MPI or CUDA may take the signal.
-class SignalHold {
+class SignalHold : NonCopyable {
  public:
   SignalHold();
-  SignalHold(const SignalHold&) = delete;
-  SignalHold& operator=(const SignalHold&) = delete;
   ~SignalHold();
 };
 

@@ -15,7 +15,7 @@ std::filesystem::path destination_of(const std::string& name);
 
 /// A hidden file beside a destination, which takes the destination's place in one step once it is complete.
 /// Until then it is removed when its owner is destroyed, or by `remove_staged_files`, unless it is kept.
-class StagedFile {
+class StagedFile : NonCopyable {
  public:
   /// The hidden file's name is fixed, so that a run replaces what a killed one left.
   static std::filesystem::path path_for(const std::filesystem::path& destination, const std::string& suffix);
@@ -30,8 +30,6 @@ class StagedFile {
 
   /// Takes charge of `file`, which is open at `path`.
   StagedFile(File file, const std::filesystem::path& path);
-  StagedFile(const StagedFile&) = delete;
-  StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();
 
   /// Not after `close`.

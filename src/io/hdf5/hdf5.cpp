@@ -22,11 +22,9 @@ void reject_absent_hdf5(const std::string& path) {
 #if RANKFOLD_WITH_HDF5
 
 #include <algorithm>
-#include <functional>
 
-#include "io/arrays/parts.hpp"
 #include "io/arrays/raw.hpp"
-#include "io/arrays/transposed.hpp"
+#include "io/arrays/views.hpp"
 #include "io/columns.hpp"
 #include "io/conventions/conventions.hpp"
 #include "io/hdf5/attributes.hpp"

@@ -1,6 +1,5 @@
-#include "io/hdf5/netcdf.hpp"
-
 #include "core/error.hpp"
+#include "io/hdf5/hdf5.hpp"
 
 namespace rankfold::io {
 
@@ -17,18 +16,16 @@ bool is_classic_netcdf(const File& file) {
 #include <array>
 
 #include "io/arrays/boxes.hpp"
-#include "io/arrays/parts.hpp"
+#include "io/arrays/views.hpp"
 #include "io/conventions/conventions.hpp"
 #include "io/hdf5/chunks.hpp"
-#include "io/hdf5/hdf5.hpp"
 #include "io/hdf5/library.hpp"
 #include "io/hdf5/netcdf_library.hpp"
 
 namespace rankfold::io {
 namespace {
 
-using netcdf::Dataset;
-using netcdf::Library;
+using netcdf::Dataset, netcdf::Library;
 using Name = std::array<char, NC_MAX_NAME + 1>;
 
 struct NumberType {

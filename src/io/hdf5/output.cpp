@@ -1,5 +1,3 @@
-#include "io/hdf5/output.hpp"
-
 #include "io/hdf5/hdf5.hpp"
 
 #if RANKFOLD_WITH_HDF5

@@ -1,5 +1,4 @@
-#include "io/las/coordinate_system.hpp"
-
+#include "io/las/las.hpp"
 #include "io/lines/cells.hpp"
 #include "io/rows.hpp"
 

@@ -2,7 +2,10 @@
 
 // LiDAR surveys: LAS 1.0 to 1.5, and LAZ, its compressed form.
 
+#include <string_view>
+
 #include "io/las/columns.hpp"
+#include "io/meaning.hpp"
 
 namespace rankfold::io {
 
@@ -22,5 +25,13 @@ void read_compressed_las_records(const File& file, Range rows, int point_format,
 
 /// A LAZ file in memory, with these records in one chunk. Errors name `path`.
 File compressed_las_file(std::string_view records, int point_format, Index size, const std::string& path);
+
+// The coordinate system that a file declares.
+
+/// From well-known text, version 1 or 2.
+CoordinateSystem system_from_wkt(std::string_view text);
+
+/// From GeoTIFF's directory of keys, and the text that some of them point into.
+CoordinateSystem system_from_geo_keys(std::string_view directory, std::string_view text);
 
 }  // namespace rankfold::io

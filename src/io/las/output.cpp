@@ -6,7 +6,6 @@
 #include "io/las/las.hpp"
 #include "io/las/laz/writer.hpp"
 #include "io/las/output_header.hpp"
-#include "io/las/widening.hpp"
 #include "io/output/point_output.hpp"
 
 namespace rankfold::io {

@@ -3,7 +3,6 @@
 #include "core/error.hpp"
 #include "io/las/formats.hpp"
 #include "io/las/laz/writer.hpp"
-#include "io/las/widening.hpp"
 #include "io/output/point_output.hpp"
 
 namespace rankfold::io {
@@ -139,7 +138,9 @@ void LasOutputHeader::describe_results() {
   };
 
   // Bytes that nothing describes must be passed over to reach the results. laspy takes a count above 7 for flags.
-  constexpr Index most_undescribed = 7;
+  constexpr Index most_undescribed = 7, most_descriptions = 0xFFFF / description_bytes;
+  if (model_.record_size - earlier.end > most_undescribed * most_descriptions)
+    throw InputError("{}: the input's points have too many extra bytes to describe; use .ply", file_.name());
   for (Index at = earlier.end; at < model_.record_size; at += most_undescribed) {
     add(0, std::min(most_undescribed, model_.record_size - at), free_name("undescribed"));
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/file/file.hpp"
-#include "io/las/coordinate_system.hpp"
+#include "io/las/las.hpp"
 
 namespace rankfold::io {
 

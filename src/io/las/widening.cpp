@@ -1,10 +1,9 @@
-#include "io/las/widening.hpp"
-
 #include <cmath>
 #include <cstring>
 
 #include "io/las/formats.hpp"
 #include "io/las/las.hpp"
+#include "io/las/output_header.hpp"
 
 namespace rankfold::io {
 

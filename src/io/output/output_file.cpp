@@ -5,7 +5,7 @@
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "io/arrays/raw.hpp"
-#include "io/arrays/transposed.hpp"
+#include "io/arrays/views.hpp"
 #include "io/rows.hpp"
 
 namespace rankfold::io {

@@ -1,8 +1,7 @@
-#include "io/output/transposed_sink.hpp"
-
 #include "io/arrays/memory.hpp"
 #include "io/arrays/raw.hpp"
-#include "io/arrays/transposed.hpp"
+#include "io/arrays/views.hpp"
+#include "io/output/file_sink.hpp"
 
 namespace rankfold::io {
 namespace {

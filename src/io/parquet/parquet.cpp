@@ -15,7 +15,7 @@ bool is_parquet(const File& file) { return file.read_up_to(0, 4) == "PAR1"; }
 #include <algorithm>
 #include <map>
 
-#include "io/arrays/parts.hpp"
+#include "io/arrays/views.hpp"
 #include "io/columns.hpp"
 #include "io/helpers/embedded_file.hpp"
 #include "io/helpers/helper_pool.hpp"
@@ -23,7 +23,7 @@ bool is_parquet(const File& file) { return file.read_up_to(0, 4) == "PAR1"; }
 #include "io/parquet/protocol.hpp"
 #include "io/rows.hpp"
 
-// The executable of parquet_helper_main.cpp, carried here so that there is none to install or find.
+// The executable of helper_main.cpp, carried here so that there is none to install or find.
 RANKFOLD_EMBED_FILE(rankfold_parquet_helper, RANKFOLD_PARQUET_HELPER);
 
 namespace rankfold::io {

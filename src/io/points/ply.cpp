@@ -2,7 +2,6 @@
 
 #include "core/error.hpp"
 #include "io/lines/lines.hpp"
-#include "io/point_fields.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -12,7 +12,7 @@
 #include "core/error.hpp"
 #include "io/file/staged_file.hpp"
 #include "io/formats.hpp"
-#include "io/tensors/unread.hpp"
+#include "io/tensors/tensors.hpp"
 
 namespace rankfold::io {
 namespace {

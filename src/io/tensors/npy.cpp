@@ -1,14 +1,13 @@
-#include "io/tensors/npy.hpp"
-
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 
 #include "core/error.hpp"
 #include "io/arrays/raw.hpp"
-#include "io/arrays/transposed.hpp"
+#include "io/arrays/views.hpp"
 #include "io/columns.hpp"
 #include "io/point_fields.hpp"
+#include "io/tensors/tensors.hpp"
 
 namespace rankfold::io {
 namespace {

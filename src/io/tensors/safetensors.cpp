@@ -1,15 +1,14 @@
-#include "io/tensors/safetensors.hpp"
-
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 
 #include "core/error.hpp"
-#include "io/arrays/parts.hpp"
 #include "io/arrays/raw.hpp"
+#include "io/arrays/views.hpp"
 #include "io/lines/cells.hpp"
 #include "io/rows.hpp"
+#include "io/tensors/tensors.hpp"
 
 namespace rankfold::io {
 namespace {

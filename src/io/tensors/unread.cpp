@@ -1,10 +1,9 @@
-#include "io/tensors/unread.hpp"
-
 #include <algorithm>
 #include <array>
 
 #include "core/error.hpp"
 #include "io/formats.hpp"
+#include "io/tensors/tensors.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -1,11 +1,10 @@
-#include "io/tensors/vectors.hpp"
-
 #include <cmath>
 #include <utility>
 
 #include "core/error.hpp"
 #include "io/arrays/raw.hpp"
 #include "io/rows.hpp"
+#include "io/tensors/tensors.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -1,11 +1,10 @@
-#include "io/text/table_columns.hpp"
-
 #include <algorithm>
 #include <numeric>
 
 #include "core/error.hpp"
 #include "io/columns.hpp"
 #include "io/text/column_names.hpp"
+#include "io/text/table_layout.hpp"
 
 namespace rankfold::io {
 namespace {

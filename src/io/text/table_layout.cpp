@@ -5,7 +5,6 @@
 #include "core/error.hpp"
 #include "io/columns.hpp"
 #include "io/text/column_names.hpp"
-#include "io/text/table_columns.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -3,6 +3,7 @@
 // Tables of numbers as text.
 
 #include "io/output/kept_columns.hpp"
+#include "io/output/output_format.hpp"
 
 namespace rankfold::io {
 
@@ -15,5 +16,9 @@ Meaning peek_at_text(const std::string& path, const ReadOptions& options);
 
 /// The cells of `options.kept_columns`, as they stand in the file but for a decimal comma.
 KeptCells kept_cells_of_text(const std::string& path, const ReadOptions& options);
+
+/// One line for each row, with digits enough to read back the same value. A header names the columns if they have
+/// names, and the input's kept columns are copied from it.
+std::unique_ptr<OutputFormat> text_output(OutputSpec spec, char separator);
 
 }  // namespace rankfold::io

@@ -1,5 +1,3 @@
-#include "io/text/text_output.hpp"
-
 #include <charconv>
 #include <cmath>
 
@@ -7,6 +5,7 @@
 #include "io/output/kept_columns.hpp"
 #include "io/rows.hpp"
 #include "io/text/table_sample.hpp"
+#include "io/text/text.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -171,7 +171,7 @@ bool is_corrected(const Line& then, const Line& now, Inputs inputs) {
 
 }  // namespace
 
-Migration migrate(Identity saved, const Identity& current, Inputs inputs,
+Migration migrate(const Identity& saved, const Identity& current, Inputs inputs,
                   const std::vector<std::vector<Index>>& fold_sizes) {
   const Line then{saved}, now{current};
   Migration migration{saved};

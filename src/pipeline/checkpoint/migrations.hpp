@@ -18,7 +18,7 @@ struct Migration {
 };
 
 /// It may read all of the job's inputs, to see whether a correction touches them.
-Migration migrate(Identity saved, const Identity& current, std::span<const io::Source* const> inputs,
+Migration migrate(const Identity& saved, const Identity& current, std::span<const io::Source* const> inputs,
                   const std::vector<std::vector<Index>>& fold_sizes);
 
 /// Whether a record of a pass may end before the pass's last fold, which then covers only the rows of later runs.

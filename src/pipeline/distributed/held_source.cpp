@@ -1,4 +1,4 @@
-#include "pipeline/distributed/held_source.hpp"
+#include "pipeline/distributed/held_arrays.hpp"
 
 namespace rankfold {
 namespace {

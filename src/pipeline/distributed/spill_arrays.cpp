@@ -1,11 +1,9 @@
-#include "pipeline/distributed/spill_arrays.hpp"
-
 #include <algorithm>
-#include <cstring>
 
 #include "core/stopwatch.hpp"
 #include "io/arrays/memory.hpp"
 #include "io/arrays/raw.hpp"
+#include "pipeline/distributed/held_arrays.hpp"
 #include "pipeline/tiles.hpp"
 #include "pipeline/transfers.hpp"
 

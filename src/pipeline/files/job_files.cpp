@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <random>
-#include <set>
 
 #include "io/file/signal_hold.hpp"
 #include "pipeline/files/scratch.hpp"
@@ -109,6 +108,7 @@ void JobFiles::refuse_clashes() {
     }
     formats.push_back(&texts.emplace_back(io::OutputSpec{document.name}));
   }
+  paths.reserve(formats.size());
   for (const io::OutputFormat* format : formats) paths.push_back(format->spec().path);
   for (const InputSet& set : sets_) set.refuse_to_include(paths);
   for (const io::OutputFormat* format : formats) guard_.require_free(format->spec().name(), format->objects_replaced());

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "pipeline/distributed/spill_arrays.hpp"
+#include "pipeline/distributed/held_arrays.hpp"
 #include "pipeline/runtime.hpp"
 
 namespace rankfold {

@@ -179,6 +179,11 @@ def test_extra_bytes_that_nothing_describes(rankfold, laspy, count):
     assert written(rankfold, laspy, las([point(20 + count)])).distance[0] == 2
 
 
+def test_more_extra_bytes_than_a_record_can_describe(rankfold):
+    write(rankfold, "a.las", las([point(60000)]))
+    assert "use .ply" in rankfold.error("nearest", "a.las", "a.las", "-o", "out.las")
+
+
 def test_a_high_class_of_the_first_version_is_kept(rankfold, laspy):
     header = struct.pack("<4s20xBB68xHIIBHI20x6d48x", b"LASF", 1, 0, 227, 227, 0, 0, 20, 1, 1, 1, 1, 0, 0, 0)
     output = written(rankfold, laspy, header + point(flags=130))

@@ -11,7 +11,7 @@ namespace rankfold::algorithms {
 bool halos_fit(const Job& job, const DenoiseWork& work);
 
 /// How signals that are split in time are cut up, which a resumed job must repeat.
-struct Cutting {
+struct Cutting : NonCopyable {
   /// The decimated transform: for a stationary one, that which gives its cutoffs.
   denoise::Recipe recipe;
   /// The signals that go through the passes together.
@@ -27,8 +27,6 @@ struct Cutting {
   bool holds_input = false;
 
   Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeeds scratch);
-  Cutting(const Cutting&) = delete;
-  Cutting& operator=(const Cutting&) = delete;
 };
 
 }  // namespace rankfold::algorithms

@@ -1,6 +1,5 @@
-#include "algorithms/denoise/long/long.hpp"
-
 #include "algorithms/denoise/long/signals.hpp"
+#include "algorithms/denoise/routes.hpp"
 
 namespace rankfold::algorithms {
 

@@ -6,8 +6,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using denoise::Steps;
-using denoise::Stretch;
+using denoise::Steps, denoise::Stretch;
 
 std::vector<Index> middle_ranks(Index count) { return {(count - 1) / 2, count / 2}; }
 

@@ -3,20 +3,17 @@
 #include <map>
 
 #include "algorithms/denoise/long/facts.hpp"
-#include "algorithms/denoise/long/long.hpp"
 #include "algorithms/denoise/long/medians.hpp"
 #include "algorithms/denoise/long/records.hpp"
 #include "algorithms/denoise/long/sure.hpp"
+#include "algorithms/denoise/routes.hpp"
 #include "algorithms/denoise/windows/windows.hpp"
 #include "kernels/denoise/swt/stationary.hpp"
 #include "kernels/exact/terms.hpp"
 
 namespace rankfold::algorithms {
 
-using denoise::Moments;
-using denoise::Neighbours;
-using denoise::Outline;
-using denoise::Stretch;
+using denoise::Moments, denoise::Neighbours, denoise::Outline, denoise::Stretch;
 
 /// The passes over some neighbouring signals of a slab.
 template <class Real>

@@ -5,8 +5,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using nearest::Corners;
-using nearest::Place;
+using nearest::Corners, nearest::Place;
 using Vector = WeldedMesh::Vector;
 
 // CAD programs write one corner as 0 for one face and as 1e-16 for the next. This is a share of the largest coordinate.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "algorithms/points/clouds.hpp"
-#include "algorithms/points/meshes/polygons.hpp"
 #include "io/rows.hpp"
 #include "kernels/generate/values.hpp"
 #include "kernels/nearest/triangle.hpp"

@@ -62,4 +62,7 @@ class Mesh {
   mutable std::map<std::optional<Sign>, Signs> signs_;
 };
 
+/// Cuts each face whose fan leaves its outline again, by ear clipping, into as many triangles.
+void cut_concave_faces(io::Faces& faces, std::span<const nearest::Vector<double>> vertices);
+
 }  // namespace rankfold::algorithms

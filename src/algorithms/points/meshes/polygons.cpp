@@ -1,7 +1,6 @@
-#include "algorithms/points/meshes/polygons.hpp"
-
 #include <algorithm>
 
+#include "algorithms/points/meshes/meshes.hpp"
 #include "kernels/nearest/triangle.hpp"
 
 namespace rankfold::algorithms {

@@ -8,8 +8,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using nearest::Corners;
-using nearest::Place;
+using nearest::Corners, nearest::Place;
 using Vector = WeldedMesh::Vector;
 using Edge = std::pair<Place, Place>;
 

@@ -9,10 +9,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-using nearest::BvhNode;
-using nearest::Corners;
-using nearest::Place;
-using nearest::Places;
+using nearest::BvhNode, nearest::Corners, nearest::Place, nearest::Places;
 using Box = nearest::Box<float>;
 using Vector = nearest::Vector<double>;
 using Triangle = std::array<Vector, 3>;

@@ -15,8 +15,7 @@
 namespace rankfold::io::laz {
 namespace {
 
-using helper::receive;
-using helper::send_all;
+using helper::receive, helper::send_all;
 
 [[noreturn]] void end_with(Outcome outcome, const char* message = nullptr) {
   Reply reply{.outcome = outcome};

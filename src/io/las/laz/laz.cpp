@@ -9,7 +9,7 @@
 #include "io/las/laz/protocol.hpp"
 #include "io/lines/cells.hpp"
 
-// The executable of laz_helper_main.cpp, carried here so that there is none to install or find.
+// The executable of helper_main.cpp, carried here so that there is none to install or find.
 RANKFOLD_EMBED_FILE(rankfold_laz_helper, RANKFOLD_LAZ_HELPER);
 
 namespace rankfold::io {

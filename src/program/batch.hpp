@@ -3,11 +3,23 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "core/index.hpp"
 #include "pipeline/files/job_files.hpp"
 
 namespace rankfold::program {
+
+struct BatchLine {
+  /// In the file, from 1.
+  Index number;
+  std::vector<std::string> words;
+};
+
+/// The lines of a batch file that hold a command, cut into words as a POSIX shell would cut them, but with nothing
+/// expanded. Errors name the file as `name`.
+std::vector<BatchLine> parse_batch_file(std::string_view text, const std::string& name);
 
 /// A batch's saved progress, for rank 0. The Nth command of the file keeps its own checkpoint in the folder
 /// `rankfold-commandN` while it runs, and then leaves the record `rankfold-commandN-done`: its words, its summary and
