@@ -91,7 +91,8 @@ def _words(value: Any, name: str) -> str | list[str] | bool:
 def _roles(job: str) -> dict[str, str]:
     """Of the keywords that are not plain options."""
     operands, inputs, outputs = _native.array_keywords(job)
-    roles = {name.strip("[]").lower(): "operand" for name in operands} | {"points": "operand", "rows": "operand"}
+    roles = {name.strip("[]").lower(): "optional" if name.startswith("[") else "operand" for name in operands}
+    roles |= {"points": "operand", "rows": "operand"}  # of a Tree and of a Gallery
     roles |= dict.fromkeys(inputs, "input") | dict.fromkeys(outputs, "output")
     return roles | dict.fromkeys(["self", "full", "common", "comm", "device", "progress"], "own")
 
@@ -115,7 +116,7 @@ def _convert(job: str, keywords: dict[str, Any], common: Any) -> tuple[Operands,
     wanted_outputs = []
     for name, value in keywords.items():
         role = roles.get(name)
-        if role == "operand" and not (value is None and name == "probes" and job == "search"):
+        if role == "operand" or role == "optional" and value is not None:
             operands.append(arrays.input(value, name))
         elif value is None or value is False or role == "own":
             continue
