@@ -25,7 +25,7 @@ void for_each(const Cpu& cpu, Index rows, Index length, const Step& step, Index 
   });
 }
 
-/// Calls `step(i)` for each, where that is as much work as a walk through a tree.
+/// Calls `step(i)` for each, where that is as much work as a loop or a walk through a tree.
 template <class Step>
 void for_each(const Cpu& cpu, Index count, const Step& step) {
   constexpr Index weight = 256;

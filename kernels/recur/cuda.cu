@@ -1,6 +1,6 @@
 // No value ever moves between threads: each sums increments in registers, and adds them to their tracks at its end.
 
-#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_for_each.cuh"
 #include "core/philox.hpp"
 #include "kernels/exact/cuda_operand.hpp"
 #include "kernels/recur/pieces.hpp"
@@ -8,25 +8,11 @@
 namespace rankfold::recur {
 namespace {
 
-constexpr int block_threads = 256;
-constexpr Index block_limit = 1 << 30;
 constexpr Index threads_per_multiprocessor = 16384;  // more than fit at once, so that none is left to finish alone
 // Finding its place costs a thread about as much as ten turns of its loop.
 constexpr Index least_turns = 64;
 constexpr Index least_periods = 4;
 constexpr Index run_rows = 32;
-
-template <class Body>
-__global__ void __launch_bounds__(block_threads) for_each_kernel(Index count, Body body) {
-  const Index stride = Index{gridDim.x} * block_threads;
-  for (Index i = Index{blockIdx.x} * block_threads + threadIdx.x; i < count; i += stride) body(i);
-}
-
-template <class Body>
-void for_each(const Gpu& gpu, const char* name, Index count, Body body) {
-  const Index blocks = std::min(ceil_div(count, block_threads), block_limit);
-  launch(gpu, name, for_each_kernel<Body>, {blocks, block_threads}, count, body);
-}
 
 // One thread's work: a column of a piece of a chain, which counts from the window's first.
 struct Share {
@@ -47,7 +33,7 @@ void for_each_share(const Gpu& gpu, const Window& window, Index lanes, Index col
   const Index chains = window.chains.size();
   const Index pieces_per_chain = ceil_div(gpu.info().multiprocessors * threads_per_multiprocessor, chains * columns);
   const Pieces pieces(window, std::max(ceil_div(window.steps.size(), pieces_per_chain), least_turns * steps_per_turn));
-  for_each(gpu, "recur increments", pieces.count() * chains * columns, [=] __device__(Index i) {
+  for_each(gpu, pieces.count() * chains * columns, [=] __device__(Index i) {
     const Index item = i / columns;
     const Piece piece = pieces[item / chains];
     const Index chain = item % chains;
@@ -134,7 +120,7 @@ struct FollowTrack {
 // Accumulates within runs of rows, then across the runs' last rows, and hands those totals on to the other rows.
 void accumulate_spaced_rows(const Gpu& gpu, Index rows, Index width, Index pitch, Wrapping* sums) {
   if (rows <= 1) return;
-  for_each(gpu, "recur runs", ceil_div(rows, run_rows) * width, [=] __device__(Index i) {
+  for_each(gpu, ceil_div(rows, run_rows) * width, [=] __device__(Index i) {
     const Index first = i / width * run_rows;
     Wrapping* column = sums + i % width;
     Wrapping total = 0;
@@ -143,7 +129,7 @@ void accumulate_spaced_rows(const Gpu& gpu, Index rows, Index width, Index pitch
   });
   if (rows <= run_rows) return;
   accumulate_spaced_rows(gpu, rows / run_rows, width, pitch * run_rows, sums + (run_rows - 1) * pitch);
-  for_each(gpu, "recur totals", (rows - run_rows) * width, [=] __device__(Index i) {
+  for_each(gpu, (rows - run_rows) * width, [=] __device__(Index i) {
     const Index row = run_rows + i / width;
     Wrapping* column = sums + i % width;
     if (row % run_rows != run_rows - 1) column[row * pitch] += column[(row - row % run_rows - 1) * pitch];
@@ -171,7 +157,7 @@ void accumulate_rows(const Gpu& gpu, Index rows, Index width, std::int64_t* sums
 
 void write_states(const Gpu& gpu, const Tracks& tracks, const PerChain& initial, const Snapshots& snapshots,
                   const std::int64_t* sums, std::int64_t* states) {
-  for_each(gpu, "recur states", snapshots.rows * snapshots.chains * tracks.lanes, [=] __device__(Index i) {
+  for_each(gpu, snapshots.rows * snapshots.chains * tracks.lanes, [=] __device__(Index i) {
     const Index item = i / tracks.lanes;
     const auto track = static_cast<int>(i % tracks.lanes);
     const Index row = item / snapshots.chains;

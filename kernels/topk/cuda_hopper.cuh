@@ -1,7 +1,7 @@
 #pragma once
 
 // The instructions of sm_90a that the prefilter uses: barriers and bulk copies across a cluster, and warp-group
-// products.
+// products. They are written out because CUDA 12.0 has no cuda::ptx.
 
 #include <cstdint>
 
@@ -66,7 +66,7 @@ __device__ __forceinline__ void copy_to_all(void* to, const void* from, unsigned
       : "memory");
 }
 
-__device__ __forceinline__ void meet_cluster() {
+__device__ __forceinline__ void cluster_barrier() {
   __syncwarp();
   asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }

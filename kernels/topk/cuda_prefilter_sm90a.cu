@@ -132,15 +132,15 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
     memory.filled[threadIdx.x].open(1);
     memory.freed[threadIdx.x].open(filtering_warps * cluster_blocks);
   }
-  meet_cluster();
+  cluster_barrier();
   if (threadIdx.x < group_threads) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == 0) fetch_slabs(task, memory);
-    meet_cluster();  // a block must outlive the other's signals to it
+    cluster_barrier();  // a block must outlive the other's signals to it
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     multiply_and_filter<precision>(task, memory, survivors);
-    meet_cluster();
+    cluster_barrier();
   }
 }
 

@@ -39,9 +39,8 @@ def test_the_lidar_example_on_the_public_scans(rankfold, public_data):
     assert figures[0] == pytest.approx(0.1578664, abs=1e-6) and figures[-1] < figures[0]
 
 
-@pytest.mark.skipif("RANKFOLD_TEST_PIP" not in os.environ, reason="it builds twice more: set RANKFOLD_TEST_PIP")
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_pip_installs_the_module_and_the_program(rankfold, origin):
+@pytest.mark.skipif("RANKFOLD_TEST_PIP" not in os.environ, reason="it builds again: set RANKFOLD_TEST_PIP")
+def test_pip_installs_the_module_and_the_program(rankfold):
     folder = rankfold.folder
     environment = os.environ | {"TMPDIR": str(folder), "CCACHE_BASEDIR": str(folder), "PYTHONPATH": ""}
     # As the tests' own build, whose objects a compiler cache can then give.
@@ -52,13 +51,9 @@ def test_pip_installs_the_module_and_the_program(rankfold, origin):
         subprocess.run(line, cwd=folder, env=environment, check=True)
 
     run(sys.executable, "-m", "venv", "venv")
-    if origin == "wheel":
-        run("git", "clone", "--quiet", ROOT, "clone")
-        run("venv/bin/pip", "wheel", "--quiet", "--no-deps", "./clone")
-        run("rm", "-r", "clone")
-    run(
-        "venv/bin/pip", "install", "--quiet", *(folder.glob("*.whl") if origin == "wheel" else [f"git+{ROOT.as_uri()}"])
-    )
+    # pip removes its clone and its build, so the wheel must stand alone.
+    run("venv/bin/pip", "wheel", "--quiet", "--no-deps", f"git+{ROOT.as_uri()}")
+    run("venv/bin/pip", "install", "--quiet", *folder.glob("*.whl"))
 
     assert rankfold.finish(rankfold.start(["venv/bin/python", "-I", "-c", CHECK])).stdout == "5.0\n"
     rankfold.save("a.npy", np.arange(4))

@@ -244,6 +244,56 @@ struct Placing {
   }
 };
 
+/// Fills the places beyond the `fetched` ones. Most repeat some of those, and if all do, indices are short.
+template <class Real>
+__device__ __forceinline__ void extend_window(const Stationary<Real>& plan, const Window& window, const Placing& at,
+                                              int fetched, const Centring<Real>& centring, const Real* input,
+                                              Place<Real> samples) {
+  const int left = window.width + 2 * window.reach - fetched;
+  if (window.per_row == 1 && fetched == plan.samples && window.reach < fetched) {
+    const Extension<int> extension{static_cast<int>(plan.extension.period), static_cast<int>(plan.extension.mirror)};
+    const Place<Real> signal = samples + at.begin;
+#pragma unroll 2
+    for (int i = threadIdx.x; i < left; i += blockDim.x) {
+      const int t = i - at.begin + (i < at.begin ? 0 : fetched);
+      const int place = t < 0 ? t + extension.period : t < extension.period ? t : t - extension.period;
+      (signal + t).store((signal + extension.sample_at(place)).load());
+    }
+  } else {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < left; i += blockDim.x) {
+      const int place = i < at.begin ? i : i + fetched;
+      const Index t = plan.sample_at(at.origin + place);
+      const bool held = static_cast<std::uint64_t>(t - at.origin - at.begin) < fetched;
+      (samples + place).store(held ? (samples + static_cast<int>(t - at.origin)).load() : centring.centre(input[t]));
+    }
+  }
+}
+
+template <class Real>
+__device__ __forceinline__ void store_window(const Stationary<Real>& plan, const Window& window, const Placing& at,
+                                             bool valid, const Centring<Real>& centring, Place<Real> samples,
+                                             Real* output) {
+  constexpr int chunk = chunk_of<Real>;
+  const int count = min(window.width, at.end - window.reach);
+  if (valid) {
+#pragma unroll 1
+    for (int own = warp_number() * chunk * warp_size + lane_number(); own < count; own += chunk * blockDim.x) {
+      Real values[chunk];
+#pragma unroll
+      for (int i = 0; i < chunk; ++i) values[i] = (samples + window.reach + own + i * warp_size).load();
+#pragma unroll
+      for (int i = 0; i < chunk; ++i) {
+        if (i * warp_size < count - own)
+          (output + own)[i * warp_size] = centring.restore(values[i], plan.keeps_approximation);
+      }
+    }
+  } else {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < count; i += blockDim.x) output[i] = quiet_nan<Real>();
+  }
+}
+
 /// A block takes every so many windows, and has the samples of the next on their way while it works on one.
 template <int Taps, int FirstLevel, class Real>
 __global__ void __launch_bounds__(most_threads, 1)
@@ -294,48 +344,12 @@ __global__ void __launch_bounds__(most_threads, 1)
     if (number + gridDim.x < windows) fetch(next = Placing(window, plan.samples, number + gridDim.x));
     __syncthreads();
 
-    // Beyond the signal's ends, most samples repeat some that have been fetched. If all do, indices are short.
-    const int left = window.width + 2 * window.reach - fetched;
-    if (window.per_row == 1 && fetched == plan.samples && window.reach < fetched) {
-      const Extension<int> extension{static_cast<int>(plan.extension.period), static_cast<int>(plan.extension.mirror)};
-      const Place<Real> signal = samples + at.begin;
-#pragma unroll 2
-      for (int i = threadIdx.x; i < left; i += blockDim.x) {
-        const int t = i - at.begin + (i < at.begin ? 0 : fetched);
-        const int place = t < 0 ? t + extension.period : t < extension.period ? t : t - extension.period;
-        (signal + t).store((signal + extension.sample_at(place)).load());
-      }
-    } else {
-#pragma unroll 1
-      for (int i = threadIdx.x; i < left; i += blockDim.x) {
-        const int place = i < at.begin ? i : i + fetched;
-        const Index t = plan.sample_at(at.origin + place);
-        const bool held = static_cast<std::uint64_t>(t - at.origin - at.begin) < fetched;
-        (samples + place)
-            .store(held ? (samples + static_cast<int>(t - at.origin)).load() : centring.centre(signal_of(at)[t]));
-      }
-    }
+    extend_window(plan, window, at, fetched, centring, signal_of(at), samples);
     descend<Taps, FirstLevel>(plan, window, memory, cutoff_places);
     __syncthreads();
 
-    const int count = min(window.width, at.end - window.reach);
     Real* output = static_cast<Real*>(signals.output) + (at.row * plan.samples + at.origin + window.reach);
-    if (valid) {
-#pragma unroll 1
-      for (int own = warp_number() * chunk * warp_size + lane_number(); own < count; own += chunk * blockDim.x) {
-        Real values[chunk];
-#pragma unroll
-        for (int i = 0; i < chunk; ++i) values[i] = (samples + window.reach + own + i * warp_size).load();
-#pragma unroll
-        for (int i = 0; i < chunk; ++i) {
-          if (i * warp_size < count - own)
-            (output + own)[i * warp_size] = centring.restore(values[i], plan.keeps_approximation);
-        }
-      }
-    } else {
-#pragma unroll 1
-      for (int i = threadIdx.x; i < count; i += blockDim.x) output[i] = quiet_nan<Real>();
-    }
+    store_window(plan, window, at, valid, centring, samples, output);
     __syncthreads();
   }
 }

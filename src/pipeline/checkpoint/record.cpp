@@ -36,13 +36,6 @@ void RecordWriter::append(const void* data, Index bytes) {
   size_ += bytes;
 }
 
-void RecordWriter::put(Index number) { append(&number, number_bytes); }
-
-void RecordWriter::put(const std::string& text) {
-  put(std::ssize(text));
-  append(text.data(), std::ssize(text));
-}
-
 void RecordWriter::put(const Device& device, const std::byte* data, Index bytes) {
   put(bytes);
   std::vector<std::byte> piece(std::min(bytes, piece_bytes));

@@ -1,13 +1,15 @@
 #pragma once
 
-// The file format of checkpoints: "RANKFOLD", the format version, the fields, and a CRC-32 of all that. Numbers,
-// the version and the checksum included, are little-endian int64. A text is its length and its bytes.
+// The file format of checkpoints: "RANKFOLD", the format version, the fields, and a CRC-32 of all that. Fields are
+// as in a MessageBuffer: numbers, the version and the checksum included, are little-endian int64, and a text is its
+// length and its bytes.
 
 #include <filesystem>
 #include <string>
 
 #include "core/device.hpp"
 #include "io/file/file.hpp"
+#include "io/message_buffer.hpp"
 
 namespace rankfold {
 
@@ -23,8 +25,12 @@ class RecordWriter {
  public:
   explicit RecordWriter(const std::filesystem::path& path);
 
-  void put(Index number);
-  void put(const std::string& text);
+  template <class Field>
+  void put(const Field& field) {
+    io::MessageBuffer message;
+    message.put(field);
+    append(message.bytes().data(), std::ssize(message.bytes()));
+  }
   void put(const Device& device, const std::byte* data, Index bytes);
   void commit();
 
