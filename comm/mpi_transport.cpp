@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <bit>
+#include <map>
+#include <thread>
 
 #include "comm/mpi.hpp"
 #include "comm/transport.hpp"
@@ -6,86 +9,152 @@
 namespace rankfold::comm {
 namespace {
 
-// MPI need not be CUDA-aware, and its counts are int, so buffers go through the host in pieces.
-constexpr Index piece_bytes = 4 * mebibyte;
+// MPI's counts are int, so long messages go in pieces.
+constexpr Index longest_piece = gibibyte;
 
-Range piece_of(Index bytes, Index offset) { return Range{offset, offset + piece_bytes}.within({0, bytes}); }
-
-/// A piece of a device's buffer, where MPI can reach it.
-class HostPiece {
- public:
-  HostPiece(const Device& device, std::byte* buffer, Range bytes)
-      : device_(device), buffer_(buffer), bytes_(bytes), copy_(device.is_gpu() ? bytes.size() : 0) {}
-
-  std::byte* data() { return device_.is_gpu() || bytes_.empty() ? copy_.data() : buffer_ + bytes_.begin; }
-  int size() const { return static_cast<int>(bytes_.size()); }
-
-  /// `wanted` counts within the buffer.
-  void fetch(Range wanted) {
-    const Range part = wanted.within(bytes_);
-    if (copy_.empty() || part.empty()) return;
-    device_.download(copy_.data() + (part.begin - bytes_.begin), buffer_ + part.begin, part.size());
-  }
-  void fetch() { fetch(bytes_); }
-
-  void put_back() {
-    if (!copy_.empty()) device_.upload(buffer_ + bytes_.begin, copy_.data(), size());
-  }
-
- private:
-  const Device& device_;
-  std::byte* buffer_;
-  Range bytes_;
-  std::vector<std::byte> copy_;
-};
+// MPI need not be CUDA-aware, so a GPU's messages each go through a slot of pinned memory, a piece at a time.
+constexpr Index longest_staged_piece = 4 * mebibyte;
+constexpr Index shortest_staged_piece = 64 * kibibyte;
+constexpr Index staged_for_all_peers = 32 * mebibyte;
 
 class MpiTransport final : public Transport {
  public:
-  MpiTransport(World& world, const Device& device) : Transport(world, device) {}
+  MpiTransport(World& world, const Device& device)
+      : Transport(world, device),
+        gpu_(device.is_gpu() ? static_cast<const Gpu*>(&device) : nullptr),
+        piece_bytes_(gpu_ ? std::clamp(staged_for_all_peers / world.size(), shortest_staged_piece, longest_staged_piece)
+                          : longest_piece) {}
 
-  void send_and_receive(const Message& outgoing, const Message& incoming) override {
-    for (Index offset = 0; offset < std::max(outgoing.bytes, incoming.bytes); offset += piece_bytes) {
-      HostPiece out(device_, outgoing.data, piece_of(outgoing.bytes, offset));
-      HostPiece in(device_, incoming.data, piece_of(incoming.bytes, offset));
-      out.fetch();
-      check_mpi(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, out.size() > 0 ? outgoing.peer : MPI_PROC_NULL, 0,
-                             in.data(), in.size(), MPI_BYTE, in.size() > 0 ? incoming.peer : MPI_PROC_NULL, 0,
-                             world_.mpi().data, MPI_STATUS_IGNORE));
-      in.put_back();
+ private:
+  /// What is left of a message.
+  struct Stream : Message {
+    bool is_outgoing;
+    int tag;
+    std::byte* slot = nullptr;
+  };
+
+  int piece_of(const Message& message) const { return static_cast<int>(std::min(message.bytes, piece_bytes_)); }
+
+  /// The peers wait for every piece, so a failure must let the exchange end first.
+  template <class Step>
+  void attempt(const Step& step) {
+    try {
+      if (!failure_) step();
+    } catch (...) {
+      failure_ = std::current_exception();
     }
   }
 
- private:
+  std::byte* pinned(Index bytes) {
+    if (bytes > pinned_bytes_) {
+      pinned_.reset();
+      pinned_bytes_ = 0;
+      const auto rounded = static_cast<Index>(std::bit_ceil<std::uint64_t>(bytes));
+      pinned_ = gpu_->allocate_pinned(rounded);
+      pinned_bytes_ = rounded;
+    }
+    return pinned_.get();
+  }
+
+  void post(const Messages& messages) override {
+    streams_.clear();
+    for (const bool is_outgoing : {false, true}) {
+      std::map<int, int> next_tags;
+      for (const Message& message : is_outgoing ? messages.outgoing : messages.incoming)
+        streams_.push_back({message, is_outgoing, next_tags[message.peer]++, message.data});
+    }
+    if (gpu_) give_slots();
+    requests_.assign(streams_.size(), MPI_REQUEST_NULL);
+    for (std::size_t i = 0; i < streams_.size(); ++i) post_piece(i);
+    world_.call_while_waiting([this] { advance(); });
+  }
+
+  void give_slots() {
+    Index bytes = 0;
+    for (const Stream& stream : streams_) bytes += piece_of(stream);
+    std::byte* next = nullptr;
+    attempt([&] { next = pinned(bytes); });
+    if (!next) {
+      drain_.resize(bytes);
+      next = drain_.data();
+    }
+    for (Stream& stream : streams_) stream.slot = std::exchange(next, next + piece_of(stream));
+  }
+
+  /// A rank that has failed sends empty pieces, so that no peer takes them for data.
+  void post_piece(std::size_t which) {
+    const Stream& stream = streams_[which];
+    std::byte* host = gpu_ ? stream.slot : stream.data;
+    MPI_Comm all = world_.mpi().data;
+    const int bytes = piece_of(stream);
+    if (!stream.is_outgoing)
+      return check_mpi(MPI_Irecv(host, bytes, MPI_BYTE, stream.peer, stream.tag, all, &requests_[which]));
+    if (gpu_) attempt([&] { gpu_->copy_beside_kernels(host, stream.data, bytes); });
+    check_mpi(MPI_Isend(host, failure_ ? 0 : bytes, MPI_BYTE, stream.peer, stream.tag, all, &requests_[which]));
+  }
+
+  /// Follows up the pieces that have arrived or left, and returns whether any are still on their way.
+  bool advance() {
+    while (true) {
+      int which = 0, has_ended = 0, bytes = 0;
+      MPI_Status status;
+      check_mpi(MPI_Testany(static_cast<int>(requests_.size()), requests_.data(), &which, &has_ended, &status));
+      if (which == MPI_UNDEFINED) return !has_ended;
+      Stream& stream = streams_[which];
+      if (!stream.is_outgoing) {
+        MPI_Get_count(&status, MPI_BYTE, &bytes);
+        peer_has_failed_ |= bytes == 0;
+        if (gpu_) attempt([&] { gpu_->copy_beside_kernels(stream.data, stream.slot, bytes); });
+      }
+      stream.data += piece_of(stream);
+      stream.bytes -= piece_of(stream);
+      if (stream.bytes > 0) post_piece(which);
+    }
+  }
+
+  void complete() override {
+    world_.call_while_waiting({});
+    while (advance()) std::this_thread::yield();
+    const bool peer_has_failed = std::exchange(peer_has_failed_, false);
+    if (failure_) std::rethrow_exception(std::exchange(failure_, {}));
+    if (peer_has_failed) world_.barrier();  // throws what that rank brings
+  }
+
+  void abandon() noexcept override {
+    world_.call_while_waiting({});
+    failure_ = {};
+    attempt([&] {
+      while (advance()) std::this_thread::yield();
+    });
+    failure_ = {};
+    peer_has_failed_ = false;
+  }
+
   void all_reduce(std::int64_t* values, Index count, Reduction reduction) override {
-    constexpr int width = sizeof(std::int64_t);
+    constexpr Index width = sizeof(std::int64_t), piece = longest_staged_piece / width;
     // Unsigned sums are sure to wrap.
     MPI_Datatype type = reduction == Reduction::sum ? MPI_UINT64_T : MPI_INT64_T;
     MPI_Op operation = reduction == Reduction::sum ? MPI_SUM : reduction == Reduction::min ? MPI_MIN : MPI_MAX;
-    for (Index offset = 0; offset < count * width; offset += piece_bytes) {
-      HostPiece piece(device_, reinterpret_cast<std::byte*>(values), piece_of(count * width, offset));
-      piece.fetch();
-      check_mpi(MPI_Allreduce(MPI_IN_PLACE, piece.data(), piece.size() / width, type, operation, world_.mpi().data));
-      piece.put_back();
+    for (Index first = 0; first < count; first += piece) {
+      const Index size = std::min(piece, count - first);
+      void* host = gpu_ ? static_cast<void*>(pinned(size * width)) : values + first;
+      if (gpu_) gpu_->copy_beside_kernels(host, values + first, size * width);
+      check_mpi(MPI_Allreduce(MPI_IN_PLACE, host, static_cast<int>(size), type, operation, world_.mpi().data));
+      if (gpu_) gpu_->copy_beside_kernels(values + first, host, size * width);
     }
   }
 
-  void all_gather(std::byte* data, const std::vector<Range>& parts) override {
-    std::vector<int> sizes(parts.size());
-    std::vector<int> starts(parts.size());
-    for (Index offset = 0; offset < parts.back().end; offset += piece_bytes) {
-      const Range window = piece_of(parts.back().end, offset);
-      for (std::size_t rank = 0; rank < parts.size(); ++rank) {
-        const Range part = parts[rank].within(window);
-        sizes[rank] = static_cast<int>(part.size());
-        starts[rank] = static_cast<int>(std::min(part.begin, window.end) - offset);
-      }
-      HostPiece piece(device_, data, window);
-      piece.fetch(parts[world_.rank()]);
-      check_mpi(MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, piece.data(), sizes.data(), starts.data(), MPI_BYTE,
-                               world_.mpi().data));
-      piece.put_back();
-    }
-  }
+  const Gpu* gpu_;
+  /// The same on every rank, since both ends must cut a message alike.
+  Index piece_bytes_;
+  std::shared_ptr<std::byte> pinned_;
+  Index pinned_bytes_ = 0;
+  /// Takes what arrives if no memory could be pinned.
+  std::vector<std::byte> drain_;
+  std::vector<Stream> streams_;
+  std::vector<MPI_Request> requests_;
+  std::exception_ptr failure_;
+  bool peer_has_failed_ = false;
 };
 
 }  // namespace

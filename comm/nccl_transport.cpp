@@ -19,7 +19,6 @@ constexpr double deadline_in_patiences = 4;
 struct Nccl {
   SharedLibrary library{"libnccl.so.2"};
   RANKFOLD_NCCL_FUNCTION(ncclAllReduce);
-  RANKFOLD_NCCL_FUNCTION(ncclBroadcast);
   RANKFOLD_NCCL_FUNCTION(ncclCommAbort);
   RANKFOLD_NCCL_FUNCTION(ncclCommGetAsyncError);
   RANKFOLD_NCCL_FUNCTION(ncclCommInitRankConfig);
@@ -45,24 +44,23 @@ class NcclTransport final : public Transport {
   // NOLINTNEXTLINE(bugprone-exception-escape): there is a communicator only once NCCL has been loaded
   ~NcclTransport() override { disconnect(); }
 
-  void send_and_receive(const Message& outgoing, const Message& incoming) override {
-    cudaStream_t stream = after_earlier_work();
+ private:
+  // Transfers have a stream of their own. The communicator launches from another thread, where the handle of a caller's
+  // per-thread stream would name another; and on the legacy stream, a kernel that waits for a peer would hold up the
+  // caller's other streams.
+  void post(const Messages& messages) override {
     nccl().ncclGroupStart();
-    if (outgoing.bytes > 0)
-      nccl().ncclSend(outgoing.data, outgoing.bytes, ncclUint8, outgoing.peer, communicator_, stream);
-    if (incoming.bytes > 0)
-      nccl().ncclRecv(incoming.data, incoming.bytes, ncclUint8, incoming.peer, communicator_, stream);
-    finish(nccl().ncclGroupEnd());  // which gives the group's first failure
+    for (const Message& out : messages.outgoing)
+      nccl().ncclSend(out.data, out.bytes, ncclUint8, out.peer, communicator_, stream_.get());
+    for (const Message& in : messages.incoming)
+      nccl().ncclRecv(in.data, in.bytes, ncclUint8, in.peer, communicator_, stream_.get());
+    posted_ = nccl().ncclGroupEnd();  // which gives the group's first failure
   }
 
- private:
-  /// The stream for a transfer. The communicator launches from a thread of its own, where the handle of a caller's
-  /// per-thread stream would name another; and on the legacy stream, a kernel that waits for a peer would hold up the
-  /// caller's other streams.
-  cudaStream_t after_earlier_work() {
-    device_.synchronize();
-    return stream_.get();
-  }
+  void complete() override { finish(posted_); }
+
+  // NOLINTNEXTLINE(bugprone-exception-escape): there is an exchange only once NCCL has been loaded
+  void abandon() noexcept override { disconnect(); }
 
   void disconnect() {
     if (communicator_) nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
@@ -92,7 +90,9 @@ class NcclTransport final : public Transport {
   }
 
   void connect() override {
-    if (communicator_) return;
+    // A failure may have made only some ranks disconnect.
+    if (world_.least(communicator_ != nullptr) != 0) return;
+    disconnect();
     ncclUniqueId id{};
     if (world_.leads()) finish(nccl().ncclGetUniqueId(&id));
     world_.barrier();
@@ -106,22 +106,12 @@ class NcclTransport final : public Transport {
     const ncclRedOp_t operation = reduction == Reduction::sum   ? ncclSum
                                   : reduction == Reduction::min ? ncclMin
                                                                 : ncclMax;
-    finish(nccl().ncclAllReduce(values, values, count, ncclInt64, operation, communicator_, after_earlier_work()));
-  }
-
-  void all_gather(std::byte* data, const std::vector<Range>& parts) override {
-    cudaStream_t stream = after_earlier_work();
-    nccl().ncclGroupStart();
-    for (int rank = 0; rank < world_.size(); ++rank) {
-      if (parts[rank].empty()) continue;
-      std::byte* part = data + parts[rank].begin;
-      nccl().ncclBroadcast(part, part, parts[rank].size(), ncclUint8, rank, communicator_, stream);
-    }
-    finish(nccl().ncclGroupEnd());
+    finish(nccl().ncclAllReduce(values, values, count, ncclInt64, operation, communicator_, stream_.get()));
   }
 
   Stream stream_;
   ncclComm_t communicator_ = nullptr;
+  ncclResult_t posted_ = ncclSuccess;
 };
 
 }  // namespace

@@ -1,77 +1,129 @@
 #include "comm/transport.hpp"
 
+#include <algorithm>
+
 #include "core/buffer.hpp"
 #include "core/profiler_range.hpp"
 
 namespace rankfold::comm {
 
+Exchange& Exchange::operator=(Exchange&& other) noexcept {
+  std::swap(transport_, other.transport_);
+  std::swap(number_, other.number_);
+  return *this;
+}
+
+Exchange::~Exchange() {
+  if (transport_ && transport_->started_ == number_ && std::exchange(transport_->is_under_way_, false))
+    transport_->abandon();
+}
+
+void Exchange::wait() {
+  if (transport_ && transport_->started_ == number_) transport_->finish();
+  transport_ = nullptr;
+}
+
+void Transport::finish() {
+  if (!std::exchange(is_under_way_, false)) return;
+  const ProfilerRange range("waiting for an exchange");
+  ++world_.counts().waits;
+  complete();
+}
+
 // What can fail on one rank comes before the barrier, and the transport's deadline times only what follows it.
-void Transport::barrier() {
-  connect();
+void Transport::prepare() {
+  finish();
   device_.synchronize();
-  world_.barrier();
+  connect();
 }
 
-void Transport::exchange(const Message& outgoing, const Message& incoming) {
+Exchange Transport::start(Messages messages) {
   const ProfilerRange range("exchange");
-  if (incoming.peer != world_.rank()) received_ += incoming.bytes;
-  send_and_receive(outgoing, incoming);
+  finish();
+  const auto is_own = [&](const Message& message) { return message.peer == world_.rank(); };
+  for (auto* side : {&messages.outgoing, &messages.incoming})
+    std::erase_if(*side, [](const Message& message) { return message.bytes == 0; });
+  auto to = messages.incoming.begin();
+  for (const Message& from : messages.outgoing) {
+    if (!is_own(from)) continue;
+    to = std::find_if(to, messages.incoming.end(), is_own);
+    device_.copy(to++->data, from.data, from.bytes);
+  }
+  Exchange exchange;
+  if (world_.size() == 1) return exchange;
+  for (auto* side : {&messages.outgoing, &messages.incoming}) std::erase_if(*side, is_own);
+
+  prepare();
+  for (const Message& message : messages.incoming) world_.counts().received += message.bytes;
+  post(messages);
+  is_under_way_ = true;
+  exchange.transport_ = this;
+  exchange.number_ = ++started_;
+  return exchange;
 }
 
-void Transport::share_parts(std::byte* data, const std::vector<Range>& parts) {
-  for (const Range part : parts) received_ += part.size();
-  received_ -= parts[world_.rank()].size();
-  all_gather(data, parts);
+Messages all_gather(std::byte* data, const std::vector<Range>& parts, int rank) {
+  Messages messages;
+  for (int peer = 0; peer < std::ssize(parts); ++peer) {
+    if (peer == rank) continue;
+    messages.outgoing.push_back({data + parts[rank].begin, parts[rank].size(), peer});
+    messages.incoming.push_back({data + parts[peer].begin, parts[peer].size(), peer});
+  }
+  return messages;
 }
 
 void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
   const ProfilerRange range("merge");
   if (world_.size() == 1 || bytes == 0) return;
-  const auto* combine = std::get_if<Combine>(&how);
-  Buffer<std::byte> incoming(device_, combine && world_.rank() % 2 == 0 ? bytes : 0);
-  barrier();
-  if (!combine) {
-    received_ += bytes;
-    return all_reduce(reinterpret_cast<std::int64_t*>(state), bytes / Index{sizeof(std::int64_t)},
-                      std::get<Reduction>(how));
-  }
-
-  // Up a binomial tree to rank 0.
-  for (int distance = 1; distance < world_.size(); distance *= 2) {
-    if (world_.rank() & distance) {
-      exchange({state, bytes, world_.rank() - distance}, {});
-      break;
-    }
-    if (world_.rank() + distance < world_.size()) {
-      exchange({}, {incoming.data(), bytes, world_.rank() + distance});
-      (*combine)(state, incoming.data());
-    }
-  }
-  std::vector<Range> parts(world_.size(), {bytes, bytes});
-  parts.front().begin = 0;
-  share_parts(state, parts);
+  if (const auto* combine = std::get_if<Combine>(&how)) return merge_up_a_tree(state, bytes, *combine);
+  if (const auto* scatter = std::get_if<ReduceScatter>(&how)) return reduce_scatter(state, *scatter);
+  prepare();
+  world_.counts().received += bytes;
+  all_reduce(reinterpret_cast<std::int64_t*>(state), bytes / Index{sizeof(std::int64_t)}, std::get<Reduction>(how));
 }
 
-void Transport::gather(std::byte* data, const std::vector<Range>& parts) {
-  const ProfilerRange range("gather");
-  if (world_.size() == 1) return;
-  barrier();
-  share_parts(data, parts);
+// Up a binomial tree to rank 0, and down again.
+void Transport::merge_up_a_tree(std::byte* state, Index bytes, const Combine& combine) {
+  const int rank = world_.rank();
+  Buffer<std::byte> incoming(device_, rank % 2 == 0 ? bytes : 0);
+  const auto pass_on = [&](int distance, bool upwards) {
+    Messages messages;
+    const bool is_parent = rank % (2 * distance) == 0 && rank + distance < world_.size();
+    if (is_parent) {
+      (upwards ? messages.incoming : messages.outgoing) = {{upwards ? incoming.data() : state, bytes, rank + distance}};
+    } else if (rank % (2 * distance) == distance) {
+      (upwards ? messages.outgoing : messages.incoming) = {{state, bytes, rank - distance}};
+    }
+    start(std::move(messages)).wait();
+    if (is_parent && upwards) combine(state, incoming.data(), bytes);
+  };
+  int distance = 1;
+  for (; distance < world_.size(); distance *= 2) pass_on(distance, true);
+  while (distance /= 2) pass_on(distance, false);
+}
+
+void Transport::reduce_scatter(std::byte* state, const ReduceScatter& how) {
+  const Range own = how.parts[world_.rank()];
+  Buffer<std::byte> versions(device_, world_.size() * own.size());
+  const auto version = [&](Index rank) { return versions.data() + rank * own.size(); };
+  Messages messages;
+  for (int peer = 0; peer < world_.size(); ++peer) {
+    messages.outgoing.push_back({state + how.parts[peer].begin, how.parts[peer].size(), peer});
+    messages.incoming.push_back({version(peer), own.size(), peer});
+  }
+  start(std::move(messages)).wait();
+  if (own.empty()) return;
+  for (Index left = world_.size(); left > 1; left -= left / 2)
+    how.combine(version(0), version(left - left / 2), left / 2 * own.size());
+  device_.copy(state + own.begin, version(0), own.size());
 }
 
 void Transport::rehearse(Traffic traffic) {
   const int ranks = world_.size();
-  auto words = Buffer<std::int64_t>::zeros(device_, ranks);
+  auto words = Buffer<std::int64_t>::zeros(device_, 2);
   auto* data = reinterpret_cast<std::byte*>(words.data());
   if (traffic == Traffic::reduction) return merge(data, words.bytes(), Reduction::sum);
-  if (traffic == Traffic::tree) return merge(data, words.bytes(), Combine([](std::byte*, const std::byte*) {}));
-  if (traffic == Traffic::gathering) {
-    std::vector<Range> parts(ranks);
-    for (int rank = 0; rank < ranks; ++rank) parts[rank] = balanced_part(words.bytes(), ranks, rank);
-    return gather(data, parts);
-  }
-  barrier();
-  exchange({data, 1, (world_.rank() + 1) % ranks}, {data + 1, 1, (world_.rank() + ranks - 1) % ranks});
+  start({{{data, 1, (world_.rank() + 1) % ranks}}, {{data + 1, 1, (world_.rank() + ranks - 1) % ranks}}}).wait();
 }
 
 #if !RANKFOLD_WITH_NCCL

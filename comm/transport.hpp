@@ -19,50 +19,75 @@ struct Message {
   int peer = 0;
 };
 
+/// One rank's side of an exchange. Between two ranks, or a rank and itself, messages pair up in the order given.
+struct Messages {
+  std::vector<Message> outgoing, incoming;
+};
+
 /// The ways in which ranks talk. NCCL makes the connections for each only when it first needs them.
-enum class Traffic { reduction, tree, gathering, exchange };
+enum class Traffic { reduction, exchange };
 
-inline Traffic traffic_of(const Merge& how) {
-  return std::holds_alternative<Reduction>(how) ? Traffic::reduction : Traffic::tree;
-}
+inline Traffic traffic_of(const Merge& how) { return combine_of(how) ? Traffic::exchange : Traffic::reduction; }
 
-/// Moves and merges buffers in device memory across the ranks. Each call follows the device's earlier work, and is
-/// complete when it returns.
+class Transport;
+
+/// An exchange that has started. Its memory must outlive it, and is not to be touched before `wait`.
+class [[nodiscard]] Exchange {
+ public:
+  Exchange() = default;
+  Exchange(Exchange&& other) noexcept { *this = std::move(other); }
+  Exchange& operator=(Exchange&& other) noexcept;
+  ~Exchange();
+
+  void wait();
+
+ private:
+  friend Transport;
+  Transport* transport_ = nullptr;
+  Index number_ = 0;
+};
+
+/// Moves and merges buffers in device memory across the ranks. Each call follows the device's earlier work.
 class Transport {
  public:
   virtual ~Transport() = default;
 
+  /// Collective. Posts all the messages at once. Kernels may run meanwhile, and the next call here first ends it.
+  Exchange start(Messages messages);
   /// Collective. Leaves the merge of all ranks' states in each.
   void merge(std::byte* state, Index bytes, const Merge& how);
-  /// Collective. Rank r has the bytes `parts[r]` of `data`, and afterwards every rank has them all. The parts ascend.
-  void gather(std::byte* data, const std::vector<Range>& parts);
-  /// Sends and receives at once. The ranks must have met since anything that could fail.
-  void exchange(const Message& outgoing, const Message& incoming);
-
   /// Collective. Moves a few bytes, so that a fault shows now and not after the work.
   void rehearse(Traffic traffic);
-
-  /// The bytes that have reached this rank since the last call. A reduction counts as its result.
-  Index take_received() { return std::exchange(received_, 0); }
 
  protected:
   Transport(World& world, const Device& device) : world_(world), device_(device) {}
 
-  /// Collective, and called before anything else.
-  virtual void connect() {}
-  virtual void send_and_receive(const Message& outgoing, const Message& incoming) = 0;
+  /// Collective. A barrier, after which the rest may be called.
+  virtual void connect() { world_.barrier(); }
+  /// No message is empty, or to this rank.
+  virtual void post(const Messages& messages) = 0;
+  virtual void complete() = 0;
+  /// The same for a rank that has failed, and so must not meet the others.
+  virtual void abandon() noexcept = 0;
   virtual void all_reduce(std::int64_t* values, Index count, Reduction reduction) = 0;
-  virtual void all_gather(std::byte* data, const std::vector<Range>& parts) = 0;
 
   World& world_;
   const Device& device_;
 
  private:
-  void barrier();
-  void share_parts(std::byte* data, const std::vector<Range>& parts);
+  friend Exchange;
 
-  Index received_ = 0;
+  void prepare();
+  void finish();
+  void merge_up_a_tree(std::byte* state, Index bytes, const Combine& combine);
+  void reduce_scatter(std::byte* state, const ReduceScatter& how);
+
+  Index started_ = 0;
+  bool is_under_way_ = false;
 };
+
+/// Rank r has the bytes `parts[r]` of `data`, and is to get the others'.
+Messages all_gather(std::byte* data, const std::vector<Range>& parts, int rank);
 
 std::unique_ptr<Transport> mpi_transport(World& world, const Device& device);
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <limits>
@@ -88,6 +89,7 @@ void World::together(const std::function<void()>& work, const std::function<void
 }
 
 bool World::has_failure_message() {
+  if (advance_) advance_();
   if (size_ == 1 || failure_sent_) return failure_sent_;
   int waiting = 0;
   check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, failure_tag, mpi_->control, &waiting, MPI_STATUS_IGNORE));
@@ -115,11 +117,13 @@ void World::clear_failures() {
   failure_sent_ = false;
 }
 
-void World::hold_barrier(const Fault* own, const std::function<void()>& while_waiting) {
+Index World::hold_barrier(const Fault* own, const std::function<void()>& while_waiting, Index value) {
   if (own) send_failure();
-  Index winner = own ? precedence(*own, rank_) : all_is_well;
+  ++counts_.waits;
+  std::array<Index, 2> least{own ? precedence(*own, rank_) : all_is_well, value};
+  const Index& winner = least[0];
   MPI_Request barrier = MPI_REQUEST_NULL;
-  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, &winner, 1, MPI_INT64_T, MPI_MIN, mpi_->control, &barrier));
+  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, least.data(), 2, MPI_INT64_T, MPI_MIN, mpi_->control, &barrier));
 
   // Higher ranks wait longer, so that when many have failed only one speaks.
   const bool failed = own && own->status() != Status::stopped;
@@ -137,7 +141,7 @@ void World::hold_barrier(const Fault* own, const std::function<void()>& while_wa
     pause_after(waiting.seconds());
   }
   if (winner == all_is_well && interruption) std::rethrow_exception(interruption);
-  if (winner == all_is_well) return;
+  if (winner == all_is_well) return least[1];
   clear_failures();
   throw broadcast_error(own, static_cast<int>(winner & 0xffffffff), mpi_->control);
 }
@@ -146,10 +150,40 @@ void World::barrier() {
   if (size_ > 1) hold_barrier(nullptr);
 }
 
-Index World::least(Index value) {
+Index World::least(Index value) { return size_ > 1 ? hold_barrier(nullptr, {}, value) : value; }
+
+std::vector<Index> World::sum(std::vector<Index> values) {
+  if (size_ == 1) return values;
   barrier();
-  if (size_ > 1) check_mpi(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, mpi_->data));
-  return value;
+  counts_.received += std::ssize(values) * Index{sizeof(Index)};
+  check_mpi(
+      MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_SUM, mpi_->data));
+  return values;
+}
+
+std::vector<Index> World::all_to_all(std::vector<Index> values) {
+  if (size_ == 1) return values;
+  barrier();
+  counts_.received += (size_ - 1) * Index{sizeof(Index)};
+  std::vector<Index> received(size_);
+  check_mpi(MPI_Alltoall(values.data(), 1, MPI_INT64_T, received.data(), 1, MPI_INT64_T, mpi_->data));
+  return received;
+}
+
+void World::all_to_all(const void* sent, const std::vector<Index>& bytes, void* received,
+                       const std::vector<Index>& coming) {
+  if (size_ == 1) {
+    std::copy_n(static_cast<const char*>(sent), bytes.front(), static_cast<char*>(received));
+    return;
+  }
+  const std::vector<int> out(bytes.begin(), bytes.end()), in(coming.begin(), coming.end());
+  std::vector<int> out_starts(size_), in_starts(size_);
+  std::exclusive_scan(out.begin(), out.end(), out_starts.begin(), 0);
+  std::exclusive_scan(in.begin(), in.end(), in_starts.begin(), 0);
+  barrier();
+  counts_.received += in_starts.back() + in.back() - in[rank_];
+  check_mpi(MPI_Alltoallv(sent, out.data(), out_starts.data(), MPI_BYTE, received, in.data(), in_starts.data(),
+                          MPI_BYTE, mpi_->data));
 }
 
 std::vector<Index> World::broadcast(std::vector<Index> values) {
@@ -175,6 +209,7 @@ std::vector<std::string> World::gather(const std::string& text) {
   std::string joined(starts.back(), '\0');
   check_mpi(MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
                            mpi_->data));
+  counts_.received += starts.back() - length;
   std::vector<std::string> texts(size_);
   for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(starts[rank], lengths[rank]);
   return texts;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -54,13 +55,31 @@ class World : NonCopyable {
   /// Collective. Runs `work`; if it throws on any rank, every rank throws the same SharedError.
   /// A rank that has done its work calls `while_waiting` again and again until the others have.
   void together(const std::function<void()>& work, const std::function<void()>& while_waiting = {});
-  /// Whether another rank has failed or stopped, so that this one should `meet`. It does not wait.
+  /// Whether another rank has failed or stopped, so that this one should go to a barrier. It does not wait.
   bool has_failure_message();
 
   /// Collective. Waits for every rank, however slow.
   void barrier();
   /// Collective.
   Index least(Index value);
+  /// Collective. Element by element.
+  std::vector<Index> sum(std::vector<Index> values);
+  /// Collective. Gives rank r the r-th of each rank's values.
+  std::vector<Index> all_to_all(std::vector<Index> values);
+  /// The same for lists of plain values, which it joins in rank order.
+  template <class T>
+  requires std::is_trivially_copyable_v<T> std::vector<T> all_to_all(const std::vector<std::vector<T>>& lists) {
+    std::vector<T> sent;
+    std::vector<Index> bytes;
+    for (const std::vector<T>& list : lists) {
+      sent.insert(sent.end(), list.begin(), list.end());
+      bytes.push_back(std::ssize(list) * Index{sizeof(T)});
+    }
+    const std::vector<Index> coming = all_to_all(bytes);
+    std::vector<T> received(std::accumulate(coming.begin(), coming.end(), std::size_t{0}) / sizeof(T));
+    all_to_all(sent.data(), bytes, received.data(), coming);
+    return received;
+  }
   /// Collective. Rank 0's values.
   std::vector<Index> broadcast(std::vector<Index> values);
   /// Collective. Each rank's text, in rank order.
@@ -78,17 +97,31 @@ class World : NonCopyable {
   /// Collective. The texts of the ranks on this host.
   std::vector<std::string> gather_on_host(const std::string& text);
 
+  /// What this rank's dealings with the others have cost it.
+  struct Counts {
+    /// In bytes. A reduction counts as its result.
+    Index received = 0;
+    Index waits = 0;
+  };
+  Counts& counts() { return counts_; }
+
+  /// For a transport that must be called to keep its messages moving.
+  void call_while_waiting(std::function<void()> advance) { advance_ = std::move(advance); }
   /// For the rest of comm/. A lone process has none.
   Mpi& mpi() const { return *mpi_; }
 
  private:
-  /// Meets the other ranks, bringing `own` error if there is one, and throws if any rank brought one.
-  void hold_barrier(const Fault* own, const std::function<void()>& while_waiting = {});
+  /// Meets the other ranks, bringing `own` error if there is one, and throws if any rank brought one. Otherwise it
+  /// returns the least of their values.
+  Index hold_barrier(const Fault* own, const std::function<void()>& while_waiting = {}, Index value = 0);
+  void all_to_all(const void* sent, const std::vector<Index>& bytes, void* received, const std::vector<Index>& coming);
   void send_failure();
   void clear_failures();
 
   std::unique_ptr<Mpi> mpi_;
   std::function<void(const Fault&)> abort_;
+  std::function<void()> advance_;
+  Counts counts_;
   int rank_ = 0;
   int size_ = 1;
   int host_ = 0;  ///< the lowest rank on this host

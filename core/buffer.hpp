@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <stdexcept>
 #include <utility>
@@ -19,7 +20,7 @@ class Buffer {
   /// The values are not initialised.
   Buffer(const Device& device, Index size) : device_(&device), size_(size) {
     if (size > 0) data_ = static_cast<T*>(device.allocate(bytes()));
-    device.allocated_ += bytes();
+    device.most_allocated_ = std::max(device.most_allocated_.load(), device.allocated_ += bytes());
   }
 
   Buffer(const Device& device, const std::vector<T>& values) : Buffer(device, static_cast<Index>(values.size())) {

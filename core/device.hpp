@@ -70,6 +70,8 @@ class Device : NonCopyable {
 
   /// The bytes that live Buffers hold.
   Index allocated() const { return allocated_; }
+  /// The most that they have held since the last call.
+  Index take_most_allocated() const { return most_allocated_.exchange(allocated_); }
 
  protected:
   explicit Device(int threads) : threads_(threads) {}
@@ -81,7 +83,7 @@ class Device : NonCopyable {
   virtual void release(void* memory, Index bytes) const noexcept = 0;
 
   int threads_;
-  mutable std::atomic<Index> allocated_ = 0;
+  mutable std::atomic<Index> allocated_ = 0, most_allocated_ = 0;
 };
 
 class Cpu final : public Device {
@@ -126,6 +128,10 @@ class Gpu : public Device {
   virtual void copy_runs(void* destination, Index destination_pitch, const void* source, Index source_pitch,
                          Index bytes, Index runs) const = 0;
 
+  /// Host memory that the GPU reaches at the link's full speed.
+  virtual std::shared_ptr<std::byte> allocate_pinned(Index bytes) const = 0;
+  /// To or from such memory. It waits for the copy, but not for any kernel.
+  virtual void copy_beside_kernels(void* destination, const void* source, Index bytes) const = 0;
   /// Works on a caller's stream from now on or, with none, on its own. Call it while no Buffer lives.
   virtual void borrow(std::optional<CUstream_st*> stream) = 0;
 

@@ -33,4 +33,8 @@ void for_each(const Cpu& cpu, Index count, const Step& step) {
       cpu, 1, count, [&](Index, Index i) { step(i); }, weight);
 }
 
+/// A .cu file that includes gpu/cuda_for_each.cuh must instantiate it for the step.
+template <class Step>
+void for_each(const Gpu& gpu, Index count, const Step& step);
+
 }  // namespace rankfold

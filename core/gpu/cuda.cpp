@@ -91,6 +91,17 @@ class CudaGpu final : public Gpu {
     return open_pinned_channel(info_.ordinal, uploads_.get(), downloads_.get(), capacity);
   }
 
+  std::shared_ptr<std::byte> allocate_pinned(Index bytes) const override {
+    void* memory = nullptr;
+    check_cuda(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "pinning host memory");
+    return {static_cast<std::byte*>(memory), cudaFreeHost};
+  }
+
+  void copy_beside_kernels(void* destination, const void* source, Index bytes) const override {
+    check_cuda(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, downloads_.get()), "staging a message");
+    check_cuda(cudaStreamSynchronize(downloads_.get()), "staging a message");
+  }
+
   void finish_fills() const override { wait_for_queued(uploads_.get()); }
 
   void borrow(std::optional<CUstream_st*> stream) override { borrowed_ = stream; }

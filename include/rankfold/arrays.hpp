@@ -78,8 +78,9 @@ class KeptGallery;
 /// A copy of some points with their search tree, from Context::tree. Copies share it, and any thread may use it.
 struct Tree {
   std::shared_ptr<const algorithms::KeptCloud> cloud;
-  /// The copy, which lasts as long as the tree.
+  /// The copy, which lasts as long as the tree: all the points or, if several ranks built it, this one's.
   ConstView points;
+  bool whole = true;
 };
 
 /// A copy of some vectors with what `search` makes of them, from Context::gallery. It is shared as a Tree is.

@@ -57,8 +57,7 @@ class Workspace {
     return on_.fetch(missing, 1).front().is_up != 0;
   }
 
-  /// A survey that has more trees than the cores can reach offers them as `further(reached, take)`, where
-  /// `reached(boxes)` flags those that the line of an empty cylinder may meet.
+  /// A survey that has more points than the cores can reach has `follow_lines(cores, empty)` for them.
   template <class EachTree>
   void compare(const Cylinder& cylinder, double registration_error, const EachTree& before, const EachTree& after,
                Change* changes) const {
@@ -72,18 +71,11 @@ class Workspace {
  private:
   template <class EachTree>
   void gather_heights(const EachTree& survey, const EmptyCylinders& empty) const {
-    const auto follow = [&](const Tree& tree) { for_each_core(on_, FollowLines{tree, cores_, empty}); };
     survey(empty.cylinder.reach(), [&](const Tree& tree) {
       for_each_core(on_, GatherCylinders{tree, cores_, normals_, empty.cylinder, empty.heights});
-      follow(tree);
+      for_each_core(on_, FollowLines{tree, cores_, empty});
     });
-    const auto reached = [&](const std::vector<Box>& boxes) {
-      const Buffer<Box> on_device(on_, boxes);
-      auto flags = Buffer<Flag>::zeros(on_, on_device.size());
-      for_each_core(on_, MarkBoxes{cores_, empty, on_device.data(), static_cast<int>(boxes.size()), flags.data()});
-      return flags.download();
-    };
-    if constexpr (requires { survey.further(reached, follow); }) survey.further(reached, follow);
+    if constexpr (requires { survey.follow_lines(cores_, empty); }) survey.follow_lines(cores_, empty);
   }
 
   const On& on_;

@@ -1,6 +1,5 @@
-#include "core/gpu/cuda_for_each.cuh"
 #include "kernels/change/change.hpp"
-#include "kernels/tree/cuda_support.hpp"
+#include "kernels/tree/cuda_routing.cuh"
 
 namespace rankfold::change {
 namespace {
@@ -43,3 +42,6 @@ template void for_each_core(const Gpu&, const MarkBoxes&);
 template void for_each_core(const Gpu&, const FollowLines&);
 
 }  // namespace rankfold::change
+
+template rankfold::tree::Routes rankfold::tree::route(const Gpu&, const change::ToRanksOnLines&, int);
+template void rankfold::for_each(const Gpu&, Index, const change::NoteMetLines&);

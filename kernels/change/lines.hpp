@@ -3,6 +3,7 @@
 // Whether a survey that has no point in a core's cylinder would have one if the cylinder had no ends.
 
 #include "kernels/change/steps.hpp"
+#include "kernels/tree/top_tree.hpp"
 
 namespace rankfold::change {
 
@@ -52,6 +53,36 @@ struct MarkBoxes {
     for (int box = 0; box < count; ++box) {
       if (line.may_meet(boxes[box])) flags[box].raise();
     }
+  }
+};
+
+/// Sends each of them to the other ranks whose boxes its line may meet.
+struct ToRanksOnLines {
+  Cores cores;
+  EmptyCylinders empty;
+  tree::TopTree<double> ranks;
+  int own;
+
+  RANKFOLD_HD Index count() const { return cores.count; }
+  template <class Take>
+  RANKFOLD_HD void for_each_rank(Index place, const Take& take) const {
+    if (!empty.has(place)) return;
+    const Line line{cores.points[place].at, empty.normals[place].direction, empty.cylinder.radius};
+    ranks.for_each_leaf([&](const tree::TopNode<double>& node) { return line.may_meet(node.box); },
+                        [&](const tree::TopNode<double>& leaf) {
+                          if (leaf.rank != own) take(leaf.rank);
+                        });
+  }
+};
+
+/// Takes in what those ranks found.
+struct NoteMetLines {
+  const Place* items;
+  const Heights* found;
+  Heights* heights;
+
+  RANKFOLD_HD void operator()(Index sent) const {
+    if (found[sent].meets_line) heights[items[sent]].meets_line = true;
   }
 };
 

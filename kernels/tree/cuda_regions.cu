@@ -1,9 +1,6 @@
-#include <bit>
-#include <utility>
+#include <numeric>
 
-#include "kernels/tree/cuda_sort.hpp"
-#include "kernels/tree/cuda_support.hpp"
-#include "kernels/tree/regions.hpp"
+#include "kernels/tree/cuda_routing.cuh"
 
 namespace rankfold::tree {
 namespace {
@@ -15,33 +12,20 @@ __global__ void sample_rows(Sampling<T> sampling) {
   if (thread_number() < sampling.count()) sampling.take(sampling.first() + thread_number());
 }
 
-template <class T>
-__device__ Place places_of(const Regions<T>& regions, const Rows<T>& rows, Index first_index, Place row) {
-  Place places = 0;
-  if (row < rows.count) regions.for_each_holder(rows.centre(row), first_index + row, [&](int) { ++places; });
-  return places;
-}
+struct FindEnds {
+  const Place* keys;
+  Place count;
+  Index* ends;
 
-template <class T>
-__global__ void add_places(Regions<T> regions, Rows<T> rows, Index first_index, Index* total) {
-  const Place places = warp_sum(places_of(regions, rows, first_index, thread_number()));
-  if (lane_number() == 0) atomic_add(*total, places);
-}
-
-/// Lists each row with each of its regions, in no order.
-template <class T>
-__global__ void list_places(Regions<T> regions, Run<T> run, Place* rows, Place* holders, Place capacity, Place* total) {
-  const Place row = thread_number();
-  const Place own = places_of(regions, run.rows, run.first_index, row);
-  const Place through = sum_through(own);
-  Place next = lane_number() == warp_size - 1 ? atomicAdd(total, through) : 0;
-  next = from_lane(next, warp_size - 1) + through - own;
-  if (own == 0 || next + own > capacity) return;
-  regions.for_each_holder(run.rows.centre(row), run.first_index + row, [&](int region) {
-    rows[next] = row;
-    holders[next++] = region;
-  });
-}
+  __device__ void operator()(Index rank) const {
+    Place first = 0;
+    for (Place last = count; first < last;) {
+      const Place middle = first + (last - first) / 2;
+      keys[middle] <= rank ? first = middle + 1 : last = middle;
+    }
+    ends[rank] = first;
+  }
+};
 
 /// The whole warp calls it, each lane with what it has seen.
 template <class T>
@@ -98,6 +82,14 @@ __global__ void move_words(Unsorting job) {
 
 }  // namespace
 
+std::vector<Index> count_by_rank(const Gpu& gpu, const Place* keys, Place count, int ranks) {
+  Buffer<Index> ends(gpu, ranks);
+  for_each(gpu, ranks, FindEnds{keys, count, ends.data()});
+  std::vector<Index> counts = ends.download();
+  std::adjacent_difference(counts.begin(), counts.end(), counts.begin());
+  return counts;
+}
+
 void unsort(const Gpu& gpu, const Unsorting& job) {
   launch_threads(gpu, "putting answers in order", move_words, job.count * job.width, job);
 }
@@ -115,7 +107,8 @@ void extend(const Gpu& gpu, const Rows<T>& rows, Index first_index, Extent* exte
 
 template <class T>
 void count_places(const Gpu& gpu, const Regions<T>& regions, const Rows<T>& rows, Index first_index, Index* total) {
-  launch_threads(gpu, "counting regions' points", add_places<T>, rows.count, regions, rows, first_index, total);
+  launch_threads(gpu, "counting regions' points", add_routes<ToHolders<T>>, rows.count,
+                 ToHolders<T>{regions, rows, first_index}, total);
 }
 
 Index sort_run_bytes(const Gpu&, Index places) {
@@ -128,17 +121,10 @@ Index sort_run_bytes(const Gpu&, Index places) {
 template <class T>
 void sort_run(const Gpu& gpu, const Regions<T>& regions, const Run<T>& run, Index places, Scratch work) {
   PairSorter pairs(work, places);
-  auto* total = work.take<Place>(1);
-  gpu.set_bytes(total, 0, sizeof(Place));
   gpu.set_bytes(run.counts, 0, regions.count * Index{sizeof(Index)});
-  launch_threads(gpu, "finding points' regions", list_places<T>, run.rows.count, regions, run, pairs.keys, pairs.values,
-                 static_cast<Place>(places), total);
-  const Place count = fetch(gpu, total);
-  if (count > places) throw std::logic_error("a run took more places than were counted");
+  const Place count = sort_routes(gpu, ToHolders<T>{regions, run.rows, run.first_index}, regions.count, pairs, places,
+                                  work.take<Place>(1));
   if (count == 0) return;
-  pairs.sort(gpu, count, std::bit_width(static_cast<Place>(run.rows.count)));
-  std::swap(pairs.keys, pairs.values);
-  pairs.sort(gpu, count, std::bit_width(static_cast<Place>(regions.count)));
   launch_threads(gpu, "moving points to their regions", move_rows<T>, ceil_div(count, places_per_warp) * warp_size, run,
                  pairs.keys, pairs.values, count);
 }
@@ -152,4 +138,18 @@ template void count_places(const Gpu&, const Regions<double>&, const Rows<double
 template void sort_run(const Gpu&, const Regions<float>&, const Run<float>&, Index, Scratch);
 template void sort_run(const Gpu&, const Regions<double>&, const Run<double>&, Index, Scratch);
 
+template Routes route(const Gpu&, const ToOwners<float>&, int);
+template Routes route(const Gpu&, const ToOwners<double>&, int);
+template Routes route(const Gpu&, const WantedToOwners<float>&, int);
+template Routes route(const Gpu&, const WantedToOwners<double>&, int);
+
 }  // namespace rankfold::tree
+
+namespace rankfold {
+
+template void for_each(const Gpu&, Index, const tree::PackRows<float>&);
+template void for_each(const Gpu&, Index, const tree::PackRows<double>&);
+template void for_each(const Gpu&, Index, const tree::MoveWords&);
+template void for_each(const Gpu&, Index, const tree::PlaceLists&);
+
+}  // namespace rankfold

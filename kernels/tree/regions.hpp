@@ -3,6 +3,8 @@
 // Space cut into regions, for clouds that no one tree can hold. Every place belongs to one region, which also gets a
 // copy of the points in a halo around it.
 
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -27,6 +29,11 @@ struct Cut {
   int axis;
   /// How far the halos of either side reach along the axis.
   T lower_side_ends, upper_side_begins;
+
+  /// 0 or 1, with no branch.
+  RANKFOLD_HD int is_upper(T along, Index row) const {
+    return int{along > value} | (int{along == value} & int{row >= index});
+  }
 };
 
 template <class T>
@@ -41,8 +48,19 @@ struct Halo {
   /// It holds about this share of what its region does.
   double share = 0;
   /// It holds every point within this distance of its region.
-  double distance = 0;
+  std::optional<double> distance;
 };
+
+/// Sets so many levels of the cuts among the regions [first, last), to give each as many of the samples.
+template <class T>
+void cut_up(std::span<Cut<T>> cuts, std::span<Sample<T>> samples, int first, int last, int levels);
+
+template <class T>
+std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts);
+
+/// It surrounds all that could seem to be within `distance` of the cell, however that rounds.
+template <class T>
+Box<T> grown(Box<T> cell, T distance);
 
 /// Regions with equal numbers of the samples.
 template <class T>
@@ -70,7 +88,7 @@ struct Regions {
       const int middle = (first + last) / 2;
       const Cut<T>& cut = cuts[middle];
       const T value = values[cut.axis];
-      const int upper = int{value > cut.value} | (int{value == cut.value} & int{index >= cut.index});
+      const int upper = cut.is_upper(value, index);
       near |= (upper & int{value < cut.lower_side_ends}) | (~upper & int{value > cut.upper_side_begins});
       first += (middle - first) & -upper;
       last = middle + ((last - middle) & -upper);
@@ -147,6 +165,12 @@ struct Run {
   }
 };
 
+/// Not negative, and with no pattern.
+RANKFOLD_HD Index scrambled(Index number) {
+  const std::uint64_t mixed = (number + 1) * 0x9e3779b97f4a7c15;
+  return static_cast<Index>((mixed ^ mixed >> 31) * 0xbf58476d1ce4e5b9 >> 16);
+}
+
 /// A cloud's rows are sampled one in every `stride`, at places that no pattern in their order can follow.
 template <class T>
 struct Sampling {
@@ -160,9 +184,7 @@ struct Sampling {
   RANKFOLD_HD Index count() const { return ceil_div(first_index + rows.count, stride) - first(); }
 
   RANKFOLD_HD void take(Index sample) const {
-    std::uint64_t mixed = (sample + 1) * 0x9e3779b97f4a7c15;
-    mixed = (mixed ^ mixed >> 31) * 0xbf58476d1ce4e5b9;
-    const Index row = sample * stride + static_cast<Index>((mixed >> 16) % stride) - first_index;
+    const Index row = sample * stride + scrambled(sample) % stride - first_index;
     if (row < 0 || row >= rows.count || !rows.centre(row).finite()) return;
     for (int axis = 0; axis < 3; ++axis)
       words[4 * sample + axis] = bits_as<std::int64_t, double>(rows.centre(row).along(axis));

@@ -1,6 +1,7 @@
 #include "commands/request.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "commands/option_table.hpp"
 #include "core/checks.hpp"
@@ -98,9 +99,19 @@ Summary whole_summary(const std::string& command, const RunFacts& facts, const S
   for (std::string& notice : notices) notice = spelled(notice, dialect);
   summary.set("notices", notices);
   summary.set("resumed_rows", facts.resumed_rows);
-  summary.set("bytes/read", facts.bytes.read);
-  summary.set("bytes/written", facts.bytes.written);
-  summary.set("bytes/exchanged", facts.bytes.exchanged);
+  const auto total = [&](Index Volumes::*count) {
+    return std::accumulate(facts.volumes.begin(), facts.volumes.end(), Index{0},
+                           [&](Index sum, const Volumes& one) { return sum + one.*count; });
+  };
+  const auto most = [&](Index Volumes::*count) { return std::ranges::max(facts.volumes, {}, count).*count; };
+  summary.set("bytes/read", total(&Volumes::read));
+  summary.set("bytes/written", total(&Volumes::written));
+  summary.set("bytes/exchanged", total(&Volumes::received));
+  summary.set("busiest/read", most(&Volumes::read));
+  summary.set("busiest/received", most(&Volumes::received));
+  summary.set("busiest/held", most(&Volumes::held));
+  summary.set("busiest/work", most(&Volumes::work));
+  summary.set("busiest/waits", most(&Volumes::waits));
   summary.set("seconds/total", facts.seconds.total);
   summary.set("seconds/start", facts.seconds.start);
   summary.set("seconds/read", facts.seconds.read);

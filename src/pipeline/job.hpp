@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "comm/transport.hpp"
 #include "core/error.hpp"
 #include "io/formats.hpp"
 #include "pipeline/pass.hpp"
@@ -63,6 +64,7 @@ class Job {
 
   virtual const Device& device() const = 0;
   virtual int ranks() const = 0;
+  virtual int rank() const = 0;
   /// Whether this is rank 0, whose documents count.
   virtual bool leads() const = 0;
   /// Whether the folds of a pass are merged or saved.
@@ -97,8 +99,8 @@ class Job {
   virtual Index plan(Index proposal) = 0;
   /// Collective. Whether it is so on any rank. No checkpoint holds the answer.
   virtual bool anywhere(bool here) const = 0;
-  /// Collective. A choice that the checkpoint being resumed has made, though it has no plan for it. It may be asked
-  /// before the outputs are declared.
+  /// Collective. A choice that the checkpoint being resumed has made, though it has a pass where the plan for it
+  /// would come next. It may be asked before the outputs are declared.
   virtual std::optional<Index> implied_choice(std::string_view name) = 0;
   /// Collective. Splits the pass's rows across the ranks, streams them, and merges the folds.
   virtual void run(const Pass& pass) = 0;
@@ -113,7 +115,9 @@ class Job {
   virtual Resident gather(const io::Source& source, const Rectangle& part) = 0;
   /// Collective. The source itself or, if it is distributed over the ranks, a copy of all of it for each.
   virtual std::shared_ptr<const io::Source> whole(std::shared_ptr<const io::Source> source) = 0;
-  /// Reads part of an input that is not distributed into device memory.
+  /// Part of an input, which this rank must hold if it is distributed.
+  virtual Resident load(const io::Source& source, const Rectangle& part) = 0;
+  /// The same, into device memory that is at hand.
   virtual void read(const io::Source& source, const Rectangle& part, void* destination) = 0;
 
   /// For a result that every rank has: which of these elements of the output this rank should `write`.
@@ -127,6 +131,15 @@ class Job {
     if (own.empty()) return;
     write(*sink, own, static_cast<const std::byte*>(source) + (own.begin - elements.begin) * size_of(sink->dtype()));
   }
+
+  /// For small values in host memory.
+  virtual comm::World& world() const = 0;
+  /// Collective. Posts all the messages, which are in device memory, at once.
+  virtual comm::Exchange start_exchange(comm::Messages messages) = 0;
+  /// The same, with the wait.
+  virtual void exchange(comm::Messages messages) = 0;
+  /// Adds to what the summary says that this rank's kernels did, besides the rows of passes.
+  virtual void count_work(Index units) = 0;
 
   /// For arrays that only the job itself reads.
   virtual ScratchSpace& scratch() = 0;

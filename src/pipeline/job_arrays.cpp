@@ -78,7 +78,7 @@ Joined join(const std::vector<Brought>& all, const std::string& role) {
 Kind kind_of(const Input& input) {
   if (!input) return Kind::absent;
   if (std::holds_alternative<Reader>(input.origin)) return Kind::streamed;
-  if (std::holds_alternative<Tree>(input.origin)) return Kind::whole;
+  if (const auto* tree = std::get_if<Tree>(&input.origin)) return tree->whole ? Kind::whole : Kind::rows;
   if (const auto* gallery = std::get_if<Gallery>(&input.origin)) return gallery->whole ? Kind::whole : Kind::rows;
   if (std::holds_alternative<ConstView>(input.origin)) return input.whole ? Kind::whole : Kind::rows;
   return Kind::file;

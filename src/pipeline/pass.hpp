@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -71,9 +72,22 @@ struct Fold {
   Fold(Buffer<T>& buffer, Combine combine)
       : state(reinterpret_cast<std::byte*>(buffer.data())),
         bytes(buffer.bytes()),
-        merge(comm::Combine([combine](std::byte* into, const std::byte* from) {
+        merge(comm::Combine([combine](std::byte* into, const std::byte* from, Index) {
           combine(reinterpret_cast<T*>(into), reinterpret_cast<const T*>(from));
         })) {}
+
+  /// Rows of `width` values that `combine(T* into, const T* from, Index rows)` merges one by one. When the pass
+  /// returns, rank r has the merge of the rows `owners[r]`, and of the others only if the job has a checkpoint.
+  template <class T, class Combine>
+  Fold(Buffer<T>& buffer, Index width, const std::vector<Range>& owners, Combine combine)
+      : state(reinterpret_cast<std::byte*>(buffer.data())), bytes(buffer.bytes()) {
+    const Index row_bytes = width * Index{sizeof(T)};
+    comm::ReduceScatter how{[=](std::byte* into, const std::byte* from, Index some) {
+      combine(reinterpret_cast<T*>(into), reinterpret_cast<const T*>(from), some / row_bytes);
+    }};
+    for (const Range rows : owners) how.parts.push_back({rows.begin * row_bytes, rows.end * row_bytes});
+    merge = std::move(how);
+  }
 };
 
 /// Some consecutive rows of a pass, never none, in device memory: one packed array for each input and output, aligned
@@ -106,6 +120,8 @@ struct Pass {
 
   /// The size of Tile::scratch for tiles of up to this many rows. It must not shrink as they grow.
   std::function<Index(Index rows)> scratch_bytes;
+  /// What the tiles must leave free, for Buffers that `compute` makes.
+  Index reserved_bytes = 0;
   /// The rows in a tile if memory allows; by default, as many as make streaming efficient. A pass that does much work
   /// for each byte should ask for a second's worth at most, since a run can stop only between tiles.
   Index preferred_tile_rows = 0;
@@ -114,6 +130,14 @@ struct Pass {
 
   /// Runs the kernels on a tile. It need not wait for the device.
   std::function<void(const Tile&)> compute;
+
+  /// For a pass in which the ranks serve each other. `compute` begins each of its turns with `job.anywhere(true)`, and
+  /// changes its folds only after the last. A rank that has no tiles left takes this turn in their place.
+  std::function<void()> idle_turn;
+  /// Each rank's rows, if they are not to be shared evenly. A job with a checkpoint ignores them.
+  std::vector<Range> shares;
+  /// What a row adds to the summary's work; by default, its elements of the first input, or else of the first output.
+  std::optional<Index> work_per_row;
 };
 
 }  // namespace rankfold

@@ -20,6 +20,12 @@ comm::RowSet broadcast(comm::World& world, const comm::RowSet& rows) {
   return received;
 }
 
+Index work_of(const Pass& pass, Range rows) {
+  if (pass.work_per_row) return rows.size() * *pass.work_per_row;
+  if (!pass.inputs.empty()) return pass.inputs.front().slicing.part(rows).size();
+  return pass.outputs.empty() ? rows.size() : pass.outputs.front().slicing.part(rows).size();
+}
+
 template <class Work>
 void timed(double& total, const Work& work) {
   const Stopwatch phase;
@@ -43,7 +49,7 @@ RunningJob::RunningJob(Runtime& runtime, const Settings& settings, const Hooks& 
   facts.backend = runtime.backend_name();
   facts.threads = runtime.device().threads();
   seconds_.start = clock.seconds();
-  runtime.volumes() = {};
+  runtime.reset_volumes();
 }
 
 void RunningJob::carry_out(const std::function<void(Job&)>& task) {
@@ -57,7 +63,7 @@ void RunningJob::carry_out(const std::function<void(Job&)>& task) {
   if (stopping_ && !settings_.checkpoint) leave();
   timed(seconds_.write, [&] {
     arrays_.finish();
-    facts_.bytes = runtime_.take_volumes();
+    facts_.volumes = runtime_.gather_volumes();
     files_.publish();
   });
   pass_on_remarks();
@@ -115,7 +121,8 @@ Index RunningJob::plan(Index proposal) {
 
 std::optional<Index> RunningJob::implied_choice(std::string_view name) {
   const Checkpoint* checkpoint = files_.checkpoint();
-  if (!checkpoint || world_.broadcast({leads() && checkpoint->starts_with_a_pass()}).front() == 0) return std::nullopt;
+  if (!checkpoint || world_.broadcast({leads() && checkpoint->has_pass(files_.next_step())}).front() == 0)
+    return std::nullopt;
   return choice_without_a_plan(name);
 }
 
@@ -129,7 +136,7 @@ void RunningJob::run(const Pass& pass) {
   pass_on_remarks();
 
   Checkpoint* checkpoint = checkpoint_for_passes();
-  if (DistributedPass::is_needed(pass)) {
+  if (DistributedPass::is_needed(pass) || (!pass.shares.empty() && !settings_.checkpoint)) {
     std::optional<DistributedPass> distributed;
     timed(seconds_.merge, [&] { distributed.emplace(runtime_, pass); });
     stream_share(distributed->local(), step, comm::RowSet(distributed->rows()), {});
@@ -143,7 +150,11 @@ void RunningJob::run(const Pass& pass) {
   }
   timed(seconds_.merge, [&] {
     for (const Fold& fold : pass.folds) {
-      runtime_.transport(comm::traffic_of(fold.merge)).merge(fold.state, fold.bytes, fold.merge);
+      comm::Transport& transport = runtime_.transport(comm::traffic_of(fold.merge));
+      transport.merge(fold.state, fold.bytes, fold.merge);
+      const auto* scatter = std::get_if<comm::ReduceScatter>(&fold.merge);
+      // Rank 0 saves all of it, and a resumed job may share out the next pass's rows in any way.
+      if (scatter && settings_.checkpoint) exchange(comm::all_gather(fold.state, scatter->parts, rank()));
     }
   });
   if (checkpoint && leads()) timed(seconds_.checkpoint, [&] { checkpoint->finish(step, ranks(), pass); });
@@ -173,6 +184,15 @@ void RunningJob::stream_share(const Pass& pass, Index step, const comm::RowSet& 
   Stopwatch waiting;
   const auto stream = [&] {
     TileStream tiles(runtime_, pass, rows, seconds_);
+    // Another rank's stop may show within a tile. The tiles before it are then saved as done.
+    const auto meeting_others = [&](const auto& take) {
+      try {
+        return take();
+      } catch (const comm::SharedError&) {
+        if (checkpoint) tiles.finish_writing();
+        throw;
+      }
+    };
     report_progress(pass, 0, rows.size());
     for (Index done = 0; !tiles.finished();) {
       if (const bool leaving = must_leave(); leaving || save_is_due()) {
@@ -180,7 +200,8 @@ void RunningJob::stream_share(const Pass& pass, Index step, const comm::RowSet& 
         save();
         if (leaving) leave();
       }
-      const Range tile = tiles.advance();
+      const Range tile = meeting_others([&] { return tiles.advance(); });
+      count_work(work_of(pass, tile));
       covered.add(tile);
       unsaved = true;
       report_progress(pass, done += tile.size(), rows.size());
@@ -188,6 +209,10 @@ void RunningJob::stream_share(const Pass& pass, Index step, const comm::RowSet& 
     tiles.finish_writing();
     if (checkpoint) timed(seconds_.checkpoint, sync_outputs);
     waiting.lap();
+    while (pass.idle_turn && anywhere(false)) {
+      pass.idle_turn();
+      if (save_is_due()) save();
+    }
   };
 
   // A rank that has finished saves its folds only if it needs to, since the merged ones will soon replace them.
@@ -252,8 +277,23 @@ std::shared_ptr<const io::Source> RunningJob::whole(std::shared_ptr<const io::So
   return source;
 }
 
+comm::Exchange RunningJob::start_exchange(comm::Messages messages) {
+  return runtime_.transport(comm::Traffic::exchange).start(std::move(messages));
+}
+
+void RunningJob::exchange(comm::Messages messages) { start_exchange(std::move(messages)).wait(); }
+
+Resident RunningJob::load(const io::Source& source, const Rectangle& part) {
+  if (part.size() == 0) return {};
+  if (const std::byte* data = in_place(source, part, device())) return {data};
+  Buffer<std::byte> copy(device(), part.size() * size_of(source.dtype()));
+  read(source, part, copy.data());
+  return {copy.data(), std::move(copy)};
+}
+
 void RunningJob::read(const io::Source& source, const Rectangle& part, void* destination) {
-  if (source.is_distributed()) throw std::logic_error("one rank read an array that is distributed over them all");
+  if (source.is_distributed() && part.within(source.reach_of(rank())).size() != part.size())
+    throw std::logic_error("one rank read what another holds");
   timed(seconds_.compute, [&] { device().synchronize(); });
   timed(seconds_.read, [&] { read_now(runtime_, source, part, static_cast<std::byte*>(destination)); });
 }

@@ -15,7 +15,8 @@ struct RunFacts {
   /// None if it failed before it had a device.
   std::optional<int> threads;
   Index resumed_rows = 0;
-  Volumes bytes;
+  /// By rank.
+  std::vector<Volumes> volumes{{}};
   PhaseSeconds seconds;
   std::vector<std::string> notices;
   /// On rank 0, with a checkpoint.
@@ -36,6 +37,12 @@ class RunningJob final : public Job {
   int ranks() const override { return world_.size(); }
   bool leads() const override { return world_.leads(); }
   bool reads_folds() const override { return ranks() > 1 || settings_.checkpoint; }
+  int rank() const override { return world_.rank(); }
+  comm::World& world() const override { return world_; }
+  comm::Exchange start_exchange(comm::Messages messages) override;
+  void exchange(comm::Messages messages) override;
+  void count_work(Index units) override { runtime_.volumes().work += units; }
+  Resident load(const io::Source& source, const Rectangle& part) override;
   Range share(Index count) const override { return balanced_part(count, world_.size(), world_.rank()); }
   Index free_memory() const override { return std::max<Index>(runtime_.memory_left(), 0); }
   void require_memory(Index bytes, const std::string& purpose) const override {

@@ -155,18 +155,23 @@ comm::Transport& Runtime::transport(comm::Traffic traffic) {
   } catch (const comm::SharedError& error) {
     if (demanded) throw;
     remarks_.push_back("merging through MPI: " + error.message());
-    nccl_.reset();
+    failed_nccl_ = std::move(nccl_);
   }
   return nccl_ ? *nccl_ : *mpi_;
 }
 
-Volumes Runtime::take_volumes() {
-  Volumes own = std::exchange(volumes_, {});
-  if (world_.size() == 1) return own;
-  own.exchanged = mpi_->take_received() + (nccl_ ? nccl_->take_received() : 0);
-  Volumes all;
-  for (const std::vector<Volumes>& one : world_.gather_values(std::vector{own}))
-    all = {all.read + one[0].read, all.written + one[0].written, all.exchanged + one[0].exchanged};
+void Runtime::reset_volumes() {
+  volumes_ = {};
+  world_.counts() = {};
+  device().take_most_allocated();
+}
+
+std::vector<Volumes> Runtime::gather_volumes() {
+  volumes_.received = world_.counts().received;
+  volumes_.waits = world_.counts().waits;
+  volumes_.held = device().take_most_allocated();
+  std::vector<Volumes> all;
+  for (const std::vector<Volumes>& one : world_.gather_values(std::vector{volumes_})) all.push_back(one.front());
   return all;
 }
 

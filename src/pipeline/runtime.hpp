@@ -17,11 +17,17 @@ class Workers;
 
 void check(const Resources& resources);
 
-/// The bytes of elements that were read from files or a caller's store, written to them, and received from other ranks.
+/// What a job has cost a rank.
 struct Volumes {
+  /// The bytes of elements that were read from files or a caller's store, and written to them.
   Index read = 0;
   Index written = 0;
-  Index exchanged = 0;
+  /// The bytes that came from other ranks, and the most that Buffers held.
+  Index received = 0;
+  Index held = 0;
+  /// In the job's own unit.
+  Index work = 0;
+  Index waits = 0;
 };
 
 /// A rank's device, transport, memory budget and file threads. One serves any number of jobs in scope.
@@ -69,8 +75,9 @@ class Runtime {
   void require_memory(Index bytes, const std::string& purpose) const;
 
   Volumes& volumes() { return volumes_; }
-  /// Collective. All ranks' since the last call.
-  Volumes take_volumes();
+  void reset_volumes();
+  /// Collective. Each rank's since then.
+  std::vector<Volumes> gather_volumes();
 
   /// What was chosen otherwise than a user might expect, with the remedies. Each is given once.
   std::vector<std::string> take_remarks() { return std::exchange(remarks_, {}); }
@@ -95,6 +102,8 @@ class Runtime {
   Volumes volumes_;
   std::unique_ptr<comm::Transport> mpi_;
   std::unique_ptr<comm::Transport> nccl_;
+  /// An Exchange may still refer to it.
+  std::unique_ptr<comm::Transport> failed_nccl_;
   std::set<comm::Traffic> rehearsed_;
   /// From a job's first transfer to its end.
   std::optional<comm::NcclClaim> nccl_claim_;

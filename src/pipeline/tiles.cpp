@@ -58,7 +58,7 @@ class TileCosts {
 
   bool fits(Depth depth, Index rows, Index at_least = 0) const {
     const Index needed = memory_needed(depth, rows);
-    return needed <= at_least || needed <= runtime_.memory_left();
+    return needed <= at_least || needed <= runtime_.memory_left() - pass_.reserved_bytes;
   }
 
   Index preferred_rows() const {

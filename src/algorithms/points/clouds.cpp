@@ -33,67 +33,67 @@ void require_within_a_tree(const io::Source& reference, int corners, const std::
 }
 
 KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool is_surface)
-    : options_(std::move(options)),
+    : rank_(job.rank()),
+      ranks_(job.ranks()),
+      options_(std::move(options)),
       meaning_(input.vertices->meaning()),
       shares_(input.vertices->shares()),
       gpu_(ordinal_of(job.device())) {
   const io::Source& source = *input.vertices;
-  const Index rows = source.row_count();
   options_.faces = {};  // the caller's array need not last
-  require_within_a_tree(source, 1, "measure to the points themselves");
-  const Rectangle coordinates = coordinates_from(source, 0).part({0, rows});
-  const Index bytes = coordinates.size() * size_of(source.dtype());
+  const bool keeps_all = ranks_ == 1 || is_surface;
+  std::vector<Range> shares = shares_;
+  for (int rank = 0; rank < ranks_ && shares_.empty(); ++rank)
+    shares.push_back(balanced_part(source.row_count(), ranks_, rank));
+  const Range rows = keeps_all ? Range{0, source.row_count()} : shares[rank_];
+  if (keeps_all) require_within_a_tree(source, 1, "measure to the points themselves");
+
+  const Index columns = coordinates_of(source), bytes = rows.size() * columns * size_of(source.dtype());
+  const Rectangle coordinates = coordinates_from(source, 0).part(rows);
   job.require_memory(2 * bytes, "a copy of " + source.name());
   values_ = job.device().allocate_lasting(bytes);
-  job.device().copy(values_.get(), job.gather(source, coordinates).data, bytes);
-  points_ = {values_.get(), source.dtype(), {rows, coordinates.columns}, gpu_ ? Place::gpu : Place::host};
+  job.device().copy(values_.get(), (keeps_all ? job.gather(source, coordinates) : job.load(source, coordinates)).data,
+                    bytes);
+  points_ = {values_.get(), source.dtype(), {rows.size(), columns}, gpu_ ? Place::gpu : Place::host};
 
   const DType dtype = working_type(source, source);
-  std::shared_ptr<const io::Source> opened =
-      std::make_shared<io::MemorySource>(source.name(), source.dtype(), points_.shape,
-                                         io::Memory{values_.get(), Rectangle::of({0, coordinates.size()}),
-                                                    gpu_ ? static_cast<const Gpu*>(&job.device()) : nullptr});
+  std::shared_ptr<const io::Source> opened = std::make_shared<io::MemorySource>(
+      source.name(), source.dtype(), Shape{source.row_count(), columns},
+      io::Memory{values_.get(), by_rows(columns).part(rows), gpu_ ? static_cast<const Gpu*>(&job.device()) : nullptr},
+      keeps_all ? std::vector<Range>() : shares);
   if (is_surface) {
     mesh_ = std::make_shared<Mesh>(job, input, options_.z_scale.value_or(1));
     opened = mesh_->triangles(dtype);
   }
-  require_usable(source, dtype == DType::float32 ? target<float>(job, *opened).tree.count
-                                                 : target<double>(job, *opened).tree.count);
+  dtype == DType::float32 ? build_first<float>(job, *opened) : build_first<double>(job, *opened);
 }
 
 template <class T>
-nearest::Target<T> KeptCloud::target(Job& job, const io::Source& opened, const Signs* signs) const {
-  const bool of_triangles = mesh_ != nullptr;
-  nearest::Rows<T> rows = layout_of<T>(opened, of_triangles, options_.z_scale.value_or(1));
-  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, signs ? signs->rule() : Sign::inside);
-  const std::lock_guard lock(mutex_);
-  if (trees_.contains(key)) return std::get<nearest::Target<T>>(trees_.at(key).target);
-
-  rows.count = opened.row_count();
-  require_within_a_tree(opened, rows.corners, "measure to it without one");
-  return dispatch(job.device(), [&](const auto& on) {
-    const nearest::Footprint footprint = nearest::target_footprint<T>(on, rows.count, rows.corners);
-    const Rectangle all = Rectangle::of({0, opened.size()});
-    const Index row_bytes = of_triangles ? opened.size() * Index{sizeof(T)} : 0;
-    job.require_memory(footprint.kept + footprint.work + row_bytes, "the tree");
-    Built built{on.allocate_lasting(footprint.kept), on.allocate_lasting(row_bytes)};
-    // The points are in memory, so gathering them meets no other rank.
-    const Resident points = of_triangles ? Resident{} : job.gather(opened, all);
-    if (of_triangles) job.read(opened, all, built.rows.get());
-    rows.values = of_triangles ? built.rows.get() : points.data;
-    Buffer<std::byte> work(on, footprint.work);
-    const nearest::Target<T> made =
-        nearest::build_target(on, rows, Scratch(built.memory.get(), footprint.kept), Scratch(work));
-    on.synchronize();  // other streams will read it
-    if (!made.signed_rows) built.rows.reset();
-    built.target = made;
-    trees_.emplace(key, std::move(built));
-    return made;
-  });
+void KeptCloud::build_first(Job& job, const io::Source& opened) const {
+  const Cloud<T> cloud{opened, layout_of<T>(opened, mesh_ != nullptr, options_.z_scale.value_or(1))};
+  require_usable(opened, shards(job, cloud)->has_usable_rows(0));
 }
 
-template nearest::Target<float> KeptCloud::target(Job&, const io::Source&, const Signs*) const;
-template nearest::Target<double> KeptCloud::target(Job&, const io::Source&, const Signs*) const;
+void KeptCloud::require_same_ranks(const Job& job) const {
+  if (ranks_ == 1 || (job.ranks() == ranks_ && job.rank() == rank_)) return;
+  throw InputError("the tree was built as rank {} of {}, and this job is rank {} of {}; give it the same communicator",
+                   rank_, ranks_, job.rank(), job.ranks());
+}
+
+template <class T>
+std::shared_ptr<const Shards<T>> KeptCloud::shards(Job& job, const Cloud<T>& opened, const Signs* signs) const {
+  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, signs ? signs->rule() : Sign::inside);
+  const std::lock_guard lock(mutex_);
+  if (!trees_.contains(key)) {
+    trees_[key] = std::make_shared<Shards<T>>(
+        ranks_ == 1 ? replicate<T>(job, {&opened}, Lifetime::lasting)
+                    : *distribute<T>(job, {&opened}, nullptr, std::nullopt, Lifetime::lasting));
+  }
+  return std::static_pointer_cast<const Shards<T>>(trees_.at(key));
+}
+
+template std::shared_ptr<const Shards<float>> KeptCloud::shards(Job&, const Cloud<float>&, const Signs*) const;
+template std::shared_ptr<const Shards<double>> KeptCloud::shards(Job&, const Cloud<double>&, const Signs*) const;
 
 nearest::Solids KeptCloud::solids(Job& job, const SolidParts& parts) const {
   const std::pair key(ordinal_of(job.device()), &parts);

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "algorithms/points/meshes/meshes.hpp"
-#include "kernels/nearest/nearest.hpp"
+#include "algorithms/points/spatial/shards.hpp"
 #include "pipeline/job.hpp"
 #include "rankfold/jobs.hpp"
 
@@ -35,13 +35,17 @@ void require_usable(const io::Source& reference, Index usable_points);
 void require_within_a_tree(const io::Source& reference, int corners, const std::string& remedy);
 
 /// A copy of a cloud's coordinates or of a mesh, and its trees. The working type depends on the queries too, and the
-/// back end on the job, so each further tree is built when it is first needed.
+/// back end on the job, so each further tree is built when it is first needed. Several ranks each keep a shard.
 class KeptCloud {
  public:
   /// Collective.
   KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool is_surface);
 
   const ConstView& points() const { return points_; }
+  /// Otherwise `points` are this rank's.
+  bool has_all_points() const { return ranks_ == 1 || mesh_; }
+  /// Throws if several ranks built it, and the job has others.
+  void require_same_ranks(const Job& job) const;
   /// The ordinal of the GPU that holds the copy, if one does.
   std::optional<int> gpu() const { return gpu_; }
   const TreeOptions& options() const { return options_; }
@@ -52,21 +56,18 @@ class KeptCloud {
   /// The rows that each rank brought, if they were spread.
   const std::vector<Range>& shares() const { return shares_; }
 
-  /// Of `opened`, which is its points or its mesh's triangles, for the job's device. It is not collective, and any
-  /// thread may call it.
+  /// Of `opened`, which is its points or its mesh's triangles, for the job's device. Any thread may call it. It is
+  /// collective if several ranks built the cloud.
   template <class T>
-  nearest::Target<T> target(Job& job, const io::Source& opened, const Signs* signs = nullptr) const;
+  std::shared_ptr<const Shards<T>> shards(Job& job, const Cloud<T>& opened, const Signs* signs = nullptr) const;
   /// A copy on the job's GPU of one of its mesh's solids, likewise.
   nearest::Solids solids(Job& job, const SolidParts& parts) const;
 
  private:
-  struct Built {
-    std::shared_ptr<std::byte> memory;
-    /// The rows, if the target goes on reading them.
-    std::shared_ptr<std::byte> rows;
-    std::variant<nearest::Target<float>, nearest::Target<double>> target;
-  };
+  template <class T>
+  void build_first(Job& job, const io::Source& opened) const;
 
+  int rank_, ranks_;
   TreeOptions options_;
   io::Meaning meaning_;
   std::vector<Range> shares_;
@@ -76,7 +77,7 @@ class KeptCloud {
   std::shared_ptr<const Mesh> mesh_;
   mutable std::mutex mutex_;
   /// By GPU, working type and the normals that the rows have.
-  mutable std::map<std::tuple<std::optional<int>, DType, Sign>, Built> trees_;
+  mutable std::map<std::tuple<std::optional<int>, DType, Sign>, std::shared_ptr<const void>> trees_;
   mutable std::map<std::pair<std::optional<int>, const SolidParts*>,
                    std::pair<std::shared_ptr<std::byte>, nearest::Solids>>
       solids_;

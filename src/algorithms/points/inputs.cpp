@@ -57,9 +57,10 @@ std::shared_ptr<const io::Source> PointInputs::open(const Input& input, const ch
     options.classes = {shaping_.classes.begin(), shaping_.classes.end()};
     options.met_noise = met_noise;
   }
+  const KeptCloud* kept = kept_cloud(input);
+  if (kept) kept->require_same_ranks(job_);
   auto points = job_.operand(input, role, options);
   check_shape(job_, *points);
-  const KeptCloud* kept = kept_cloud(input);
   io::Meaning meaning = kept ? kept->meaning() : points->meaning();
   meaning.is_ignored = input.ignore_metadata;
   if (kept) require_same_gpu("tree", kept->gpu(), *points);

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
+#include <thread>
 
 #include "core/error.hpp"
+#include "core/stopwatch.hpp"
 #include "pipeline/checkpoint/migrations.hpp"
 
 namespace rankfold {
@@ -48,7 +50,7 @@ std::int64_t reduce(comm::Reduction reduction, std::int64_t a, std::int64_t b) {
 /// Merges the next saved state in `record` into `fold`, a piece at a time.
 void absorb(const Device& device, RecordReader& record, const Fold& fold) {
   if (record.number() != fold.bytes) record.reject("it holds a result of another size");
-  const auto* combine = std::get_if<comm::Combine>(&fold.merge);
+  const auto* combine = comm::combine_of(fold.merge);
   Buffer<std::byte> whole(device, combine ? fold.bytes : 0);
   std::vector<std::int64_t> saved(piece_values);
   std::vector<std::int64_t> current(piece_values);
@@ -64,7 +66,7 @@ void absorb(const Device& device, RecordReader& record, const Fold& fold) {
     for (std::size_t i = 0; i < size / sizeof(std::int64_t); ++i) current[i] = reduce(reduction, current[i], saved[i]);
     device.upload(fold.state + offset, current.data(), size);
   }
-  if (combine && fold.bytes > 0) (*combine)(fold.state, whole.data());
+  if (combine && fold.bytes > 0) (*combine)(fold.state, whole.data(), fold.bytes);
   device.synchronize();
 }
 
@@ -117,7 +119,12 @@ void Checkpoint::refuse(const std::string& cause) const {
 std::optional<Checkpoint::Found> Checkpoint::find(const Identity& identity, std::span<const io::Source* const> inputs) {
   create_checkpoint_folder(folder_);
   const fs::path lock_path = folder_ / lock_name;
-  lock_ = io::StagedFile::try_to_create(lock_path, lock_path, DEFFILEMODE);
+  // mpirun may return before the ranks that it has killed are gone.
+  constexpr double seconds_to_die = 2;
+  const Stopwatch waiting;
+  while (!(lock_ = io::StagedFile::try_to_create(lock_path, lock_path, DEFFILEMODE)) &&
+         waiting.seconds() < seconds_to_die)
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   if (!lock_)
     throw InputError("{}: another run is using this folder; wait for it, or name another",
                      mention("checkpoint", folder_.string()));
@@ -192,18 +199,18 @@ std::vector<std::vector<Index>> Checkpoint::saved_fold_sizes() const {
   return passes;
 }
 
-bool Checkpoint::starts_with_a_pass() const {
+bool Checkpoint::has_pass(Index step) const {
   if (!fs::exists(folder_ / manifest_name)) return false;
-  if (fs::exists(done_path(0))) {
+  if (fs::exists(done_path(step))) {
     // A plan's record holds only the token and the value.
-    RecordReader record(done_path(0));
+    RecordReader record(done_path(step));
     record.number();
     record.number();
     return !record.at_end();
   }
-  return std::ranges::any_of(own_files(), [](const fs::path& path) {
+  return std::ranges::any_of(own_files(), [&](const fs::path& path) {
     const std::optional<StepName> name = parse_step_name(path.filename());
-    return name && name->step == 0;
+    return name && name->step == step;
   });
 }
 

@@ -55,7 +55,7 @@ class Checkpoint {
 
   /// Rank 0.
   /// Looks in the folder, so it may be asked at any time.
-  bool starts_with_a_pass() const;
+  bool has_pass(Index step) const;
   std::optional<Index> saved_plan(Index step) const;
   /// The first number of each finished step, among which are the names of the scratch files.
   std::vector<Index> saved_plans() const;

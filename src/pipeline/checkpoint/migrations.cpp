@@ -204,6 +204,8 @@ std::optional<Index> choice_without_a_plan(std::string_view name) {
   constexpr Index whole_slabs = 2;
   if (name == "denoise route") return whole_slabs;
   if (name == "denoise transposed") return 1;
+  // Version 1 of `nearest --pairs` met the whole reference with each batch of queries.
+  if (name == "split of pairs") return 0;
   return std::nullopt;
 }
 

@@ -24,7 +24,7 @@ Migration migrate(const Identity& saved, const Identity& current, std::span<cons
 /// Whether a record of a pass may end before the pass's last fold, which then covers only the rows of later runs.
 bool may_lack_last_fold(Index version);
 
-/// What a checkpoint that starts with a pass, and so with no plan, implies for the choice of this name.
+/// What a checkpoint implies for the choice of this name, if it has a pass in the place of that plan.
 std::optional<Index> choice_without_a_plan(std::string_view name);
 
 /// Whether a batch's command that an earlier version finished must be run again.

@@ -13,47 +13,58 @@ constexpr Index staging_bytes = Runtime::overdraft / 2;
 
 using Route = std::function<Rectangle(int sender, int receiver)>;
 
-/// Sends `outgoing` and receives `incoming`, a piece at a time.
-void swap_parts(Runtime& runtime, const io::Source& from, const Rectangle& outgoing, int receiver, io::Sink& to,
-                const Rectangle& incoming, int sender) {
-  comm::Transport& transport = runtime.transport(comm::Traffic::exchange);
-  const Index width = size_of(from.dtype());
-  std::vector<Rectangle> sent = cut(outgoing, staging_bytes / width);
-  std::vector<Rectangle> received = cut(incoming, staging_bytes / width);
-  sent.resize(std::max(sent.size(), received.size()));
-  received.resize(sent.size());
-  Buffer<std::byte> out(runtime.device(), std::min(outgoing.size() * width, staging_bytes));
-  Buffer<std::byte> in(runtime.device(), std::min(incoming.size() * width, staging_bytes));
-  runtime.world().barrier();
+/// One direction of a round: a piece for each peer, packed in device memory.
+struct Staged {
+  std::vector<Rectangle> pieces;
+  Buffer<std::byte> memory;
+  std::vector<comm::Message> messages;
 
-  // The peers wait for every piece, so a failure must let the exchange end first.
-  std::exception_ptr failure;
-  const auto attempt = [&](const std::function<void()>& step) {
-    try {
-      if (!failure) step();
-    } catch (...) {
-      failure = std::current_exception();
+  Staged(const Device& device, const std::vector<std::vector<Rectangle>>& by_peer, std::size_t round, Index width) {
+    Scratch room;
+    for (const std::vector<Rectangle>& all : by_peer) {
+      pieces.push_back(round < all.size() ? all[round] : Rectangle{});
+      room.take<std::byte>(pieces.back().size() * width);
     }
-  };
-  for (std::size_t i = 0; i < sent.size(); ++i) {
-    attempt([&] { read_now(runtime, from, sent[i], out.data()); });
-    transport.exchange({out.data(), sent[i].size() * width, receiver}, {in.data(), received[i].size() * width, sender});
-    attempt([&] { write_now(runtime, to, received[i], in.data()); });
+    memory = {device, room.used()};
+    room = Scratch(memory);
+    for (int peer = 0; peer < std::ssize(pieces); ++peer)
+      messages.push_back({room.take<std::byte>(pieces[peer].size() * width), pieces[peer].size() * width, peer});
   }
-  if (failure) std::rethrow_exception(failure);
-}
+};
 
 /// Collective. Moves `route(sender, receiver)` from the one's source to the other's sink, for every pair of ranks.
 void move_parts(Runtime& runtime, const io::Source& from, io::Sink& to, const Route& route) {
-  const int ranks = runtime.world().size();
-  const int rank = runtime.world().rank();
-  for (int shift = 0; shift < ranks; ++shift) {
-    bool anything = false;
-    for (int sender = 0; sender < ranks; ++sender) anything |= route(sender, (sender + shift) % ranks).size() > 0;
-    if (!anything) continue;
-    const int receiver = (rank + shift) % ranks;
-    const int sender = (rank + ranks - shift) % ranks;
-    swap_parts(runtime, from, route(rank, receiver), receiver, to, route(sender, rank), sender);
+  comm::World& world = runtime.world();
+  const Index width = size_of(from.dtype());
+  std::vector<Rectangle> outgoing, incoming;
+  for (int peer = 0; peer < world.size(); ++peer) {
+    outgoing.push_back(route(world.rank(), peer));
+    incoming.push_back(route(peer, world.rank()));
+  }
+  const auto peers_in = [](const std::vector<Rectangle>& parts) {
+    return std::ranges::count_if(parts, [](const Rectangle& part) { return part.size() > 0; });
+  };
+  const Index most_peers = -world.least(-std::max(peers_in(outgoing), peers_in(incoming)));
+  if (most_peers == 0) return;
+
+  std::size_t longest = 0;
+  const auto cut_each = [&](const std::vector<Rectangle>& parts) {
+    std::vector<std::vector<Rectangle>> pieces;
+    for (const Rectangle& part : parts)
+      longest = std::max(longest, pieces.emplace_back(cut(part, ceil_div(staging_bytes, most_peers * width))).size());
+    return pieces;
+  };
+  const auto sent = cut_each(outgoing), received = cut_each(incoming);
+  const Index rounds = -world.least(-static_cast<Index>(longest));
+  for (Index round = 0; round < rounds; ++round) {
+    const Staged out(runtime.device(), sent, round, width), in(runtime.device(), received, round, width);
+    for (const comm::Message& message : out.messages) {
+      if (message.bytes > 0) read_now(runtime, from, out.pieces[message.peer], message.data);
+    }
+    runtime.transport(comm::Traffic::exchange).start({out.messages, in.messages}).wait();
+    for (const comm::Message& message : in.messages) {
+      if (message.bytes > 0) write_now(runtime, to, in.pieces[message.peer], message.data);
+    }
   }
 }
 
@@ -89,6 +100,7 @@ Index first_row_from(Index element, const Slicing& slicing, Index rows) {
 }
 
 std::vector<Range> rows_by_rank(const Pass& pass, int ranks) {
+  if (!pass.shares.empty()) return pass.shares;
   std::vector<Range> rows(ranks);
   const auto follow = [&](const io::Array& array, const Slicing& slicing) {
     if (!array.is_distributed() || is_replicated(array) || !slicing.along_rows) return false;
@@ -131,7 +143,7 @@ Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& par
     read_now(runtime, source, part, copy.data());
     return {copy.data(), std::move(copy)};
   }
-  comm::Transport& transport = runtime.transport(comm::Traffic::gathering);
+  comm::Transport& transport = runtime.transport(comm::Traffic::exchange);
   std::vector<Range> bytes(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     const Rectangle own =
@@ -140,7 +152,7 @@ Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& par
     bytes[rank] = {offset, offset + own.size() * width};
     if (rank == runtime.world().rank()) read_now(runtime, source, own, copy.data() + offset);
   }
-  transport.gather(copy.data(), bytes);
+  transport.start(comm::all_gather(copy.data(), bytes, runtime.world().rank())).wait();
   return {copy.data(), std::move(copy)};
 }
 

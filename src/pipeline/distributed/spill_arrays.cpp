@@ -183,57 +183,20 @@ class InMemory final : public SpillArray {
   void seal() override {}
 
   void read(const std::vector<Range>& rows, void* destination) override {
-    exchange(rows, static_cast<std::byte*>(destination), false);
+    copy(rows, static_cast<std::byte*>(destination), false);
   }
   void write(const std::vector<Range>& rows, const void* source) override {
-    exchange(rows, static_cast<std::byte*>(const_cast<void*>(source)), true);
+    copy(rows, static_cast<std::byte*>(const_cast<void*>(source)), true);
   }
 
  private:
-  Index bytes_within(const std::vector<Range>& rows, Range share) const {
-    Index bytes = 0;
-    for (const Range some : rows) bytes += some.within(share).size() * row_bytes_;
-    return bytes;
-  }
-
-  /// Between `packed` and those of the rows that this rank holds.
   void copy(const std::vector<Range>& rows, std::byte* packed, bool writes) {
+    if (source_->is_distributed()) throw std::logic_error("one rank took rows of an array that all hold");
     for (const Range some : rows) {
-      const Range held = some.within(own_);
-      if (held.empty()) continue;
-      std::byte* at = values_.data() + (held.begin - own_.begin) * row_bytes_;
-      runtime_.device().copy(writes ? at : packed, writes ? packed : at, held.size() * row_bytes_);
-      packed += held.size() * row_bytes_;
+      std::byte* at = values_.data() + some.begin * row_bytes_;
+      runtime_.device().copy(writes ? at : packed, writes ? packed : at, some.size() * row_bytes_);
+      packed += some.size() * row_bytes_;
     }
-  }
-
-  /// Each rank learns what all the others ask for, and then serves one and is served by one at a time.
-  void exchange(const std::vector<Range>& rows, std::byte* packed, bool writes) {
-    if (!is_collective()) return copy(rows, packed, writes);
-    comm::World& world = runtime_.world();
-    comm::Transport& transport = runtime_.transport(comm::Traffic::exchange);
-    const std::vector<std::vector<Range>> asked = world.gather_values(rows);
-    Index most_bytes = 0;
-    for (int rank = 0; rank < world.size(); ++rank) {
-      if (rank != world.rank()) most_bytes = std::max(most_bytes, bytes_within(asked[rank], own_));
-    }
-    Buffer<std::byte> staging(runtime_.device(), most_bytes);
-    const auto part_of = [&](int holder) {
-      const Range share = source_->shares()[holder];
-      return comm::Message{packed + bytes_within(rows, {0, share.begin}), bytes_within(rows, share), holder};
-    };
-    copy(rows, part_of(world.rank()).data, writes);
-    runtime_.device().synchronize();
-    world.barrier();
-    for (int shift = 1; shift < world.size(); ++shift) {
-      const int client = (world.rank() + world.size() - shift) % world.size();
-      const comm::Message own = part_of((world.rank() + shift) % world.size());
-      const comm::Message served{staging.data(), bytes_within(asked[client], own_), client};
-      if (!writes) copy(asked[client], staging.data(), false);
-      transport.exchange(writes ? own : served, writes ? served : own);
-      if (writes) copy(asked[client], staging.data(), true);
-    }
-    runtime_.device().synchronize();
   }
 
   Runtime& runtime_;

@@ -37,6 +37,7 @@ class JobFiles {
   void open();
   /// The number of the job's next plan or pass.
   Index take_step() { return steps_++; }
+  Index next_step() const { return steps_; }
   /// It knows the input files, and is to be told of the other inputs.
   OverwriteGuard& guard() { return guard_; }
   /// Null if the job saves no progress.

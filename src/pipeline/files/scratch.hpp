@@ -23,9 +23,7 @@ class SpillArray {
   /// Collective. Lets every rank read what any has written.
   virtual void seal() = 0;
 
-  /// Whether the two below are collective, as they are for an array that is distributed over the ranks.
-  bool is_collective() const { return source().is_distributed(); }
-  /// Between ascending ranges of rows and packed device memory.
+  /// Between ascending ranges of rows and packed device memory, for an array that is not distributed over the ranks.
   virtual void read(const std::vector<Range>& rows, void* destination) = 0;
   virtual void write(const std::vector<Range>& rows, const void* source) = 0;
 };

@@ -37,7 +37,7 @@ MPI_ENVIRONMENT = {
 AS_SEPARATE_HOSTS = ["sh", "-c", 'NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK NCCL_SOCKET_IFNAME=lo exec "$@"', "sh"]
 
 # Keys of a summary that describe the run rather than its result.
-RUN_KEYS = {"ranks", "backend", "comm", "seconds", "threads", "resumed_rows", "bytes", "split"}
+RUN_KEYS = {"ranks", "backend", "comm", "seconds", "threads", "resumed_rows", "bytes", "busiest", "split"}
 
 
 @dataclass(frozen=True)

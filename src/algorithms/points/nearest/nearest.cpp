@@ -216,10 +216,9 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   if (reverse) result.symmetric = both_ways(forward, *reverse);
   add_shares(result, rules.within, forward, reverse);
   if (!options.pairs) return result;
-  const auto all_queries = job.whole(near.from), all_reference = job.whole(far.to);
-  result.pairs = list_pairs(
-      job, {.queries = *all_queries, .reference = *all_reference, .kept = far.kept, .own_rows = there.own_rows}, rules,
-      {paired.pairs, paired.values, options.offsets}, near.from->shares());
+  result.pairs =
+      list_pairs(job, {.queries = *near.from, .reference = *far.to, .kept = far.kept, .own_rows = there.own_rows},
+                 rules, {paired.pairs, paired.values, options.offsets});
   return result;
 }
 
@@ -233,7 +232,7 @@ Tree tree(Job& job, const Input& points, const TreeOptions& options) {
   z_scale_for(options, working_type(side.points(), side.points()));
   const auto cloud = std::make_shared<KeptCloud>(job, side.input, options, is_surface);
   clouds.note_noise();
-  return {cloud, cloud->points()};
+  return {cloud, cloud->points(), cloud->has_all_points()};
 }
 
 }  // namespace rankfold::algorithms

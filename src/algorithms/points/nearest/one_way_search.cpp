@@ -3,6 +3,15 @@
 #include <algorithm>
 
 namespace rankfold::algorithms {
+namespace {
+
+// The more queries are ordered together, the closer each is to the next, and the more of the tree they share.
+constexpr Index query_tile_rows = Index{1} << 22;
+// With no reading to overlap, tiles can be larger.
+constexpr Index resident_query_tile_rows = Index{1} << 24;
+// On a GPU, tiles of longer lists have fewer rows. A CPU's always do, since it pays for each new page.
+constexpr Index short_list = 16;
+}  // namespace
 
 template <class T>
 OneWaySearch<T>::OneWaySearch(Job& for_job, const Direction& to_measure, const NearestRules& by_rules)
@@ -38,10 +47,11 @@ void OneWaySearch<T>::place_solids() {
 }
 
 template <class T>
-const bool* OneWaySearch<T>::classify(const nearest::Rows<T>& rows, const nearest::Queries<T>& ordered,
-                                      bool* inside) const {
+const bool* OneWaySearch<T>::classify(const nearest::Rows<T>& rows, nearest::Queries<T> ordered, bool* inside) const {
   const Device& device = job.device();
   if (solids_) {
+    Buffer<std::byte> kept;
+    if (!ordered.points && device.is_gpu()) ordered = order(rows, kept);
     const nearest::Classification<T> task{*solids_, rows, rules.z_scale, ordered, inside};
     dispatch(device, [&](const auto& on) { nearest::classify(on, task); });
     return inside;
@@ -57,12 +67,6 @@ const bool* OneWaySearch<T>::classify(const nearest::Rows<T>& rows, const neares
 }
 
 template <class T>
-nearest::Footprint OneWaySearch<T>::target_footprint(Index rows) const {
-  return dispatch(job.device(),
-                  [&](const auto& on) { return nearest::target_footprint<T>(on, rows, reference.layout.corners); });
-}
-
-template <class T>
 nearest::Footprint OneWaySearch<T>::queries_footprint(Index rows) const {
   return dispatch(job.device(), [&](const auto& on) { return tree::queries_footprint<T>(on, rows); });
 }
@@ -73,13 +77,12 @@ Index OneWaySearch<T>::search_bytes(Index rows) const {
 }
 
 template <class T>
-nearest::Target<T> OneWaySearch<T>::build(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
-  return dispatch(job.device(), [&](const auto& on) { return nearest::build_target(on, rows, kept, work); });
-}
-
-template <class T>
-nearest::Queries<T> OneWaySearch<T>::order(const nearest::Rows<T>& rows, Scratch kept, Scratch work) const {
-  return dispatch(job.device(), [&](const auto& on) { return tree::order_queries(on, rows, kept, work); });
+nearest::Queries<T> OneWaySearch<T>::order(const nearest::Rows<T>& rows, Buffer<std::byte>& kept) const {
+  const nearest::Footprint footprint = queries_footprint(rows.count);
+  kept = {job.device(), footprint.kept};
+  Buffer<std::byte> work(job.device(), footprint.work);
+  return dispatch(job.device(),
+                  [&](const auto& on) { return tree::order_queries(on, rows, Scratch(kept), Scratch(work)); });
 }
 
 template <class T>
@@ -102,34 +105,29 @@ void OneWaySearch<T>::search(const nearest::Target<T>& target, const nearest::Qu
 }
 
 template <class T>
-Matched<T> OneWaySearch<T>::match(const nearest::Rows<T>& rows, nearest::Numbering indices, const Finder& find,
-                                  Scratch scratch) const {
-  const Scratch kept = carve(scratch, queries_footprint(rows.count).kept);
-  const nearest::Queries<T> ordered = order(rows, kept, scratch);
-  auto* matches = scratch.take<Match>(rows.count * direction.top);  // where the ordering worked
-  find(rows, ordered, matching(matches, indices), scratch);
-  return {matches, ordered};
+Index OneWaySearch<T>::tile_rows() const {
+  const io::Memory* memory = queries.source.memory();
+  const bool resident = job.device().is_gpu() && memory && memory->gpu;
+  return ceil_div(resident ? resident_query_tile_rows : query_tile_rows,
+                  ceil_div(direction.top, job.device().is_gpu() ? short_list : 1));
 }
 
 template <class T>
-Index OneWaySearch<T>::matching_bytes(Index rows) const {
-  const nearest::Footprint footprint = queries_footprint(rows);
-  return footprint.kept + std::max(footprint.work, list_bytes(rows) + search_bytes(rows));
-}
-
-template <class T>
-DistanceStatistics OneWaySearch<T>::report_tiles(const Finder& find, Index preferred_rows) const {
-  const auto matcher = [&](Range rows, const Tile& tile, Scratch& scratch) {
-    return match(queries.rows(tile.input(0), rows.size()), {rows.begin}, find, scratch);
-  };
-  return report({"measuring", {0, queries.count()}, matcher, [&](Index rows) { return matching_bytes(rows); }},
-                preferred_rows);
+SpatialProblem<T> OneWaySearch<T>::problem() const {
+  return {.queries = queries,
+          .references = {&reference},
+          .answer_bytes = direction.top * Index{sizeof(Match)},
+          .work_bytes = [this](Index rows) { return search_bytes(rows); },
+          .task_rows = tile_rows(),
+          .scratch = rules.scratch,
+          .split = rules.split,
+          .kept = direction.kept ? direction.kept->shards(job, reference, direction.signs) : nullptr};
 }
 
 /// The outputs that were asked for, in the order in which `report_for` takes them.
 template <class T>
-std::vector<PassOutput> OneWaySearch<T>::pass_outputs(const Reporting<T>& reporting) const {
-  const auto slicing = [&](Index width) { return by_runs_of_rows(reporting.rows, reporting.run_rows, width); };
+std::vector<PassOutput> OneWaySearch<T>::pass_outputs(const Answers<T>& answers) const {
+  const auto slicing = [&](Index width) { return answers.slicing(width); };
   const NearestOutputs& outputs = direction.outputs;
   std::vector<PassOutput> wanted{{outputs.distances, slicing(direction.top)},
                                  {outputs.indices, slicing(direction.top)},
@@ -163,30 +161,29 @@ nearest::Report<T> OneWaySearch<T>::report_for(const Tile& tile, Index count, Sc
 }
 
 template <class T>
-DistanceStatistics OneWaySearch<T>::report(const Reporting<T>& reporting, Index preferred_rows) const {
-  const Range all = reporting.rows;
-  const Index run = reporting.run_rows;
+DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers) const {
+  const Index run = answers.run_rows;
   StatisticsFold statistics(job, std::ssize(limits_));
-  Pass pass{.name = reporting.name, .rows = ceil_div(all.size(), run), .inputs = reporting.inputs};
-  pass.preferred_tile_rows = preferred_rows;
-  pass.inputs.push_back({&queries.source, queries.slicing(all.begin, run)});
-  pass.outputs = pass_outputs(reporting);
+  Pass pass = answers.pass_over(queries, "measuring");
+  pass.outputs = pass_outputs(answers);
   pass.folds = statistics.folds();
   const Index summing_bytes = DistanceStatistics::work_bytes(std::ssize(limits_));
   const bool has_solids = direction.signs && direction.signs->solids();
   pass.scratch_bytes = [&](Index runs) {
     return summing_bytes + (has_solids ? round_up(runs * run, device_alignment) : 0) +
-           2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) + reporting.matcher_bytes(runs * run);
+           2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) + list_bytes(runs * run) +
+           answers.scratch_bytes(runs * run);
   };
   pass.compute = [&](const Tile& tile) {
-    const Range rows = Range{all.begin + tile.rows.begin * run, all.begin + tile.rows.end * run}.within(all);
+    const Range rows = answers.rows_of(tile);
     Scratch scratch = tile.scratch;
     const Scratch summing = carve(scratch, summing_bytes);
     nearest::Report<T> report = report_for(tile, rows.size(), scratch);
     bool* inside = has_solids ? scratch.take<bool>(rows.size()) : nullptr;
-    const Matched<T> matched = reporting.matcher(rows, tile, scratch);
-    report.matches = matched.matches;
-    if (inside) report.inside = classify(report.queries, matched.ordered, inside);
+    auto* matches = scratch.take<Match>(rows.size() * direction.top);
+    const nearest::Queries<T> ordered = answers.find(rows, tile, matches, scratch);
+    report.matches = matches;
+    if (inside) report.inside = classify(report.queries, ordered, inside);
     statistics.include(DistanceStatistics::of(job.device(), report, limits_, direction.binned, summing));
   };
   job.run(pass);

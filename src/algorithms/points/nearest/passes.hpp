@@ -64,9 +64,8 @@ struct PairLists {
   Output pairs, distances, offsets;
 };
 
-/// Collective. Lists every pair within the rules' distance, declaring the outputs, and returns their number. Neither
-/// input may be spread over the ranks; if the queries were, `shares` says how, and their pairs are distributed alike.
-Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists,
-                 const std::vector<Range>& shares);
+/// Collective. Lists every pair within the rules' distance, declaring the outputs, and returns their number. If the
+/// queries are distributed over the ranks, so are their pairs.
+Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists);
 
 }  // namespace rankfold::algorithms

@@ -55,7 +55,6 @@ Slicing Cloud<T>::slicing(Index first_row, Index run_rows) const {
     const Range rows = Range{first_row + runs.begin * run_rows, first_row + runs.end * run_rows}.within({0, end});
     return Rectangle{rows.begin * pitch, rows.size(), columns, pitch};
   };
-  // Runs go to the ranks that hold their scratch space, whoever holds the input.
   return {.elements_per_row = columns * run_rows, .part = part, .along_rows = run_rows == 1};
 }
 
@@ -69,6 +68,7 @@ Survey<T>::Survey(Job& job, const Cloud<T>& cloud, Index run_rows, Index regions
 
   Pass pass{.name = "surveying", .rows = cloud.count(), .inputs = {{&cloud.source, cloud.slicing()}}};
   pass.folds = {{words, comm::Reduction::sum}, {keys, comm::Reduction::min}};
+  pass.work_per_row = 0;
   pass.compute = [&](const Tile& tile) {
     const tree::Rows<T> rows = cloud.rows(tile.input(0), tile.rows.size());
     dispatch(job.device(), [&](const auto& on) {
@@ -83,11 +83,7 @@ Survey<T>::Survey(Job& job, const Cloud<T>& cloud, Index run_rows, Index regions
   job.run(pass);
 
   extents = download_extents(job.device(), keys);
-  const std::vector<Index> found = words.download();
-  for (std::size_t i = 0; i < found.size(); i += 4) {
-    const auto value = [&](int axis) { return static_cast<T>(bits_as<double>(found[i + axis])); };
-    if (found[i + 3] > 0) samples.push_back({{value(0), value(1), value(2)}, found[i + 3] - 1});
-  }
+  samples = samples_in<T>(words);
 }
 
 template <class T>
@@ -135,6 +131,7 @@ void SortedCloud<T>::lay_out_runs(const Cloud<T>& cloud, const tree::Regions<T>&
     auto counts = Buffer<Index>::zeros(job_.device(), runs);
     Pass pass{.name = "measuring halos", .rows = runs, .inputs = {{&cloud.source, cloud.slicing(0, run_rows)}}};
     pass.folds = {{counts, comm::Reduction::sum}};
+    pass.work_per_row = 0;
     pass.preferred_tile_rows = 1;
     pass.compute = [&](const Tile& tile) {
       const Index first = tile.rows.begin * run_rows;
@@ -163,6 +160,7 @@ void SortedCloud<T>::sort(const Cloud<T>& cloud, const tree::Regions<T>& regions
   Pass pass{.name = "sorting into regions", .rows = runs(), .inputs = {{&cloud.source, cloud.slicing(0, run_rows)}}};
   pass.outputs = {{&values_->sink(), by_runs(cloud.width())}, {&indices_->sink(), by_runs(1)}};
   pass.folds = {{counts, comm::Reduction::sum}, {keys, comm::Reduction::min}};
+  pass.work_per_row = 0;
   pass.preferred_tile_rows = 1;
   pass.scratch_bytes = [&](Index) {
     return dispatch(job_.device(), [&](const auto& on) { return tree::sort_run_bytes(on, longest_run_); });
@@ -229,12 +227,7 @@ Slicing SortedCloud<T>::by_runs(Index width) const {
 
 template <class T>
 std::unique_ptr<SpillArray> SortedCloud<T>::array_beside(DType dtype, Index width) const {
-  std::vector<Range> shares;
-  for (int rank = 0; rank < job_.ranks(); ++rank) {
-    const Range own = balanced_part(runs(), job_.ranks(), rank);
-    shares.push_back({run_starts_[own.begin], run_starts_[own.end]});
-  }
-  return job_.scratch().array(place_, dtype, {run_starts_.back(), width}, shares);
+  return job_.scratch().array(place_, dtype, {run_starts_.back(), width});
 }
 
 template struct Cloud<float>;

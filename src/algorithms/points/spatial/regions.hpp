@@ -18,6 +18,10 @@ struct Cloud {
   tree::Rows<T> layout;
 
   Index count() const { return source.row_count(); }
+  /// The rows that this rank holds, or else its balanced part.
+  Range own_rows(const Job& job) const {
+    return source.is_distributed() ? source.shares()[job.rank()] : job.share(count());
+  }
   Index stored_bytes(Index rows) const;
   /// Of a row that has been sorted, with its index.
   Index sorted_row_bytes() const { return width() * Index{sizeof(T)} + Index{sizeof(Index)}; }
@@ -32,6 +36,18 @@ struct Cloud {
     return {values, dtype_of<T>, count, width(), 1, layout.corners};
   }
 };
+
+/// Those that a Sampling has taken.
+template <class T>
+std::vector<tree::Sample<T>> samples_in(const Buffer<Index>& words) {
+  std::vector<tree::Sample<T>> samples;
+  const std::vector<Index> found = words.download();
+  for (std::size_t i = 0; i < found.size(); i += 4) {
+    const auto value = [&](int axis) { return static_cast<T>(bits_as<double>(found[i + axis])); };
+    if (found[i + 3] > 0) samples.push_back({{value(0), value(1), value(2)}, found[i + 3] - 1});
+  }
+  return samples;
+}
 
 /// What one pass learns of where a cloud lies.
 template <class T>
@@ -56,10 +72,15 @@ bool is_tiled(Job& job, const Cloud<T>& cloud, Index run_rows) {
 
 /// Of the finite rows.
 template <class T>
-tree::Box<T> box_around(const Device& device, const tree::Rows<T>& rows) {
+tree::Extent extent_of(const Device& device, const tree::Rows<T>& rows) {
   Buffer<tree::Extent> extent(device, std::vector{tree::Extent::empty()});
   dispatch(device, [&](const auto& on) { extend(on, rows, 0, extent.data()); });
-  return extent.download().front().box<T>();
+  return extent.download().front();
+}
+
+template <class T>
+tree::Box<T> box_around(const Device& device, const tree::Rows<T>& rows) {
+  return extent_of(device, rows).template box<T>();
 }
 
 /// For a pass whose rows are runs of `all` the rows of an array of this width.

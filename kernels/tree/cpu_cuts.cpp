@@ -1,0 +1,171 @@
+// Cutting space, on the host.
+//
+// Method: recursive coordinate bisection of a sample.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/parallel.hpp"
+#include "kernels/tree/regions.hpp"
+#include "kernels/tree/top_tree.hpp"
+
+namespace rankfold::tree {
+namespace {
+
+template <class T>
+T& side_of(Vector<T>& corner, int axis) {
+  return axis == 0 ? corner.x : axis == 1 ? corner.y : corner.z;
+}
+
+template <class T>
+void find_cells(const std::vector<Cut<T>>& cuts, std::vector<Box<T>>& cells, int first, int last, const Box<T>& cell) {
+  if (last - first == 1) {
+    cells[first] = cell;
+    return;
+  }
+  const int middle = (first + last) / 2;
+  Box<T> lower = cell, upper = cell;
+  const auto& [value, index, axis, lower_side_ends, upper_side_begins] = cuts[middle];
+  side_of(lower.high, axis) = side_of(upper.low, axis) = std::clamp(value, cell.low.along(axis), cell.high.along(axis));
+  find_cells(cuts, cells, first, middle, lower);
+  find_cells(cuts, cells, middle, last, upper);
+}
+
+/// Widens a cell until it surrounds `count` samples.
+template <class T>
+void widen(Box<T>& cell, const std::vector<Sample<T>>& samples, Index count) {
+  std::vector<T> gaps;
+  gaps.reserve(samples.size());
+  for (const Sample<T>& sample : samples) {
+    gaps.push_back(std::max({T{0}, (cell.low - sample.at).largest(), (sample.at - cell.high).largest()}));
+  }
+  const auto last = gaps.begin() + std::min(count, std::ssize(gaps) - 1);
+  std::nth_element(gaps.begin(), last, gaps.end());
+  const Vector<T> halo{*last, *last, *last};
+  cell = {cell.low - halo, cell.high + halo};
+}
+
+/// Tells the cuts among [first, last) how far the covers on their sides reach, and returns the box of those covers.
+template <class T>
+Box<T> note_reaches(RegionMap<T>& map, int first, int last) {
+  if (last - first == 1) return map.covers[first];
+  const int middle = (first + last) / 2;
+  Box<T> lower = note_reaches(map, first, middle);
+  const Box<T> upper = note_reaches(map, middle, last);
+  Cut<T>& cut = map.cuts[middle];
+  cut.lower_side_ends = lower.high.along(cut.axis);
+  cut.upper_side_begins = upper.low.along(cut.axis);
+  lower.include(upper);
+  return lower;
+}
+
+template <class T>
+int longest_axis(const Box<T>& box) {
+  const Vector<T> sides = box.half_sides();
+  return sides.x == sides.largest() ? 0 : sides.y == sides.largest() ? 1 : 2;
+}
+
+template <class T>
+void add_top_nodes(std::vector<TopNode<T>>& nodes, std::span<TopNode<T>> leaves) {
+  const std::size_t own = nodes.size();
+  TopNode<T> node = leaves.front();
+  Box<T> centres = Box<T>::empty();
+  const auto centre_of = [](const TopNode<T>& leaf) {  // outer cells have no ends
+    Box<T> box = leaf.box;
+    for (int axis = 0; axis < 3; ++axis) {
+      for (T* side : {&side_of(box.low, axis), &side_of(box.high, axis)})
+        *side = std::clamp(*side, -largest_finite<T>, largest_finite<T>);
+    }
+    return box.centre();
+  };
+  for (const TopNode<T>& leaf : leaves) {
+    node.box.include(leaf.box);
+    node.least_index = std::min(node.least_index, leaf.least_index);
+    centres.include(centre_of(leaf));
+  }
+  nodes.push_back(node);
+  if (leaves.size() > 1) {
+    const int axis = longest_axis(centres);
+    std::ranges::sort(leaves, {},
+                      [&](const TopNode<T>& leaf) { return std::pair(centre_of(leaf).along(axis), leaf.rank); });
+    add_top_nodes(nodes, leaves.first(leaves.size() / 2));
+    add_top_nodes(nodes, leaves.subspan(leaves.size() / 2));
+    nodes[own].rank = -1;
+  }
+  nodes[own].next = static_cast<int>(nodes.size());
+}
+
+}  // namespace
+
+template <class T>
+void cut_up(std::span<Cut<T>> cuts, std::span<Sample<T>> samples, int first, int last, int levels) {
+  if (last - first == 1 || levels == 0 || samples.empty()) return;
+  Box<T> box = Box<T>::empty();
+  for (const Sample<T>& sample : samples) box.include(sample.at);
+  const int axis = longest_axis(box);
+  const int middle = (first + last) / 2;
+  const Index below = std::ssize(samples) * (middle - first) / (last - first);
+  std::nth_element(samples.begin(), samples.begin() + below, samples.end(), [axis](const auto& a, const auto& b) {
+    return std::pair(a.at.along(axis), a.index) < std::pair(b.at.along(axis), b.index);
+  });
+  cuts[middle] = {samples[below].at.along(axis), samples[below].index, axis};
+  cut_up(cuts, samples.first(below), first, middle, levels - 1);
+  cut_up(cuts, samples.subspan(below), middle, last, levels - 1);
+}
+
+template <class T>
+std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts) {
+  std::vector<Box<T>> cells(cuts.size());
+  find_cells(cuts, cells, 0, static_cast<int>(cuts.size()), Box<T>::everything());
+  return cells;
+}
+
+template <class T>
+Box<T> grown(Box<T> cell, T distance) {
+  // The squares of the smallest gaps round to zero.
+  const T halo = distance * (1 + 16 * epsilon<T>)+4 * std::sqrt(std::numeric_limits<T>::min());
+  for (int axis = 0; axis < 3; ++axis) {
+    side_of(cell.low, axis) = std::nextafter(cell.low.along(axis) - halo, -infinity<T>);
+    side_of(cell.high, axis) = std::nextafter(cell.high.along(axis) + halo, infinity<T>);
+  }
+  return cell;
+}
+
+template <class T>
+std::vector<TopNode<T>> build_top_tree(std::vector<TopNode<T>> leaves) {
+  std::erase_if(leaves, [](const TopNode<T>& leaf) { return !(leaf.box.low.x <= leaf.box.high.x); });
+  std::vector<TopNode<T>> nodes;
+  if (!leaves.empty()) add_top_nodes<T>(nodes, leaves);
+  return nodes;
+}
+
+template <class T>
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads) {
+  count = static_cast<int>(std::clamp<Index>(std::ssize(samples), 1, count));
+  RegionMap<T> map{std::vector<Cut<T>>(count)};
+  cut_up<T>(map.cuts, samples, 0, count, count);
+  map.covers = cells_of(map.cuts);
+  if (count > 1 && halo.share > 0) {
+    const auto covered = static_cast<Index>((1 + halo.share) * static_cast<double>(samples.size()) / count);
+    parallel_for(threads, count, 1, [&](Range region, int) { widen(map.covers[region.begin], samples, covered); });
+  }
+  for (Box<T>& cover : map.covers) {
+    if (halo.distance) cover = grown(cover, static_cast<T>(*halo.distance));
+  }
+  note_reaches(map, 0, count);
+  return map;
+}
+
+template void cut_up(std::span<Cut<float>>, std::span<Sample<float>>, int, int, int);
+template std::vector<Box<float>> cells_of(const std::vector<Cut<float>>&);
+template Box<float> grown(Box<float>, float);
+template std::vector<TopNode<float>> build_top_tree(std::vector<TopNode<float>>);
+template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Halo&, int);
+template void cut_up(std::span<Cut<double>>, std::span<Sample<double>>, int, int, int);
+template std::vector<Box<double>> cells_of(const std::vector<Cut<double>>&);
+template Box<double> grown(Box<double>, double);
+template std::vector<TopNode<double>> build_top_tree(std::vector<TopNode<double>>);
+template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Halo&, int);
+
+}  // namespace rankfold::tree
