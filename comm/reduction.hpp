@@ -15,10 +15,13 @@ enum class Reduction { sum, min, max };
 /// Merges some bytes of one state into another, both in device memory.
 using Combine = std::function<void(std::byte* into, const std::byte* from, Index bytes)>;
 
-/// For a state of rows that merge one by one. Rank r is left with the merge of only the bytes `parts[r]`.
+/// For a state of rows that merge one by one. Rank r is left with the merge of only the rows `owners[r]`.
 struct ReduceScatter {
+  /// It also gets states of fewer rows.
   Combine combine;
-  std::vector<Range> parts;
+  /// The state is one table after another, whose rows have these sizes.
+  std::vector<Index> row_bytes;
+  std::vector<Range> owners;
 };
 
 /// Only exact merges, whose order does not matter, keep the output the same for any number of ranks.

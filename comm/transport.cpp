@@ -1,6 +1,7 @@
 #include "comm/transport.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/buffer.hpp"
 #include "core/profiler_range.hpp"
@@ -103,19 +104,39 @@ void Transport::merge_up_a_tree(std::byte* state, Index bytes, const Combine& co
 }
 
 void Transport::reduce_scatter(std::byte* state, const ReduceScatter& how) {
-  const Range own = how.parts[world_.rank()];
-  Buffer<std::byte> versions(device_, world_.size() * own.size());
-  const auto version = [&](Index rank) { return versions.data() + rank * own.size(); };
+  const Range own = how.owners[world_.rank()];
+  const Index bytes = own.size() * std::reduce(how.row_bytes.begin(), how.row_bytes.end());
+  const Index pitch = round_up(bytes, device_alignment), rows = how.owners.back().end;
+  Buffer<std::byte> versions(device_, world_.size() * pitch);
   Messages messages;
-  for (int peer = 0; peer < world_.size(); ++peer) {
-    messages.outgoing.push_back({state + how.parts[peer].begin, how.parts[peer].size(), peer});
-    messages.incoming.push_back({version(peer), own.size(), peer});
+  std::vector<std::pair<Message, std::byte*>> results;
+  Index earlier = 0;
+  for (const Index width : how.row_bytes) {
+    for (int peer = 0; peer < world_.size(); ++peer) {
+      const Range part = how.owners[peer];
+      messages.outgoing.push_back({state + earlier * rows + part.begin * width, part.size() * width, peer});
+      messages.incoming.push_back({versions.data() + peer * pitch + earlier * own.size(), own.size() * width, peer});
+      if (peer == world_.rank()) results.emplace_back(messages.outgoing.back(), versions.data() + earlier * own.size());
+    }
+    earlier += width;
   }
   start(std::move(messages)).wait();
   if (own.empty()) return;
-  for (Index left = world_.size(); left > 1; left -= left / 2)
-    how.combine(version(0), version(left - left / 2), left / 2 * own.size());
-  device_.copy(state + own.begin, version(0), own.size());
+  for (int peer = 1; peer < world_.size(); ++peer) how.combine(versions.data(), versions.data() + peer * pitch, bytes);
+  for (const auto& [part, merged] : results) device_.copy(part.data, merged, part.bytes);
+}
+
+Messages all_gather(std::byte* state, const ReduceScatter& how, int rank) {
+  Messages all;
+  for (const Index width : how.row_bytes) {
+    std::vector<Range> parts;
+    parts.reserve(how.owners.size());
+    for (const Range rows : how.owners) parts.push_back({rows.begin * width, rows.end * width});
+    const Messages table = all_gather(std::exchange(state, state + parts.back().end), parts, rank);
+    all.outgoing.insert(all.outgoing.end(), table.outgoing.begin(), table.outgoing.end());
+    all.incoming.insert(all.incoming.end(), table.incoming.begin(), table.incoming.end());
+  }
+  return all;
 }
 
 void Transport::rehearse(Traffic traffic) {

@@ -89,6 +89,9 @@ class Transport {
 /// Rank r has the bytes `parts[r]` of `data`, and is to get the others'.
 Messages all_gather(std::byte* data, const std::vector<Range>& parts, int rank);
 
+/// The same for what a reduce-scatter has left.
+Messages all_gather(std::byte* state, const ReduceScatter& how, int rank);
+
 std::unique_ptr<Transport> mpi_transport(World& world, const Device& device);
 
 /// Starts NCCL at its first use, so a job that moves nothing does not pay for it.

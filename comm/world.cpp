@@ -209,7 +209,6 @@ std::vector<std::string> World::gather(const std::string& text) {
   std::string joined(starts.back(), '\0');
   check_mpi(MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
                            mpi_->data));
-  counts_.received += starts.back() - length;
   std::vector<std::string> texts(size_);
   for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(starts[rank], lengths[rank]);
   return texts;

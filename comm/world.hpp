@@ -90,6 +90,7 @@ class World : NonCopyable {
     std::vector<std::vector<T>> all;
     for (const std::string& bytes : gather({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(T)}))
       bytes.copy(reinterpret_cast<char*>(all.emplace_back(bytes.size() / sizeof(T)).data()), bytes.size());
+    for (int rank = 0; rank < size_; ++rank) counts_.received += rank == rank_ ? 0 : std::ssize(all[rank]) * Index{sizeof(T)};
     return all;
   }
   /// Collective. Rank 0's text.
@@ -99,7 +100,7 @@ class World : NonCopyable {
 
   /// What this rank's dealings with the others have cost it.
   struct Counts {
-    /// In bytes. A reduction counts as its result.
+    /// The bytes of values, and not of texts. A reduction counts as its result.
     Index received = 0;
     Index waits = 0;
   };

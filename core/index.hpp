@@ -42,6 +42,14 @@ constexpr Range balanced_part(Index count, Index parts, Index part) {
   return {begin, begin + size + (part < longer)};
 }
 
+/// All of those parts.
+inline std::vector<Range> balanced_parts(Index count, Index parts) {
+  std::vector<Range> all;
+  all.reserve(parts);
+  for (Index part = 0; part < parts; ++part) all.push_back(balanced_part(count, parts, part));
+  return all;
+}
+
 /// By bisection, the greatest size from 1 to `most` that `fits`; or 1 if none does.
 template <class Fits>
 Index largest_that_fits(Index most, const Fits& fits) {

@@ -155,12 +155,7 @@ struct ToAskers : Answering<T> {
   template <class Take>
   RANKFOLD_HD void for_each_rank(Index entry, const Take& take) const {
     if (!this->matches[entry].found() || !this->matches[entry].beats(this->bar_of(entry))) return;
-    int first = 0;
-    for (int last = ranks - 1; first < last;) {
-      const int middle = (first + last) / 2;
-      ends[middle] <= entry / this->top ? first = middle + 1 : last = middle;
-    }
-    take(first);
+    take(tree::rank_of(entry / this->top, ends, ranks));
   }
 };
 

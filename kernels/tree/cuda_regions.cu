@@ -138,6 +138,7 @@ template void count_places(const Gpu&, const Regions<double>&, const Rows<double
 template void sort_run(const Gpu&, const Regions<float>&, const Run<float>&, Index, Scratch);
 template void sort_run(const Gpu&, const Regions<double>&, const Run<double>&, Index, Scratch);
 
+template Routes route(const Gpu&, const ToRanges&, int);
 template Routes route(const Gpu&, const ToOwners<float>&, int);
 template Routes route(const Gpu&, const ToOwners<double>&, int);
 template Routes route(const Gpu&, const WantedToOwners<float>&, int);

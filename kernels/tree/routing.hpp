@@ -121,6 +121,30 @@ struct WantedToOwners {
   }
 };
 
+/// The first of the ranks whose end is beyond the key.
+RANKFOLD_HD int rank_of(Index key, const Index* ends, int ranks) {
+  int first = 0;
+  for (int last = ranks - 1; first < last;) {
+    const int middle = (first + last) / 2;
+    ends[middle] <= key ? first = middle + 1 : last = middle;
+  }
+  return first;
+}
+
+/// Each rank gets a range of the keys.
+struct ToRanges {
+  const Index* keys;
+  Index items;
+  const Index* ends;
+  int ranks;
+
+  RANKFOLD_HD Index count() const { return items; }
+  template <class Take>
+  RANKFOLD_HD void for_each_rank(Index item, const Take& take) const {
+    take(rank_of(keys[item], ends, ranks));
+  }
+};
+
 /// Packs the rows that are listed as a sorted run has them.
 template <class T>
 struct PackRows {

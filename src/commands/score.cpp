@@ -9,6 +9,7 @@ namespace {
 void summarise(Summary& summary, const algorithms::Scored& result) {
   const score::Layout& layout = result.layout;
   summary.set("probes", result.probes);
+  summary.set("split", result.splits_probes ? "probes" : "gallery");
   summary.set("gallery", result.gallery);
   summary.say("{} probes against {} gallery items of {} x {} dimensions, in segments of {}", result.probes,
               result.gallery, layout.members, layout.used_dims, std::min(layout.step, layout.used_dims));

@@ -10,6 +10,7 @@ namespace {
 void summarise(Summary& summary, const algorithms::Searched& result, bool meets_itself, bool as_distance) {
   const std::string metric = name_of(result.metric);
   summary.set("probes", result.probes);
+  summary.set("split", result.splits_probes ? "probes" : "gallery");
   summary.set("gallery", result.gallery);
   summary.set("metric", metric);
   const std::string sides = meets_itself

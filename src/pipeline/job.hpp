@@ -104,6 +104,8 @@ class Job {
   virtual std::optional<Index> implied_choice(std::string_view name) = 0;
   /// Collective. Splits the pass's rows across the ranks, streams them, and merges the folds.
   virtual void run(const Pass& pass) = 0;
+  /// Collective. For a fold that is carried on, after its last pass.
+  virtual void merge(const Fold& carried_on) = 0;
   /// Collective. Runs `work`, whose passes save nothing, and which writes to these outputs, some of which may be null.
   /// A resumed job skips it if it had ended.
   virtual void run_as_one_step(const std::vector<io::Sink*>& outputs, const std::function<void()>& work) = 0;
@@ -113,6 +115,9 @@ class Job {
 
   /// Collective. Gives every rank the same part of an input. Each reads only its share of it.
   virtual Resident gather(const io::Source& source, const Rectangle& part) = 0;
+  /// Collective. Starts to gather consecutive elements, which travel while kernels run. The next calls of `gather` on
+  /// that source must ask for them, in order.
+  virtual void prefetch(const io::Source& source, const Rectangle& part) = 0;
   /// Collective. The source itself or, if it is distributed over the ranks, a copy of all of it for each.
   virtual std::shared_ptr<const io::Source> whole(std::shared_ptr<const io::Source> source) = 0;
   /// Part of an input, which this rank must hold if it is distributed.
@@ -130,6 +135,29 @@ class Job {
     const Range own = own_part(*sink, elements);
     if (own.empty()) return;
     write(*sink, own, static_cast<const std::byte*>(source) + (own.begin - elements.begin) * size_of(sink->dtype()));
+  }
+
+  /// Collective. For a result of which rank r has the rows `owners[r]`, counted from `first_row`. This rank's are at
+  /// `source`. There may be no sink.
+  void write_scattered(io::Sink* sink, Index width, Index first_row, const std::vector<Range>& owners,
+                       const void* source) {
+    if (!sink) return;
+    const Range own = owners[rank()];
+    const Index row_bytes = width * size_of(sink->dtype());
+    if (!sink->is_distributed()) {
+      if (!own.empty()) write(*sink, {(first_row + own.begin) * width, (first_row + own.end) * width}, source);
+      return;
+    }
+    const auto copy = [&](const Tile& tile) {
+      device().copy(tile.output(0), static_cast<const std::byte*>(source) + (tile.rows.begin - own.begin) * row_bytes,
+                    tile.rows.size() * row_bytes);
+    };
+    run({.name = "writing",
+         .rows = owners.back().end,
+         .outputs = {{sink, by_rows(width, first_row)}},
+         .compute = copy,
+         .shares = owners,
+         .work_per_row = 0});
   }
 
   /// For small values in host memory.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
@@ -58,7 +59,8 @@ struct Fold {
   Index bytes;
   comm::Merge merge;
   /// For a state that goes on from pass to pass, and that merging with an earlier one of its own does not change. It
-  /// need not start as the identity, and a checkpoint keeps only the latest. A job may have one.
+  /// need not start as the identity, and a checkpoint keeps only the latest. A job may have one, and must
+  /// `merge` it after the last pass.
   bool carried_on = false;
   /// For a pass's last fold, which a run may do without. It then covers only the rows of the runs that had it.
   bool is_optional = false;
@@ -76,17 +78,17 @@ struct Fold {
           combine(reinterpret_cast<T*>(into), reinterpret_cast<const T*>(from));
         })) {}
 
-  /// Rows of `width` values that `combine(T* into, const T* from, Index rows)` merges one by one. When the pass
-  /// returns, rank r has the merge of the rows `owners[r]`, and of the others only if the job has a checkpoint.
+  /// Tables whose rows have these sizes, which `combine(T* into, const T* from, Index rows)` merges row by row. When
+  /// the pass returns, rank r has the merge of the rows `owners[r]`, and of the others only if the job has a
+  /// checkpoint.
   template <class T, class Combine>
-  Fold(Buffer<T>& buffer, Index width, const std::vector<Range>& owners, Combine combine)
+  Fold(Buffer<T>& buffer, const std::vector<Index>& row_bytes, const std::vector<Range>& owners, Combine combine)
       : state(reinterpret_cast<std::byte*>(buffer.data())), bytes(buffer.bytes()) {
-    const Index row_bytes = width * Index{sizeof(T)};
-    comm::ReduceScatter how{[=](std::byte* into, const std::byte* from, Index some) {
-      combine(reinterpret_cast<T*>(into), reinterpret_cast<const T*>(from), some / row_bytes);
-    }};
-    for (const Range rows : owners) how.parts.push_back({rows.begin * row_bytes, rows.end * row_bytes});
-    merge = std::move(how);
+    const Index all = std::reduce(row_bytes.begin(), row_bytes.end());
+    const auto of_bytes = [=](std::byte* into, const std::byte* from, Index some) {
+      combine(reinterpret_cast<T*>(into), reinterpret_cast<const T*>(from), some / all);
+    };
+    merge = comm::ReduceScatter{of_bytes, row_bytes, owners};
   }
 };
 
@@ -134,7 +136,7 @@ struct Pass {
   /// For a pass in which the ranks serve each other. `compute` begins each of its turns with `job.anywhere(true)`, and
   /// changes its folds only after the last. A rank that has no tiles left takes this turn in their place.
   std::function<void()> idle_turn;
-  /// Each rank's rows, if they are not to be shared evenly. A job with a checkpoint ignores them.
+  /// Each rank's rows, if they are not to be shared evenly. A pass that is resumed ignores them.
   std::vector<Range> shares;
   /// What a row adds to the summary's work; by default, its elements of the first input, or else of the first output.
   std::optional<Index> work_per_row;

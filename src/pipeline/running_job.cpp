@@ -44,6 +44,7 @@ RunningJob::RunningJob(Runtime& runtime, const Settings& settings, const Hooks& 
       clock_(clock),
       facts_(facts),
       seconds_(facts.seconds),
+      gatherer_(runtime),
       files_(runtime, settings.checkpoint, hooks),
       arrays_(runtime, files_, [this](const std::string& message) { notice(message); }) {
   facts.backend = runtime.backend_name();
@@ -136,7 +137,7 @@ void RunningJob::run(const Pass& pass) {
   pass_on_remarks();
 
   Checkpoint* checkpoint = checkpoint_for_passes();
-  if (DistributedPass::is_needed(pass) || (!pass.shares.empty() && !settings_.checkpoint)) {
+  if (DistributedPass::is_needed(pass)) {
     std::optional<DistributedPass> distributed;
     timed(seconds_.merge, [&] { distributed.emplace(runtime_, pass); });
     stream_share(distributed->local(), step, comm::RowSet(distributed->rows()), {});
@@ -146,18 +147,29 @@ void RunningJob::run(const Pass& pass) {
     if (checkpoint && leads()) timed(seconds_.checkpoint, [&] { restored = checkpoint->restore(step, pass); });
     const comm::RowSet finished = checkpoint ? broadcast(world_, restored) : restored;
     facts_.resumed_rows += finished.size();
-    stream_share(pass, step, finished.complement(pass.rows).balanced_part(ranks(), world_.rank()), restored);
+    const bool has_shares = !pass.shares.empty() && finished.size() == 0;
+    stream_share(
+        pass, step,
+        has_shares ? comm::RowSet(pass.shares[rank()]) : finished.complement(pass.rows).balanced_part(ranks(), rank()),
+        restored);
   }
   timed(seconds_.merge, [&] {
     for (const Fold& fold : pass.folds) {
-      comm::Transport& transport = runtime_.transport(comm::traffic_of(fold.merge));
-      transport.merge(fold.state, fold.bytes, fold.merge);
+      if (!fold.carried_on || settings_.checkpoint) merge_now(fold);
       const auto* scatter = std::get_if<comm::ReduceScatter>(&fold.merge);
       // Rank 0 saves all of it, and a resumed job may share out the next pass's rows in any way.
-      if (scatter && settings_.checkpoint) exchange(comm::all_gather(fold.state, scatter->parts, rank()));
+      if (scatter && settings_.checkpoint) exchange(comm::all_gather(fold.state, *scatter, rank()));
     }
   });
   if (checkpoint && leads()) timed(seconds_.checkpoint, [&] { checkpoint->finish(step, ranks(), pass); });
+}
+
+void RunningJob::merge_now(const Fold& fold) {
+  runtime_.transport(comm::traffic_of(fold.merge)).merge(fold.state, fold.bytes, fold.merge);
+}
+
+void RunningJob::merge(const Fold& carried_on) {
+  if (!settings_.checkpoint) timed(seconds_.merge, [&] { merge_now(carried_on); });
 }
 
 bool RunningJob::save_is_due() const {
@@ -265,8 +277,12 @@ void RunningJob::run_everywhere(const Pass& pass) {
 Resident RunningJob::gather(const io::Source& source, const Rectangle& part) {
   files_.open();
   Resident resident;
-  timed(seconds_.read, [&] { resident = rankfold::gather(runtime_, source, part); });
+  timed(seconds_.read, [&] { resident = gatherer_.take(source, part); });
   return resident;
+}
+
+void RunningJob::prefetch(const io::Source& source, const Rectangle& part) {
+  timed(seconds_.read, [&] { gatherer_.prefetch(source, part); });
 }
 
 std::shared_ptr<const io::Source> RunningJob::whole(std::shared_ptr<const io::Source> source) {

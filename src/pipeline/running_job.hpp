@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/stopwatch.hpp"
+#include "pipeline/distributed/gatherer.hpp"
 #include "pipeline/files/scratch.hpp"
 #include "pipeline/job_arrays.hpp"
 #include "pipeline/tiles.hpp"
@@ -37,6 +38,8 @@ class RunningJob final : public Job {
   int ranks() const override { return world_.size(); }
   bool leads() const override { return world_.leads(); }
   bool reads_folds() const override { return ranks() > 1 || settings_.checkpoint; }
+  void prefetch(const io::Source& source, const Rectangle& part) override;
+  void merge(const Fold& carried_on) override;
   int rank() const override { return world_.rank(); }
   comm::World& world() const override { return world_; }
   comm::Exchange start_exchange(comm::Messages messages) override;
@@ -79,6 +82,7 @@ class RunningJob final : public Job {
   void pass_on_remarks();
   void report_progress(const Pass& pass, Index done, Index total) const;
   void stream_share(const Pass& pass, Index step, const comm::RowSet& rows, comm::RowSet covered);
+  void merge_now(const Fold& fold);
   bool save_is_due() const;
   bool asked_to_stop();
   /// Whether the caller, or another rank, asks this one to stop.
@@ -92,6 +96,7 @@ class RunningJob final : public Job {
   const Stopwatch& clock_;
   RunFacts& facts_;
   PhaseSeconds& seconds_;
+  Gatherer gatherer_;
   JobFiles files_;
   JobArrays arrays_;
   ScratchSpace scratch_{*this, runtime_, settings_.checkpoint ? settings_.checkpoint->folder : "", seconds_};

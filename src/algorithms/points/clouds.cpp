@@ -42,9 +42,7 @@ KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool
   const io::Source& source = *input.vertices;
   options_.faces = {};  // the caller's array need not last
   const bool keeps_all = ranks_ == 1 || is_surface;
-  std::vector<Range> shares = shares_;
-  for (int rank = 0; rank < ranks_ && shares_.empty(); ++rank)
-    shares.push_back(balanced_part(source.row_count(), ranks_, rank));
+  const std::vector<Range> shares = shares_.empty() ? balanced_parts(source.row_count(), ranks_) : shares_;
   const Range rows = keeps_all ? Range{0, source.row_count()} : shares[rank_];
   if (keeps_all) require_within_a_tree(source, 1, "measure to the points themselves");
 

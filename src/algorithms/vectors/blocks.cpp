@@ -8,6 +8,10 @@ namespace rankfold::algorithms {
 namespace {
 
 constexpr Index shown_probes = 5;
+/// In the place of the size of a block. Checkpoints hold it.
+constexpr Index planned_split_of_probes = -1;
+/// A tally merges as integers: the full lists, and then each shown match's score and index.
+constexpr Index tally_words = 1 + 2 * shown_probes;
 
 Index count_full(const Device& device, topk::Lists lists) {
   constexpr Index width = sizeof(Index);
@@ -22,21 +26,63 @@ Index count_full(const Device& device, topk::Lists lists) {
   return std::ranges::count_if(places, [](Index index) { return index >= 0; });
 }
 
-topk::Match best_of(const Device& device, topk::Lists list) {
-  topk::Match best{};
-  device.download(&best.score, list.scores, sizeof(best.score));
-  device.download(&best.index, list.indices, sizeof(best.index));
-  return best;
+void add_to_tally(std::vector<Index>& tally, const Device& device, topk::Lists lists, Index first_probe) {
+  if (lists.probes == 0) return;
+  tally[0] += count_full(device, lists);
+  for (Index probe = first_probe; probe < std::min(first_probe + lists.probes, shown_probes); ++probe) {
+    device.download(&tally[1 + 2 * probe], lists.of(probe - first_probe).scores, sizeof(double));
+    device.download(&tally[2 + 2 * probe], lists.of(probe - first_probe).indices, sizeof(Index));
+  }
+}
+
+Index bytes_of(const std::vector<PassInput>& inputs, Range rows) {
+  Index bytes = 0;
+  for (const auto& [source, slicing] : inputs) bytes += slicing.part(rows).size() * size_of(source->dtype());
+  return bytes;
+}
+
+/// The same inputs, for a pass whose row 0 is this row of theirs.
+std::vector<PassInput> from_row(std::vector<PassInput> inputs, Index first_row) {
+  for (PassInput& input : inputs) input.slicing = by_rows(input.slicing.elements_per_row, first_row);
+  return inputs;
 }
 
 }  // namespace
 
 BlockDriver::BlockDriver(Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
-  const Index block = setup_.probes > 0 ? job.plan(probes_that_fit()) : 1;
-  for (Index first = 0; first < setup_.probes; first += block) {
-    blocks_.push_back({first, std::min(first + block, setup_.probes)});
+  if (setup_.probes == 0) return;
+  const Index block = job.plan(should_split_probes() ? planned_split_of_probes : probes_that_fit());
+  if (block == planned_split_of_probes) {
+    // A job that resumes in less memory reads it for each tile instead.
+    const bool fits =
+        !job.anywhere(bytes_of(setup_.gallery_inputs, {0, gallery().row_count()}) > job.free_memory() / 2);
+    if (fits) replicate_gallery();
+    return;
   }
+  for (Index first = 0; first < setup_.probes; first += block)
+    blocks_.push_back({first, std::min(first + block, setup_.probes)});
   if (blocks_.size() > 1) hold_gallery_if_it_fits();
+}
+
+/// By what a rank receives: the whole gallery, against all the probes and its share of every rank's lists.
+bool BlockDriver::should_split_probes() const {
+  if (job_.ranks() == 1 || !setup_.may_split_probes) return false;
+  const Index rows = gallery().row_count(), bytes = bytes_of(setup_.gallery_inputs, {0, rows});
+  if (setup_.probes < job_.ranks() ||
+      bytes > bytes_of(setup_.probe_inputs, {0, setup_.probes}) + topk::Lists::bytes(setup_.probes, setup_.top))
+    return false;
+  // A table of all the scores is made in whole rows.
+  const Index scratch = setup_.top > 0 ? 0
+                                       : setup_.footprint(1, rows).scratch_bytes +
+                                             rows * Index{sizeof(double)} * setup_.footprint(1, 1).granule;
+  return !job_.anywhere(bytes + scratch > job_.free_memory() / 3);
+}
+
+void BlockDriver::replicate_gallery() {
+  const io::Source* values = &gallery();
+  for (PassInput& input : setup_.gallery_inputs)
+    input.source = held_.emplace_back(hold_everywhere(job_, *input.source)).get();
+  if (setup_.probe_inputs.front().source == values && !splits_probes()) setup_.probe_inputs = setup_.gallery_inputs;
 }
 
 /// The probes and their lists, which a merge needs twice.
@@ -58,57 +104,167 @@ Index BlockDriver::probes_that_fit() const {
 }
 
 void BlockDriver::hold_gallery_if_it_fits() {
-  if (gallery().is_distributed() || lies_on(job_.device(), gallery())) return;
+  const bool replicates = setup_.shares_move && job_.ranks() > 1;
+  if (!replicates && (gallery().is_distributed() || lies_on(job_.device(), gallery()))) return;
   const Index block = blocks_.front().size();
   const Index tile_rows = std::min(setup_.footprint(block, 1).preferred_rows, gallery().row_count());
   const Index room = job_.free_memory() / 2 - bytes_held(block) - setup_.footprint(block, tile_rows).scratch_bytes;
   const Range rows = setup_.shares_move ? Range{0, gallery().row_count()} : job_.share(gallery().row_count());
-  if (rows.empty() || gallery().elements_of(rows).size() * size_of(gallery().dtype()) > room) return;
-  setup_.gallery = hold(job_, setup_.gallery, rows);
+  const bool fits = !rows.empty() && bytes_of(setup_.gallery_inputs, rows) <= room;
+  if (replicates) {
+    if (!job_.anywhere(!fits)) replicate_gallery();
+  } else if (fits) {
+    const io::Source* values = &gallery();
+    setup_.gallery_inputs.front().source =
+        held_.emplace_back(hold(job_, {std::shared_ptr<void>(), values}, rows)).get();
+    // Ranks must gather from the same kind of source, and each chooses for itself whether to hold its rows.
+    if (job_.ranks() == 1 && setup_.probe_inputs.front().source == values)
+      setup_.probe_inputs.front().source = &gallery();
+  }
 }
 
-void BlockDriver::require_room(Range block) const {
+void BlockDriver::load(Range block, bool whole, const std::function<void(const Tile&)>& take) {
+  loaded_.clear();
   job_.require_memory(bytes_held(block.size()),
                       setup_.top > 0 ? fmt::format("the probes and their {} lists", mention("top")) : "the probes");
+  if (whole) {
+    Tile tile{.rows = block};
+    for (const auto& [source, slicing] : setup_.probe_inputs)
+      tile.inputs.push_back(loaded_.emplace_back(job_.gather(*source, slicing.part(block))).data);
+    return take(tile);
+  }
+  const auto from_zero = [&](Tile tile) {
+    tile.rows = {block.begin + tile.rows.begin, block.begin + tile.rows.end};
+    take(tile);
+  };
+  job_.run_everywhere({.name = "reading probes",
+                       .rows = block.size(),
+                       .inputs = from_row(setup_.probe_inputs, block.begin),
+                       .compute = from_zero});
+}
+
+void BlockDriver::prefetch_after(Range block) {
+  const Range next = Range{block.end, block.end + block.size()}.within({0, setup_.probes});
+  if (job_.ranks() == 1 || next.empty() || job_.anywhere(bytes_of(setup_.probe_inputs, next) > job_.free_memory() / 4))
+    return;
+  const auto& [source, slicing] = setup_.probe_inputs.front();
+  job_.prefetch(*source, slicing.part(next));
+}
+
+Index BlockDriver::preferred_tile_rows(Index probes) const {
+  const topk::Footprint footprint = setup_.footprint(probes, 1);
+  const bool in_place = lies_on(job_.device(), gallery()) && footprint.preferred_rows_in_place > 0;
+  return in_place ? footprint.preferred_rows_in_place : footprint.preferred_rows;
 }
 
 Pass BlockDriver::pass(const std::string& activity, Range block, Range rows) const {
-  const topk::Footprint footprint = setup_.footprint(block.size(), 1);
-  const bool in_place = lies_on(job_.device(), gallery()) && footprint.preferred_rows_in_place > 0;
   return {.name = block.size() == setup_.probes
                       ? activity
                       : fmt::format("{} probes {} to {}", activity, block.begin, block.end - 1),
           .rows = rows.size(),
-          .inputs = {{&gallery(), by_rows(gallery().elements_of({0, 1}).size(), rows.begin)}},
+          .inputs = from_row(setup_.gallery_inputs, rows.begin),
           .scratch_bytes = [this,
                             block](Index tile_rows) { return setup_.footprint(block.size(), tile_rows).scratch_bytes; },
-          .preferred_tile_rows = in_place ? footprint.preferred_rows_in_place : footprint.preferred_rows,
-          .granule = footprint.granule};
+          .preferred_tile_rows = preferred_tile_rows(block.size()),
+          .granule = setup_.footprint(block.size(), 1).granule,
+          .work_per_row = block.size()};
 }
 
-void BlockDriver::keep_top(Range block, Pass pass, const std::function<void(const Tile&, topk::Lists)>& offer,
-                           const ListOutputs& outputs, ListTally& tally) const {
-  const Device& device = job_.device();
-  const auto lists_in = [&](const std::byte* state) {
-    return topk::Lists::in(const_cast<std::byte*>(state), block.size(), setup_.top);
-  };
-  Buffer<std::byte> state(device, topk::Lists::bytes(block.size(), setup_.top));
-  const topk::Lists lists = lists_in(state.data());
-  dispatch(device, [&](const auto& on) { topk::clear(on, lists); });
-  pass.folds.emplace_back(state, [&](std::byte* into, const std::byte* from) {
-    dispatch(device, [&](const auto& on) { topk::merge(on, lists_in(into), lists_in(from)); });
-  });
-  pass.compute = [&](const Tile& tile) { offer(tile, lists); };
-  job_.run(pass);
-
-  if (outputs.finish) outputs.finish(lists);
-  const Range places{block.begin * setup_.top, block.end * setup_.top};
-  job_.write_merged(outputs.scores, places, lists.scores);
-  job_.write_merged(outputs.indices, places, lists.indices);
-  tally.full += count_full(device, lists);
-  for (Index probe = block.begin; probe < std::min(block.end, shown_probes); ++probe) {
-    tally.first_matches.push_back(best_of(device, lists.of(probe - block.begin)));
+ListTally BlockDriver::run(const std::string& activity, const Meeting& meet, const ListOutputs& outputs) {
+  std::vector<Index> words = splits_probes() ? stream_probes(activity, meet, outputs) : std::vector<Index>(tally_words);
+  for (const Range block : blocks_) {
+    const Offer offer = meet(block, [&](bool whole, const auto& take) { load(block, whole, take); });
+    prefetch_after(block);
+    stream_gallery(activity, block, offer, outputs, words);
   }
+  if (setup_.top == 0) return {};
+  if (!splits_probes()) words = job_.world().sum(std::move(words));
+  ListTally tally{words[0]};
+  for (Index probe = 0; probe < std::min(setup_.probes, shown_probes); ++probe)
+    tally.first_matches.push_back({bits_as<double>(words[1 + 2 * probe]), words[2 + 2 * probe]});
+  return tally;
+}
+
+void BlockDriver::stream_gallery(const std::string& activity, Range block, const Offer& offer,
+                                 const ListOutputs& outputs, std::vector<Index>& tally) {
+  const Device& device = job_.device();
+  const Index top = setup_.top;
+  Pass streaming = pass(activity, block, {0, gallery().row_count()});
+  if (top == 0) {
+    streaming.outputs = {{outputs.scores, by_columns(block, gallery().row_count())}};
+    streaming.compute = [&](const Tile& tile) { offer(tile, {}, tile.output<double>(0)); };
+    return job_.run(streaming);
+  }
+
+  Buffer<std::byte> state(device, topk::Lists::bytes(block.size(), top));
+  const topk::Lists lists = topk::Lists::in(state.data(), block.size(), top);
+  dispatch(device, [&](const auto& on) { topk::clear(on, lists); });
+  const std::vector<Range> owners = balanced_parts(block.size(), job_.ranks());
+  const std::vector<Index> row_bytes{top * Index{sizeof(double)}, top * Index{sizeof(Index)}};
+  streaming.folds.emplace_back(state, row_bytes, owners, [&](std::byte* into, const std::byte* from, Index probes) {
+    dispatch(device, [&](const auto& on) {
+      topk::merge(on, topk::Lists::in(into, probes, top), topk::Lists::in(const_cast<std::byte*>(from), probes, top));
+    });
+  });
+  streaming.compute = [&](const Tile& tile) { offer(tile, lists, nullptr); };
+  job_.run(streaming);
+
+  topk::Lists own = lists.of(owners[job_.rank()].begin);
+  own.probes = owners[job_.rank()].size();
+  if (outputs.finish && own.probes > 0) outputs.finish(own);
+  job_.write_scattered(outputs.scores, top, block.begin, owners, own.scores);
+  job_.write_scattered(outputs.indices, top, block.begin, owners, own.indices);
+  add_to_tally(tally, device, own, block.begin + owners[job_.rank()].begin);
+}
+
+std::vector<Index> BlockDriver::stream_probes(const std::string& activity, const Meeting& meet,
+                                              const ListOutputs& outputs) const {
+  const Device& device = job_.device();
+  const Index top = setup_.top, rows = gallery().row_count();
+  const Index block = std::min(probes_that_fit(), ceil_div(setup_.probes, job_.ranks()));
+  const auto tile_bytes = [&](Index probes, Index tile_rows) {
+    return setup_.footprint(probes, tile_rows).scratch_bytes;
+  };
+  const auto fits = [&](Index some) {
+    return tile_bytes(block, some) + bytes_of(setup_.gallery_inputs, {0, held_.empty() ? some : 0}) <=
+           job_.free_memory() / 4;
+  };
+  Index tile_rows = top == 0 ? rows : largest_that_fits(std::min(rows, preferred_tile_rows(block)), fits);
+  if (const Index granule = setup_.footprint(block, 1).granule; tile_rows < rows && tile_rows > granule)
+    tile_rows -= tile_rows % granule;
+
+  auto words = Buffer<Index>::zeros(device, tally_words);
+  Pass streaming{
+      .name = activity, .rows = setup_.probes, .inputs = setup_.probe_inputs, .folds = {{words, comm::Reduction::sum}}};
+  for (io::Sink* sink : {outputs.scores, outputs.indices}) {
+    if (sink) streaming.outputs.push_back({sink, by_rows(top > 0 ? top : rows)});
+  }
+  streaming.scratch_bytes = [&](Index probes) { return tile_bytes(probes, tile_rows); };
+  streaming.reserved_bytes = bytes_held(block);
+  streaming.preferred_tile_rows = block;
+  streaming.work_per_row = rows;
+  streaming.compute = [&](const Tile& probes) {
+    const Offer offer = meet(probes.rows, [&](bool, const auto& take) { take(probes); });
+    Buffer<std::byte> state(device, topk::Lists::bytes(probes.rows.size(), top));
+    const topk::Lists lists = topk::Lists::in(state.data(), probes.rows.size(), top);
+    if (top > 0) dispatch(device, [&](const auto& on) { topk::clear(on, lists); });
+    for (Index first = 0; first < rows; first += tile_rows) {
+      Tile tile{.rows = {first, std::min(first + tile_rows, rows)}, .scratch = probes.scratch};
+      std::vector<Resident> loaded;
+      for (const auto& [source, slicing] : setup_.gallery_inputs)
+        tile.inputs.push_back(loaded.emplace_back(job_.load(*source, slicing.part(tile.rows))).data);
+      offer(tile, lists, top > 0 ? nullptr : probes.output<double>(0));
+    }
+    if (top == 0) return;
+    if (outputs.finish) outputs.finish(lists);
+    if (outputs.scores) device.copy(probes.outputs.front(), lists.scores, state.bytes() / 2);
+    if (outputs.indices) device.copy(probes.outputs.back(), lists.indices, state.bytes() / 2);
+    std::vector<Index> tally = words.download();
+    add_to_tally(tally, device, lists, probes.rows.begin);
+    device.upload(words.data(), tally.data(), words.bytes());
+  };
+  job_.run(streaming);
+  return words.download();
 }
 
 }  // namespace rankfold::algorithms

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "algorithms/distributor.hpp"
+
 namespace rankfold::algorithms {
 namespace {
 
@@ -11,6 +13,8 @@ using topk::PairTable;
 constexpr Index memory_per_pair = 256;
 constexpr Index least_capacity = 1024;
 constexpr Index most_capacity = Index{1} << 24;
+/// With so many probes, reading the gallery once more costs less than searching it.
+constexpr Index probes_worth_a_pass = 256;
 
 [[noreturn]] void reject_changed_pairs() {
   throw InputError("the pairs are not those that were counted; do not change an input while the job runs");
@@ -30,6 +34,21 @@ void append(const Device& device, const PairTable& into, const PairTable& from) 
   device.copy(into.values + had, from.values, more * Index{sizeof(double)});
   device.upload(into.count, &all, sizeof(all));
 }
+
+/// All of a collector's pairs.
+struct Sorted {
+  Sorted(const Device& device, const topk::PairCollector& found) {
+    const Index count = pairs_in(device, found.table);
+    if (count == 0) return;
+    dispatch(device, [&](const auto& on) {
+      scratch = {on, topk::sorting_bytes(on, count)};
+      view = topk::sort(on, found, count, Scratch(scratch));
+    });
+  }
+
+  Buffer<std::byte> scratch;
+  topk::SortedPairs view{};
+};
 
 OutputPlan plan_of_pairs(Index count) { return {"pairs", DType::int64, {count, 2}}; }
 OutputPlan plan_of_values(Index count) { return {"out", DType::float64, {count}}; }
@@ -52,38 +71,44 @@ PairListing::PairListing(Job& job, const std::vector<Range>& blocks, Index rows,
     : job_(job), rows_(rows), finder_(std::move(finder)), room_to_keep_(job.free_memory() / 8) {
   if (to_be_written)
     capacity_ = job.plan(std::clamp(job.free_memory() / memory_per_pair, least_capacity, most_capacity));
-  if (groups) dispatch(job.device(), [&](const auto& on) { topk::clear(on, {groups->data()}, rows); });
-  for (const Range block : blocks) count_block(block, groups);
+  const topk::Forest forest{groups ? groups->data() : nullptr};
+  std::optional<Fold> joined;
+  if (groups) {
+    dispatch(job.device(), [&](const auto& on) { topk::clear(on, forest, rows); });
+    joined
+        .emplace(*groups,
+                 [&](Index* into, const Index* from) {
+                   dispatch(job.device(),
+                            [&](const auto& on) { topk::merge(on, {into}, {const_cast<Index*>(from)}, rows); });
+                 })
+        .carried_on = true;
+  }
+  for (const Range block : blocks) count_block(block, joined, forest);
+  if (joined) job.merge(*joined);
 }
 
-void PairListing::count_block(Range block, Buffer<Index>* groups) {
+void PairListing::count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest) {
   const Device& device = job_.device();
   auto counts = Buffer<Index>::zeros(device, block.size());
   const Table found(device, std::min(capacity_, block.size() * rows_));
   std::vector<Fold> folds{{counts, comm::Reduction::sum}};
-  if (groups) {
-    const auto join = [&](Index* into, const Index* from) {
-      dispatch(device, [&](const auto& on) { topk::merge(on, {into}, {const_cast<Index*>(from)}, rows_); });
-    };
-    folds.emplace_back(*groups, join).carried_on = true;
-  }
-  finder_(block, {0, rows_}, {block.begin, rows_, found.view, counts.data(), {groups ? groups->data() : nullptr}},
-          folds);
+  if (groups) folds.push_back(*groups);
+  finder_({block, {0, rows_}, {block.begin, rows_, found.view, counts.data(), forest}, folds, true});
 
   const std::size_t first_window = windows_.size();
   Index probe = block.begin;
   for (const Index pairs : counts.download()) {
     count_ += pairs;
+    if (capacity_ > 0) starts_.push_back(count_);
     if (pairs > 0 && capacity_ > 0) {
-      if (windows_.size() == first_window || windows_.back().pairs + pairs > capacity_)
-        windows_.push_back({{probe, probe}});
+      if (windows_.size() == first_window || pairs_of({windows_.back().probes.begin, probe + 1}) > capacity_)
+        windows_.push_back({{probe, probe}, block.end});
       windows_.back().probes.end = probe + 1;
-      windows_.back().pairs += pairs;
     }
     ++probe;
   }
 
-  if (windows_.size() != first_window + 1 || windows_.back().pairs > capacity_) return;
+  if (windows_.size() != first_window + 1 || pairs_of(block) > capacity_) return;
   windows_.back().probes = block;
   windows_.back().is_whole_block = true;
   const Index own = pairs_in(device, found.view);
@@ -94,51 +119,131 @@ void PairListing::count_block(Range block, Buffer<Index>* groups) {
 }
 
 void PairListing::write(const PairOutputs& outputs) {
-  io::Sink* pairs = job_.output(outputs.pairs, plan_of_pairs(count_));
-  io::Sink* values = job_.output(outputs.values, plan_of_values(count_));
-  Index first = 0;
-  for (Window& window : windows_) {
-    job_.run_as_one_step({pairs, values}, [&] {
-      // So few rows cannot give one probe more pairs than fit.
-      const Index at_once = window.pairs > capacity_ ? capacity_ : rows_;
-      Index written = 0;
-      for (Index row = 0; row < rows_; row += at_once) {
-        written += write_part(window, {row, std::min(row + at_once, rows_)}, first + written, pairs, values);
+  const Sinks sinks{job_.output(outputs.pairs, plan_of_pairs(count_)),
+                    job_.output(outputs.values, plan_of_values(count_))};
+  // Every rank gets all of an output in memory, so no rank may write its part alone.
+  const bool can_stream =
+      !(sinks.pairs && sinks.pairs->is_distributed()) && !(sinks.values && sinks.values->is_distributed());
+  Index written_probes = 0;
+  for (auto window = windows_.begin(); window != windows_.end(); ++window) {
+    Range band = window->probes;
+    for (auto next = window + 1; next != windows_.end() && next->block_end == window->block_end &&
+                                 next->probes.end - band.begin <= probes_worth_a_pass;
+         ++next)
+      band.end = next->probes.end;
+    const bool is_written = window->probes.end <= written_probes;
+    job_.run_as_one_step({sinks.pairs, sinks.values}, [&] {
+      if (is_written) return;
+      if (can_stream && pairs_of(band) > capacity_) {
+        written_probes = band.end;
+        return stream(band, sinks);
       }
+      // So few rows cannot give one probe more pairs than fit.
+      const Index at_once = pairs_of(window->probes) > capacity_ ? capacity_ : rows_;
+      Index next = starts_[window->probes.begin];
+      for (Index row = 0; row < rows_; row += at_once)
+        next += write_part(*window, {row, std::min(row + at_once, rows_)}, next, sinks);
     });
-    window.kept = {};
-    first += window.pairs;
+    window->kept = {};
   }
 }
 
-Index PairListing::write_part(Window& window, Range rows, Index first, io::Sink* pairs, io::Sink* values) const {
+Index PairListing::write_part(Window& window, Range rows, Index first, const Sinks& sinks) const {
   const Device& device = job_.device();
-  Table table(device, std::min(window.pairs, capacity_));
-  const topk::PairCollector collector{window.probes.begin, rows_, table.view};
-  const Fold gathered(table.memory, [&](std::byte* into, const std::byte* from) {
-    append(device, PairTable::in(into, table.view.capacity),
-           PairTable::in(const_cast<std::byte*>(from), table.view.capacity));
-  });
-  if (window.is_whole_block) {
-    if (window.kept.view.count) append(device, table.view, window.kept.view);
-    job_.run({.name = "gathering pairs", .folds = {gathered}});
-  }
+  const Index expected = pairs_of(window.probes);
+  Table table = std::move(window.kept);
+  const auto found_by_all = [&] {
+    return job_.world().sum({table.view.count ? pairs_in(device, table.view) : 0}).front();
+  };
   // Some are missing if a rank had no room, or if an earlier run counted them.
-  if (pairs_in(device, table.view) < window.pairs) {
-    device.set_bytes(table.view.count, 0, sizeof(Index));
-    finder_(window.probes, rows, collector, {gathered});
+  Index count = window.is_whole_block ? found_by_all() : 0;
+  if (count < expected) {
+    table = {device, std::min(expected, capacity_)};
+    finder_({window.probes, rows, {window.probes.begin, rows_, table.view}});
+    count = found_by_all();
+  }
+  if (count > std::min(expected, capacity_) || (rows.size() == rows_ && count != expected)) reject_changed_pairs();
+  if (count == 0) return 0;
+  if (!table.view.count) table = {device, 0};
+
+  const std::vector<Range> owners = deal_out(table, window.probes);
+  const Sorted own(device, {window.probes.begin, rows_, table.view});
+  job_.write_scattered(sinks.pairs, 2, first, owners, own.view.pairs);
+  job_.write_scattered(sinks.values, 1, first, owners, own.view.values);
+  return count;
+}
+
+std::vector<Range> PairListing::deal_out(Table& table, Range probes) const {
+  const Device& device = job_.device();
+  if (job_.ranks() == 1) return {{0, pairs_in(device, table.view)}};
+  std::vector<Index> ends;
+  for (const Range part : balanced_parts(pairs_of(probes), job_.ranks())) {
+    const auto first = starts_.begin() + probes.begin;
+    ends.push_back((std::lower_bound(first, first + probes.size(), *first + part.end) - first) * rows_);
+  }
+  ends.back() = probes.size() * rows_;
+  const Buffer<Index> on_device(device, ends);
+  const Distributor distributor = Distributor::of(
+      job_, tree::ToRanges{table.view.keys, pairs_in(device, table.view), on_device.data(), job_.ranks()});
+  const Buffer<Index> keys = distributor.send_items(table.view.keys);
+  const Buffer<double> values = distributor.send_items(table.view.values);
+  const Index own = keys.size();
+  table = {device, own};
+  append(device, table.view,
+         {Buffer<Index>(device, std::vector{own}).data(), const_cast<Index*>(keys.data()),
+          const_cast<double*>(values.data())});
+
+  std::vector<Range> owners;
+  Index end = 0;
+  for (const std::vector<Index>& one : job_.world().gather_values(std::vector{own}))
+    owners.push_back({end, end += one.front()});
+  return owners;
+}
+
+void PairListing::stream(Range probes, const Sinks& sinks) const {
+  const Device& device = job_.device();
+  // This rank's pairs of a probe follow those of the ranks before it.
+  std::vector<Index> next(starts_.begin() + probes.begin, starts_.begin() + probes.end);
+  std::vector<Index> ends(starts_.begin() + probes.begin + 1, starts_.begin() + probes.end + 1);
+  if (job_.ranks() > 1) {
+    auto counts = Buffer<Index>::zeros(device, probes.size());
+    finder_({probes, {0, rows_}, {probes.begin, rows_, Table(device, 0).view, counts.data()}});
+    const std::vector<std::vector<Index>> by_rank = job_.world().gather_values(counts.download());
+    for (Index probe = 0; probe < probes.size(); ++probe) {
+      Index all = next[probe];
+      for (int rank = 0; rank < job_.ranks(); all += by_rank[rank++][probe]) {
+        if (rank == job_.rank()) next[probe] = all;
+      }
+      if (all != std::exchange(ends[probe], next[probe] + by_rank[job_.rank()][probe])) reject_changed_pairs();
+    }
   }
 
-  const Index count = pairs_in(device, table.view);
-  if (count > table.view.capacity || (rows.size() == rows_ && count != window.pairs)) reject_changed_pairs();
-  if (count == 0) return 0;
-  dispatch(device, [&](const auto& on) {
-    Buffer<std::byte> scratch(on, topk::sorting_bytes(on, count));
-    const topk::SortedPairs sorted = topk::sort(on, collector, count, Scratch(scratch));
-    job_.write_merged(pairs, {2 * first, 2 * (first + count)}, sorted.pairs);
-    job_.write_merged(values, {first, first + count}, sorted.values);
-  });
-  return count;
+  const Table table(device, capacity_);
+  auto counts = Buffer<Index>::zeros(device, probes.size());
+  const topk::PairCollector collector{probes.begin, rows_, table.view, counts.data()};
+  const auto flush = [&] {
+    const Sorted sorted(device, collector);
+    const std::vector<Index> lengths = counts.download();
+    for (Index probe = 0, first = 0; probe < probes.size(); first += lengths[probe++]) {
+      const Range places{next[probe], next[probe] += lengths[probe]};
+      if (places.end > ends[probe]) reject_changed_pairs();
+      if (places.empty()) continue;
+      if (sinks.pairs) job_.write(*sinks.pairs, {2 * places.begin, 2 * places.end}, sorted.view.pairs + 2 * first);
+      if (sinks.values) job_.write(*sinks.values, places, sorted.view.values + first);
+    }
+    device.set_bytes(counts.data(), 0, counts.bytes());
+    device.set_bytes(table.view.count, 0, sizeof(Index));
+  };
+  // No tile can overflow a table that is half empty.
+  finder_({.probes = probes,
+           .rows = {0, rows_},
+           .collector = collector,
+           .most_tile_rows = std::max<Index>(capacity_ / 2 / probes.size(), 1),
+           .after_tile = [&] {
+             if (pairs_in(device, table.view) > capacity_ / 2) flush();
+           }});
+  flush();
+  if (next != ends) reject_changed_pairs();
 }
 
 }  // namespace rankfold::algorithms

@@ -3,9 +3,11 @@
 // A ragged output: all the pairs that a search finds, in ascending order, however many there are.
 //
 // Passes count each probe's pairs. The counts cut the output into windows that fit in memory, and each is then filled,
-// sorted and written. Pairs that fitted while they were being counted are not searched for again.
+// sorted and written. Pairs that fitted while they were being counted are not searched for again. Where a window would
+// have too few probes to be worth a pass, each tile's pairs go straight to their places in the output instead.
 
 #include <functional>
+#include <limits>
 #include <vector>
 
 #include "kernels/topk/pairs.hpp"
@@ -26,9 +28,18 @@ struct PairOutputs {
 
 class PairListing {
  public:
-  /// Collective. Runs a pass with these folds, in which the ranks give their collectors every pair of those probes and
-  /// rows once. The probes are always within one block.
-  using Finder = std::function<void(Range probes, Range rows, const topk::PairCollector&, std::vector<Fold>)>;
+  struct Search {
+    /// Always within one block.
+    Range probes;
+    Range rows;
+    topk::PairCollector collector;
+    std::vector<Fold> folds{};
+    bool precedes_next_block = false;
+    Index most_tile_rows = std::numeric_limits<Index>::max();
+    std::function<void()> after_tile{};
+  };
+  /// Collective. Runs a pass in which the ranks give their collectors every such pair once.
+  using Finder = std::function<void(const Search&)>;
 
   /// Collective. Unless the pairs are `to_be_written`, they are only counted. With `groups`, which has an element for
   /// each of the rows, it makes that a forest in which the pairs are joined.
@@ -50,18 +61,27 @@ class PairListing {
     topk::PairTable view;
   };
 
-  /// Consecutive probes, whose pairs fit in memory unless there is just one.
+  /// Consecutive probes, whose pairs fit in memory unless there is just one. Checkpoints have a step for each.
   struct Window {
     Range probes;
-    Index pairs = 0;
+    Index block_end;
     /// Only then may a rank have kept its part of them.
     bool is_whole_block = false;
     Table kept;
   };
 
-  void count_block(Range block, Buffer<Index>* groups);
+  struct Sinks {
+    io::Sink* pairs;
+    io::Sink* values;
+  };
+
+  void count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest);
+  Index pairs_of(Range probes) const { return starts_[probes.end] - starts_[probes.begin]; }
   /// Returns how many it wrote, from the `first` of the output on.
-  Index write_part(Window& window, Range rows, Index first, io::Sink* pairs, io::Sink* values) const;
+  Index write_part(Window& window, Range rows, Index first, const Sinks& sinks) const;
+  /// Collective. Gives each rank the pairs of its part of the probes, and says where those are among all.
+  std::vector<Range> deal_out(Table& table, Range probes) const;
+  void stream(Range probes, const Sinks& sinks) const;
 
   Job& job_;
   Index rows_;
@@ -70,6 +90,8 @@ class PairListing {
   Index room_to_keep_ = 0;
   Index count_ = 0;
   std::vector<Window> windows_;
+  /// Of each probe's pairs, if they are to be written.
+  std::vector<Index> starts_{0};
 };
 
 }  // namespace rankfold::algorithms

@@ -38,10 +38,12 @@ class ScoreRun {
         return score::footprint(on, plan_for({0, probes}), tile_rows);
       });
     };
-    const BlockDriver driver(job_, {gallery_.shared_values(), probes_.count(), top_, footprint});
-    for (const Range block : driver.blocks()) score_block(driver, block);
-    result_.full = tally_.full;
-    result_.first_matches = tally_.first_matches;
+    BlockDriver driver(job_, {gallery_.pass_inputs(), probes_.pass_inputs(), probes_.count(), top_, footprint});
+    const ListTally tally = driver.run("scoring", [this](Range probes, const auto& load) { return meet(probes, load); },
+                                       {scores_, indices_});
+    result_.full = tally.full;
+    result_.first_matches = tally.first_matches;
+    result_.splits_probes = driver.splits_probes();
     return result_;
   }
 
@@ -90,27 +92,14 @@ class ScoreRun {
     return {layout_, probes, top_, min_score, options_.exclude_self, {.enabled = prunes_}};
   }
 
-  void score_block(const BlockDriver& driver, Range probes) {
-    driver.require_room(probes);
-    const auto scorer =
+  BlockDriver::Offer meet(Range probes, const BlockDriver::Loader& load) const {
+    const std::shared_ptr<score::Scorer> scorer =
         dispatch(job_.device(), [&](const auto& on) { return score::make_scorer(on, plan_for(probes)); });
-    job_.run_everywhere({.name = "reading probes",
-                         .rows = probes.size(),
-                         .inputs = probes_.pass_inputs(probes.begin),
-                         .compute = [&](const Tile& tile) { scorer->add_probes(probes_.items(tile, probes.begin)); }});
-    Pass pass = driver.pass("scoring", probes, {0, gallery_.count()});
-    if (options_.gallery_weights) pass.inputs.push_back(gallery_.pass_inputs(0).back());
-    if (top_ > 0) {
-      const auto offer = [&](const Tile& tile, score::Lists lists) {
-        scorer->keep_top(gallery_.items(tile, 0), lists, tile.scratch);
-      };
-      return driver.keep_top(probes, pass, offer, {scores_, indices_}, tally_);
-    }
-    pass.outputs = {{scores_, by_columns(probes, gallery_.count())}};
-    pass.compute = [&](const Tile& tile) {
-      scorer->score_all(gallery_.items(tile, 0), tile.output<double>(0), tile.scratch);
+    load(false, [&](const Tile& tile) { scorer->add_probes(probes_.items(tile)); });
+    return [this, scorer](const Tile& tile, topk::Lists lists, double* all) {
+      all ? scorer->score_all(gallery_.items(tile), all, tile.scratch)
+          : scorer->keep_top(gallery_.items(tile), lists, tile.scratch);
     };
-    job_.run(pass);
   }
 
   void describe_inputs() {
@@ -133,7 +122,6 @@ class ScoreRun {
   Index top_;
   bool prunes_ = false;
   Scored result_;
-  ListTally tally_;
   io::Sink* scores_ = nullptr;
   io::Sink* indices_ = nullptr;
 };

@@ -18,6 +18,7 @@ struct Scored : ScoreResult {
   std::vector<Quantised> quantised;
   /// With `top`, the best match of each of the first few probes.
   std::vector<score::Match> first_matches;
+  bool splits_probes = false;
 };
 
 void check(const ScoreOptions& options);

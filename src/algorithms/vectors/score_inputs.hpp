@@ -35,7 +35,6 @@ class ScoreInput {
   }
 
   const io::Source& values() const { return *values_; }
-  std::shared_ptr<const io::Source> shared_values() const { return values_; }
   Index count() const { return values_->shape().front(); }
   Index members() const { return values_->shape().size() == 3 ? values_->shape()[1] : 1; }
   Index dims() const { return values_->shape().back(); }
@@ -56,16 +55,15 @@ class ScoreInput {
   }
 
   /// For a pass whose row 0 is `first_row`.
-  std::vector<PassInput> pass_inputs(Index first_row) const {
-    std::vector<PassInput> inputs{{values_.get(), by_rows(members() * dims(), first_row)}};
-    if (weights_) inputs.push_back({weights_.get(), by_rows(weights_->size() / count(), first_row)});
+  std::vector<PassInput> pass_inputs() const {
+    std::vector<PassInput> inputs{{values_.get(), by_rows(members() * dims())}};
+    if (weights_) inputs.push_back({weights_.get(), by_rows(weights_->size() / count())});
     return inputs;
   }
 
   /// What a tile of that pass holds.
-  score::Items items(const Tile& tile, Index first_row) const {
-    score::Items held{
-        {first_row + tile.rows.begin, first_row + tile.rows.end}, tile.input(0), values_->dtype(), values_->name()};
+  score::Items items(const Tile& tile) const {
+    score::Items held{tile.rows, tile.input(0), values_->dtype(), values_->name()};
     if (weights_)
       held.weights = {tile.input(1), weights_->dtype(), weights_->size() == count() * members(), weights_->name()};
     return held;

@@ -35,13 +35,6 @@ void check_labels(const io::Source* labels, const io::Source& vectors, Index cou
   }
 }
 
-/// A block of probes on the device.
-struct Block {
-  Resident values;
-  Resident labels;
-  std::unique_ptr<search::Searcher> searcher;
-};
-
 class SearchRun {
  public:
   SearchRun(Job& job, const Input& gallery, const Input& probes, const SearchOptions& options)
@@ -92,8 +85,15 @@ class SearchRun {
 
   bool is_triangle() const { return meets_itself_ && !options_.top; }
 
+  std::vector<PassInput> inputs_of(const io::Source& vectors, const io::Source* labels) const {
+    std::vector<PassInput> inputs{{&vectors, by_rows(result_.dims)}};
+    if (labels) inputs.push_back({labels, by_rows(1)});
+    return inputs;
+  }
+
   BlockDriver make_driver() const {
-    BlockDriver::Setup setup{gallery_, result_.probes, result_.top, [this](Index probes, Index tile_rows) {
+    BlockDriver::Setup setup{inputs_of(*gallery_, labels_.get()), inputs_of(*probes_, probe_labels_.get()),
+                             result_.probes, result_.top, [this](Index probes, Index tile_rows) {
                                topk::Footprint footprint = dispatch(job_.device(), [&](const auto& on) {
                                  return search::footprint(on, plan_for(probes), tile_rows);
                                });
@@ -107,28 +107,20 @@ class SearchRun {
           std::clamp(result_.probes / triangle_blocks, least_triangle_block, setup.most_block_probes);
       setup.shares_move = true;
     }
+    // Several ranks keep the codes of only their own rows.
+    setup.may_split_probes = options_.top && !(kept_ && gallery_->is_distributed());
     return {job_, setup};
   }
 
-  Block load(const BlockDriver& driver, Range probes) const {
-    driver.require_room(probes);
-    // Ranks must gather from the same kind of source, and each chooses for itself whether to hold its rows.
-    const bool may_be_held = meets_itself_ && job_.ranks() == 1;
-    Block block{job_.gather(may_be_held ? driver.gallery() : *probes_, by_rows(result_.dims).part(probes))};
-    search::Vectors vectors{probes, block.values.data, probes_->dtype(), probes_->name()};
-    if (probe_labels_) {
-      block.labels = job_.gather(*probe_labels_, Rectangle::of(probes));
-      vectors.labels = {block.labels.data, probe_labels_->dtype(), probes.begin};
-    }
-    block.searcher = dispatch(
-        job_.device(), [&](const auto& on) { return search::make_searcher(on, plan_for(probes.size()), vectors); });
-    return block;
-  }
-
-  Pass pass_for(const BlockDriver& driver, Range probes, Range rows) const {
-    Pass pass = driver.pass("searching", probes, rows);
-    if (labels_) pass.inputs.push_back({labels_.get(), by_rows(1, rows.begin)});
-    return pass;
+  std::shared_ptr<search::Searcher> searcher_for(Range probes, const BlockDriver::Loader& load) const {
+    std::shared_ptr<search::Searcher> searcher;
+    load(true, [&](const Tile& tile) {
+      search::Vectors vectors{probes, tile.input(0), probes_->dtype(), probes_->name()};
+      if (probe_labels_) vectors.labels = {tile.input(1), probe_labels_->dtype(), probes.begin};
+      searcher = dispatch(job_.device(),
+                          [&](const auto& on) { return search::make_searcher(on, plan_for(probes.size()), vectors); });
+    });
+    return searcher;
   }
 
   /// A tile of a pass whose row 0 is `first_row`.
@@ -159,15 +151,14 @@ class SearchRun {
                                              dispatch(job_.device(),
                                                       [&](const auto& on) { search::turn(on, measure_, lists); });
                                            }};
-    const BlockDriver driver = make_driver();
-    ListTally tally;
-    for (const Range probes : driver.blocks()) {
-      const Block block = load(driver, probes);
-      const auto offer = [&](const Tile& tile, topk::Lists lists) {
-        block.searcher->search(vectors_in(tile, 0), {lists}, tile.scratch);
+    BlockDriver driver = make_driver();
+    const auto meet = [&](Range probes, const BlockDriver::Loader& load) {
+      return [this, searcher = searcher_for(probes, load)](const Tile& tile, topk::Lists lists, double*) {
+        searcher->search(vectors_in(tile, 0), {lists}, tile.scratch);
       };
-      driver.keep_top(probes, pass_for(driver, probes, {0, result_.gallery}), offer, outputs, tally);
-    }
+    };
+    const ListTally tally = driver.run("searching", meet, outputs);
+    result_.splits_probes = driver.splits_probes();
     result_.full = tally.full;
     result_.first_matches = tally.first_matches;
   }
@@ -179,14 +170,18 @@ class SearchRun {
     // A merge needs the forest twice.
     if (groups) job_.require_memory(2 * rows * Index{sizeof(Index)}, mention("groups"));
     Buffer<Index> forest(job_.device(), groups ? rows : 0);
-    const BlockDriver driver = make_driver();
-    const auto finder = [&](Range probes, Range among, const topk::PairCollector& collector, std::vector<Fold> folds) {
-      if (is_triangle()) among = among.within({probes.begin, rows});
-      const Block block = load(driver, probes);
-      Pass pass = pass_for(driver, probes, among);
-      pass.folds = std::move(folds);
+    BlockDriver driver = make_driver();
+    const auto finder = [&](const PairListing::Search& wanted) {
+      const Range probes = wanted.probes, among = wanted.rows.within({is_triangle() ? probes.begin : 0, rows});
+      const auto searcher =
+          searcher_for(probes, [&](bool whole, const auto& take) { driver.load(probes, whole, take); });
+      if (wanted.precedes_next_block) driver.prefetch_after(probes);
+      Pass pass = driver.pass("searching", probes, among);
+      pass.folds = wanted.folds;
+      pass.preferred_tile_rows = std::min(pass.preferred_tile_rows, wanted.most_tile_rows);
       pass.compute = [&](const Tile& tile) {
-        block.searcher->search(vectors_in(tile, among.begin), {.pairs = collector}, tile.scratch);
+        searcher->search(vectors_in(tile, among.begin), {.pairs = wanted.collector}, tile.scratch);
+        if (wanted.after_tile) wanted.after_tile();
       };
       job_.run(pass);
     };

@@ -9,6 +9,7 @@ struct Searched : SearchResult {
   Index dims = 0;
   /// With `top`, the best match of each of the first few probes.
   std::vector<topk::Match> first_matches;
+  bool splits_probes = false;
 };
 
 /// With no probes, the gallery meets itself.

@@ -116,45 +116,10 @@ std::vector<Range> rows_by_rank(const Pass& pass, int ranks) {
   for (const PassOutput& output : pass.outputs) {
     if (follow(*output.sink, output.slicing)) return rows;
   }
-  for (int rank = 0; rank < ranks; ++rank) rows[rank] = balanced_part(pass.rows, ranks, rank);
-  return rows;
-}
-
-Rectangle balanced_part(const Rectangle& whole, Index parts, Index part) {
-  if (whole.contiguous()) {
-    const Range elements = rankfold::balanced_part(whole.size(), parts, part);
-    return Rectangle::of({whole.first + elements.begin, whole.first + elements.end});
-  }
-  const Range rows = rankfold::balanced_part(whole.rows, parts, part);
-  return {whole.run(rows.begin).begin, rows.size(), whole.columns, whole.pitch};
+  return balanced_parts(pass.rows, ranks);
 }
 
 }  // namespace
-
-Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& part) {
-  if (part.size() == 0) return {};
-  const int ranks = runtime.world().size();
-  const bool at_hand = ranks == 1 || (source.memory() && !source.is_distributed());
-  if (const std::byte* data = at_hand ? in_place(source, part, runtime.device()) : nullptr) return {data};
-
-  const Index width = size_of(source.dtype());
-  Buffer<std::byte> copy(runtime.device(), part.size() * width);
-  if (at_hand) {
-    read_now(runtime, source, part, copy.data());
-    return {copy.data(), std::move(copy)};
-  }
-  comm::Transport& transport = runtime.transport(comm::Traffic::exchange);
-  std::vector<Range> bytes(ranks);
-  for (int rank = 0; rank < ranks; ++rank) {
-    const Rectangle own =
-        source.is_distributed() ? part.within(source.reach_of(rank)) : balanced_part(part, ranks, rank);
-    const Index offset = rank == 0 ? 0 : bytes[rank - 1].end;
-    bytes[rank] = {offset, offset + own.size() * width};
-    if (rank == runtime.world().rank()) read_now(runtime, source, own, copy.data() + offset);
-  }
-  transport.start(comm::all_gather(copy.data(), bytes, runtime.world().rank())).wait();
-  return {copy.data(), std::move(copy)};
-}
 
 std::shared_ptr<const io::Source> fetch(Runtime& runtime, const io::Source& source,
                                         const std::vector<Rectangle>& wanted) {

@@ -7,9 +7,6 @@
 
 namespace rankfold {
 
-/// Collective. As Job::gather.
-Resident gather(Runtime& runtime, const io::Source& source, const Rectangle& part);
-
 /// Collective. A copy of `wanted[rank]` of a distributed source, which can be read as the source would be.
 std::shared_ptr<const io::Source> fetch(Runtime& runtime, const io::Source& source,
                                         const std::vector<Rectangle>& wanted);

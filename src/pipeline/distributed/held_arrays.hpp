@@ -13,6 +13,10 @@ namespace rankfold {
 /// the job.
 std::shared_ptr<const io::Source> hold(Job& job, std::shared_ptr<const io::Source> source, Range rows);
 
+/// Collective. The same for all the rows of any source, on every rank. The source must outlive the result.
+std::shared_ptr<const io::Source> hold_everywhere(Job& job, const io::Source& source);
+bool is_held_everywhere(const io::Source& source);
+
 /// Whether this rank's part of the array is in the device's memory.
 bool lies_on(const Device& device, const io::Array& array);
 

@@ -22,8 +22,8 @@ def test_bytes_are_counted_over_all_ranks(rankfold, backend):
     gallery, probes, lists = 3001 * 12 * 4, 20 * 12 * 2, 20 * 7 * 16
     search = counted("search", 3)
     assert (search["read"], search["written"]) == (gallery + probes, lists)
-    # Two ranks get the probes, and the lists go up a tree and down again. Trying the transport takes a little more.
-    assert 0 <= search["exchanged"] - 2 * (probes + 2 * lists) < 256
+    # Two ranks get each probe, and each rank its third of the others' lists. The tally takes a little more.
+    assert 0 <= search["exchanged"] - 2 * (probes + lists) < 512
 
 
 def test_the_scaling_benchmark_prints_its_tables(rankfold):

@@ -101,9 +101,10 @@ class Measurer {
     pass.work_per_row = 0;
     pass.folds.emplace_back(usable, comm::Reduction::max);
     if (!block.empty()) {
-      pass.folds.emplace_back(matches, top, owners, [&](Match* into, const Match* from, Index rows) {
-        dispatch(device, [&](const auto& on) { nearest::merge(on, into, from, rows, top); });
-      });
+      pass.folds.emplace_back(matches, std::vector{top * Index{sizeof(Match)}}, owners,
+                              [&](Match* into, const Match* from, Index rows) {
+                                dispatch(device, [&](const auto& on) { nearest::merge(on, into, from, rows, top); });
+                              });
     }
     pass.scratch_bytes = [&](Index rows) {
       const Footprint tree = footprint_of(device, reference_, rows);

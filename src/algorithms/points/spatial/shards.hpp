@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "algorithms/distributor.hpp"
 #include "algorithms/points/spatial/decomposition.hpp"
-#include "algorithms/points/spatial/distributor.hpp"
 #include "kernels/nearest/nearest.hpp"
 
 namespace rankfold::algorithms {

@@ -1,4 +1,4 @@
-#include "algorithms/points/spatial/distributor.hpp"
+#include "algorithms/distributor.hpp"
 
 #include <numeric>
 
