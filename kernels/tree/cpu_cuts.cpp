@@ -67,6 +67,18 @@ int longest_axis(const Box<T>& box) {
 }
 
 template <class T>
+Box<T> box_of(std::span<Sample<T>> samples) {
+  Box<T> box = Box<T>::empty();
+  for (const Sample<T>& sample : samples) box.include(sample.at);
+  return box;
+}
+
+template <class T>
+auto along(int axis) {
+  return [axis](const Sample<T>& sample) { return std::pair(sample.at.along(axis), sample.index); };
+}
+
+template <class T>
 void add_top_nodes(std::vector<TopNode<T>>& nodes, std::span<TopNode<T>> leaves) {
   const std::size_t own = nodes.size();
   TopNode<T> node = leaves.front();
@@ -101,17 +113,40 @@ void add_top_nodes(std::vector<TopNode<T>>& nodes, std::span<TopNode<T>> leaves)
 template <class T>
 void cut_up(std::span<Cut<T>> cuts, std::span<Sample<T>> samples, int first, int last, int levels) {
   if (last - first == 1 || levels == 0 || samples.empty()) return;
-  Box<T> box = Box<T>::empty();
-  for (const Sample<T>& sample : samples) box.include(sample.at);
-  const int axis = longest_axis(box);
+  const int axis = longest_axis(box_of(samples));
   const int middle = (first + last) / 2;
-  const Index below = std::ssize(samples) * (middle - first) / (last - first);
-  std::nth_element(samples.begin(), samples.begin() + below, samples.end(), [axis](const auto& a, const auto& b) {
-    return std::pair(a.at.along(axis), a.index) < std::pair(b.at.along(axis), b.index);
-  });
+  Index below = std::ssize(samples) * (middle - first) / (last - first);
+  if (std::ranges::all_of(samples, [](const Sample<T>& sample) { return sample.weight == 1; })) {
+    std::ranges::nth_element(samples, samples.begin() + below, {}, along<T>(axis));
+  } else {
+    std::ranges::sort(samples, {}, along<T>(axis));
+    double wanted = 0;
+    for (const Sample<T>& sample : samples) wanted += sample.weight;
+    wanted *= static_cast<double>(middle - first) / (last - first);
+    for (below = 0; below + 1 < std::ssize(samples) && (wanted -= samples[below].weight) >= 0;) ++below;
+  }
   cuts[middle] = {samples[below].at.along(axis), samples[below].index, axis};
   cut_up(cuts, samples.first(below), first, middle, levels - 1);
   cut_up(cuts, samples.subspan(below), middle, last, levels - 1);
+}
+
+template <class T>
+void weigh_by_neighbours(std::span<Sample<T>> samples, double radius, double rows_per_sample) {
+  // Half the samples are of the reference, and a ball is half of its cube. A row's own work is that of four pairs.
+  constexpr double weight_per_row_in_the_cube = 0.5 * 0.5 / 4;
+  constexpr std::size_t fewest = 32;
+  const Box<T> box = box_of(samples);
+  if (samples.size() >= 2 * fewest && box.half_sides().largest() > radius) {
+    const std::size_t half = samples.size() / 2;
+    std::ranges::nth_element(samples, samples.begin() + half, {}, along<T>(longest_axis(box)));
+    weigh_by_neighbours(samples.first(half), radius, rows_per_sample);
+    return weigh_by_neighbours(samples.subspan(half), radius, rows_per_sample);
+  }
+  double rows = static_cast<double>(samples.size()) * rows_per_sample;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (const double half_side = box.half_sides().along(axis); half_side > radius) rows *= radius / half_side;
+  }
+  for (Sample<T>& sample : samples) sample.weight = static_cast<float>(1 + rows * weight_per_row_in_the_cube);
 }
 
 template <class T>
@@ -158,6 +193,8 @@ RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& 
 }
 
 template void cut_up(std::span<Cut<float>>, std::span<Sample<float>>, int, int, int);
+template void weigh_by_neighbours(std::span<Sample<float>>, double, double);
+template void weigh_by_neighbours(std::span<Sample<double>>, double, double);
 template std::vector<Box<float>> cells_of(const std::vector<Cut<float>>&);
 template Box<float> grown(Box<float>, float);
 template std::vector<TopNode<float>> build_top_tree(std::vector<TopNode<float>>);

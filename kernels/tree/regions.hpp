@@ -18,6 +18,8 @@ template <class T>
 struct Sample {
   Vector<T> at;
   Index index;
+  /// The work that goes with it, against that of the others.
+  float weight = 1;
 };
 
 /// Parts a range of regions in the middle: cut i lies between regions i - 1 and i.
@@ -51,9 +53,14 @@ struct Halo {
   std::optional<double> distance;
 };
 
-/// Sets so many levels of the cuts among the regions [first, last), to give each as many of the samples.
+/// Sets so many levels of the cuts among the regions [first, last), to give each as much of the samples' weight.
 template <class T>
 void cut_up(std::span<Cut<T>> cuts, std::span<Sample<T>> samples, int first, int last, int levels);
+
+/// For work that grows with the neighbours within `radius`. It finds those from the density of the samples, which it
+/// reorders. Each stands for so many rows.
+template <class T>
+void weigh_by_neighbours(std::span<Sample<T>> samples, double radius, double rows_per_sample);
 
 template <class T>
 std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts);

@@ -83,9 +83,9 @@ std::shared_ptr<const Shards<T>> KeptCloud::shards(Job& job, const Cloud<T>& ope
   const std::tuple key(ordinal_of(job.device()), dtype_of<T>, signs ? signs->rule() : Sign::inside);
   const std::lock_guard lock(mutex_);
   if (!trees_.contains(key)) {
-    trees_[key] = std::make_shared<Shards<T>>(
-        ranks_ == 1 ? replicate<T>(job, {&opened}, Lifetime::lasting)
-                    : *distribute<T>(job, {&opened}, nullptr, std::nullopt, Lifetime::lasting));
+    trees_[key] =
+        std::make_shared<Shards<T>>(ranks_ == 1 ? replicate<T>(job, {&opened}, Lifetime::lasting)
+                                                : *distribute<T>(job, {&opened}, nullptr, {}, Lifetime::lasting));
   }
   return std::static_pointer_cast<const Shards<T>>(trees_.at(key));
 }

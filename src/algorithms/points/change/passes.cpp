@@ -108,7 +108,7 @@ class Comparer {
     const SpatialProblem<double> problem{
         .queries = cores_,
         .references = {&after_, &before_},
-        .radius = std::max(std::ranges::max(options_.normal_radius), std::sqrt(cylinder_.reach())),
+        .reach = {std::max(std::ranges::max(options_.normal_radius), std::sqrt(cylinder_.reach()))},
         .answer_bytes = sizeof(Change),
         .work_bytes = work_bytes,
         .task_rows = job_.device().is_gpu() ? gpu_tile_rows : cpu_tile_rows,

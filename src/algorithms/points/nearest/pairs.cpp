@@ -34,7 +34,10 @@ class PairLister {
     count();
     const Index total = group_starts_.back();
     const auto declare = [&](const Output& output, const char* role, DType dtype, Shape shape) {
-      return job_.output(output, {.role = role, .dtype = dtype, .shape = std::move(shape), .shares = pair_shares_});
+      return job_.output(output, {.role = role,
+                                  .dtype = dtype,
+                                  .shape = std::move(shape),
+                                  .shares = queries_.source.is_distributed() ? pair_shares_ : std::vector<Range>()});
     };
     const std::vector<PassOutput> outputs{
         {declare(lists.pairs, "pairs", DType::int64, {total, 2}), by_rows(2)},
@@ -70,11 +73,10 @@ class PairLister {
  private:
   static SpatialProblem<T> problem_of(const OneWaySearch<T>& one_way) {
     SpatialProblem<T> problem = one_way.problem();
-    problem.radius = one_way.rules.max_distance;
+    problem.reach = {one_way.rules.max_distance, true};
     problem.answer_bytes = sizeof(Index);
     problem.work_bytes = [](Index) { return Index{0}; };
     problem.task_rows = most_task_rows;
-    problem.has_lists = true;
     if (problem.split == Split::reference) problem.split = Split::automatic;
     if (problem.kept && problem.kept->decomposition) problem.kept.reset();  // it has no halos
     return problem;
@@ -99,7 +101,10 @@ class PairLister {
   }
 
   void count() {
-    const std::vector<Range>& shares = queries_.source.shares();
+    std::vector<Range> shares = queries_.source.shares();
+    // Each rank lists the pairs of its own domain. With a checkpoint the ranks may change.
+    if (shares.empty() && index_->keeps_domains() && job_.scratch().fits_in_memory({}))
+      shares = balanced_parts(queries_.count(), job_.ranks());
     auto totals = Buffer<Index>::zeros(device_, ceil_div(queries_.count(), group_rows));
     auto longest = Buffer<Index>::zeros(device_, 1);
     auto by_rank = Buffer<Index>::zeros(device_, std::ssize(shares));
@@ -182,7 +187,7 @@ class PairLister {
   SpatialProblem<T> problem_;
   std::unique_ptr<SpatialIndex<T>> index_;
   Lister<T> lister_;
-  /// Empty unless the queries are distributed.
+  /// Empty unless each rank lists those of its own queries.
   std::vector<Range> pair_shares_;
   std::vector<Index> group_starts_{0};
   Index longest_list_ = 0;

@@ -1,14 +1,18 @@
 #include "algorithms/points/spatial/decomposition.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "kernels/tree/routing.hpp"
 
 namespace rankfold::algorithms {
 namespace {
 
-// A region's size is then known to about 2% at each stage of the cutting.
-constexpr Index samples_per_rank = 2048;
+// A region's size is then known to about 1.6% at each stage of the cutting.
+constexpr Index samples_per_rank = 4096;
+// One in so many is enough to judge the domains as they are.
+constexpr std::size_t thinning = 4;
 // One rank makes so many levels of a group's cuts, so what it receives does not grow with the ranks.
 constexpr int levels_per_stage = 3;
 
@@ -41,17 +45,16 @@ std::vector<tree::TopNode<T>> top_tree_of(const std::vector<tree::Box<T>>& boxes
 }
 
 template <class T>
-bool can_stay(const Sampler<T>& sampler, const Decomposition<T>& as_given) {
-  Job& job = sampler.job;
+bool can_stay(Job& job, const std::vector<tree::Sample<T>>& samples, const Decomposition<T>& as_given) {
   const tree::TopTree<T> domains{as_given.domains.data(), static_cast<int>(as_given.domains.size())};
   const tree::Homes<T> homes{{}, domains, job.rank(), as_given.own_domain, as_given.squared_margin};
   std::vector<Index> counts(job.ranks() + 3);
   Index &all = counts.rbegin()[0], &overlaps = counts.rbegin()[1], &neighbours = counts.rbegin()[2];
   // Where all domains overlap, a few samples show it, and each costs as much as there are ranks.
-  const Index enough = 4 * std::ssize(sampler.samples);
-  for (const tree::Sample<T>& sample : sampler.samples) {
+  const Index enough = 4 * std::ssize(samples);
+  for (const tree::Sample<T>& sample : samples) {
     const int home = homes.of(sample.at, sample.index);
-    ++counts[home];
+    counts[home] += std::llround(16 * sample.weight);
     ++all;
     if (neighbours > enough) continue;
     domains.for_each_leaf(
@@ -62,16 +65,19 @@ bool can_stay(const Sampler<T>& sampler, const Decomposition<T>& as_given) {
         });
   }
   std::ranges::copy(job.world().sum(counts), counts.begin());
-  const auto is_within = [&](Index count, double share) {
-    return static_cast<double>(count) <= share * static_cast<double>(all);
+  const auto is_within = [](Index count, double share, Index of) {
+    return static_cast<double>(count) <= share * static_cast<double>(of);
   };
-  return is_within(*std::max_element(counts.begin(), counts.begin() + job.ranks()) * job.ranks(), most_load) &&
-         is_within(overlaps, most_overlap) && is_within(neighbours, most_neighbours);
+  const std::span loads(counts.data(), job.ranks());
+  return is_within(std::ranges::max(loads) * job.ranks(), most_load, std::reduce(loads.begin(), loads.end())) &&
+         is_within(overlaps, most_overlap, all) && is_within(neighbours, most_neighbours, all);
 }
 
 /// Collective. At each stage the middle rank of each group gets some of the samples in the group's cell, and cuts it.
 template <class T>
-std::vector<tree::Cut<T>> cut_space(Job& job, const std::vector<tree::Sample<T>>& samples) {
+std::vector<tree::Cut<T>> cut_space(const Sampler<T>& sampler, const Reach& reach) {
+  Job& job = sampler.job;
+  const std::vector<tree::Sample<T>>& samples = sampler.samples;
   struct Numbered {
     Index number;
     tree::Cut<T> cut;
@@ -92,6 +98,9 @@ std::vector<tree::Cut<T>> cut_space(Job& job, const std::vector<tree::Sample<T>>
         sent[middle_of(groups[i])].push_back(samples[i]);
     }
     std::vector<tree::Sample<T>> received = job.world().all_to_all(sent);
+    const double unsent = std::max(1.0, static_cast<double>(own.size()) / (1 << levels_per_stage));
+    if (reach.has_lists)
+      tree::weigh_by_neighbours<T>(received, *reach.radius, unsent * static_cast<double>(sampler.stride));
     std::vector<tree::Cut<T>> made(job.ranks(), {.axis = -1});
     tree::cut_up<T>(made, received, static_cast<int>(own.begin), static_cast<int>(own.end), levels_per_stage);
     std::vector<Numbered> news;
@@ -132,18 +141,22 @@ void Sampler<T>::add(const tree::Rows<T>& rows, Index first_index, bool shapes) 
 }
 
 template <class T>
-Decomposition<T> decompose(const Sampler<T>& sampler, std::optional<double> radius) {
+Decomposition<T> decompose(const Sampler<T>& sampler, const Reach& reach) {
   std::vector<tree::Box<T>> parts;
   for (const auto& one : sampler.job.world().gather_values(std::vector{sampler.domain})) parts.push_back(one.front());
-  Decomposition<T> decomposition{{}, top_tree_of(parts), sampler.domain, squared_margin_of(sampler.samples)};
-  if (!can_stay(sampler, decomposition)) {
-    decomposition = {cut_space(sampler.job, sampler.samples)};
+  std::vector<tree::Sample<T>> some;
+  for (std::size_t i = 0; i < sampler.samples.size(); i += thinning) some.push_back(sampler.samples[i]);
+  if (reach.has_lists)
+    tree::weigh_by_neighbours<T>(some, *reach.radius, static_cast<double>(thinning * sampler.stride));
+  Decomposition<T> decomposition{{}, top_tree_of(parts), sampler.domain, squared_margin_of(some)};
+  if (!can_stay(sampler.job, some, decomposition)) {
+    decomposition = {cut_space(sampler, reach)};
     parts = tree::cells_of(decomposition.cuts);
   }
-  if (!radius) return decomposition;
+  if (!reach.radius) return decomposition;
   decomposition.squared_margin = 0;  // a halo serves only the queries that are within the domain
   for (tree::Box<T>& part : parts) {
-    if (part.low.x <= part.high.x) part = tree::grown(part, static_cast<T>(*radius));
+    if (part.low.x <= part.high.x) part = tree::grown(part, static_cast<T>(*reach.radius));
   }
   decomposition.covers = top_tree_of(parts);
   return decomposition;
@@ -151,7 +164,7 @@ Decomposition<T> decompose(const Sampler<T>& sampler, std::optional<double> radi
 
 template struct Sampler<float>;
 template struct Sampler<double>;
-template Decomposition<float> decompose(const Sampler<float>&, std::optional<double>);
-template Decomposition<double> decompose(const Sampler<double>&, std::optional<double>);
+template Decomposition<float> decompose(const Sampler<float>&, const Reach&);
+template Decomposition<double> decompose(const Sampler<double>&, const Reach&);
 
 }  // namespace rankfold::algorithms

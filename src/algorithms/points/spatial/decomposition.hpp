@@ -35,8 +35,16 @@ struct Decomposition {
   std::vector<tree::TopNode<T>> covers;
 };
 
+/// What matters to a query.
+struct Reach {
+  /// If nothing farther does.
+  std::optional<double> radius;
+  /// Whether its work is a pair for each point within that.
+  bool has_lists = false;
+};
+
 /// Collective. With a radius, the queries must have shaped the domains.
 template <class T>
-Decomposition<T> decompose(const Sampler<T>& sampler, std::optional<double> radius);
+Decomposition<T> decompose(const Sampler<T>& sampler, const Reach& reach);
 
 }  // namespace rankfold::algorithms

@@ -27,6 +27,8 @@ class DistributedIndex final : public SpatialIndex<T> {
     return Peers<T>{{top_trees_[reference].data(), static_cast<int>(top_trees_[reference].size())}, capacity_};
   }
 
+  bool keeps_domains() const override { return shards_->decomposition->cuts.empty(); }
+
   Answers<T> answers(const Solver<T>& solver) override {
     const auto find = [this, &solver](Range rows, const Tile& tile, void* answers, Scratch) {
       job_.anywhere(true);
@@ -79,7 +81,7 @@ class DistributedIndex final : public SpatialIndex<T> {
   Index tile_rows() const { return ceil_div(capacity_ * 4, 5); }
 
   bool all_stay(tree::ToOwners<T> homes) const {
-    if (homes.homes.cells.cuts) return false;
+    if (!keeps_domains()) return false;
     homes.only_leavers = true;
     return !job_.anywhere(
         dispatch(job_.device(), [&](const auto& on) { return route(on, homes, job_.ranks()).items.size() > 0; }));

@@ -17,8 +17,7 @@ template <class T>
 struct SpatialProblem {
   const Cloud<T>& queries;
   std::vector<const Cloud<T>*> references;
-  /// If nothing farther from a query matters.
-  std::optional<double> radius;
+  Reach reach;
   /// For each query, a multiple of 8.
   Index answer_bytes;
   /// A task's scratch.
@@ -31,7 +30,6 @@ struct SpatialProblem {
   std::shared_ptr<const Shards<T>> kept;
   /// Only for a job that can split the reference instead: whether that would fit.
   std::optional<bool> queries_fit;
-  bool has_lists = false;
 };
 
 /// What a task takes besides its rows and answers.
@@ -128,6 +126,8 @@ class SpatialIndex : NonCopyable {
   PartitionedBvh<T>& trees(std::size_t reference) { return trees_[reference]; }
   /// None unless the rest are on other ranks.
   virtual std::optional<Peers<T>> peers(std::size_t) const { return std::nullopt; }
+  /// Whether each rank has the space that its own rows are in.
+  virtual bool keeps_domains() const { return false; }
   virtual Split split() const { return Split::space; }
 
   /// Collective. The solver must outlive the result, which must not outlive the index.

@@ -29,13 +29,14 @@ class Planner {
 
   std::unique_ptr<SpatialIndex<T>> run() const {
     // The earliest checkpoints have no plan for lists.
-    const std::optional<Index> implied = problem_.has_lists ? job_.implied_choice("split of pairs") : std::nullopt;
+    const std::optional<Index> implied =
+        problem_.reach.has_lists ? job_.implied_choice("split of pairs") : std::nullopt;
     if (implied) return whole_fits() ? replicated() : streamed();
     const Index planned = job_.plan(proposal());
     if (planned == hold && problem_.kept) return holding(problem_.kept, Split::queries);
     if (planned == hold ? is_automatic() && (!whole_fits() || !is_cheap(reference_rows_, true)) : wants_memory()) {
       std::optional<Shards<T>> shards =
-          distribute(job_, problem_.references, &problem_.queries, problem_.radius, Lifetime::job);
+          distribute(job_, problem_.references, &problem_.queries, problem_.reach, Lifetime::job);
       if (shards) return holding(std::make_shared<Shards<T>>(std::move(*shards)), Split::space);
     }
     if (planned == hold) return replicated();
@@ -99,8 +100,8 @@ class Planner {
     needs.bytes = problem_.queries.count() * (problem_.queries.sorted_row_bytes() + problem_.answer_bytes);
     for (const Cloud<T>* cloud : problem_.references) needs.bytes += cloud->count() * cloud->sorted_row_bytes() * 4 / 3;
     // Several ranks read each other's regions, and lists may be of any length.
-    needs.memory_share = job_.ranks() == 1 && !problem_.has_lists ? 1.0 / memory_parts : -1;
-    const bool has_fallback = problem_.has_lists || (is_automatic() && problem_.queries_fit);
+    needs.memory_share = job_.ranks() == 1 && !problem_.reach.has_lists ? 1.0 / memory_parts : -1;
+    const bool has_fallback = problem_.reach.has_lists || (is_automatic() && problem_.queries_fit);
     const std::optional<ScratchPlace> place =
         has_fallback ? job_.scratch().find_place(needs) : job_.scratch().place(needs);
     if (place) return spilled_index(job_, problem_, *place);
@@ -108,7 +109,7 @@ class Planner {
         fmt::format("neither input fits in memory, and no folder for scratch space was found, so the time "
                     "grows as the product of their sizes; give {} a folder that all hosts share",
                     mention("scratch")));
-    return problem_.has_lists ? streamed() : nullptr;
+    return problem_.reach.has_lists ? streamed() : nullptr;
   }
 
   Job& job_;

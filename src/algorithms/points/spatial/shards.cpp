@@ -62,7 +62,7 @@ class ShardBuilder {
   ShardBuilder(Job& job, const std::vector<const Cloud<T>*>& clouds, Lifetime lifetime)
       : job_(job), clouds_(clouds), lifetime_(lifetime) {}
 
-  std::optional<Shards<T>> run(const Cloud<T>* queries, std::optional<double> radius) {
+  std::optional<Shards<T>> run(const Cloud<T>* queries, const Reach& reach) {
     Index all_rows = queries ? queries->count() : 0, own_bytes = 0;
     for (const Cloud<T>* cloud : clouds_) {
       all_rows += cloud->count();
@@ -76,12 +76,12 @@ class ShardBuilder {
       own_.push_back(job_.load(cloud->source, cloud->slicing().part(own)));
       sampler.add(cloud->rows(own_.back().data, own.size()), own.begin, true);
     }
-    if (queries) sample_queries(sampler, *queries, radius.has_value());
+    if (queries) sample_queries(sampler, *queries, reach.radius.has_value());
 
-    Shards<T> shards{decompose(sampler, radius)};
+    Shards<T> shards{decompose(sampler, reach)};
     const Owners<T> owners(job_, *shards.decomposition);
     for (std::size_t i = 0; i < clouds_.size(); ++i) {
-      const bool stays = !radius && shards.decomposition->cuts.empty();
+      const bool stays = !reach.radius && shards.decomposition->cuts.empty();
       std::optional<Shard<T>> shard =
           stays ? build_in_place(*clouds_[i], own_[i]) : build_moved(*clouds_[i], own_[i], owners);
       if (!shard) return std::nullopt;
@@ -199,8 +199,8 @@ Shards<T> replicate(Job& job, const std::vector<const Cloud<T>*>& clouds, Lifeti
 
 template <class T>
 std::optional<Shards<T>> distribute(Job& job, const std::vector<const Cloud<T>*>& clouds, const Cloud<T>* queries,
-                                    std::optional<double> radius, Lifetime lifetime) {
-  if (job.ranks() > 1) return ShardBuilder<T>(job, clouds, lifetime).run(queries, radius);
+                                    const Reach& reach, Lifetime lifetime) {
+  if (job.ranks() > 1) return ShardBuilder<T>(job, clouds, lifetime).run(queries, reach);
   if (lifetime == Lifetime::job && !trees_fit(job, clouds)) return std::nullopt;
   return replicate(job, clouds, lifetime);
 }
@@ -233,13 +233,13 @@ Arrivals<T>::Arrivals(Job& job, const Distributor& distributor, const Cloud<T>& 
 template bool trees_fit(const Job&, const std::vector<const Cloud<float>*>&, double);
 template Shards<float> replicate(Job&, const std::vector<const Cloud<float>*>&, Lifetime);
 template std::optional<Shards<float>> distribute(Job&, const std::vector<const Cloud<float>*>&, const Cloud<float>*,
-                                                 std::optional<double>, Lifetime);
+                                                 const Reach&, Lifetime);
 template class Owners<float>;
 template struct Arrivals<float>;
 template bool trees_fit(const Job&, const std::vector<const Cloud<double>*>&, double);
 template Shards<double> replicate(Job&, const std::vector<const Cloud<double>*>&, Lifetime);
 template std::optional<Shards<double>> distribute(Job&, const std::vector<const Cloud<double>*>&, const Cloud<double>*,
-                                                  std::optional<double>, Lifetime);
+                                                  const Reach&, Lifetime);
 template class Owners<double>;
 template struct Arrivals<double>;
 

@@ -55,7 +55,7 @@ Shards<T> replicate(Job& job, const std::vector<const Cloud<T>*>& clouds, Lifeti
 /// Collective. With a radius each shard has a halo that wide. Nothing if they do not fit, unless they are `lasting`.
 template <class T>
 std::optional<Shards<T>> distribute(Job& job, const std::vector<const Cloud<T>*>& clouds, const Cloud<T>* queries,
-                                    std::optional<double> radius, Lifetime lifetime);
+                                    const Reach& reach, Lifetime lifetime);
 
 /// A Decomposition in the device's memory.
 template <class T>

@@ -37,7 +37,7 @@ struct Sizes {
     };
     const Range choices{least_task_rows(problem.answer_bytes), most_piece_rows};
     task_rows = job.plan(std::clamp<Index>(problem.queries.count(), 1,
-                                           rows_within(budget / (problem.has_lists ? 4 : 2), choices, bytes)));
+                                           rows_within(budget / (problem.reach.has_lists ? 4 : 2), choices, bytes)));
     const auto region_rows = static_cast<Index>(std::ceil(piece_share_of_a_region * static_cast<double>(piece_rows)));
     regions = job.plan(round_up(ceil_div(std::max<Index>(largest.count(), 1), region_rows), job.ranks()));
     for (const Cloud<T>* cloud : problem.references) plan_runs(job, *cloud, budget, 0);
@@ -91,7 +91,7 @@ class SpilledIndex final : public SpatialIndex<T> {
     };
     job_.run(pass);
     answers_->seal();
-    if (!problem_.has_lists) drop_references();
+    if (!problem_.reach.has_lists) drop_references();
 
     const auto find = [this](Range, const Tile& tile, void* answers, Scratch) {
       const tree::Unsorting unsorting{tile.input<std::byte>(0),         tile.input<Index>(1),
@@ -104,7 +104,7 @@ class SpilledIndex final : public SpatialIndex<T> {
                                         {&queries_.indices().source(), queries_.by_runs(1)}};
     return {.rows = {0, problem_.queries.count()},
             .find = find,
-            .pass = {.name = problem_.has_lists ? "" : "writing", .inputs = inputs, .preferred_tile_rows = 1},
+            .pass = {.name = problem_.reach.has_lists ? "" : "writing", .inputs = inputs, .preferred_tile_rows = 1},
             .run_rows = run_rows_};
   }
 
@@ -288,12 +288,12 @@ std::unique_ptr<SpatialIndex<T>> spilled_index(Job& job, const SpatialProblem<T>
   if (are_tiles && (&problem.queries.source == &first.source || is_tiled(job, problem.queries, sizes.task_rows)))
     return streamed();
 
-  const tree::Halo halo{problem.radius || first.layout.corners > 1 ? 0 : halo_share, problem.radius};
+  const tree::Halo halo{problem.reach.radius || first.layout.corners > 1 ? 0 : halo_share, problem.reach.radius};
   auto index = std::make_unique<SpilledIndex<T>>(
       job, problem, sizes,
       tree::map_regions(std::move(samples), static_cast<int>(sizes.regions), halo, job.device().threads()), place);
   // A list must meet its points in their order, as it does in one region, or in runs.
-  if (!problem.has_lists || index->trees(0).has_halos()) return index;
+  if (!problem.reach.has_lists || index->trees(0).has_halos()) return index;
   index.reset();
   return streamed();
 }
