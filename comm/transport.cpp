@@ -55,7 +55,7 @@ Exchange Transport::start(Messages messages) {
   for (auto* side : {&messages.outgoing, &messages.incoming}) std::erase_if(*side, is_own);
 
   prepare();
-  for (const Message& message : messages.incoming) world_.counts().received += message.bytes;
+  for (const Message& message : messages.incoming) world_.counts().exchanged += message.bytes;
   post(messages);
   is_under_way_ = true;
   exchange.transport_ = this;
@@ -79,7 +79,7 @@ void Transport::merge(std::byte* state, Index bytes, const Merge& how) {
   if (const auto* combine = std::get_if<Combine>(&how)) return merge_up_a_tree(state, bytes, *combine);
   if (const auto* scatter = std::get_if<ReduceScatter>(&how)) return reduce_scatter(state, *scatter);
   prepare();
-  world_.counts().received += bytes;
+  world_.counts().exchanged += bytes;
   all_reduce(reinterpret_cast<std::int64_t*>(state), bytes / Index{sizeof(std::int64_t)}, std::get<Reduction>(how));
 }
 

@@ -90,7 +90,8 @@ class World : NonCopyable {
     std::vector<std::vector<T>> all;
     for (const std::string& bytes : gather({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(T)}))
       bytes.copy(reinterpret_cast<char*>(all.emplace_back(bytes.size() / sizeof(T)).data()), bytes.size());
-    for (int rank = 0; rank < size_; ++rank) counts_.received += rank == rank_ ? 0 : std::ssize(all[rank]) * Index{sizeof(T)};
+    for (int rank = 0; rank < size_; ++rank)
+      counts_.received += rank == rank_ ? 0 : std::ssize(all[rank]) * Index{sizeof(T)};
     return all;
   }
   /// Collective. Rank 0's text.
@@ -100,8 +101,8 @@ class World : NonCopyable {
 
   /// What this rank's dealings with the others have cost it.
   struct Counts {
-    /// The bytes of values, and not of texts. A reduction counts as its result.
-    Index received = 0;
+    /// In bytes: of arrays in device memory, and of values in the host's. A reduction counts as its result.
+    Index exchanged = 0, received = 0;
     Index waits = 0;
   };
   Counts& counts() { return counts_; }

@@ -106,7 +106,7 @@ Summary whole_summary(const std::string& command, const RunFacts& facts, const S
   const auto most = [&](Index Volumes::*count) { return std::ranges::max(facts.volumes, {}, count).*count; };
   summary.set("bytes/read", total(&Volumes::read));
   summary.set("bytes/written", total(&Volumes::written));
-  summary.set("bytes/exchanged", total(&Volumes::received));
+  summary.set("bytes/exchanged", total(&Volumes::exchanged));
   summary.set("busiest/read", most(&Volumes::read));
   summary.set("busiest/received", most(&Volumes::received));
   summary.set("busiest/held", most(&Volumes::held));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "io/file/file.hpp"
+#include "io/file/team.hpp"
 #include "io/source.hpp"
 #include "rankfold/arrays.hpp"
 
@@ -63,6 +64,8 @@ struct ReadOptions {
   bool scales_heights = false;
   /// If it is given, LAS points that are classed as noise read as NaN, and the first that is met sets it.
   std::shared_ptr<std::atomic<bool>> met_noise;
+  /// If it is given, its ranks are all opening this file now.
+  std::optional<Team> team;
 };
 
 /// Whether `name` has the extension of a format that describes its own contents, as raw files do not.

@@ -304,7 +304,7 @@ std::unique_ptr<Source> text_points(File file, Index offset, Index count, const 
     keep_chosen(cells, fields, chosen);
     return LineKind::row;
   };
-  Survey survey = survey_rows(file, rows, options.threads);
+  Survey survey = survey_rows(file, rows, options);
   DType dtype = chosen.dtype;
   if (dtype != DType::float32) dtype = is_float(dtype) ? DType::float64 : survey.narrowest_exact_type();
   std::vector<std::string> notices;

@@ -160,6 +160,15 @@ comm::Transport& Runtime::transport(comm::Traffic traffic) {
   return nccl_ ? *nccl_ : *mpi_;
 }
 
+io::Team Runtime::team() const {
+  const auto join = [this](const std::vector<Index>& own) {
+    std::vector<Index> all;
+    for (const std::vector<Index>& list : world_.gather_values(own)) all.insert(all.end(), list.begin(), list.end());
+    return all;
+  };
+  return {world_.rank(), world_.size(), device().threads(), join};
+}
+
 void Runtime::reset_volumes() {
   volumes_ = {};
   world_.counts() = {};
@@ -167,7 +176,8 @@ void Runtime::reset_volumes() {
 }
 
 std::vector<Volumes> Runtime::gather_volumes() {
-  volumes_.received = world_.counts().received;
+  volumes_.exchanged = world_.counts().exchanged;
+  volumes_.received = volumes_.exchanged + world_.counts().received;
   volumes_.waits = world_.counts().waits;
   volumes_.held = device().take_most_allocated();
   std::vector<Volumes> all;

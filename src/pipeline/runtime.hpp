@@ -9,6 +9,7 @@
 #include "comm/nccl_claim.hpp"
 #include "comm/transport.hpp"
 #include "comm/world.hpp"
+#include "io/file/team.hpp"
 #include "pipeline/settings.hpp"
 
 namespace rankfold {
@@ -22,7 +23,8 @@ struct Volumes {
   /// The bytes of elements that were read from files or a caller's store, and written to them.
   Index read = 0;
   Index written = 0;
-  /// The bytes that came from other ranks, and the most that Buffers held.
+  /// The bytes of arrays that came from other ranks; those with all else that came; and the most that Buffers held.
+  Index exchanged = 0;
   Index received = 0;
   Index held = 0;
   /// In the job's own unit.
@@ -59,6 +61,8 @@ class Runtime {
   /// Collective. The first time for each kind of traffic it tries NCCL out, and may fall back to MPI. So may a
   /// turn that finds another thread using NCCL.
   comm::Transport& transport(comm::Traffic traffic);
+  /// All the ranks, for work on one file.
+  io::Team team() const;
   Workers& readers() const { return *readers_; }
   Workers& writers() const { return *writers_; }
 

@@ -87,8 +87,10 @@ Route propose_route(const Job& job, const DenoiseWork& work) {
   const bool splits = can_split(work);
   const bool in_windows = halos_fit(job, work);
   const Route in_time = in_windows ? Route::stretch_of_time : Route::strides_of_time;
-  if (work.width == 1) return !splits || fits(1) ? Route::slabs : in_time;
   const bool small = work.samples() * work.width * size_of(work.working()) <= small_slab_bytes;
+  // Split in time, a signal is transformed twice, which pays if half the ranks would be idle.
+  const bool idles = 2 * work.slabs <= job.ranks() && !small && in_windows && !work.sorts_bands();
+  if (work.width == 1) return !splits || (fits(1) && !idles) ? Route::slabs : in_time;
   // Strides go through files many times, which costs more than idle ranks do.
   if (fits(work.width) && (small || work.slabs >= job.ranks() || !in_windows)) return Route::slabs;
   // Two tiles are on their way in and out while a third is worked on.

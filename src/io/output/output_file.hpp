@@ -36,6 +36,7 @@ class OutputFile {
   const std::string& name() const { return first().spec().path; }
   const std::string& destination() const { return destination_; }
   std::string staged_path() const;
+  bool leads() const { return sharing_.leads; }
   /// Whether it may hold several arrays, and so starts as a copy of any file that it will replace.
   bool extends_a_copy() const { return first().shares_files(); }
 

@@ -8,6 +8,7 @@
 #include <functional>
 #include <span>
 
+#include "io/file/team.hpp"
 #include "io/sets/file_set.hpp"
 
 namespace rankfold::io {
@@ -42,15 +43,6 @@ struct OutputSpec {
 
 /// Writes bytes at an offset of a file.
 using Put = std::function<void(Index offset, const void* bytes, Index count)>;
-
-/// The ranks that convert a file together.
-struct Team {
-  int rank = 0;
-  int size = 1;
-  int threads = 1;
-  /// Collective. The ranks' lists, one after another.
-  std::function<std::vector<Index>(const std::vector<Index>&)> join = [](const std::vector<Index>& own) { return own; };
-};
 
 /// Fills an empty file from its start. Every rank of the team makes the same calls.
 class Appender {

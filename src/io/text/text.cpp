@@ -114,7 +114,7 @@ struct Table {
                                              Cells& cells) { return pick_columns(line, cells, layout, rules); },
             .allows_gaps = true,
             .kept_columns = options.kept_columns};
-    survey = survey_rows(file, rows, options.threads);
+    survey = survey_rows(file, rows, options);
     check_decimal_mark(file, survey, layout.separator);
     check_count(file, survey, layout.counted_rows);
   }

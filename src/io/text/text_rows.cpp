@@ -25,7 +25,7 @@ std::string_view take_row(std::string_view& text, Index lines_per_row) {
 /// Gathers a Survey of the blocks that one thread is given, which come in rising order.
 class alignas(64) Surveyor {
  public:
-  Survey found;
+  Findings found;
 
   /// Returns the number of rows.
   Index take(const File& file, const TextRows& rows, const HeldText& lines) {
@@ -100,7 +100,7 @@ class alignas(64) Surveyor {
   Cells cells_;
 };
 
-void merge(Survey& into, const Survey& part) {
+void merge(Findings& into, const Findings& part) {
   if (part.counted_rows) into.counted_rows = into.counted_rows.value_or(0) + *part.counted_rows;
   into.all_whole = into.all_whole && part.all_whole;
   into.decimal_mark_shown = into.decimal_mark_shown || part.decimal_mark_shown;
@@ -109,8 +109,8 @@ void merge(Survey& into, const Survey& part) {
   into.least = std::min(into.least, part.least);
   into.greatest = std::max(into.greatest, part.greatest);
   into.float32_error = std::max(into.float32_error, part.float32_error);
-  for (Index Survey::*first : {&Survey::first_point, &Survey::first_comma, &Survey::first_rounded_whole,
-                               &Survey::first_gap, &Survey::first_empty_cells, &Survey::first_uneven_row}) {
+  for (Index Findings::*first : {&Survey::first_point, &Survey::first_comma, &Survey::first_rounded_whole,
+                                 &Survey::first_gap, &Survey::first_empty_cells, &Survey::first_uneven_row}) {
     into.*first = std::min(into.*first, part.*first);
   }
 }
@@ -179,7 +179,7 @@ DType Survey::narrowest_exact_type() const {
   return least >= 0 ? DType::uint64 : DType::float64;
 }
 
-Survey survey_rows(const File& file, const TextRows& rows, int threads) {
+Survey survey_rows(const File& file, const TextRows& rows, const ReadOptions& options) {
   const Index origin = rows.bytes.begin;
   const std::vector<Index>& offsets = rows.block_offsets;
   const auto bytes_of = [&](Index piece) {
@@ -188,17 +188,37 @@ Survey survey_rows(const File& file, const TextRows& rows, int threads) {
     return find_lines(file, {begin, std::min(begin + bytes_per_block, rows.bytes.end)}, origin);
   };
   const Index count = offsets.empty() ? ceil_div(rows.bytes.size(), bytes_per_block) : std::ssize(offsets) - 1;
+  const Team team = options.team.value_or(Team{});
+  const Range own = balanced_part(count, team.size, team.rank);
   // Each with its own row count, and with an offset if a line starts in it.
-  std::vector<BlockStart> pieces(count, {0, Survey::nowhere});
-  std::vector<Surveyor> surveyors(threads);
-  parallel_for(threads, count, 1, [&](Range part, int thread) {
-    const HeldText lines(file, bytes_of(part.begin));
-    if (lines.text().empty()) return;
-    pieces[part.begin] = {surveyors[thread].take(file, rows, lines), lines.offset()};
-  });
+  std::vector<BlockStart> pieces(own.size(), {0, Survey::nowhere});
+  std::vector<Surveyor> surveyors(options.threads);
+  const auto scan = [&](Index piece, Surveyor& surveyor) {
+    const HeldText lines(file, bytes_of(piece));
+    return lines.text().empty() ? BlockStart{0, Survey::nowhere}
+                                : BlockStart{surveyor.take(file, rows, lines), lines.offset()};
+  };
+  std::vector<Index> faulty(options.threads, count);
+  try {
+    parallel_for(options.threads, own.size(), 1, [&](Range part, int thread) {
+      faulty[thread] = own.begin + part.begin;
+      pieces[part.begin] = scan(faulty[thread], surveyors[thread]);
+      faulty[thread] = count;
+    });
+  } catch (const InputError&) {
+    if (team.size == 1) throw;
+  }
+  // Every rank meets the first fault for itself, since the caller may try the file another way.
+  if (const Index first = std::ranges::min(team.join({std::ranges::min(faulty)})); first < count) {
+    scan(first, surveyors.front());
+    reject_changed_file(file.name());
+  }
 
+  Findings own_findings;
+  for (const Surveyor& surveyor : surveyors) merge(own_findings, surveyor.found);
   Survey survey;
-  for (const Surveyor& surveyor : surveyors) merge(survey, surveyor.found);
+  for (const Findings& findings : team.join_values(std::vector{own_findings})) merge(survey, findings);
+  pieces = team.join_values(pieces);
   Index row = 0;
   for (const BlockStart& piece : pieces) {
     // A piece without rows is a block too, or a run of comments would be read with the rows above it.

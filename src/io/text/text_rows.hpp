@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 
+#include "io/formats.hpp"
 #include "io/lines/lines.hpp"
 #include "io/rows.hpp"
 
@@ -37,10 +38,9 @@ struct TextRows {
 };
 
 /// What the rows hold.
-struct Survey {
+struct Findings {
   static constexpr Index nowhere = std::numeric_limits<Index>::max();
 
-  std::vector<BlockStart> blocks;
   std::optional<Whole> counted_rows;  ///< the sum of the count lines, if there are any
   bool all_whole = true;
   Whole least = 0;                  ///< of the whole numbers
@@ -56,14 +56,18 @@ struct Survey {
   Index first_empty_cells = nowhere;
   Index first_uneven_row = nowhere;
   Index last_row = 0;
+};
+
+struct Survey : Findings {
+  std::vector<BlockStart> blocks;
 
   Index rows() const { return blocks.back().row; }
   /// int64, or uint64, if every cell is a whole number that fits, else float64.
   DType narrowest_exact_type() const;
 };
 
-/// The first faulty line is an InputError that gives its line and column.
-Survey survey_rows(const File& file, const TextRows& rows, int threads);
+/// The first faulty line is an InputError that gives its line and column. The ranks of a team share the work.
+Survey survey_rows(const File& file, const TextRows& rows, const ReadOptions& options);
 
 /// `dtype` is float32 or float64 or, if the survey allows it, int64 or uint64.
 std::unique_ptr<Source> text_source(File file, TextRows rows, Survey survey, DType dtype, Shape shape,

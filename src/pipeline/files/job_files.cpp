@@ -9,6 +9,9 @@
 namespace rankfold {
 namespace {
 
+/// The ranks share the scanning of a text that is this long.
+constexpr Index least_shared_bytes = mebibyte;
+
 Index random_token() {
   std::random_device entropy;
   return static_cast<Index>(std::uint64_t{entropy()} << 32 | entropy());
@@ -31,7 +34,13 @@ std::shared_ptr<const io::Source> JobFiles::input(const std::string& name, io::R
   io::File file = io::File::open_input(options.raw_dtype ? name : io::file_of(name));
   const io::FileState state = file.state();
   options.part = name.substr(std::min(file.name().size() + 1, name.size()));
+  // Only ranks that see the very same file are sure to make the same calls.
+  const std::vector<Index> seen{state.size, state.changed_seconds, state.changed_nanoseconds};
+  const std::vector<Index> leaders = runtime_.world().broadcast(seen);
+  if (leaders.front() >= least_shared_bytes && runtime_.world().least(seen == leaders) != 0)
+    options.team = runtime_.team();
   std::unique_ptr<io::Source> source = io::open_one(file.name(), options);
+  options.team.reset();
   source->set_files(
       std::make_shared<io::SourceFiles>(io::SourceFiles{{io::Member::of(file.name(), state, *source)}, options}));
   inputs_.push_back({std::move(file), state, std::move(source)});
@@ -192,16 +201,14 @@ void JobFiles::open() {
   if (!checkpoint_ && outputs_.empty()) return;
   const std::vector<Index> shared = world.broadcast({own.token, own.run});
   token_ = shared[0];
-  if (world.leads()) return;
-  if (checkpoint_) checkpoint_->join({shared[0], shared[1]});
+  if (checkpoint_ && !world.leads()) checkpoint_->join({shared[0], shared[1]});
   join_outputs();
 }
 
 void JobFiles::join_outputs() {
-  if (const io::OutputFile* missing = outputs_.open(token_)) {
-    throw RunError("{}: this rank does not see the file that rank 0 began; write to a folder that all hosts share",
-                   missing->name());
-  }
+  if (outputs_.are_shared()) outputs_.share_folders();
+  if (!runtime_.world().leads()) outputs_.create(token_);
+  if (outputs_.are_shared()) runtime_.world().barrier();
 }
 
 void JobFiles::open_late_output() {
@@ -221,7 +228,7 @@ void JobFiles::open_late_output() {
     }
   }
   token_ = world.broadcast({token_}).front();
-  if (!world.leads()) join_outputs();
+  join_outputs();
   world.barrier();
 }
 
@@ -241,7 +248,10 @@ void JobFiles::put_in_place() {
   if (checkpoint_) has_late_outputs_ ? remove_checkpoint() : checkpoint_->begin_publishing();
   try {
     outputs_.publish();
-    for (StagedDocument& document : documents_) document.staged->rename_to(io::destination_of(document.name));
+    const auto publish_documents = [&] {
+      for (StagedDocument& document : documents_) document.staged->rename_to(io::destination_of(document.name));
+    };
+    outputs_.are_shared() ? runtime_.world().together(publish_documents) : publish_documents();
   } catch (const std::exception&) {
     outputs_.take_back();
     for (StagedDocument& document : documents_) document.staged->take_back();
@@ -258,7 +268,8 @@ void JobFiles::publish() {
   open();
   refuse_changed_inputs();
   outputs_.finish();
-  if (!runtime_.world().leads()) return;
+  if (!runtime_.world().leads()) documents_.clear();
+  if (!runtime_.world().leads() && !outputs_.are_shared()) return;
   for (const StagedDocument& document : documents_) {
     const io::File& file = document.staged->file();
     file.write(0, document.document.text);

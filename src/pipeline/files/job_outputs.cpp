@@ -5,17 +5,12 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
+#include "io/message_buffer.hpp"
 
 namespace rankfold {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<Index> joined_lists(comm::World& world, const std::vector<Index>& own) {
-  std::vector<Index> all;
-  for (const std::vector<Index>& list : world.gather_values(own)) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
 
 }  // namespace
 
@@ -35,8 +30,11 @@ JobOutputs::Declared JobOutputs::declare(const std::string& name, const io::Outp
     const std::string destination = io::destination_of(format->spec().path);
     const bool is_new = !writes_to(destination);
     if (is_new) {
+      // A checkpoint vouches for all its outputs, so one rank answers for them.
+      const auto owner = is_first || resumable_ ? 0 : std::ssize(files_) % world.size();
+      are_shared_ |= owner != 0;
       io::OutputFile& file = files_.emplace_back(
-          destination, io::OutputFile::Sharing{world.leads(), world.spans_hosts(), resumable_, is_first});
+          destination, io::OutputFile::Sharing{owner == world.rank(), world.spans_hosts(), resumable_, is_first});
       by_destination_[file.destination()] = &file;
     }
     io::OutputFile& file = *by_destination_.at(destination);
@@ -66,8 +64,20 @@ void JobOutputs::make_folders() {
   }
 }
 
+void JobOutputs::share_folders() {
+  io::MessageBuffer made;
+  for (const std::string& folder : made_folders_) made.put(folder);
+  made_folders_.clear();
+  for (io::MessageBuffer all(runtime_.world().broadcast_text(made.bytes())); !all.is_spent();)
+    made_folders_.emplace_back(all.text());
+}
+
 void JobOutputs::create(Index token) {
   std::vector<io::OutputFile*> fresh;
+  std::vector<Waiting> others;
+  std::ranges::copy_if(waiting_, std::back_inserter(others),
+                       [](const Waiting& waiting) { return !waiting.file->leads(); });
+  std::erase_if(waiting_, [](const Waiting& waiting) { return !waiting.file->leads(); });
   for (const Waiting& waiting : waiting_) {
     if (waiting.is_first) fresh.push_back(waiting.file);
   }
@@ -76,7 +86,11 @@ void JobOutputs::create(Index token) {
   parallel_for(runtime_.device().threads(), std::ssize(fresh), 1, [&](Range one, int /*thread*/) {
     if (one.begin > 0) fresh[one.begin]->create(token);
   });
-  for (const Waiting& waiting : std::exchange(waiting_, {})) waiting.file->extend();
+  for (const Waiting& waiting : std::exchange(waiting_, std::move(others))) waiting.file->extend();
+  if (const io::OutputFile* missing = open(token)) {
+    throw RunError("{}: this rank does not see the file that rank 0 began; write to a folder that all hosts share",
+                   missing->name());
+  }
 }
 
 const io::OutputFile* JobOutputs::open(Index token) {
@@ -96,7 +110,7 @@ void JobOutputs::convert(const std::vector<io::OutputFile*>& files) {
   comm::World& world = runtime_.world();
   const int threads = runtime_.device().threads();
   if (std::ssize(files) < world.size()) {
-    const io::Team team{world.rank(), world.size(), threads, [&](const auto& own) { return joined_lists(world, own); }};
+    const io::Team team = runtime_.team();
     for (io::OutputFile* file : files) file->convert(team);
     return;
   }
@@ -117,23 +131,34 @@ void JobOutputs::finish() {
   world.barrier();
   if (files.empty()) return;
   std::vector<Index> unfinished;
-  for (Index file = 0; world.leads() && file < std::ssize(files); ++file) {
-    if (files[file]->begin_conversion()) unfinished.push_back(file);
+  for (Index file = 0; file < std::ssize(files); ++file) {
+    if (files[file]->leads() && files[file]->begin_conversion()) unfinished.push_back(file);
   }
   std::vector<io::OutputFile*> converted;
-  for (const Index file : world.broadcast(unfinished)) converted.push_back(files[file]);
+  for (const Index file : runtime_.team().join(unfinished)) converted.push_back(files[file]);
   if (converted.empty()) return;
   convert(converted);
   world.barrier();
 }
 
+void JobOutputs::for_own_files(void (io::OutputFile::*step)()) {
+  const auto take = [&] {
+    for (io::OutputFile& file : files_) {
+      if (file.leads()) (file.*step)();
+    }
+  };
+  are_shared_ ? runtime_.world().together(take) : take();
+}
+
 void JobOutputs::publish() {
-  for (io::OutputFile& file : files_) file.seal();
-  for (io::OutputFile& file : files_) file.publish();
+  for_own_files(&io::OutputFile::seal);
+  for_own_files(&io::OutputFile::publish);
 }
 
 void JobOutputs::take_back() noexcept {
-  for (io::OutputFile& file : files_) file.take_back();
+  for (io::OutputFile& file : files_) {
+    if (file.leads()) file.take_back();
+  }
 }
 
 }  // namespace rankfold

@@ -30,7 +30,11 @@ class JobOutputs {
 
   /// On rank 0: makes the folders that the waiting {stem} outputs need. They go again if they are left empty.
   void make_folders();
-  /// On rank 0: stages the waiting arrays.
+  /// Collective. If the job fails, the last rank to remove its files can then remove those folders.
+  void share_folders();
+  /// Whether the ranks share out the creating and publishing of files. Otherwise rank 0 does it all.
+  bool are_shared() const { return are_shared_; }
+  /// First on rank 0, and then on the others: stages this rank's waiting arrays, and opens the rest.
   void create(Index token);
   /// Opens what `create(token)` staged. Returns the first file that is not there, or else null.
   const io::OutputFile* open(Index token);
@@ -38,7 +42,7 @@ class JobOutputs {
 
   /// Collective. Completes the staged files.
   void finish();
-  /// On rank 0. None is renamed before all are ready.
+  /// On rank 0 or, if they are shared, collective. None is renamed before all are ready.
   void publish();
   void take_back() noexcept;
 
@@ -51,10 +55,12 @@ class JobOutputs {
     bool needs_folder;
   };
 
+  void for_own_files(void (io::OutputFile::*step)());
   void convert(const std::vector<io::OutputFile*>& files);
 
   Runtime& runtime_;
   bool resumable_;
+  bool are_shared_ = false;
   std::list<io::OutputFile> files_;
   std::map<std::string_view, io::OutputFile*> by_destination_;
   std::list<io::FileSink> sinks_;

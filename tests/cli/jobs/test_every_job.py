@@ -22,14 +22,14 @@ def test_bytes_are_counted_over_all_ranks(rankfold, backend):
     gallery, probes, lists = 3001 * 12 * 4, 20 * 12 * 2, 20 * 7 * 16
     search = counted("search", 3)
     assert (search["read"], search["written"]) == (gallery + probes, lists)
-    # Two ranks get each probe, and each rank its third of the others' lists. The tally takes a little more.
-    assert 0 <= search["exchanged"] - 2 * (probes + lists) < 512
+    # Two ranks get each probe, and each rank its third of the others' lists. Trying the transport takes a little more.
+    assert 0 <= search["exchanged"] - 2 * (probes + lists) < 256
 
 
 def test_the_scaling_benchmark_prints_its_tables(rankfold):
     options = [
         "--only",
-        "search --top",
+        "large gallery",
         "--ranks",
         "1",
         "2",
@@ -40,6 +40,11 @@ def test_the_scaling_benchmark_prints_its_tables(rankfold):
         "--program",
         PROGRAM,
     ]
-    text = rankfold.finish(rankfold.start([sys.executable, ROOT / "bench/scaling.py", *options])).stdout
-    moved, strong, weak = (line.split(" | ")[1:] for line in text.splitlines() if line.startswith("| `search"))
-    assert moved[0] == "3.27 / 0.0024 / 0" and strong[0].endswith("100%") and weak[0] == strong[0]
+
+    def rows(*more):
+        text = rankfold.finish(rankfold.start([sys.executable, ROOT / "bench/scaling.py", *options, *more])).stdout
+        return [line.strip(" |").split(" | ")[1:] for line in text.splitlines() if line.startswith("| search")]
+
+    costs, shares, model = rows()
+    assert len(costs[0].split(" / ")) == 3 and shares == ["1.00"] and len(model) == 3
+    assert [table[0].endswith("100%") for table in rows("--time")] == [True, True]

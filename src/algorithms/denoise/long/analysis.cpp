@@ -24,7 +24,7 @@ class Analysis {
     const std::vector<Index> starts = group_.cutting.output_stage.segment_starts();
     BlockRecords<Outline> records(group_.job, group_.cutting.place, stage.blocks(), group_.count(),
                                   Stage::segments_per_block);
-    Pass pass{.name = "finding the range", .outputs = {records.output()}};
+    Pass pass{.name = "finding the range", .outputs = {records.output()}, .work_per_row = 0};
     std::unique_ptr<SpillArray> copy = group_.cutting.holds_input ? group_.new_signals(stage.length) : nullptr;
     if (copy) pass.outputs.push_back({&copy->sink(), stage.block_slicing(group_.packed, 0)});
     group_.run(stage, pass, [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
@@ -92,7 +92,7 @@ class Analysis {
     }
 
     for (bool writes = leaves || next; writes || !medians.empty(); writes = false) {
-      Pass pass{.name = "finding the noise"};
+      Pass pass{.name = "finding the noise", .work_per_row = 0};
       if (writes && next) pass.outputs.push_back({&next->sink(), stage.block_slicing(group_.packed, stage.levels)});
       for (auto& [level, median] : medians) median.join(pass);
       if (writes && leaves) pass.outputs.push_back(leaves->output());

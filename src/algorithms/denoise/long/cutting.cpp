@@ -70,7 +70,11 @@ Cutting::Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeed
   while (levels < most_stage_levels && affords(levels + 1)) ++levels;
   levels = static_cast<int>(job.plan(levels));
   const Index least = Stage::least_block(levels, reach);
-  const Index block = job.plan(std::max<Index>(preferred / width / least, 1) * least);
+  Index leasts = std::max<Index>(preferred / width / least, 1);
+  // Every rank gets as many blocks.
+  const Index all_leasts = ceil_div(work.samples(), least);
+  if (job.ranks() > 1) leasts = ceil_div(all_leasts, round_up(ceil_div(all_leasts, leasts), job.ranks()));
+  const Index block = job.plan(leasts * least);
   stages = Stage::all(recipe, levels, block, 0);
   output_stage = Stage::all(recipe, levels, block, reach).front();
   most_bins = job.plan(std::min(std::max(most_counted_bins, wanted_bins_per_signal * width), fitting / levels));

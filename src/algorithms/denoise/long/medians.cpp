@@ -70,7 +70,8 @@ void BandMedians::count_shortlist() {
             .inputs = {{&shortlist_->source(), by_rows(signals_)}},
             .folds = folds_of(selection_),
             .scratch_bytes = [&](Index rows) { return rows * signals_ * size_of(working_); },
-            .compute = compute});
+            .compute = compute,
+            .work_per_row = 0});
 }
 
 void BandMedians::narrow() {

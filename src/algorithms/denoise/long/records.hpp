@@ -56,7 +56,8 @@ class BlockRecords {
               .rows = signals_,
               .inputs = {{&array_->source(), {blocks_ * words(), part}}},
               .folds = {{fold, comm::Reduction::sum}},
-              .compute = compute});
+              .compute = compute,
+              .work_per_row = 0});
     std::vector<Result> results(signals_ * per_signal);
     device.download(results.data(), fold.data(), fold.bytes());
     return results;

@@ -60,6 +60,8 @@ struct LongSignals {
     pass.inputs.insert(pass.inputs.end(), own.begin(), own.end());
     pass.rows = stage.blocks();
     pass.preferred_tile_rows = 1;
+    const bool counts_work = !pass.work_per_row;
+    pass.work_per_row = 0;
     const Index bytes = WindowWork(device(), stage, working, count(), stage.longest_window(), {}).bytes() + more_bytes;
     pass.scratch_bytes = [bytes](Index) { return bytes; };
     pass.compute = [&](const Tile& tile) {
@@ -67,6 +69,7 @@ struct LongSignals {
       const WindowWork held(device(), stage, working, count(), window.length, tile.scratch);
       held.load(window, tile, first_input, source.dtype(), 0);
       compute(tile, window, held);
+      if (counts_work) job.count_work(window.length * count());
     };
     job.run(pass);
   }
