@@ -165,6 +165,13 @@ def trees_and_communicators():
         result = rf.nearest(to_library(LIBRARY, queries[mine]), tree, **TOGETHER)
         assert_same_bytes(to_numpy(result.indices), expected.indices[mine])
         assert result.summary["mean"] == expected.summary["mean"]
+        pairs = rf.nearest(rf.whole(queries), tree, max_distance=0.3, pairs=True, **TOGETHER).pairs
+        assert_same_bytes(
+            to_numpy(pairs), rf.nearest(queries, surface, max_distance=0.3, pairs=True, backend="cpu").pairs
+        )
+    assert len(tree) == len(surface[mine])
+    with pytest.raises(ValueError, match="give it the same communicator"):
+        rf.nearest(queries, tree, backend=BACKEND)
     matches = rf.search(queries, surface[:7], top=3, backend="cpu")
     for rows, how in (queries, {}), (rf.whole(queries), TOGETHER), (to_library(LIBRARY, queries[mine]), TOGETHER):
         gallery = rf.Gallery(rows, **({"backend": BACKEND} | how))
@@ -182,6 +189,30 @@ def trees_and_communicators():
         half.Free()
     assert COMM.recv(tag=1) == (RANK - 1) % RANKS
     pending.wait()
+
+
+def domains():
+    """Uneven shares, sorted into slabs or not, against one process."""
+    random = np.random.default_rng(5)
+    points = random.random((30_000, 3), np.float32) * np.float32([3, 1, 1])
+    rows = values("int8", 900, 64)
+    for cloud in points, points[np.argsort(points[:, 0])]:
+        for ends in [0, 10_000, 20_000, 30_000], [0, 29_000, 29_000, 30_000]:
+            mine = slice(*ends[RANK : RANK + 2])
+            own = to_library(LIBRARY, cloud[mine])
+            result = rf.nearest(own, own, top=4, exclude_self=True, **TOGETHER)
+            assert result.summary["split"] == "space" or BACKEND == "cuda"
+            expected = rf.nearest(cloud, cloud, top=4, exclude_self=True, backend="cpu")
+            for split in "space", "reference":
+                result = rf.nearest(own, own, top=4, exclude_self=True, split=split, **TOGETHER)
+                assert_same_bytes(to_numpy(result.indices), expected.indices[mine])
+            pairs = rf.nearest(cloud, cloud, max_distance=0.03, pairs=True, backend="cpu").pairs
+            result = rf.nearest(own, own, max_distance=0.03, pairs=True, split="space", **TOGETHER)
+            assert_same_bytes(to_numpy(result.pairs), pairs[(mine.start <= pairs[:, 0]) & (pairs[:, 0] < mine.stop)])
+    mine = slice(400 * RANK, 400 * RANK + 400)
+    result = rf.search(rows[:30][mine], to_library(LIBRARY, rows[mine]), top=3, **TOGETHER)
+    assert result.summary["split"] == "probes"
+    assert_same_bytes(to_numpy(result.indices), rf.search(rows[:30], rows, top=3, backend="cpu").indices[mine])
 
 
 def bytes_read():

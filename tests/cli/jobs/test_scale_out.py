@@ -100,6 +100,17 @@ def test_awkward_clouds_give_the_same_bytes_from_regions(rankfold, layout, seed)
         rankfold.assert_same_bytes(layout, line, ["d.npy", "o.npy", output], small_memory="1M")
 
 
+def test_change_and_meshes_give_the_same_bytes_from_regions(rankfold, layout):
+    # A GPU distributes only large clouds unasked.
+    rows = 600_000 if layout.backend == "cuda" else 20_000
+    save_clouds(rankfold, in_a_row, rows, 3)
+    rankfold.assert_same_bytes(layout, SPATIAL["change"].split(), ["out.npy"], small_memory="16M")
+    rankfold.save("faces.npy", np.argsort(rankfold.load("b.npy")[:3000, 0]).reshape(-1, 3))
+    rankfold.save("a.npy", rankfold.load("a.npy")[:2000])
+    line = "nearest a.npy b.npy --faces faces.npy --signed --split space -o out.npy --indices out.ibin"
+    rankfold.assert_same_bytes(layout, line.split(), ["out.npy", "out.ibin"], small_memory="16M")
+
+
 @pytest.mark.parametrize(("gallery", "probes", "split"), [(3000, 60, "gallery"), (60, 3000, "probes")])
 @pytest.mark.parametrize(
     "line", ["search a.npy b.npy --top 5", "score a.npy b.npy --top 5 --indices out.ibin", "score a.npy b.npy"]

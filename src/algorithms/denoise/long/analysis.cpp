@@ -25,7 +25,7 @@ class Analysis {
     BlockRecords<Outline> records(group_.job, group_.cutting.place, stage.blocks(), group_.count(),
                                   Stage::segments_per_block);
     Pass pass{.name = "finding the range", .outputs = {records.output()}, .work_per_row = 0};
-    std::unique_ptr<SpillArray> copy = group_.cutting.holds_input ? group_.new_signals(stage.length) : nullptr;
+    std::unique_ptr<SpillArray> copy = group_.cutting.holds_input ? group_.new_signals(stage, 0) : nullptr;
     if (copy) pass.outputs.push_back({&copy->sink(), stage.block_slicing(group_.packed, 0)});
     group_.run(stage, pass, [&](const Tile& tile, const StageWindow& window, const WindowWork& held) {
       for (Index i = 0; i < records.per_block(); ++i) {
@@ -86,9 +86,7 @@ class Analysis {
     const Buffer<double> units = group_.template for_each_signal<double>(std::mem_fn(&LongSignal<Real>::energy_unit));
     SpillArray* next = nullptr;
     if (!group_.is_last(stage)) {
-      next = (group_.approximations[stage.done + stage.levels] =
-                  group_.new_signals(denoise::band_length(group_.cutting.recipe, stage.length, stage.levels)))
-                 .get();
+      next = (group_.approximations[stage.done + stage.levels] = group_.new_signals(stage, stage.levels)).get();
     }
 
     for (bool writes = leaves || next; writes || !medians.empty(); writes = false) {

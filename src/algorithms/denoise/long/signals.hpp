@@ -39,8 +39,16 @@ struct LongSignals {
   const Stage& first_stage() const { return has_gaps ? cutting.output_stage : cutting.stages.front(); }
   bool averages_windows() const { return work.recipe.stationary && !cutting.strides; }
 
-  std::unique_ptr<SpillArray> new_signals(Index length) const {
-    return job.scratch().array(cutting.place, working, {length, count()});
+  /// For one level of a stage. In memory, each rank holds what its own blocks make.
+  std::unique_ptr<SpillArray> new_signals(const Stage& stage, int level) const {
+    const Index length = level == 0 ? stage.length : denoise::band_length(cutting.recipe, stage.length, level);
+    std::vector<Range> shares;
+    for (const Range blocks : balanced_parts(stage.blocks(), job.ranks())) {
+      const Index end =
+          blocks.end == stage.blocks() ? length : stage.at_level(stage.samples_of({0, blocks.end}), level).end;
+      shares.push_back({shares.empty() ? 0 : shares.back().end, end});
+    }
+    return job.scratch().array(cutting.place, working, {length, count()}, shares);
   }
 
   template <class T, class Value>

@@ -49,7 +49,7 @@ class Synthesis {
   }
 
   void ascend(const Stage& stage) {
-    std::unique_ptr<SpillArray> result = group_.new_signals(stage.length);
+    std::unique_ptr<SpillArray> result = group_.new_signals(stage, 0);
     group_.run(stage,
                {.name = "denoising",
                 .inputs = cleaned_inputs(stage),
