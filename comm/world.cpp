@@ -186,6 +186,19 @@ void World::all_to_all(const void* sent, const std::vector<Index>& bytes, void* 
                           MPI_BYTE, mpi_->data));
 }
 
+void World::relay(std::span<std::byte> bytes, const std::function<void()>& step) {
+  if (size_ == 1) return step();
+  barrier();
+  constexpr int tag = 32767;  // no exchange has so many messages
+  const int count = static_cast<int>(bytes.size());
+  if (rank_ > 0) check_mpi(MPI_Recv(bytes.data(), count, MPI_BYTE, rank_ - 1, tag, mpi_->data, MPI_STATUS_IGNORE));
+  step();
+  if (rank_ + 1 < size_) check_mpi(MPI_Send(bytes.data(), count, MPI_BYTE, rank_ + 1, tag, mpi_->data));
+  check_mpi(MPI_Bcast(bytes.data(), count, MPI_BYTE, size_ - 1, mpi_->data));
+  counts_.received += Index{2} * count;
+  counts_.waits += 2;
+}
+
 std::vector<Index> World::broadcast(std::vector<Index> values) {
   barrier();
   if (size_ > 1) broadcast_from(0, values, mpi_->data);

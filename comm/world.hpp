@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <numeric>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -80,6 +81,9 @@ class World : NonCopyable {
     all_to_all(sent.data(), bytes, received.data(), coming);
     return received;
   }
+  /// Collective. The bytes go from rank to rank, each of which takes its `step` on them, and end up on all. The step
+  /// must not fail.
+  void relay(std::span<std::byte> bytes, const std::function<void()>& step);
   /// Collective. Rank 0's values.
   std::vector<Index> broadcast(std::vector<Index> values);
   /// Collective. Each rank's text, in rank order.

@@ -151,7 +151,7 @@ def test_pairs_beyond_memory_read_in_proportion(rankfold, line, ranks):
 
 def test_a_long_signal_costs_a_rank_the_same_on_more_ranks(rankfold):
     costs = []
-    for ranks in 3, 5:
+    for ranks in 5, 12:
         rankfold.save("a.npy", np.random.default_rng(0).normal(size=1_500_000 * ranks).astype(np.float32))
         costs.append(run(rankfold, "denoise a.npy -o out.npy --threads 1", ranks)[0]["busiest"])
     assert all(costs[1][count] <= 1.25 * costs[0][count] for count in ("received", "held", "work"))

@@ -37,10 +37,7 @@ class Analysis {
       if (copy) held.store(held.approximation(0).samples(stage.in_window(window.block, 0)), tile.outputs[1]);
     });
     if (copy) (group_.approximations[0] = std::move(copy))->seal();
-    const auto append = [](std::span<const Outline> segments, Outline* whole) {
-      for (const Outline& segment : segments) whole->append(segment);
-    };
-    for (const Outline& whole : records.reduce<Outline>(1, append)) {
+    for (const Outline& whole : records.appended()) {
       group_.has_gaps |= group_.work.bridges && whole.missing > 0 && whole.first.place != 0 &&
                          !group_.is_kept(std::ssize(group_.signals));
       group_.signals.emplace_back(whole, group_.work.bridges);
@@ -126,20 +123,16 @@ class Analysis {
   }
 
   void add_energies(const Stage& stage, BlockRecords<double>& leaves, const std::vector<Index>& first_leaf) {
-    const std::vector<double> energies =
-        leaves.reduce<double>(stage.levels, [&](std::span<const double> records, double* totals) {
-          for (int j = 1; j <= stage.levels; ++j) {
-            double lanes[denoise::sum_lanes] = {};
-            for (Index block = 0; block < stage.blocks(); ++block) {
-              const Range band = stage.at_level(stage.samples_of({block, block + 1}), j);
-              for (Index i = 0; i * denoise::leaf_length < band.size(); ++i) {
-                lanes[(band.begin / denoise::leaf_length + i) % denoise::sum_lanes] +=
-                    records[block * leaves.per_block() + first_leaf[j] + i];
-              }
-            }
-            totals[j - 1] = denoise::fold_lanes(lanes);
-          }
-        });
+    using Lanes = std::array<double, denoise::sum_lanes>;
+    const auto take = [&](Index block, std::span<const double> records, Lanes* by_level) {
+      for (int j = 1; j <= stage.levels; ++j) {
+        const Range band = stage.at_level(stage.samples_of({block, block + 1}), j);
+        for (Index i = 0; i * denoise::leaf_length < band.size(); ++i)
+          by_level[j - 1][(band.begin / denoise::leaf_length + i) % denoise::sum_lanes] += records[first_leaf[j] + i];
+      }
+    };
+    const std::vector<double> energies = leaves.reduce_in_order<Lanes>(
+        stage.levels, take, [](Lanes& lanes) { return denoise::fold_lanes(lanes.data()); });
     for (Index i = 0; i < group_.count(); ++i)
       std::copy_n(&energies[i * stage.levels], stage.levels, group_.signals[i].energies + stage.done);
   }

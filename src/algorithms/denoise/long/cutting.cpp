@@ -76,6 +76,12 @@ Cutting::Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeed
   if (job.ranks() > 1) leasts = ceil_div(all_leasts, round_up(ceil_div(all_leasts, leasts), job.ranks()));
   const Index block = job.plan(leasts * least);
   stages = Stage::all(recipe, levels, block, 0);
+  // Later stages are short, and would be left to a few ranks. Checkpoints know only one length of block.
+  if (job.ranks() > 1 && job.scratch().fits_in_memory({})) {
+    for (Stage& stage : stages) {
+      if (stage.done > 0 && stage.halo > 0) stage.block = std::min(stage.block, round_up(ceil_div(stage.length, job.ranks()), least));
+    }
+  }
   output_stage = Stage::all(recipe, levels, block, reach).front();
   most_bins = job.plan(std::min(std::max(most_counted_bins, wanted_bins_per_signal * width), fitting / levels));
   if (in_strides) {

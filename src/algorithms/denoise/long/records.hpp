@@ -63,6 +63,42 @@ class BlockRecords {
     return results;
   }
 
+  /// Collective. The same, where `take(block, records, states)` adds one block to a signal's `per_signal` states, and
+  /// `finish` makes a result of each. With more ranks than signals, the states travel and the records stay.
+  template <class State, class Take, class Finish = std::identity>
+  auto reduce_in_order(Index per_signal, const Take& take, const Finish& finish = {}) {
+    using Result = std::remove_cvref_t<std::invoke_result_t<Finish, State&>>;
+    const io::Source& source = array_->source();
+    if (!source.is_distributed() || signals_ >= job_.ranks()) {
+      return reduce<Result>(per_signal, [&](std::span<const Record> all, Result* results) {
+        std::vector<State> states(per_signal);
+        for (Index block = 0; block < blocks_; ++block)
+          take(block, all.subspan(block * per_block_, per_block_), states.data());
+        std::ranges::transform(states, results, finish);
+      });
+    }
+    const Range own = source.shares()[job_.rank()];
+    const Resident held = job_.load(source, Rectangle::of(source.elements_of(own)));
+    const std::vector<Record> all =
+        job_.device().fetch(reinterpret_cast<const Record*>(held.data), own.size() * signals_ * per_block_);
+    std::vector<State> states(signals_ * per_signal);
+    job_.world().relay(std::as_writable_bytes(std::span(states)), [&] {
+      for (Index i = 0; i < own.size() * signals_; ++i)
+        take(own.begin + i / signals_, std::span(all).subspan(i * per_block_, per_block_),
+             &states[i % signals_ * per_signal]);
+    });
+    std::vector<Result> results(states.size());
+    std::ranges::transform(states, results.begin(), finish);
+    return results;
+  }
+
+  /// Collective. For records that `append` to each other.
+  std::vector<Record> appended() {
+    return reduce_in_order<Record>(1, [](Index, std::span<const Record> records, Record* whole) {
+      for (const Record& record : records) whole->append(record);
+    });
+  }
+
  private:
   Index words() const { return per_block_ * Index{sizeof(Record) / sizeof(std::int64_t)}; }
 

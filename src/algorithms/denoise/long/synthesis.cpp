@@ -142,10 +142,7 @@ class Synthesis {
                compute, averaging_bytes(stage));
     if (envelope) envelope->keys() = drawn.download();
 
-    const std::vector<Moments> all_moments =
-        leaves.reduce<Moments>(1, [](std::span<const Moments> all, Moments* whole) {
-          for (const Moments& leaf : all) whole->append(leaf);
-        });
+    const std::vector<Moments> all_moments = leaves.appended();
     for (Index i = 0; i < group_.count(); ++i) {
       for (int which = 0; which < 2 && !group_.is_kept(i); ++which)
         exact::add(totals.deviations[which], all_moments[i].deviations(which));
