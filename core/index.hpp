@@ -36,11 +36,10 @@ struct Range {
 
 /// Part `part` of `count` items cut into `parts` consecutive parts whose sizes differ by at most one.
 constexpr Range balanced_part(Index count, Index parts, Index part) {
-  // The longer parts are spaced out, so that the parts of an array and those of its blocks stay near each other.
-  const auto start = [&](Index which) {
-    return which * (count / parts) + (which * (count % parts) + parts - 1) / parts;
-  };
-  return {start(part), start(part + 1)};
+  const Index size = count / parts;
+  const Index longer = count % parts;
+  const Index begin = part * size + (part < longer ? part : longer);
+  return {begin, begin + size + (part < longer)};
 }
 
 /// All of those parts.

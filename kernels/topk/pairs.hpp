@@ -75,6 +75,12 @@ struct PairTable {
   }
 };
 
+/// Of some equal rows, the first stands for itself and the second for all the rest.
+struct Multiplicity {
+  Index rows = 1;
+  Index first_copy = -1;
+};
+
 /// Takes the pairs of a block of probes. `probe` is a number within the block.
 struct PairCollector {
   /// The block's first probe, and the rows in the whole gallery.
@@ -85,6 +91,8 @@ struct PairCollector {
   Index* counts = nullptr;
   /// If the probes are the gallery's own rows, and groups are wanted.
   Forest forest;
+  /// One for each row, if the probes are those rows, and some stand for copies that were left out.
+  const Multiplicity* multiplicities = nullptr;
 
   /// Announces pairs of one probe, and returns the first of their consecutive slots.
   RANKFOLD_HD Index reserve(Index probe, Index pairs) const {
@@ -94,6 +102,12 @@ struct PairCollector {
 
   RANKFOLD_HD void put(Index slot, Index probe, Index row, double value) const {
     if (forest.parents) forest.join(first_probe + probe, row);
+    if (multiplicities) {
+      const Multiplicity earlier = multiplicities[first_probe + probe], later = multiplicities[row];
+      const Index pairs =
+          later.first_copy == first_probe + probe ? later.rows * (later.rows + 1) / 2 : earlier.rows * later.rows;
+      if (pairs > 1) fetch_add(counts + probe, pairs - 1);
+    }
     if (slot >= table.capacity) return;
     table.keys[slot] = probe * rows + row;
     table.values[slot] = value;

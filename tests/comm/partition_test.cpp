@@ -9,9 +9,9 @@ namespace {
 
 TEST(Partitions, AreBalancedBeyond32Bits) {
   constexpr Index count = (Index{1} << 62) + 2;
-  EXPECT_EQ(balanced_part(count, 4, 1), (Range{(Index{1} << 60) + 1, (Index{1} << 61) + 1}));
+  EXPECT_EQ(balanced_part(count, 4, 1), (Range{(Index{1} << 60) + 1, (Index{1} << 61) + 2}));
   EXPECT_EQ(balanced_part(count, 4, 3).end, count);
-  EXPECT_TRUE(balanced_part(2, 5, 1).empty());
+  EXPECT_TRUE(balanced_part(2, 5, 2).empty());
 }
 
 //  done:  ..###....#

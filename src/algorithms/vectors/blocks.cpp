@@ -51,7 +51,8 @@ std::vector<PassInput> from_row(std::vector<PassInput> inputs, Index first_row) 
 
 BlockDriver::BlockDriver(Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
   if (setup_.probes == 0) return;
-  const Index block = job.plan(should_split_probes() ? planned_split_of_probes : probes_that_fit());
+  const Index block =
+      setup_.block ? *setup_.block : job.plan(should_split_probes() ? planned_split_of_probes : probes_that_fit());
   if (block == planned_split_of_probes) {
     // A job that resumes in less memory reads it for each tile instead.
     const bool fits =

@@ -36,6 +36,8 @@ class BlockDriver {
     /// Whether passes will take different parts of the gallery, so that a rank's share of them moves.
     bool shares_move = false;
     bool may_split_probes = true;
+    /// If a checkpoint has given it already.
+    std::optional<Index> block;
   };
 
   /// Collective. Plans the blocks. If there are several, a gallery that fits is read only once.

@@ -1,5 +1,6 @@
 #include "algorithms/vectors/search.hpp"
 
+#include "algorithms/vectors/copies.hpp"
 #include "algorithms/vectors/galleries.hpp"
 #include "algorithms/vectors/pairs.hpp"
 #include "core/checks.hpp"
@@ -10,6 +11,8 @@ namespace {
 /// A set that meets itself for pairs skips the rows before each block. With this many, little more than half is left.
 constexpr Index triangle_blocks = 16;
 constexpr Index least_triangle_block = 2048;
+/// Checkpoints hold these.
+constexpr Index planned_without_copies = -2, planned_with_copies = -3;
 
 const KeptGallery* kept_in(const Input& input) {
   const auto* gallery = std::get_if<Gallery>(&input.origin);
@@ -102,9 +105,11 @@ class SearchRun {
                                footprint.resident_bytes += probes * result_.dims * size_of(probes_->dtype());
                                return footprint;
                              }};
+    setup.block = planned_block_;
     if (is_triangle()) {
+      setup.probes = gallery_->row_count();
       setup.most_block_probes =
-          std::clamp(result_.probes / triangle_blocks, least_triangle_block, setup.most_block_probes);
+          std::clamp(setup.probes / triangle_blocks, least_triangle_block, setup.most_block_probes);
       setup.shares_move = true;
     }
     // Several ranks keep the codes of only their own rows.
@@ -163,12 +168,37 @@ class SearchRun {
     result_.first_matches = tally.first_matches;
   }
 
+  /// Where pairs are only counted or joined, the search may meet fewer rows than there are.
+  void leave_out_copies() {
+    if (!copies_.emplace(job_, *gallery_).are_many()) return copies_.reset();
+    const Index planned =
+        job_.plan(copies_->bytes() <= job_.free_memory() / 2 ? planned_without_copies : planned_with_copies);
+    if (planned > 0) planned_block_ = planned;  // by a release that met every copy
+    if (planned != planned_without_copies) return copies_.reset();
+    all_rows_ = gallery_;
+    gallery_ = probes_ = copies_->leave_out();
+    kept_ = nullptr;
+  }
+
+  void write_groups(io::Sink* sink, Buffer<Index>& forest) {
+    result_.groups =
+        dispatch(job_.device(), [&](const auto& on) { return topk::flatten(on, {forest.data()}, forest.size()); });
+    if (copies_) {
+      const std::vector<Index> groups = copies_->groups_of_all(forest.download());
+      result_.groups = 0;
+      for (Index row = 0; row < std::ssize(groups); ++row) *result_.groups += groups[row] == row;
+      forest = {job_.device(), groups};
+    }
+    job_.write_merged(sink, {0, forest.size()}, forest.data());
+  }
+
   void find_pairs() {
-    const Index rows = result_.gallery;
-    io::Sink* groups = job_.output(options_.groups, {"groups", DType::int64, {rows}, gallery_.get()});
+    io::Sink* groups = job_.output(options_.groups, {"groups", DType::int64, {result_.gallery}, gallery_.get()});
     const PairOutputs outputs(job_, options_.pairs, options_.out);
     // A merge needs the forest twice.
-    if (groups) job_.require_memory(2 * rows * Index{sizeof(Index)}, mention("groups"));
+    if (groups) job_.require_memory(2 * result_.gallery * Index{sizeof(Index)}, mention("groups"));
+    if (meets_itself_ && !outputs.are_wanted() && !labels_) leave_out_copies();
+    const Index rows = gallery_->row_count();
     Buffer<Index> forest(job_.device(), groups ? rows : 0);
     BlockDriver driver = make_driver();
     const auto finder = [&](const PairListing::Search& wanted) {
@@ -178,20 +208,18 @@ class SearchRun {
       if (wanted.precedes_next_block) driver.prefetch_after(probes);
       Pass pass = driver.pass("searching", probes, among);
       pass.folds = wanted.folds;
+      topk::PairCollector collector = wanted.collector;
+      if (copies_) collector.multiplicities = copies_->multiplicities();
       pass.preferred_tile_rows = std::min(pass.preferred_tile_rows, wanted.most_tile_rows);
       pass.compute = [&](const Tile& tile) {
-        searcher->search(vectors_in(tile, among.begin), {.pairs = wanted.collector}, tile.scratch);
+        searcher->search(vectors_in(tile, among.begin), {.pairs = collector}, tile.scratch);
         if (wanted.after_tile) wanted.after_tile();
       };
       job_.run(pass);
     };
     PairListing listing(job_, driver.blocks(), rows, finder, outputs.are_wanted(), groups ? &forest : nullptr);
     result_.pairs = listing.count();
-    if (groups) {
-      result_.groups =
-          dispatch(job_.device(), [&](const auto& on) { return topk::flatten(on, {forest.data()}, rows); });
-      job_.write_merged(groups, {0, rows}, forest.data());
-    }
+    if (groups) write_groups(groups, forest);
     listing.write(outputs);
   }
 
@@ -204,6 +232,10 @@ class SearchRun {
   std::shared_ptr<const io::Source> labels_;
   std::shared_ptr<const io::Source> probe_labels_;
   search::Measure measure_{};
+  /// If copies are left out, the gallery is the rest of these.
+  std::shared_ptr<const io::Source> all_rows_;
+  std::optional<Copies> copies_;
+  std::optional<Index> planned_block_;
   Searched result_;
 };
 

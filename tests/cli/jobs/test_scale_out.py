@@ -168,3 +168,23 @@ def test_ranks_that_share_a_text_find_its_first_fault(rankfold, faulty_lines):
     else:
         rankfold.run("add", "a.csv", "a.csv", "-o", "out.npy", ranks=3)
         np.testing.assert_array_equal(rankfold.load("out.npy"), 2 * np.loadtxt(lines, delimiter=","))
+
+
+@pytest.mark.parametrize(("metric", "threshold"), [("cosine", 0.97), ("l2", 0.8), ("ip", 9)])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_copies_are_counted_and_joined_without_being_searched(rankfold, backend, ranks, metric, threshold):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(2600, 5)).astype(np.float16)
+    # Two that match each other, one that matches nothing by a product, and one that matches only itself.
+    patterns = np.float16([[2, 2, 1, 1, 0], [2, 2, 1, 1.25, 0], [0] * 5, [-40, 30, -20, 50, 1]])
+    copied = random.random(len(rows)) < 0.7
+    rows[copied] = patterns[random.integers(4, size=copied.sum())]
+    rankfold.save("a.npy", rows)
+    line = f"search a.npy --metric {metric} --threshold {threshold} --groups out.npy"
+    summary, groups = run(rankfold, line, ranks, backend)
+    listed, expected = run(rankfold, f"{line} --pairs all.npy", ranks, backend)
+    assert groups == expected and (summary["pairs"], summary["groups"]) == (
+        len(rankfold.load("all.npy")),
+        listed["groups"],
+    )
+    assert summary["busiest"]["work"] < listed["busiest"]["work"] / 5

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from harness import Rankfold
-from workloads import Workload, rows_saved_in, send, wait_until
+from workloads import Workload, ranks_of, rows_saved_in, send, wait_until
 
 ARCHIVES = sorted((Path(__file__).parent / "checkpoints").glob("*.tar.gz"))
 OUTDATED = Path(__file__).parent / "checkpoints/version-1-corrected.tar.gz"
@@ -49,6 +49,9 @@ JOBS = {
     "search-pairs": Workload(
         "search a.npy --threshold 0.99 --pairs out.npy --groups out-groups.npy", {"a.npy": ((2049, 4), "int8")}
     ),
+    "search-copies": Workload("search a.npy --threshold 0.99 --groups out.npy", {"a.npy": ((2049, 1), "int8")}),
+    "search-probes": Workload("search probes.npy gallery.npy --top 2 -o out.npy", GALLERY),
+    "nearest-pairs-space": Workload("nearest a.npy a.npy --max-distance 0.1 --split space --pairs out.npy", PLANAR),
     "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
     "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
     "denoise-drop": Workload("denoise a.npy --drop d1 -o out.npy", {"a.npy": ((201, 16), "int8")}),
@@ -131,7 +134,7 @@ def stop_in_the_last_pass(rankfold, job):
         else "2K"
     )
     saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", memory]
-    line = rankfold.command_line([*job.arguments, *saving])
+    line = rankfold.command_line([*job.arguments, *saving], 2 if job.line.startswith("search probes") else 1)
     process, steps = rankfold.start(line), set()
     wait_until(lambda: steps.update(unfinished_steps(rankfold.folder)), process)
     rankfold.finish(process)
@@ -140,7 +143,7 @@ def stop_in_the_last_pass(rankfold, job):
     process = rankfold.start(line)
     step = sorted(steps)[1] if "--groups" in job.line else max(steps)  # its last passes are too short to stop in
     assert wait_until(lambda: step in unfinished_steps(rankfold.folder), process)
-    send([process.pid], signal.SIGUSR1)
+    send(ranks_of(process), signal.SIGUSR1)
     rankfold.finish(process, status=75)
 
 

@@ -37,7 +37,10 @@ void BandMedians::join(Pass& pass) {
   bounds_ = {job_.device(), bounds};
   const Index most = places_for(denoise::band_length(*stage_.recipe, stage_.block, level_)) * signals_;
   block_shortlist_ = {job_.device(), most * size_of(working_)};
-  shortlist_ = job_.scratch().array(place_, working_, {places_of({0, stage_.blocks()}).end, signals_});
+  std::vector<Range> shares;
+  for (const Range blocks : balanced_parts(stage_.blocks(), job_.ranks()))
+    shares.push_back({shares.empty() ? 0 : shares.back().end, places_of({0, blocks.end}).end});
+  shortlist_ = job_.scratch().array(place_, working_, {shares.back().end, signals_}, shares);
   output_ = pass.outputs.size();
   const auto part = [this](Range blocks) { return by_rows(signals_).part(places_of(blocks)); };
   pass.outputs.push_back({&shortlist_->sink(), {most, part, true}});
