@@ -65,7 +65,7 @@ def work_shares(runs: list[Summary]) -> list[str]:
 
 
 def modelled(job: Job, runs: list[Summary], size: float) -> list[str]:
-    """From a fixed load, scaled to size 1. Each count goes on as from the last two runs, by the logarithm of the ranks."""
+    """From a fixed load, scaled to size 1. Each count goes on as from the last two runs, with the log of the ranks."""
     logarithms = [math.log2(run["ranks"]) for run in runs]
 
     def count(name: str, gpus: int) -> float:

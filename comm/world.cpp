@@ -15,6 +15,10 @@
 namespace rankfold::comm {
 namespace {
 
+// MPI's counts are ints.
+constexpr Index most_bytes_at_once = 16 * mebibyte;
+// No exchange has so many messages.
+constexpr int values_tag = 32767;
 constexpr int failure_tag = 1;
 constexpr Index all_is_well = std::numeric_limits<Index>::max();
 
@@ -176,24 +180,30 @@ void World::all_to_all(const void* sent, const std::vector<Index>& bytes, void* 
     std::copy_n(static_cast<const char*>(sent), bytes.front(), static_cast<char*>(received));
     return;
   }
-  const std::vector<int> out(bytes.begin(), bytes.end()), in(coming.begin(), coming.end());
-  std::vector<int> out_starts(size_), in_starts(size_);
-  std::exclusive_scan(out.begin(), out.end(), out_starts.begin(), 0);
-  std::exclusive_scan(in.begin(), in.end(), in_starts.begin(), 0);
   barrier();
-  counts_.received += in_starts.back() + in.back() - in[rank_];
-  check_mpi(MPI_Alltoallv(sent, out.data(), out_starts.data(), MPI_BYTE, received, in.data(), in_starts.data(),
-                          MPI_BYTE, mpi_->data));
+  std::vector<MPI_Request> requests;
+  const auto post = [&](const auto& start, auto* data, const std::vector<Index>& lengths) {
+    for (int peer = 0; peer < size_; data += lengths[peer++]) {
+      for (Index done = 0; done < lengths[peer]; done += most_bytes_at_once) {
+        const auto count = static_cast<int>(std::min(lengths[peer] - done, most_bytes_at_once));
+        check_mpi(start(data + done, count, MPI_BYTE, peer, values_tag, mpi_->data, &requests.emplace_back()));
+      }
+    }
+  };
+  post(MPI_Irecv, static_cast<char*>(received), coming);
+  post(MPI_Isend, static_cast<const char*>(sent), bytes);
+  check_mpi(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
+  counts_.received += std::reduce(coming.begin(), coming.end()) - coming[rank_];
 }
 
 void World::relay(std::span<std::byte> bytes, const std::function<void()>& step) {
   if (size_ == 1) return step();
   barrier();
-  constexpr int tag = 32767;  // no exchange has so many messages
   const int count = static_cast<int>(bytes.size());
-  if (rank_ > 0) check_mpi(MPI_Recv(bytes.data(), count, MPI_BYTE, rank_ - 1, tag, mpi_->data, MPI_STATUS_IGNORE));
+  if (rank_ > 0)
+    check_mpi(MPI_Recv(bytes.data(), count, MPI_BYTE, rank_ - 1, values_tag, mpi_->data, MPI_STATUS_IGNORE));
   step();
-  if (rank_ + 1 < size_) check_mpi(MPI_Send(bytes.data(), count, MPI_BYTE, rank_ + 1, tag, mpi_->data));
+  if (rank_ + 1 < size_) check_mpi(MPI_Send(bytes.data(), count, MPI_BYTE, rank_ + 1, values_tag, mpi_->data));
   check_mpi(MPI_Bcast(bytes.data(), count, MPI_BYTE, size_ - 1, mpi_->data));
   counts_.received += Index{2} * count;
   counts_.waits += 2;
@@ -214,16 +224,20 @@ std::string World::broadcast_text(std::string text) {
 std::vector<std::string> World::gather(const std::string& text) {
   if (size_ == 1) return {text};
   barrier();
-  const int length = static_cast<int>(text.size());
-  std::vector<int> lengths(size_);
-  check_mpi(MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, mpi_->data));
-  std::vector<int> starts(size_ + 1);
-  std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
-  std::string joined(starts.back(), '\0');
-  check_mpi(MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
-                           mpi_->data));
+  const Index length = std::ssize(text), step = most_bytes_at_once / size_;
+  std::vector<Index> lengths(size_);
+  check_mpi(MPI_Allgather(&length, 1, MPI_INT64_T, lengths.data(), 1, MPI_INT64_T, mpi_->data));
   std::vector<std::string> texts(size_);
-  for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(starts[rank], lengths[rank]);
+  for (Index done = 0; done < std::ranges::max(lengths); done += step) {
+    std::vector<int> counts(size_), starts(size_ + 1);
+    for (int rank = 0; rank < size_; ++rank)
+      counts[rank] = static_cast<int>(std::clamp<Index>(lengths[rank] - done, 0, step));
+    std::partial_sum(counts.begin(), counts.end(), starts.begin() + 1);
+    std::string joined(starts.back(), '\0');
+    check_mpi(MPI_Allgatherv(text.data() + std::min(done, length), counts[rank_], MPI_CHAR, joined.data(),
+                             counts.data(), starts.data(), MPI_CHAR, mpi_->data));
+    for (int rank = 0; rank < size_; ++rank) texts[rank].append(joined, starts[rank], counts[rank]);
+  }
   return texts;
 }
 

@@ -77,7 +77,7 @@ class World : NonCopyable {
       bytes.push_back(std::ssize(list) * Index{sizeof(T)});
     }
     const std::vector<Index> coming = all_to_all(bytes);
-    std::vector<T> received(std::accumulate(coming.begin(), coming.end(), std::size_t{0}) / sizeof(T));
+    std::vector<T> received(std::accumulate(coming.begin(), coming.end(), Index{0}) / sizeof(T));
     all_to_all(sent.data(), bytes, received.data(), coming);
     return received;
   }

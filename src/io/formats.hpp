@@ -66,6 +66,8 @@ struct ReadOptions {
   std::shared_ptr<std::atomic<bool>> met_noise;
   /// If it is given, its ranks are all opening this file now.
   std::optional<Team> team;
+
+  Team team_or_alone() const { return team.value_or(Team{.threads = threads}); }
 };
 
 /// Whether `name` has the extension of a format that describes its own contents, as raw files do not.

@@ -39,9 +39,8 @@ std::optional<Index> measure(std::string_view bytes, const Fields& fields, std::
   return size <= std::ssize(bytes) ? std::optional(size) : std::nullopt;
 }
 
-/// Walks records that hold lists, since nothing else tells where each starts.
-std::vector<BlockStart> index_records(const File& file, Index offset, Index count, const Fields& fields,
-                                      std::string_view what) {
+std::vector<BlockStart> walk_records(const File& file, Index offset, Index count, const Fields& fields,
+                                     std::string_view what) {
   std::vector<BlockStart> blocks{{0, offset}};
   std::vector<Index> starts;
   for (Index look = bytes_per_block; blocks.back().row < count;) {
@@ -62,10 +61,30 @@ std::vector<BlockStart> index_records(const File& file, Index offset, Index coun
     } else if (std::ssize(bytes) == look) {
       look *= 2;
     } else {
-      reject_missing_rows(file, count, what, next.row);
+      reject_missing_rows(file.name(), count, what, next.row);
     }
   }
   return blocks;
+}
+
+/// Collective. Empty unless every record is as long as the first, as the faces of a mesh of triangles are.
+std::vector<BlockStart> index_equal_records(const File& file, Index offset, Index count, const Fields& fields,
+                                            const Team& team) {
+  std::vector<Index> first_starts;
+  const Index size = measure(file.read_up_to(offset, kibibyte), fields, first_starts).value_or(0);
+  if (size == 0 || size > kibibyte || count > (file.size() - offset) / size) return {};
+  std::vector<BlockStart> blocks;
+  for (Index row = 0; row < count; row += bytes_per_block / size) blocks.push_back({row, offset + row * size});
+  blocks.push_back({count, offset + count * size});
+  const std::vector<Index> differ = team.gather(file.name(), std::ssize(blocks) - 1, [&](Index block) -> Index {
+    const std::string bytes = file.read_up_to(blocks[block].offset, blocks[block + 1].offset - blocks[block].offset);
+    std::vector<Index> starts;
+    for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(size)) {
+      if (measure(rest, fields, starts) != size) return 1;
+    }
+    return 0;
+  });
+  return std::ranges::count(differ, 1) == 0 ? blocks : std::vector<BlockStart>();
 }
 
 class FixedPoints final : public RecordSource {
@@ -166,9 +185,9 @@ Index lines_per_record(const File& file, Index offset, const Fields& fields) {
   return missing == 0 ? lines : 1;
 }
 
-TextRows locate_records(const File& file, Index offset, Index count, const Fields& fields) {
+TextRows locate_records(const File& file, Index offset, Index count, const Fields& fields, const Team& team) {
   TextRows rows{.lines_per_row = count > 0 ? lines_per_record(file, offset, fields) : 1};
-  if (rows.lines_per_row == 1) return {.bytes = {offset, skip_lines(file, offset, count, "points")}};
+  if (rows.lines_per_row == 1) return {.bytes = {offset, skip_lines(file, offset, count, "points", team)}};
   std::vector<Index>& offsets = rows.block_offsets = {offset};
   for (Index left = count; left > 0; left -= wrapped_records_per_block) {
     const Index lines = std::min(left, wrapped_records_per_block) * rows.lines_per_row;
@@ -277,8 +296,14 @@ std::byte* convert_field(const char* bytes, const Field& field, DType dtype, std
   return destination + field.count * size_of(dtype);
 }
 
+std::vector<BlockStart> index_records(const File& file, Index offset, Index count, const Fields& fields,
+                                      std::string_view what, const Team& team) {
+  std::vector<BlockStart> blocks = index_equal_records(file, offset, count, fields, team);
+  return blocks.empty() ? walk_records(file, offset, count, fields, what) : blocks;
+}
+
 Index skip_records(const File& file, Index offset, Index count, const Fields& fields, std::string_view what) {
-  if (has_lists(fields)) return index_records(file, offset, count, fields, what).back().offset;
+  if (has_lists(fields)) return walk_records(file, offset, count, fields, what).back().offset;
   return Records{offset, count, record_bytes(fields)}.end_in(file, what);
 }
 
@@ -286,7 +311,8 @@ std::unique_ptr<Source> binary_points(File file, Index offset, Index count, cons
                                       const ReadOptions& options) {
   const ChosenFields chosen(fields, options, file.name());
   if (has_lists(fields)) {
-    const std::vector<BlockStart> blocks = index_records(file, offset, count, fields, "points");
+    const std::vector<BlockStart> blocks =
+        index_records(file, offset, count, fields, "points", options.team_or_alone());
     return std::make_unique<PointsWithLists>(std::move(file), blocks, fields, chosen);
   }
   const Records records{offset, count, record_bytes(fields)};
@@ -297,7 +323,7 @@ std::unique_ptr<Source> binary_points(File file, Index offset, Index count, cons
 std::unique_ptr<Source> text_points(File file, Index offset, Index count, const Fields& fields,
                                     const ReadOptions& options) {
   const ChosenFields chosen(fields, options, file.name());
-  TextRows rows = locate_records(file, offset, count, fields);
+  TextRows rows = locate_records(file, offset, count, fields, options.team_or_alone());
   rows.pick = [fields, chosen, wrapped = rows.lines_per_row > 1](std::string_view text, Cells& cells) {
     if (trimmed(text).empty()) return LineKind::nothing;
     wrapped ? split_lines(text, cells) : split(text, blanks, cells);

@@ -50,6 +50,10 @@ struct Strides {
 /// Writes the values of `field`, which are at `bytes`, as the chosen `dtype`. Returns the place after them.
 std::byte* convert_field(const char* bytes, const Field& field, DType dtype, std::byte* destination, Strides rows = {});
 
+/// Collective. Cuts `count` binary records that hold lists into blocks. An error calls them `what`.
+std::vector<BlockStart> index_records(const File& file, Index offset, Index count, const Fields& fields,
+                                      std::string_view what, const Team& team);
+
 /// The offset after `count` binary records at `offset`. If the file ends sooner, an InputError that calls them `what`.
 Index skip_records(const File& file, Index offset, Index count, const Fields& fields, std::string_view what);
 

@@ -23,15 +23,14 @@ void RowSource::read(Range elements, std::byte* destination) const {
   std::memcpy(destination, whole_rows.data() + elements.begin % columns() * element, elements.size() * element);
 }
 
-void reject_missing_rows(const File& file, Index promised, std::string_view what, Index held) {
-  throw InputError("{}: the file is cut short: its header promises {} {}, and it holds {}", file.name(), promised, what,
-                   held);
+void reject_missing_rows(const std::string& file, Index promised, std::string_view what, Index held) {
+  throw InputError("{}: the file is cut short: its header promises {} {}, and it holds {}", file, promised, what, held);
 }
 
 Index Records::end_in(const File& file, std::string_view what) const {
   const Index left = file.size() - offset;
   if (left >= 0 && (size == 0 || left / size >= count)) return offset + count * size;
-  reject_missing_rows(file, count, what, left > 0 ? left / size : 0);
+  reject_missing_rows(file.name(), count, what, left > 0 ? left / size : 0);
 }
 
 RecordSource::RecordSource(File file, const Records& records, DType dtype, Index columns)

@@ -50,7 +50,7 @@ class RowSource : public Source {
 };
 
 /// Throws the InputError for a file that holds fewer of `what` than its header promises.
-[[noreturn]] void reject_missing_rows(const File& file, Index promised, std::string_view what, Index held);
+[[noreturn]] void reject_missing_rows(const std::string& file, Index promised, std::string_view what, Index held);
 
 /// Records of one size, one after another in a file.
 struct Records {

@@ -162,6 +162,15 @@ class Job {
 
   /// For small values in host memory.
   virtual comm::World& world() const = 0;
+  /// All the ranks, to scan a file.
+  virtual io::Team team() const = 0;
+  /// Collective. The ranks' runs of rows, of these lengths, laid end to end.
+  std::vector<Range> shares_of_lengths(Index own) const {
+    std::vector<Range> shares;
+    Index end = 0;
+    for (const Index length : team().join({own})) shares.push_back({end, end += length});
+    return shares;
+  }
   /// Collective. Posts all the messages, which are in device memory, at once.
   virtual comm::Exchange start_exchange(comm::Messages messages) = 0;
   /// The same, with the wait.

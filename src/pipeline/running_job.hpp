@@ -42,6 +42,7 @@ class RunningJob final : public Job {
   void merge(const Fold& carried_on) override;
   int rank() const override { return world_.rank(); }
   comm::World& world() const override { return world_; }
+  io::Team team() const override { return runtime_.team(); }
   comm::Exchange start_exchange(comm::Messages messages) override;
   void exchange(comm::Messages messages) override;
   void count_work(Index units) override { runtime_.volumes().work += units; }

@@ -124,10 +124,13 @@ void BlockDriver::hold_gallery_if_it_fits() {
   }
 }
 
-void BlockDriver::load(Range block, bool whole, const std::function<void(const Tile&)>& take) {
+void BlockDriver::require_room_for(Range block) {
   loaded_.clear();
   job_.require_memory(bytes_held(block.size()),
                       setup_.top > 0 ? fmt::format("the probes and their {} lists", mention("top")) : "the probes");
+}
+
+void BlockDriver::load(Range block, bool whole, const std::function<void(const Tile&)>& take) {
   if (whole) {
     Tile tile{.rows = block};
     for (const auto& [source, slicing] : setup_.probe_inputs)
@@ -174,6 +177,7 @@ Pass BlockDriver::pass(const std::string& activity, Range block, Range rows) con
 ListTally BlockDriver::run(const std::string& activity, const Meeting& meet, const ListOutputs& outputs) {
   std::vector<Index> words = splits_probes() ? stream_probes(activity, meet, outputs) : std::vector<Index>(tally_words);
   for (const Range block : blocks_) {
+    require_room_for(block);
     const Offer offer = meet(block, [&](bool whole, const auto& take) { load(block, whole, take); });
     prefetch_after(block);
     stream_gallery(activity, block, offer, outputs, words);

@@ -46,6 +46,8 @@ class BlockDriver {
   bool splits_probes() const { return blocks_.empty() && setup_.probes > 0; }
   /// None if it splits the probes.
   const std::vector<Range>& blocks() const { return blocks_; }
+  /// Lets the last block go. Call it before anything is made for this one.
+  void require_room_for(Range block);
   /// Collective. Shows `take` a block of probes, which may be in several tiles unless it must be `whole`. It then
   /// stays until the next.
   void load(Range block, bool whole, const std::function<void(const Tile&)>& take);

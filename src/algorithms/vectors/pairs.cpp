@@ -193,11 +193,7 @@ std::vector<Range> PairListing::deal_out(Table& table, Range probes) const {
          {Buffer<Index>(device, std::vector{own}).data(), const_cast<Index*>(keys.data()),
           const_cast<double*>(values.data())});
 
-  std::vector<Range> owners;
-  Index end = 0;
-  for (const std::vector<Index>& one : job_.world().gather_values(std::vector{own}))
-    owners.push_back({end, end += one.front()});
-  return owners;
+  return job_.shares_of_lengths(own);
 }
 
 void PairListing::stream(Range probes, const Sinks& sinks) const {

@@ -203,6 +203,7 @@ class SearchRun {
     BlockDriver driver = make_driver();
     const auto finder = [&](const PairListing::Search& wanted) {
       const Range probes = wanted.probes, among = wanted.rows.within({is_triangle() ? probes.begin : 0, rows});
+      driver.require_room_for(probes);
       const auto searcher =
           searcher_for(probes, [&](bool whole, const auto& take) { driver.load(probes, whole, take); });
       if (wanted.precedes_next_block) driver.prefetch_after(probes);

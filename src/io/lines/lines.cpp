@@ -37,10 +37,26 @@ Range find_lines(const File& file, Range bytes, Index origin) {
   return {begin, std::max(begin, std::min(end, file.size()))};
 }
 
-Index skip_lines(const File& file, Index offset, Index count, std::string_view what) {
-  for (Index found = 0; found < count;) {
+Index skip_lines(const File& file, Index offset, Index count, std::string_view what, const Team& team) {
+  Index found = 0;
+  if (team.size > 1 && count > 0) {
+    const auto count_lines = [&](Index piece) {
+      const Index begin = offset + piece * bytes_per_search;
+      const HeldText lines(file, find_lines(file, {begin, std::min(begin + bytes_per_search, file.size())}, offset));
+      Index filled = 0;
+      for (std::string_view rest = lines.text(); !rest.empty();) filled += !trimmed(take_line(rest)).empty();
+      return BlockStart{filled, lines.end()};
+    };
+    for (const auto& [lines, end] :
+         team.gather(file.name(), ceil_div(file.size() - offset, bytes_per_search), count_lines)) {
+      if (found + lines >= count) break;
+      found += lines;
+      if (lines > 0) offset = end;
+    }
+  }
+  while (found < count) {
     const HeldText lines(file, find_lines(file, {offset, offset + bytes_per_search}, offset));
-    if (lines.text().empty()) reject_missing_rows(file, count, what, found);
+    if (lines.text().empty()) reject_missing_rows(file.name(), count, what, found);
     std::string_view rest = lines.text();
     while (found < count && !rest.empty()) found += !trimmed(take_line(rest)).empty();
     offset = lines.offset_of(rest);

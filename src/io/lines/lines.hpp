@@ -3,6 +3,7 @@
 // Finding lines in a file without holding it.
 
 #include "io/file/file.hpp"
+#include "io/file/team.hpp"
 #include "io/lines/cells.hpp"
 
 namespace rankfold::io {
@@ -14,9 +15,9 @@ inline constexpr Index longest_text_header = mebibyte;
 /// its lines.
 Range find_lines(const File& file, Range bytes, Index origin);
 
-/// The offset after `count` lines, not counting blank ones, from `offset` on. If the file has fewer, an InputError that
-/// calls them `what`.
-Index skip_lines(const File& file, Index offset, Index count, std::string_view what);
+/// Collective. The offset after `count` lines, not counting blank ones, from `offset` on. If the file has fewer, an
+/// InputError that calls them `what`.
+Index skip_lines(const File& file, Index offset, Index count, std::string_view what, const Team& team = {});
 
 /// The number, from 1, of the line that holds the byte at `offset`. It reads the file up to there.
 Index line_number(const File& file, Index offset);

@@ -8,42 +8,29 @@
 namespace rankfold::io {
 namespace {
 
-using Parse = ParsedMesh (*)(const File& file);
+bool is_of_meshes(std::string_view extension) {
+  return extension == ".ply" || extension == ".obj" || extension == ".off" || extension == ".stl";
+}
 
-class Vertices final : public RowSource {
- public:
-  Vertices(const std::string& path, ParsedMesh mesh, std::vector<Index> axes)
-      : RowSource(path, mesh.dtype, table_shape(std::ssize(mesh.vertices), std::ssize(axes))),
-        vertices_(std::move(mesh.vertices)),
-        axes_(std::move(axes)) {}
-
- private:
-  void read_rows(Range rows, std::byte* destination) const override {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      for (const Index axis : axes_) {
-        const double value = vertices_[row][axis];
-        destination =
-            dtype() == DType::float32 ? store(destination, static_cast<float>(value)) : store(destination, value);
-      }
-    }
-  }
-
-  std::vector<std::array<double, 3>> vertices_;
-  std::vector<Index> axes_;
-};
-
-std::unique_ptr<Source> open_vertices(Parse parse, const std::string& path, const ReadOptions& options) {
+std::vector<Index> axes_of(const std::string& path, const ReadOptions& options) {
   ColumnList columns;
   columns.names = {"x", "y", "z"};
   columns.count = 3;
-  return std::make_unique<Vertices>(path, parse(File::open_input(path)),
-                                    columns.choose(options.part.empty() ? "x,y,z" : options.part, path));
+  return columns.choose(options.part.empty() ? "x,y,z" : options.part, path);
 }
 
-/// Null for PLY, and for what is no mesh.
-Parse parser_of(const std::string& path) {
-  const std::string extension = extension_of(path);
-  return extension == ".obj" ? parse_obj : extension == ".off" ? parse_off : extension == ".stl" ? parse_stl : nullptr;
+std::unique_ptr<Source> open_text(File& file, MeshGrammar grammar, const ReadOptions& options) {
+  const std::vector<Index> axes = axes_of(file.name(), options);
+  return open_text_vertices(std::move(file), std::move(grammar), axes, options.team_or_alone());
+}
+
+Faces faces_of_stl(const File& file, const Team& team) {
+  const std::optional<Index> facets = binary_stl_facets(file);
+  if (!facets) return parse_text_faces(file, text_stl_grammar(file), team);
+  Faces faces;
+  const Range own = team.share(*facets);
+  for (Index row = 3 * own.begin; row < 3 * own.end; row += 3) faces.add(std::array{row, row + 1, row + 2});
+  return faces;
 }
 
 }  // namespace
@@ -57,37 +44,66 @@ void Faces::add(std::span<const Index> corners) {
   ++count;
 }
 
-void Faces::check(const std::string& owner, Index vertices) const {
-  for (std::size_t i = 0; i < triangles.size(); ++i) {
-    for (const Index corner : triangles[i]) {
-      if (corner >= 0 && corner < vertices) continue;
-      throw InputError("{}: face {} names vertex {}, and there are {} vertices; all are counted from 0", owner,
-                       owners[i], corner, vertices);
-    }
+Faces parse_blocks_of_faces(const File& file, Index blocks, const Team& team,
+                            const std::function<Faces(Index)>& parse) {
+  const Range own = team.share(blocks);
+  std::vector<Faces> parts(own.size());
+  team.scan(file.name(), blocks, [&](Index block, int) {
+    Faces part = parse(block);
+    if (block >= own.begin && block < own.end) parts[block - own.begin] = std::move(part);
+  });
+  Faces all;
+  for (Faces& part : parts) {
+    all.triangles.insert(all.triangles.end(), part.triangles.begin(), part.triangles.end());
+    for (const Index owner : part.owners) all.owners.push_back(all.count + owner);
+    all.count += std::exchange(part, {}).count;
   }
+  return all;
 }
 
 std::unique_ptr<Source> open_obj(const std::string& path, const ReadOptions& options) {
-  return open_vertices(parse_obj, path, options);
+  File file = File::open_input(path);
+  return open_text(file, obj_grammar(file), options);
 }
 
 std::unique_ptr<Source> open_off(const std::string& path, const ReadOptions& options) {
-  return open_vertices(parse_off, path, options);
+  File file = File::open_input(path);
+  Index faces = 0;
+  return open_text(file, off_grammar(file, faces), options);
 }
 
 std::unique_ptr<Source> open_stl(const std::string& path, const ReadOptions& options) {
-  return open_vertices(parse_stl, path, options);
+  File file = File::open_input(path);
+  const std::optional<Index> facets = binary_stl_facets(file);
+  return facets ? open_binary_stl(std::move(file), *facets, axes_of(path, options))
+                : open_text(file, text_stl_grammar(file), options);
 }
 
-bool has_faces(const std::string& path) {
-  if (extension_of(path) == ".ply") return ply_has_faces(File::open_input(path));
-  return read_faces(path).count > 0;
+bool has_faces(const std::string& path, const Team& team) {
+  const std::string extension = extension_of(path);
+  if (!is_of_meshes(extension)) return false;
+  const File file = File::open_input(path);
+  if (extension == ".ply") return ply_has_faces(file);
+  if (extension == ".obj")
+    return has_line(
+        file, obj_grammar(file), [](Words words) { return words[0] == "f"; }, team);
+  if (Index faces = 0; extension == ".off") {
+    off_grammar(file, faces);
+    return faces > 0;
+  }
+  if (const std::optional<Index> facets = binary_stl_facets(file)) return *facets > 0;
+  const MeshGrammar grammar = text_stl_grammar(file);
+  return has_line(file, grammar, grammar.counts, team);
 }
 
-Faces read_faces(const std::string& path) {
-  if (extension_of(path) == ".ply") return parse_ply_faces(File::open_input(path));
-  const Parse parse = parser_of(path);
-  return parse ? parse(File::open_input(path)).faces : Faces{};
+Faces read_faces(const std::string& path, const Team& team) {
+  const std::string extension = extension_of(path);
+  if (!is_of_meshes(extension)) return {};
+  const File file = File::open_input(path);
+  if (extension == ".ply") return parse_ply_faces(file, team);
+  if (extension == ".stl") return faces_of_stl(file, team);
+  Index promised = 0;
+  return parse_text_faces(file, extension == ".obj" ? obj_grammar(file) : off_grammar(file, promised), team);
 }
 
 }  // namespace rankfold::io

@@ -3,45 +3,19 @@
 #include "io/points/mesh_parsers.hpp"
 
 #include "core/error.hpp"
-#include "io/lines/held_text.hpp"
+#include "io/columns.hpp"
 #include "io/lines/lines.hpp"
-#include "io/rows.hpp"
 
 namespace rankfold::io {
 namespace {
-
-using Words = std::span<const std::string_view>;
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr Index stl_header_bytes = 84;
 constexpr Index stl_facet_bytes = 50;
 constexpr Index stl_facets_per_read = 1 << 14;
 
-void split_words(std::string_view line, std::vector<std::string_view>& words) {
-  words.clear();
-  const auto is_blank = [](char letter) { return letter == ' ' || letter == '\t'; };
-  for (const char* start = std::find_if_not(line.begin(), line.end(), is_blank); start != line.end();) {
-    const char* end = std::find_if(start, line.end(), is_blank);
-    words.emplace_back(start, end);
-    start = std::find_if_not(end, line.end(), is_blank);
-  }
-}
-
-std::array<double, 3> parse_vertex(Words words, Index first) {
-  std::array<double, 3> vertex{};
-  for (Index column = first; column < first + 3; ++column) {
-    if (column >= std::ssize(words)) throw CellError{column, "a vertex needs x, y and z"};
-    const std::optional<double> value = parse_real(words[column]);
-    if (!value) throw CellError{column, why_not_a_number(words[column])};
-    vertex[column - first] = *value;
-  }
-  return vertex;
-}
-
-Index count_at(Words words, Index column, const char* what) {
-  if (column >= std::ssize(words)) throw CellError{column, fmt::format("{} is missing", what)};
-  if (const std::optional<Index> count = parse_count(words[column])) return *count;
-  throw CellError{column, fmt::format("{} is not {}", excerpt(words[column]), what)};
+Index start_of_text(const File& file) {
+  return file.read_up_to(0, std::ssize(byte_order_mark)) == byte_order_mark ? std::ssize(byte_order_mark) : 0;
 }
 
 /// The first number of "7/2/3". It counts from 1, or back from the latest vertex.
@@ -65,112 +39,73 @@ void check_stl_end(const File& file, Index facets) {
   }
 }
 
-ParsedMesh parse_binary_stl(const File& file, Index facets) {
-  check_stl_end(file, facets);
-  ParsedMesh mesh{.dtype = DType::float32};
-  for (Index first = 0; first < facets; first += stl_facets_per_read) {
-    std::vector<char> bytes(std::min(stl_facets_per_read, facets - first) * stl_facet_bytes);
-    file.read(stl_header_bytes + first * stl_facet_bytes, bytes.data(), std::ssize(bytes));
-    for (Index start = 0; start < std::ssize(bytes); start += stl_facet_bytes) {
-      const auto value = [&](Index number) { return load<float>(&bytes[start + 4 * number]); };
-      const Index row = std::ssize(mesh.vertices);
-      // The normal comes first.
-      for (Index x = 3; x < 12; x += 3) mesh.vertices.push_back({value(x), value(x + 1), value(x + 2)});
-      mesh.faces.add(std::array{row, row + 1, row + 2});
+class BinaryStlVertices final : public RowSource {
+ public:
+  BinaryStlVertices(File file, Index facets, const std::vector<Index>& axes)
+      : RowSource(file.name(), DType::float32, table_shape(3 * facets, std::ssize(axes))),
+        file_(std::move(file)),
+        axes_(axes) {}
+
+ private:
+  void read_rows(Range rows, std::byte* destination) const override {
+    constexpr Index vector_bytes = 3 * sizeof(float);
+    std::vector<char> bytes;
+    for (Index row = rows.begin; row < rows.end;) {
+      const Range facets{row / 3, std::min(row / 3 + stl_facets_per_read, ceil_div(rows.end, 3))};
+      bytes.resize(facets.size() * stl_facet_bytes);
+      file_.read(stl_header_bytes + facets.begin * stl_facet_bytes, bytes.data(), std::ssize(bytes));
+      for (; row < std::min(3 * facets.end, rows.end); ++row) {
+        // The normal comes first.
+        const char* vertex = &bytes[(row / 3 - facets.begin) * stl_facet_bytes + (1 + row % 3) * vector_bytes];
+        for (const Index axis : axes_) destination = store(destination, load<float>(vertex + axis * sizeof(float)));
+      }
     }
   }
-  return mesh;
+
+  File file_;
+  std::vector<Index> axes_;
+};
+
+void take_obj_line(Words words, MeshPiece& piece) {
+  if (words[0] != "f") return;
+  if (words.size() < 4) throw CellError{std::ssize(words), "a face needs three corners"};
+  piece.corners.clear();
+  for (Index column = 1; column < std::ssize(words); ++column)
+    piece.corners.push_back(parse_obj_corner(words, column, piece.counted));
+  piece.faces.add(piece.corners);
 }
 
-ParsedMesh parse_text_stl(const File& file) {
-  ParsedMesh mesh;
-  std::vector<Index> corners;
-  bool ended = false;
-  for_each_line(file, 0, [&](Words words) {
-    const std::string keyword = lower_case(words[0]);
-    if (keyword == "vertex") {
-      corners.push_back(std::ssize(mesh.vertices));
-      mesh.vertices.push_back(parse_vertex(words, 1));
-    } else if (keyword.starts_with("end") && !corners.empty()) {
-      if (corners.size() < 3) throw CellError{0, "a facet needs three vertices"};
-      mesh.faces.add(std::exchange(corners, {}));
-    } else if (keyword == "facet" && std::ranges::count(words, "vertex") > 0) {
-      throw CellError{0, "each vertex needs a line of its own"};
-    }
-    const bool is_end = keyword.starts_with("endsolid") || (keyword == "end" && lower_case(words.back()) != "facet");
-    ended = is_end || (ended && keyword != "facet");
-    return true;
-  });
-  if (!ended) throw InputError("{}: the STL text does not end in 'endsolid'; it may have been cut short", file.name());
-  return mesh;
+void take_stl_line(Words words, MeshPiece& piece) {
+  const std::string keyword = lower_case(words[0]);
+  if (keyword.starts_with("end") && piece.first_loose < piece.counted) {
+    piece.corners.clear();
+    while (piece.first_loose < piece.counted) piece.corners.push_back(piece.first_loose++);
+    if (piece.corners.size() < 3) throw CellError{0, "a facet needs three vertices"};
+    piece.faces.add(piece.corners);
+  } else if (keyword == "facet") {
+    if (std::ranges::count(words, "vertex") > 0) throw CellError{0, "each vertex needs a line of its own"};
+    piece.has_ended = false;
+  }
+  if (keyword.starts_with("endsolid") || (keyword == "end" && lower_case(words.back()) != "facet"))
+    piece.has_ended = true;
 }
 
 }  // namespace
 
-void for_each_line(const File& file, Index offset, const std::function<bool(Words)>& take) {
-  if (offset == 0 && file.read_up_to(0, std::ssize(byte_order_mark)) == byte_order_mark) {
-    offset = std::ssize(byte_order_mark);
-  }
-  std::vector<std::string_view> words;
-  std::string continued;
-  while (offset < file.size()) {
-    const HeldText lines(file, find_lines(file, {offset, offset + mebibyte}, offset));
-    std::string_view rest = lines.text();
-    while (!rest.empty()) {
-      const Index start = lines.offset_of(rest);
-      std::string_view line = take_line(rest);
-      line = trimmed(line.substr(0, line.find('#')));
-      if (line.ends_with('\\')) {
-        continued.append(line).back() = ' ';
-        continue;
-      }
-      split_words(continued.empty() ? line : continued.append(line), words);
-      try {
-        if (!words.empty() && !take(words)) return;
-      } catch (const CellError& error) {
-        reject_line(file, start, error);
-      }
-      continued.clear();
-    }
-    offset = lines.offset_of(rest);
-  }
-}
-
-void parse_counted_corners(Words words, Index first, std::vector<Index>& corners) {
-  corners.clear();
-  const Index count = count_at(words, first, "a number of corners");
-  for (Index corner = 0; corner < count; ++corner) {
-    corners.push_back(count_at(words, first + 1 + corner, "the number of a vertex"));
-  }
-}
-
-ParsedMesh parse_obj(const File& file) {
+MeshGrammar obj_grammar(const File& file) {
   if (file.read_up_to(0, kibibyte).find('\0') != std::string::npos) {
     throw InputError("{}: is not Wavefront OBJ text in ASCII or UTF-8", file.name());
   }
-  ParsedMesh mesh;
-  std::vector<Index> corners;
-  for_each_line(file, 0, [&](Words words) {
-    if (words[0] == "v") mesh.vertices.push_back(parse_vertex(words, 1));
-    if (words[0] != "f") return true;
-    if (words.size() < 4) throw CellError{std::ssize(words), "a face needs three corners"};
-    corners.clear();
-    for (Index column = 1; column < std::ssize(words); ++column) {
-      corners.push_back(parse_obj_corner(words, column, std::ssize(mesh.vertices)));
-    }
-    mesh.faces.add(corners);
-    return true;
-  });
-  return mesh;
+  return {.origin = start_of_text(file),
+          .counts = [](Words words) { return words[0] == "v"; },
+          .x_word = 1,
+          .take = take_obj_line};
 }
 
-ParsedMesh parse_off(const File& file) {
-  ParsedMesh mesh;
+MeshGrammar off_grammar(const File& file, Index& faces) {
   bool began = false;
-  std::optional<Index> vertices;
-  Index faces = 0;
-  std::vector<Index> corners;
-  for_each_line(file, 0, [&](Words words) {
+  std::optional<Index> counted;
+  const auto take_header = [&](Words words) {
     std::vector<std::string_view> counts;
     if (!std::exchange(began, true)) {
       // Letters before OFF announce columns after z. ModelNet's files have no space between it and the counts.
@@ -183,35 +118,56 @@ ParsedMesh parse_off(const File& file) {
       words = Words(counts).subspan(counts[0].empty() ? 1 : 0);
       if (words.empty()) return true;
     }
-    if (!vertices) {
-      vertices = count_at(words, 0, "the number of vertices");
-      faces = count_at(words, 1, "the number of faces");
-    } else if (std::ssize(mesh.vertices) < *vertices) {
-      mesh.vertices.push_back(parse_vertex(words, 0));
-    } else {
-      parse_counted_corners(words, 0, corners);
-      mesh.faces.add(corners);
-    }
-    return std::ssize(mesh.vertices) < *vertices || mesh.faces.count < faces;
-  });
-  if (!vertices) throw InputError("{}: the OFF header is missing, or has no counts", file.name());
-  if (std::ssize(mesh.vertices) < *vertices)
-    reject_missing_rows(file, *vertices, "vertices", std::ssize(mesh.vertices));
-  if (mesh.faces.count < faces) reject_missing_rows(file, faces, "faces", mesh.faces.count);
-  return mesh;
+    counted = count_at(words, 0, "the number of vertices");
+    faces = count_at(words, 1, "the number of faces");
+    return false;
+  };
+  const Index start = start_of_text(file);
+  const Index origin = for_each_line(file, find_lines(file, {start, start + longest_text_header}, start), take_header);
+  if (!counted) throw InputError("{}: the OFF header is missing, or has no counts", file.name());
+  const Index vertices = *counted;
+  return {.origin = origin,
+          .most_vertices = vertices,
+          .take =
+              [vertices, faces](Words words, MeshPiece& piece) {
+                if (piece.counted - vertices < faces) add_counted_face(words, 0, piece);
+              },
+          .check_end =
+              [name = file.name(), vertices, faces](Index lines, bool) {
+                if (lines < vertices) reject_missing_rows(name, vertices, "vertices", lines);
+                if (lines - vertices < faces) reject_missing_rows(name, faces, "faces", lines - vertices);
+              }};
+}
+
+MeshGrammar text_stl_grammar(const File& file) {
+  return {.origin = start_of_text(file),
+          .counts = [](Words words) { return lower_case(words[0]) == "vertex"; },
+          .x_word = 1,
+          .take = take_stl_line,
+          .may_end = [](Words words) { return lower_case(words[0]).starts_with("end"); },
+          .check_end =
+              [name = file.name()](Index, bool has_ended) {
+                if (has_ended) return;
+                throw InputError("{}: the STL text does not end in 'endsolid'; it may have been cut short", name);
+              }};
 }
 
 // Binary files may start with "solid" too, but no text has a zero byte, as a count under 2^24 does.
-ParsedMesh parse_stl(const File& file) {
+std::optional<Index> binary_stl_facets(const File& file) {
   const std::string header = file.read_up_to(0, stl_header_bytes);
   const bool whole = std::ssize(header) == stl_header_bytes;
   const Index facets = whole ? load<std::uint32_t>(&header[stl_header_bytes - 4]) : 0;
   const bool sized_as_binary = file.size() == stl_header_bytes + facets * stl_facet_bytes;
   const bool reads_as_text =
       lower_case(header).find("solid") != std::string::npos && header.find('\0') == std::string::npos;
-  if (reads_as_text && !sized_as_binary) return parse_text_stl(file);
+  if (reads_as_text && !sized_as_binary) return std::nullopt;
   if (!whole) throw InputError("{}: is too short for binary STL, and does not start with 'solid'", file.name());
-  return parse_binary_stl(file, facets);
+  check_stl_end(file, facets);
+  return facets;
+}
+
+std::unique_ptr<Source> open_binary_stl(File file, Index facets, const std::vector<Index>& axes) {
+  return std::make_unique<BinaryStlVertices>(std::move(file), facets, axes);
 }
 
 }  // namespace rankfold::io

@@ -74,12 +74,13 @@ const PlyElement* PlyHeader::find(std::string_view name) const {
   return found == elements.end() ? nullptr : &*found;
 }
 
-Index PlyHeader::offset_of(const File& file, const PlyElement& element) const {
+Index PlyHeader::offset_of(const File& file, const PlyElement& element, const Team& team) const {
   Index offset = size;
   for (const auto& [name, count, fields] : std::span(elements.data(), &element)) {
     if (fields.empty()) continue;
     const std::string what = excerpt(name) + " elements";
-    offset = binary_order ? skip_records(file, offset, count, fields, what) : skip_lines(file, offset, count, what);
+    offset =
+        binary_order ? skip_records(file, offset, count, fields, what) : skip_lines(file, offset, count, what, team);
   }
   return offset;
 }
@@ -89,7 +90,7 @@ std::unique_ptr<Source> open_ply(const std::string& path, const ReadOptions& opt
   const PlyHeader header = read_ply_header(file);
   const PlyElement* vertices = header.find("vertex");
   if (!vertices) throw InputError("{}: the PLY header has no 'vertex' element", path);
-  const Index offset = header.offset_of(file, *vertices);
+  const Index offset = header.offset_of(file, *vertices, options.team_or_alone());
   return (header.binary_order ? binary_points : text_points)(std::move(file), offset, vertices->count, vertices->fields,
                                                              options);
 }

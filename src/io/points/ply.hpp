@@ -19,8 +19,8 @@ struct PlyHeader {
 
   /// Null if there is none.
   const PlyElement* find(std::string_view name) const;
-  /// Where one of its elements' records start.
-  Index offset_of(const File& file, const PlyElement& element) const;
+  /// Collective. Where one of its elements' records start.
+  Index offset_of(const File& file, const PlyElement& element, const Team& team) const;
 };
 
 PlyHeader read_ply_header(const File& file);

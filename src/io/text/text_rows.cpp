@@ -188,31 +188,17 @@ Survey survey_rows(const File& file, const TextRows& rows, const ReadOptions& op
     return find_lines(file, {begin, std::min(begin + bytes_per_block, rows.bytes.end)}, origin);
   };
   const Index count = offsets.empty() ? ceil_div(rows.bytes.size(), bytes_per_block) : std::ssize(offsets) - 1;
-  const Team team = options.team.value_or(Team{});
-  const Range own = balanced_part(count, team.size, team.rank);
+  const Team team = options.team_or_alone();
+  const Range own = team.share(count);
   // Each with its own row count, and with an offset if a line starts in it.
   std::vector<BlockStart> pieces(own.size(), {0, Survey::nowhere});
-  std::vector<Surveyor> surveyors(options.threads);
-  const auto scan = [&](Index piece, Surveyor& surveyor) {
+  std::vector<Surveyor> surveyors(team.threads);
+  team.scan(file.name(), count, [&](Index piece, int thread) {
     const HeldText lines(file, bytes_of(piece));
-    return lines.text().empty() ? BlockStart{0, Survey::nowhere}
-                                : BlockStart{surveyor.take(file, rows, lines), lines.offset()};
-  };
-  std::vector<Index> faulty(options.threads, count);
-  try {
-    parallel_for(options.threads, own.size(), 1, [&](Range part, int thread) {
-      faulty[thread] = own.begin + part.begin;
-      pieces[part.begin] = scan(faulty[thread], surveyors[thread]);
-      faulty[thread] = count;
-    });
-  } catch (const InputError&) {
-    if (team.size == 1) throw;
-  }
-  // Every rank meets the first fault for itself, since the caller may try the file another way.
-  if (const Index first = std::ranges::min(team.join({std::ranges::min(faulty)})); first < count) {
-    scan(first, surveyors.front());
-    reject_changed_file(file.name());
-  }
+    if (lines.text().empty()) return;
+    const Index found = surveyors[thread].take(file, rows, lines);
+    if (piece >= own.begin && piece < own.end) pieces[piece - own.begin] = {found, lines.offset()};
+  });
 
   Findings own_findings;
   for (const Surveyor& surveyor : surveyors) merge(own_findings, surveyor.found);

@@ -118,7 +118,8 @@ void measure_corners(Job& job, Measurement& measured, const Side& from, const Si
   rules.quantiles.clear();
   rules.excludes_self = false;
   measured.corners =
-      measure(job, {*from.mesh->corners(from.from->dtype()), *to.to, to.surface(), kept, {}, false, 1, to.signs}, rules)
+      measure(job, {*from.mesh->corners(job, from.from->dtype()), *to.to, to.surface(), kept, {}, false, 1, to.signs},
+              rules)
           .statistics;
 }
 
@@ -228,7 +229,7 @@ Tree tree(Job& job, const Input& points, const TreeOptions& options) {
   PointInputs clouds(job, options);
   const Side side = Side::open(job, clouds, points, "points", options.faces, "faces");
   clouds.require_one_space();
-  const bool is_surface = options.surface || (!options.vertices && side.has_faces());
+  const bool is_surface = options.surface || (!options.vertices && side.has_faces(job));
   z_scale_for(options, working_type(side.points(), side.points()));
   const auto cloud = std::make_shared<KeptCloud>(job, side.input, options, is_surface);
   clouds.note_noise();

@@ -26,7 +26,7 @@ OneWaySearch<T>::OneWaySearch(Job& for_job, const Direction& to_measure, const N
   if (!direction.own_rows.empty()) own_rows_ = {job.device(), direction.own_rows};
   if (direction.signs && direction.signs->solids()) place_solids();
   if (!direction.mesh || direction.mesh->faces_are_triangles() || !direction.outputs.indices) return;
-  const std::vector<Index>& owners = direction.mesh->faces().owners;
+  const std::vector<Index> owners = direction.mesh->owners(job);
   job.require_memory(std::ssize(owners) * Index{sizeof(Index)}, "the numbers of the faces");
   faces_ = {job.device(), owners};
 }
@@ -171,8 +171,8 @@ DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers) const {
   const bool has_solids = direction.signs && direction.signs->solids();
   pass.scratch_bytes = [&](Index runs) {
     return summing_bytes + (has_solids ? round_up(runs * run, device_alignment) : 0) +
-           2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) + list_bytes(runs * run) +
-           answers.scratch_bytes(runs * run);
+           2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) +
+           std::max(answers.solving_bytes(runs * run) + list_bytes(runs * run), answers.scratch_bytes(runs * run));
   };
   pass.compute = [&](const Tile& tile) {
     const Range rows = answers.rows_of(tile);
@@ -180,7 +180,9 @@ DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers) const {
     const Scratch summing = carve(scratch, summing_bytes);
     nearest::Report<T> report = report_for(tile, rows.size(), scratch);
     bool* inside = has_solids ? scratch.take<bool>(rows.size()) : nullptr;
-    auto* matches = scratch.take<Match>(rows.size() * direction.top);
+    Scratch after_solving = scratch;
+    carve(after_solving, answers.solving_bytes(rows.size()));
+    auto* matches = after_solving.take<Match>(rows.size() * direction.top);
     const nearest::Queries<T> ordered = answers.find(rows, tile, matches, scratch);
     report.matches = matches;
     if (inside) report.inside = classify(report.queries, ordered, inside);

@@ -33,10 +33,10 @@ class PairLister {
   Index run(const PairLists& lists) {
     count();
     const Index total = group_starts_.back();
-    const auto declare = [&](const Output& output, const char* role, DType dtype, Shape shape) {
+    const auto declare = [&](const Output& output, const char* role, DType dtype, const Shape& shape) {
       return job_.output(output, {.role = role,
                                   .dtype = dtype,
-                                  .shape = std::move(shape),
+                                  .shape = shape,
                                   .shares = queries_.source.is_distributed() ? pair_shares_ : std::vector<Range>()});
     };
     const std::vector<PassOutput> outputs{

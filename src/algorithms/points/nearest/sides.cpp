@@ -46,25 +46,28 @@ Side Side::open(Job& job, PointInputs& clouds, const Input& given, const char* r
 }
 
 void Side::load(Job& job, const NearestOptions& options, DType dtype, double z_scale, bool is_signed) {
-  if ((samples || is_surface) && !mesh) mesh = std::make_shared<Mesh>(job, input, z_scale);
+  // A sign depends on the whole mesh. Pairs are spread over the ranks as their queries are, which samples must not
+  // show.
+  const Holding holding = is_signed || options.pairs ? Holding::whole : Holding::part_if_large;
+  if ((samples || is_surface) && !mesh) mesh = std::make_shared<Mesh>(job, input, z_scale, holding);
   if (is_signed) signs = &mesh->signs(options.sign, job.device().threads());
-  from = samples ? mesh->samples(dtype, *samples, options.seed.value_or(0)) : input.vertices;
+  from = samples ? mesh->samples(job, dtype, *samples, options.seed.value_or(0)) : input.vertices;
   to = is_surface ? mesh->triangles(dtype, signs) : input.vertices;
 }
 
 void choose_forms(Job& job, Side& queries, Side& reference, const NearestOptions& options, const TreeOptions& shaping) {
   const bool is_chosen = shaping.surface || options.signed_distances;
-  reference.is_surface = is_chosen || (!shaping.vertices && reference.has_faces());
+  reference.is_surface = is_chosen || (!shaping.vertices && reference.has_faces(job));
   if (reference.is_surface && !is_chosen) check_unchosen_surface(job, reference, options);
 
-  const bool queries_are_a_mesh = (options.samples || options.symmetric) && queries.has_faces();
+  const bool queries_are_a_mesh = (options.samples || options.symmetric) && queries.has_faces(job);
   queries.is_surface = options.symmetric && queries_are_a_mesh && !shaping.vertices;
   if (queries.is_surface) refuse_lists(queries, {{"exclude-self", options.exclude_self}});
 
   if (queries_are_a_mesh) queries.samples = options.samples;
   if (options.symmetric && reference.is_surface) {
     reference.samples = options.samples.value_or(std::max(queries.points().row_count(), least_default_samples));
-  } else if (options.symmetric && options.samples && reference.has_faces()) {
+  } else if (options.symmetric && options.samples && reference.has_faces(job)) {
     reference.samples = options.samples;
   }
   if (queries.samples || reference.samples) return;

@@ -24,7 +24,8 @@ struct Side {
                    const char* faces_role);
 
   const io::Source& points() const { return *input.vertices; }
-  bool has_faces() const { return mesh || input.has_faces(); }
+  /// Collective.
+  bool has_faces(const Job& job) const { return mesh || input.has_faces(job); }
   const Mesh* surface() const { return is_surface ? mesh.get() : nullptr; }
 
   /// Collective.

@@ -40,6 +40,7 @@ T squared_margin_of(std::vector<tree::Sample<T>> samples) {
 template <class T>
 std::vector<tree::TopNode<T>> top_tree_of(const std::vector<tree::Box<T>>& boxes) {
   std::vector<tree::TopNode<T>> leaves;
+  leaves.reserve(boxes.size());
   for (int rank = 0; rank < std::ssize(boxes); ++rank) leaves.push_back({boxes[rank], 0, rank});
   return tree::build_top_tree(std::move(leaves));
 }

@@ -141,6 +141,7 @@ class DistributedIndex final : public SpatialIndex<T> {
       const Distributor back(job_, {{}, by_rank(round.received_from(), [&](Index row) { return asked[row]; })});
       std::vector<Buffer<std::byte>> returned;
       std::vector<Distributor::Column> moved;
+      moved.reserve(made.size());
       for (std::size_t i = 0; i < made.size(); ++i)
         moved.push_back({made[i].data(), returned.emplace_back(device, back.received() * lister.entry_bytes[i]).data(),
                          lister.entry_bytes[i]});

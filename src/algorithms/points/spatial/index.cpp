@@ -36,6 +36,7 @@ std::vector<Buffer<std::byte>> SpatialIndex<T>::list_packed(const Lister<T>& lis
   Buffer<std::byte> work(job_.device(), task_bytes(task.rows.count));
   std::vector<Buffer<std::byte>> packed;
   std::vector<std::byte*> columns;
+  columns.reserve(lister.entry_bytes.size());
   for (const Index bytes : lister.entry_bytes)
     columns.push_back(packed.emplace_back(job_.device(), entries * bytes).data());
   if (entries > 0) lister.list(prepared(task, starts.data(), Scratch(work)), columns);

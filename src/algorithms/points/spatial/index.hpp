@@ -68,6 +68,8 @@ struct Answers {
   /// The queries follow its inputs. It has a name if the answers are known already.
   Pass pass{};
   Index run_rows = 1;
+  /// The start of the scratch that is still in use as the answers are set. They may lie in the rest.
+  std::function<Index(Index rows)> solving_bytes = scratch_bytes;
 
   /// It lacks outputs, folds, scratch and what it computes.
   Pass pass_over(const Cloud<T>& queries, const char* name) const {

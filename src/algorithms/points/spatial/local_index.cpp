@@ -33,10 +33,15 @@ class LocalIndex final : public SpatialIndex<T> {
       solver(task);
       return task.ordered;
     };
-    return {{0, problem_.queries.count()},
-            find,
-            [this](Index rows) { return this->task_bytes(rows); },
-            {.preferred_tile_rows = task_rows_}};
+    const auto solving_bytes = [this](Index rows) {
+      return problem_.work_bytes(rows) +
+             dispatch(job_.device(), [&](const auto& on) { return tree::queries_footprint<T>(on, rows).kept; });
+    };
+    return {.rows = {0, problem_.queries.count()},
+            .find = find,
+            .scratch_bytes = [this](Index rows) { return this->task_bytes(rows); },
+            .pass = {.preferred_tile_rows = task_rows_},
+            .solving_bytes = solving_bytes};
   }
 
   Lists<T> lists(const Lister<T>& lister) override {
