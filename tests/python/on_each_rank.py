@@ -67,7 +67,8 @@ def same_bytes(path):
     random = np.random.default_rng(RANKS)
     expected = pickle.loads(Path(path).read_bytes())
     # Another `memory` starts NCCL afresh, so it changes only once.
-    for memory, turns in ("64K", (1, 3, 5)), (None, (0, 2, 4)):
+    # Ranks on one card take turns on it, so each of NCCL's many small exchanges waits for a time slice.
+    for memory, turns in ("64K", (3,) if TRANSPORT == "nccl" else (1, 3, 5)), (None, (0, 2, 4)):
         for (name, (summary, outputs)), turn in itertools.product(expected.items(), turns):
             forms = ["rows"] if turn < 3 else ["rows", "whole", "path"]
             results, rows = run_case(CASES[name], summary, random, forms, memory=memory)

@@ -96,6 +96,19 @@ def test_killed_runs_resume_to_the_same_bytes(rankfold, backend, name):
     assert files(rankfold) == sorted([*before, *workload.outputs, "saved"])
 
 
+def test_a_distributed_index_is_killed_and_resumes_on_other_ranks(rankfold):
+    rankfold.save("a.npy", np.random.default_rng(0).random((150_000, 3), np.float32))
+    line = ["nearest", "a.npy", "a.npy", "--top", 32, "--indices", "out.npy"]
+    expected = rankfold.outcome(line, ["out.npy"])[1]["out.npy"]
+    process = rankfold.start(rankfold.command_line([*line, *SAVING[:-1], "24M"], 3))
+    assert wait_until(lambda: len(records(rankfold)) == 3, process)
+    send(ranks_of(process))
+    process.communicate(timeout=TIME_LIMIT)
+    summary = rankfold.json(*line, "--checkpoint", "saved", ranks=4)
+    assert summary["split"] == "space" and 0 < summary["resumed_rows"] < 150_000
+    assert (rankfold.folder / "out.npy").read_bytes() == expected
+
+
 @pytest.mark.parametrize(
     "ranks, number, target",
     [

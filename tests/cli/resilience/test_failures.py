@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import need_gpu
+from harness import TIME_LIMIT, need_gpu
 from workloads import ranks_of, send, wait_until
 
 EARLIER = b"an earlier result"
@@ -147,7 +147,7 @@ def test_a_job_too_large_for_the_gpu(rankfold):
     assert "all of the GPU's free memory" in rankfold.error(*job, ranks=2, backend="cuda")
 
 
-# Preloaded into one rank, which then falls silent where it would start a reduction.
+# Preloaded into one rank, which then falls silent where it would make the call.
 LOST_PEER = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -156,16 +156,36 @@ LOST_PEER = """
 static void fall_silent(void) { for (;;) pause(); }
 void* dlsym(void* library, const char* name) {
   void* (*real)(void*, const char*) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
-  return strcmp(name, "ncclAllReduce") == 0 ? (void*)fall_silent : real(library, name);
+  return strcmp(name, "CALL") == 0 ? (void*)fall_silent : real(library, name);
 }
 """
 
 
-def test_a_peer_lost_inside_nccl(rankfold):
+# The same for one that is killed as it posts its first message, with its receives already posted.
+KILLED_SENDER = """
+#include <signal.h>
+int MPI_Isend(void) { return raise(SIGKILL); }
+"""
+EXCHANGING = ["nearest", "a.npy", "a.npy", "--split", "space", "-o", "out.npy"]
+
+
+@pytest.mark.parametrize(
+    ("call", "job"), [("ncclAllReduce", ["histogram", "a.npy", "-o", "out.npy"]), ("ncclSend", EXCHANGING)]
+)
+def test_a_peer_lost_inside_nccl(rankfold, call, job):
     need_gpu()
-    shim = rankfold.compile_library(LOST_PEER)
-    line = rankfold.command_line(
-        ["histogram", rankfold.save("a.npy", np.arange(9)), "-o", "out.npy"], 2, "cuda", "nccl"
-    )
+    shim = rankfold.compile_library(LOST_PEER.replace("CALL", call))
+    rankfold.save("a.npy", np.random.default_rng(0).random((5000, 3)))
+    line = rankfold.command_line(job, 2, "cuda", "nccl")
     process = rankfold.start(on_rank_1(f"export LD_PRELOAD={shim}", line), env={"RANKFOLD_TIMEOUT": "2"})
     assert "NCCL failed: no answer from another rank" in only_message(rankfold.finish(process, status=1))
+
+
+def test_a_rank_killed_within_an_exchange_ends_them_all(rankfold):
+    shim = rankfold.compile_library(KILLED_SENDER)
+    rankfold.save("a.npy", np.random.default_rng(0).random((5000, 3)))
+    process = rankfold.start(on_rank_1(f"export LD_PRELOAD={shim}", rankfold.command_line(EXCHANGING, 3)))
+    process.communicate(timeout=TIME_LIMIT)
+    assert process.returncode == 128 + signal.SIGKILL
+    for left in rankfold.folder.glob(".*"):
+        left.unlink()
