@@ -60,7 +60,7 @@ class Job:
     line: str
     # What makes each input, and its rows on one rank at size 1.
     inputs: dict[str, tuple[Maker, int]]
-    # One H100's speed in the job's unit of work, a second, from docs/performance.md.
+    # One card's measured speed, from Python on its own memory, in the job's unit of work a second.
     rate: float
     # A fixed load multiplies the first input's rows by the ranks, and these too.
     growing: str = ""
@@ -71,13 +71,13 @@ class Job:
 def spatial_jobs(name: str, make: Maker, radius: float) -> dict[str, Job]:
     one, two = {"a": (make, 10**7)}, dict.fromkeys("ab", (make, 10**7))
     return {
-        f"nearest, {name}": Job("nearest a.npy b.npy -o out.npy", two, 3.2e9, "b"),
-        f"nearest --top 8, {name}": Job("nearest a.npy a.npy --top 8 --exclude-self --indices out.npy", one, 1.4e9),
-        f"nearest --pairs, {name}": Job(f"nearest a.npy a.npy --max-distance {radius} --pairs out.npy", one, 3e9),
+        f"nearest, {name}": Job("nearest a.npy b.npy -o out.npy", two, 2.8e9, "b"),
+        f"nearest --top 8, {name}": Job("nearest a.npy a.npy --top 8 --exclude-self --indices out.npy", one, 8.6e8),
+        f"nearest --pairs, {name}": Job(f"nearest a.npy a.npy --max-distance {radius} --pairs out.npy", one, 6.7e8),
         f"change, {name}": Job(
             f"change a.npy b.npy --normal-radius {radius} --radius {radius / 2} --depth {radius / 2} -o out.npy",
             two,
-            3.6e8,
+            5.5e8,
             "b",
         ),
     }
@@ -91,19 +91,19 @@ JOBS = {
     **spatial_jobs("domains", cloud(domains), 1.2),
     **spatial_jobs("shuffled", cloud(shuffled), 1.2),
     **spatial_jobs("Plummer", cloud(plummer), 1.2),
-    "search, large gallery": Job(f"search a.npy b.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 6e11),
-    "search, many probes": Job(f"search b.npy a.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 6e11),
+    "search, large gallery": Job(f"search a.npy b.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 5.5e11),
+    "search, many probes": Job(f"search b.npy a.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 5.5e11),
     "search --groups": Job(
         "search a.npy --threshold 0.5 --pairs out.npy --groups out.ibin",
         {"a": (generated("normal --shape {},768"), 2**19)},
-        6e11,
+        6.6e11,
         is_quadratic=True,
     ),
-    "score": Job(f"score a.npy b.npy {LISTS}", {"a": (TEMPLATES, 2**18), "b": (TEMPLATES, 8192)}, 1e11),
+    "score": Job(f"score a.npy b.npy {LISTS}", {"a": (TEMPLATES, 2**18), "b": (TEMPLATES, 8192)}, 5e10),
     "denoise": Job("denoise a.npy -o out.npy", {"a": (generated("signals --shape {},4096"), 2**17)}, 1.2e11),
-    "denoise, one signal": Job("denoise a.npy -o out.npy", {"a": (generated("signals --shape {}"), 2**29)}, 1.2e11),
-    "histogram": Job("histogram a.npy -o out.npy", {"a": VALUES}, 7e11),
+    "denoise, one signal": Job("denoise a.npy -o out.npy", {"a": (generated("signals --shape {}"), 2**29)}, 2.9e10),
+    "histogram": Job("histogram a.npy -o out.npy", {"a": VALUES}, 6.6e11),
     "stats": Job("stats a.npy", {"a": VALUES}, 7e11),
-    "dot": Job("dot a.npy b.npy", {"a": VALUES, "b": VALUES}, 3.5e11, "b"),
-    "add": Job("add a.npy b.npy -o out.npy", {"a": VALUES, "b": VALUES}, 2.5e11, "b"),
+    "dot": Job("dot a.npy b.npy", {"a": VALUES, "b": VALUES}, 5e11, "b"),
+    "add": Job("add a.npy b.npy -o out.npy", {"a": VALUES, "b": VALUES}, 3.7e11, "b"),
 }

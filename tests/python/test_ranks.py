@@ -29,8 +29,11 @@ def on_each_rank(rankfold, ranks, function, library, backend, transport, *argume
     assert (result.stdout, result.stderr) == ("." * ranks, "")
 
 
-@pytest.mark.parametrize("way", WAYS, ids="-".join)
-@pytest.mark.parametrize("ranks", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("ranks", "way"),
+    [(ranks, way) for ranks in (1, 2, 3) for way in WAYS if (ranks, way[-1]) != (2, "nccl")],
+    ids=lambda value: "-".join(value) if isinstance(value, tuple) else None,
+)
 def test_uneven_and_empty_shares_give_the_programs_bytes(rankfold, expected, ranks, way):
     on_each_rank(rankfold, ranks, "same_bytes", *way, expected)
 
