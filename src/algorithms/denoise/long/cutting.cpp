@@ -79,7 +79,8 @@ Cutting::Cutting(Job& job, const DenoiseWork& work, bool in_strides, ScratchNeed
   // Later stages are short, and would be left to a few ranks. Checkpoints know only one length of block.
   if (job.ranks() > 1 && job.scratch().fits_in_memory({})) {
     for (Stage& stage : stages) {
-      if (stage.done > 0 && stage.halo > 0) stage.block = std::min(stage.block, round_up(ceil_div(stage.length, job.ranks()), least));
+      if (stage.done > 0 && stage.halo > 0)
+        stage.block = std::min(stage.block, round_up(ceil_div(stage.length, job.ranks()), least));
     }
   }
   output_stage = Stage::all(recipe, levels, block, reach).front();
