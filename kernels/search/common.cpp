@@ -78,7 +78,7 @@ KeptCodes begin_kept_codes(const Device& device, topk::Precision precision, Meas
   KeptCodes kept{.rows = gallery.rows.size()};
   const auto lay_out = [&](Scratch& memory) {
     kept.codes = {precision, kept.rows, dims, memory};
-    if (is_scaled(measure, gallery.dtype)) kept.units = memory.take<double>(kept.rows);
+    if (device.is_gpu() && is_scaled(measure, gallery.dtype)) kept.units = memory.take<double>(kept.rows);
     return memory.take<double>(dims);
   };
   Scratch measuring;

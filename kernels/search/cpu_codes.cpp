@@ -4,30 +4,11 @@
 #include "kernels/exact/operand.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/cpu_steps.hpp"
-#include "kernels/topk/cpu_prefilter.hpp"
 
 namespace rankfold::search {
 namespace {
 
 constexpr topk::Precision precision = topk::Precision::int16;
-
-/// Adds up `term(dim)` in any order, in enough vectors to hide an addition's latency.
-template <class T, class Term>
-T sum_of(Index dims, const Term& term) {
-  constexpr int width = 256 / sizeof(T);
-  T parts[width] = {};
-  Index dim = 0;
-  for (; dim + width <= dims; dim += width) {
-#pragma omp simd
-    for (int i = 0; i < width; ++i) parts[i] += term(dim + i);
-  }
-  T sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int i = 0; i < width; ++i) sum += parts[i];
-#pragma omp simd reduction(+ : sum)
-  for (Index rest = dim; rest < dims; ++rest) sum += term(rest);
-  return sum;
-}
 
 class RowQuantiser {
  public:
@@ -36,7 +17,6 @@ class RowQuantiser {
 
   struct Quantised {
     topk::RowBound bound;
-    double unit;
     double term;
   };
 
@@ -44,10 +24,10 @@ class RowQuantiser {
     const Index dims = frame_.dims;
     const double* stored =
         exact::elements_as({vectors_.values, vectors_.dtype}, {row * dims, (row + 1) * dims}, wide_.data());
-    Quantised result{topk::unbounded_row(), 1, 0};
+    Quantised result{topk::unbounded_row(), 0};
     vectorised([&](auto) {
-      if (is_scaled(frame_.measure, vectors_.dtype)) result.unit = unit_for(checked_peak(stored, row));
-      const RowSums sums = move_into_frame(stored, result.unit);
+      const double unit = is_scaled(frame_.measure, vectors_.dtype) ? unit_for(checked_peak(stored, row)) : 1;
+      const RowSums sums = move_into_frame(stored, unit);
       if (!frame_.can_bound(side_, sums)) return;
       const float scale = Frame::scale_for(precision, sums);
       result.bound = frame_.bound(side_, precision, sums, scale, round(scale));
@@ -105,7 +85,7 @@ class RowQuantiser {
 }  // namespace
 
 void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
-              const topk::QuantisedCodes& into, double* units, double* terms) {
+              const topk::QuantisedCodes& into, double* terms) {
   constexpr Index turn_values = Index{1} << 16;
   const Index turn = round_up(ceil_div(turn_values, frame.dims), topk::prefilter_panel_rows);
   parallel_for(cpu.threads(), round_up(rows.size(), topk::prefilter_panel_rows), turn, [&](Range part, int) {
@@ -113,11 +93,10 @@ void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vect
     for (Index place = part.begin; place < part.end; ++place) {
       // Padding repeats the last values, which no bound then lets through.
       const bool real = place < rows.size();
-      const auto [bound, unit, term] =
+      const auto [bound, term] =
           real ? quantiser.quantise(rows.begin + place) : RowQuantiser::Quantised{topk::absent_row()};
       (side == Side::probes ? topk::write_probe : topk::write_row)(into, place, quantiser.values());
       into.bounds.set(place, bound);
-      if (real && units) units[place] = unit;
       if (real && terms) terms[place] = term;
     }
   });
@@ -125,7 +104,7 @@ void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vect
 
 KeptCodes keep_codes(const Cpu& cpu, Measure measure, Index dims, const Vectors& gallery) {
   KeptCodes kept = begin_kept_codes(cpu, precision, measure, dims, gallery);
-  quantise(cpu, kept.frame, Side::gallery, gallery, {0, kept.rows}, kept.codes, kept.units, nullptr);
+  quantise(cpu, kept.frame, Side::gallery, gallery, {0, kept.rows}, kept.codes, nullptr);
   return kept;
 }
 

@@ -6,20 +6,46 @@
 #include <vector>
 
 #include "kernels/search/search.hpp"
+#include "kernels/topk/cpu_prefilter.hpp"
 
 namespace rankfold::search {
 
-/// Quantises some of the vectors into the codes' first rows, and checks that they are finite. For each it also writes
-/// its unit, if they are scaled, and a probe's term.
-void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
-              const topk::QuantisedCodes& into, double* units, double* terms);
+/// Adds up `term(dim)` in any order, in enough vectors to hide an addition's latency.
+template <class T, class Term>
+T sum_of(Index dims, const Term& term) {
+  constexpr int width = 256 / sizeof(T);
+  T sum = 0;
+  Index dim = 0;
+  if (dims >= width) {
+    T parts[width] = {};
+    for (; dim + width <= dims; dim += width) {
+#pragma omp simd
+      for (int i = 0; i < width; ++i) parts[i] += term(dim + i);
+    }
+#pragma omp simd reduction(+ : sum)
+    for (int i = 0; i < width; ++i) sum += parts[i];
+  }
+#pragma omp simd reduction(+ : sum)
+  for (Index rest = dim; rest < dims; ++rest) sum += term(rest);
+  return sum;
+}
 
-/// A probe in float64, scaled.
-struct WideProbe {
+// cpu_codes.cpp
+
+/// Quantises some of the vectors into the codes' first rows, and checks that they are finite. For probes it also writes
+/// their terms.
+void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
+              const topk::QuantisedCodes& into, double* terms);
+
+// cpu_exact.cpp
+
+/// A row in float64, scaled.
+struct WideRow {
   std::vector<double> values;
   double squares = 0;
 
-  void load(const Vectors& probes, Index dims, Index probe, double unit);
+  /// It checks that the row is finite.
+  void load(Measure measure, Index dims, const Vectors& vectors, Index row);
 };
 
 /// A few gallery rows in float64, one in each vector lane, so that their sums can be taken in order.
@@ -30,9 +56,8 @@ class WideRows {
 
   WideRows(Measure measure, Index dims) : measure_(measure), dims_(dims) {}
 
-  /// `rows` count from `first` within the vectors, where `units` start too, if there are any.
-  void load(const Vectors& gallery, Index first, const double* units, std::span<const int> rows);
-  Keys keys(const WideProbe& probe) const;
+  void load(const Vectors& gallery, Range rows);
+  Keys keys(const WideRow& probe) const;
 
  private:
   Measure measure_;
@@ -40,5 +65,21 @@ class WideRows {
   std::vector<Keys> values_;
   Keys squares_{};
 };
+
+/// Its probe and its row count within their vectors.
+struct ScatteredPair {
+  int probe, row;
+  double key = 0;
+};
+
+void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
+                  std::span<ScatteredPair> pairs);
+
+// cpu_estimates.cpp
+
+/// The prefilter for so few probes that codes would not repay their making. Its bounds are keys, and it drops those
+/// below `least_keys` too. It checks that the rows are finite, and counts survivors from the first.
+void prefilter_stored(Measure measure, std::span<const WideRow> probes, const Vectors& gallery, Range rows,
+                      std::span<const double> least_keys, const topk::Prefiltering& into);
 
 }  // namespace rankfold::search

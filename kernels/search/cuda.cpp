@@ -72,6 +72,7 @@ class GpuSearcher final : public Searcher {
         stored_probes_{probes.values, probes.dtype, plan.probes, plan.dims} {
     double* units = is_scaled(plan.measure, probes.dtype) ? resident_.units : nullptr;
     clear(gpu, resident_.report);
+    if (plan.assigns && !units) return;  // they are many, and are checked as they are quantised
     inspect(gpu, stored_probes_, units, resident_.report);
     require_finite(fetch(gpu, resident_.report), probes);
     stored_probes_.units = units;
@@ -84,21 +85,28 @@ class GpuSearcher final : public Searcher {
               {plan_, rows, scratch},
               selection_for(plan_, probes_, gallery),
               {gallery.values, gallery.dtype, rows, plan_.dims}};
+    if (tile.memory.prefilter) take_frame(gallery);
+    if (plan_.assigns) {
+      quantised_probes(Precision::float16);
+      require_finite(fetch(gpu_, resident_.report), probes_);
+    }
     const bool scaled = is_scaled(plan_.measure, gallery.dtype);
     if (!gallery.kept && (scaled || !tile.memory.prefilter))
       inspect(gpu_, tile.stored, scaled ? tile.memory.units : nullptr, resident_.report);
     if (scaled) tile.stored.units = gallery.kept ? gallery.kept->units : tile.memory.units;
 
     ProbeSet left{plan_.probes};
-    if (tile.memory.prefilter) {
-      take_frame(gallery);
+    if (plan_.assigns) {
+      left = assign_best(tile);
+    } else if (tile.memory.prefilter) {
       const Precision first = plan_.tuning.precision.value_or(
           int8_pays(tile, 2 * expected_entrants(rows)) ? Precision::int8 : Precision::float16);
       left = filter(tile, first, left, resident_.failed);
       if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure)
         left = filter(tile, Precision::float16, left, resident_.failed_again);
     }
-    if (left.count > 0) compute_every_pair(tile, left);
+    for (Index first = 0, step = dense_probes_for(plan_); first < left.count; first += step)
+      compute_every_pair(tile, {std::min(step, left.count - first), left.list + first});
     rows_seen_ += rows;
   }
 
@@ -149,23 +157,43 @@ class GpuSearcher final : public Searcher {
     return rows;
   }
 
+  Filtering filtering_of(const Tile& tile, const QuantisedCodes& probes, ProbeSet open, Shuffle order) const {
+    const PrefilterRoom& room = *tile.memory.prefilter;
+    return {frame_,
+            tile.selection,
+            tile.target.lists,
+            tile.vectors.rows.begin,
+            order,
+            open,
+            probes.bounds,
+            resident_.terms,
+            {resident_.pruning_thresholds, resident_.counts, room.rows, room.uppers, room.capacity, plan_.assigns},
+            resident_.tightened,
+            room.likely,
+            room.keys};
+  }
+
+  /// In one round. Returns the probes that it could not settle.
+  ProbeSet assign_best(const Tile& tile) {
+    const Index rows = tile.stored.count;
+    const QuantisedCodes& probes = quantised_probes(Precision::float16);
+    const Filtering filtering = filtering_of(tile, probes, {plan_.probes}, {rows});
+    open_pruning_thresholds(gpu_, filtering, probes.rows);
+    topk::prefilter(gpu_, probes, quantised_rows(tile, Precision::float16, filtering.order, {0, rows}),
+                    filtering.survivors);
+    clear_counts(gpu_, resident_.report);
+    assign(gpu_, filtering, stored_probes_, tile.stored, resident_.failed, resident_.report);
+    const auto failures = static_cast<Index>(checked_report(tile).failures);
+    counts_.bounded[static_cast<int>(Precision::float16)] += (plan_.probes - failures) * rows;
+    return {failures, resident_.failed};
+  }
+
   /// Takes the matches of those open probes that it can, and returns the others.
   ProbeSet filter(const Tile& tile, Precision precision, ProbeSet open, int* failed) {
     const Index rows = tile.stored.count;
     const PrefilterRoom& room = *tile.memory.prefilter;
     const QuantisedCodes& probes = quantised_probes(precision);
-    const Filtering filtering{frame_,
-                              tile.selection,
-                              tile.target.lists,
-                              tile.vectors.rows.begin,
-                              shuffle_of(rows),
-                              open,
-                              probes.bounds,
-                              resident_.terms,
-                              {resident_.pruning_thresholds, resident_.counts, room.rows, room.uppers, room.capacity},
-                              resident_.tightened,
-                              room.likely,
-                              room.keys};
+    const Filtering filtering = filtering_of(tile, probes, open, shuffle_of(rows));
     open_pruning_thresholds(gpu_, filtering, probes.rows);
     bool on_trial = !plan_.tuning.precision;
     // A threshold needs no small rounds to set its pruning thresholds.
@@ -269,7 +297,7 @@ topk::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows)
   return {.resident_bytes = topk::bytes_for<Resident>(plan),
           .scratch_bytes = TileMemory(plan, tile_rows, Scratch()).bytes,
           .preferred_rows = std::clamp<Index>(streamed, QuantisedCodes::row_multiple, most_tile_rows),
-          .granule = plan.tuning.least_prefiltered_rows,
+          .granule = plan.assigns ? QuantisedCodes::row_multiple : plan.tuning.least_prefiltered_rows,
           .preferred_rows_in_place = std::clamp<Index>(in_a_second, QuantisedCodes::row_multiple, most_tile_rows)};
 }
 

@@ -19,19 +19,24 @@ inline bool may_prefilter(const Plan& plan) {
 }
 
 inline bool prefilters(const Plan& plan, Index rows) {
-  return may_prefilter(plan) &&
-         rows >= std::max(plan.tuning.least_prefiltered_rows, plan.top * plan.tuning.rows_per_place);
+  return plan.assigns || (may_prefilter(plan) &&
+                          rows >= std::max(plan.tuning.least_prefiltered_rows, plan.top * plan.tuning.rows_per_place));
 }
 
 /// The slots in a probe's line of the tables.
 inline Index capacity_for(const Plan& plan, Index rows) {
-  const Index usual = plan.top > 0 ? std::max<Index>(1024, 12 * plan.top) : 2048;
+  const Index usual = plan.assigns ? 64 : plan.top > 0 ? std::max<Index>(1024, 12 * plan.top) : 2048;
   return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : usual);
 }
 
 inline Index round_rows_for(const Plan& plan, Index rows) {
-  return round_up(std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}),
+  return round_up(plan.assigns ? rows : std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}),
                   topk::QuantisedCodes::row_multiple);
+}
+
+/// The probes that the dense kernel takes at a time.
+inline Index dense_probes_for(const Plan& plan) {
+  return plan.assigns ? std::min<Index>(plan.probes, 4096) : plan.probes;
 }
 
 /// What the probes keep from tile to tile.
@@ -41,10 +46,10 @@ struct Resident {
     if (!may_prefilter(plan)) return;
     centre = memory.take<double>(plan.dims);
     terms = memory.take<double>(plan.probes);
-    codes = {{{topk::Precision::int8, plan.probes, plan.dims, memory},
+    codes = {{{topk::Precision::int8, plan.assigns ? 0 : plan.probes, plan.dims, memory},
               {topk::Precision::float16, plan.probes, plan.dims, memory}}};
-    pruning_thresholds = memory.take<float>(codes[0].rows);
-    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(codes[0].rows);
+    pruning_thresholds = memory.take<float>(codes[1].rows);
+    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(codes[1].rows);
   }
 
   Report* report;
@@ -63,10 +68,10 @@ struct Resident {
 struct PrefilterRoom {
   PrefilterRoom(const Plan& plan, Index tile_rows, Scratch& memory)
       : capacity(capacity_for(plan, tile_rows)),
-        keys(memory.take<double>(plan.probes * capacity)),
+        keys(memory.take<double>(plan.assigns ? 0 : plan.probes * capacity)),
         rows(memory.take<int>(plan.probes * capacity)),
         uppers(memory.take<float>(plan.probes * capacity)),
-        likely(memory.take<float>(plan.probes * capacity)),
+        likely(memory.take<float>(plan.assigns ? 0 : plan.probes * capacity)),
         for_codes(memory) {
     const topk::QuantisedCodes widest(topk::Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
   }
@@ -87,8 +92,9 @@ struct TileMemory {
     if (prefilters(plan, rows)) prefilter.emplace(plan, rows, shared);
     const Index dense_rows =
         std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
-    dense.emplace(plan.probes, dense_rows, plan.dims, memory);
-    dense_slots = plan.probes * std::min(dense_rows, std::max({dense_pairs / plan.probes, plan.top, Index{1024}}));
+    const Index probes = dense_probes_for(plan);
+    dense.emplace(probes, dense_rows, plan.dims, memory);
+    dense_slots = probes * std::min(dense_rows, std::max({dense_pairs / probes, plan.top, Index{1024}}));
     dense_keys = memory.take<double>(dense_slots);
     bytes = std::max(memory.used(), shared.used());
   }

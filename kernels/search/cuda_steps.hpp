@@ -112,6 +112,12 @@ void confirm(const Gpu& gpu, const Filtering& filtering, int* failed, Report* re
 
 void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery);
 
+// cuda_assign.cu
+
+/// Computes the survivors that may be a probe's best into its list, or lists the probe as failed.
+void assign(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery, int* failed,
+            Report* report);
+
 // cuda_dense.cu
 
 /// The probes, and the rows, that a block of the dense kernel takes.

@@ -22,7 +22,7 @@ namespace rankfold::search {
 struct KeptCodes {
   Frame frame;
   topk::QuantisedCodes codes;
-  /// If the rows are scaled.
+  /// On a GPU, if the rows are scaled.
   double* units = nullptr;
   Index rows = 0;
   std::shared_ptr<std::byte> memory;
@@ -60,7 +60,20 @@ struct Plan {
   /// Its least score is a key. Its first probe and its labels come from the vectors.
   topk::Selection selection;
   Tuning tuning;
+  /// Whether each probe is only assigned its best row, of few, and no pair is passed over.
+  bool assigns = false;
 };
+
+/// For a whole search, since it changes the footprint.
+inline bool should_assign(const Plan& plan, Index rows) {
+  return plan.top == 1 && !plan.selection.passes_over_any() && plan.dims <= topk::most_codes_columns &&
+         plan.probes >= 8192 && rows <= 65536;
+}
+
+/// The most that is worth assigning at once. A GPU's fill the memory that it keeps between jobs.
+inline Index most_assigned_probes(const Device& device, Index dims) {
+  return std::max<Index>(device.is_gpu() ? most_cached_bytes / 8 * 7 / (2 * round_up(dims, 64) + 576) : 1 << 15, 1);
+}
 
 /// Where matches go: as keys into the lists or, for a plan with no `top`, as values to the collector.
 struct Target {

@@ -75,6 +75,13 @@ RANKFOLD_HD float upper_bound(float product, RowBound row, RowBound probe) {
   return std::fma(product * row.scale, probe.scale, std::fma(row.slack, probe.slack, row.offset));
 }
 
+/// A pair whose upper bound is below this is strictly worse than the pair that has `upper`.
+RANKFOLD_HD float lower_bound(float upper, RowBound row, RowBound probe) {
+  const float offsets = std::fma(std::fabs(row.offset), 0x1p-18F, std::fabs(probe.offset) * 0x1p-26F);
+  const float lower = upper - std::fma(row.slack, 2.25F * probe.slack, offsets);
+  return lower > -INFINITY ? lower : -INFINITY;
+}
+
 /// The RowBounds of consecutive rows, in device memory.
 struct RowBounds {
   float* scales = nullptr;

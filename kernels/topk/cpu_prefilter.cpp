@@ -1,5 +1,7 @@
 #include "kernels/topk/cpu_prefilter.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "core/simd.hpp"
@@ -44,7 +46,8 @@ struct Products<Isa::avx2> {
 
   [[RANKFOLD_AVX2]] void add(const std::byte* gallery, Pair probe) {
     const __m256i pairs = _mm256_load_si256(reinterpret_cast<const __m256i*>(gallery));
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi32(probe)));
+    // With an intrinsic, GCC 12 keeps the sums on the stack.
+    asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(pairs, _mm256_set1_epi32(probe))));
   }
 };
 
@@ -71,12 +74,14 @@ struct Task {
   std::span<PrefilteredProbe> lines;
   const QuantisedCodes& gallery;
   Index pairs;
+  const Prefiltering& into;
 };
 
 void filter(const Task& task, Index line, const std::int32_t (&products)[prefilter_panel_rows], Index first_row) {
   const RowBound probe = task.probes.bounds[task.first_probe + line];
   const RowBounds rows = task.gallery.bounds.from(first_row);
-  const float pruning_threshold = task.lines[line].pruning_threshold;
+  PrefilteredProbe& own = task.lines[line];
+  float pruning_threshold = own.pruning_threshold;
   float uppers[prefilter_panel_rows];
   int reaching = 0;
 #pragma omp simd reduction(| : reaching)
@@ -84,10 +89,23 @@ void filter(const Task& task, Index line, const std::int32_t (&products)[prefilt
     uppers[i] = upper_bound(static_cast<float>(products[i]), rows[i], probe);
     reaching |= uppers[i] >= pruning_threshold ? -1 : 0;
   }
-  for (int i = 0; reaching != 0 && i < prefilter_panel_rows; ++i) {
-    if (uppers[i] >= pruning_threshold)
-      task.lines[line].survivors.push_back({static_cast<int>(first_row + i), uppers[i]});
+  if (reaching == 0) return;
+
+  float lowers[prefilter_panel_rows], surest = pruning_threshold;
+#pragma omp simd reduction(max : surest)
+  for (int i = 0; i < prefilter_panel_rows; ++i) {
+    lowers[i] = lower_bound(uppers[i], rows[i], probe);
+    surest = std::max(surest, lowers[i]);
   }
+  if (task.into.wants_best) own.pruning_threshold = pruning_threshold = surest;
+  unsigned chosen = 0;
+#pragma omp simd reduction(| : chosen)
+  for (int i = 0; i < prefilter_panel_rows; ++i) chosen |= uppers[i] >= pruning_threshold ? 1U << i : 0;
+  for (; chosen != 0; chosen &= chosen - 1) {
+    const int i = std::countr_zero(chosen);
+    own.survivors.push_back({static_cast<int>(first_row + i), uppers[i], lowers[i]});
+  }
+  if (std::ssize(own.survivors) >= own.crowd) task.into.thin(line);
 }
 
 /// One panel against as many probes from `line` on as come in groups of `count`. Returns the next line.
@@ -145,9 +163,9 @@ void write_row(const QuantisedCodes& gallery, Index row, std::span<const std::in
   }
 }
 
-void prefilter(const QuantisedCodes& probes, Index first_probe, std::span<PrefilteredProbe> lines,
-               const QuantisedCodes& gallery, Index rows, Index columns) {
-  const Task task{probes, first_probe, lines, gallery, ceil_div(columns, 2)};
+void prefilter(const QuantisedCodes& probes, Index first_probe, const QuantisedCodes& gallery, Index rows,
+               Index columns, const Prefiltering& into) {
+  const Task task{probes, first_probe, into.lines, gallery, ceil_div(columns, 2), into};
   vectorised([&]<Isa isa>(IsaTag<isa>) {
     if constexpr (isa == Isa::avx512) {
       if (!has_vnni()) return prefilter_panels<Products<Isa::avx2>>(task, rows);

@@ -3,6 +3,7 @@
 // Multiplies two int16 codes, and keeps only the pairs whose upper bound reaches their probe's pruning threshold.
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -19,16 +20,26 @@ void write_row(const QuantisedCodes& gallery, Index row, std::span<const std::in
 
 struct Survivor {
   int row;
-  float upper;
+  float upper, lower;
 };
 
 struct PrefilteredProbe {
   float pruning_threshold = 0;
   std::vector<Survivor> survivors;
+  /// With so many survivors it is to be thinned.
+  Index crowd = 0;
 };
 
-/// For the probes from `first_probe` on, adds the survivors among the gallery's first `rows`, in ascending order.
-void prefilter(const QuantisedCodes& probes, Index first_probe, std::span<PrefilteredProbe> lines,
-               const QuantisedCodes& gallery, Index rows, Index columns);
+struct Prefiltering {
+  std::span<PrefilteredProbe> lines;
+  /// Whether only a line's best pair is wanted, so that any lower bound may raise its pruning threshold.
+  bool wants_best = false;
+  /// It may drop survivors and raise the pruning threshold, and must raise `crowd` above what is left.
+  std::function<void(Index line)> thin;
+};
+
+/// For the probes from `first_probe` on, adds the survivors among the gallery's first `rows`.
+void prefilter(const QuantisedCodes& probes, Index first_probe, const QuantisedCodes& gallery, Index rows,
+               Index columns, const Prefiltering& into);
 
 }  // namespace rankfold::topk

@@ -3,8 +3,11 @@
 // Once a list is full, nearly every score fails the test against its last entry, so the cost is one read of the scores.
 // Those that pass gather in shared memory, are sorted there, and are merged into the list in place.
 
-#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_for_each.cuh"
 #include "kernels/topk/cuda_sorted.cuh"
+#include "kernels/topk/full_lists.hpp"
+
+template void rankfold::for_each(const Gpu&, Index, const topk::CountUnfilled&);
 
 namespace rankfold::topk {
 namespace {

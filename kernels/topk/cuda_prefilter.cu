@@ -81,12 +81,12 @@ __device__ __forceinline__ void multiply_slabs(const Memory& memory, std::uint32
   }
 }
 
-template <Precision precision>
+template <Precision precision, bool wants_best = false>
 __global__ void __launch_bounds__(block_threads, 2)
     prefilter_kernel(QuantisedCodes probes, QuantisedCodes gallery, Sweep sweep, Survivors survivors) {
   extern __shared__ int4 shared[];
   auto& memory = *reinterpret_cast<Memory*>(shared);
-  WarpFilter<precision> warp_filter(memory.trays[warp_number()], survivors);
+  WarpFilter<precision, wants_best> warp_filter(memory.trays[warp_number()], survivors);
   Slices<precision, slab_rows / 2> slices;
   const int steps = static_cast<int>(probes.row_bytes / slab_row_bytes);
   for (int turn = blockIdx.x; turn < sweep.size(); turn += gridDim.x) {
@@ -120,10 +120,12 @@ void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCode
 
 void prefilter_on_any_card(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
                            const Survivors& survivors) {
-  const auto kernel =
-      probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8> : prefilter_kernel<Precision::float16>;
-  const Sweep sweep{static_cast<int>(probes.rows / slab_rows), static_cast<int>(gallery.rows / slab_rows), band_slabs};
+  const auto kernel = survivors.wants_best                  ? prefilter_kernel<Precision::float16, true>
+                      : probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8>
+                                                            : prefilter_kernel<Precision::float16>;
+  Sweep sweep{static_cast<int>(probes.rows / slab_rows), static_cast<int>(gallery.rows / slab_rows), band_slabs};
   const int blocks = std::min(sweep.size(), resident_blocks(gpu, kernel, block_threads, sizeof(Memory)));
+  if (survivors.wants_best) sweep.band = blocks;
   launch(gpu, "prefiltering pairs", kernel, {blocks, block_threads, sizeof(Memory)}, probes, gallery, sweep, survivors);
 }
 

@@ -34,6 +34,9 @@ struct Survivors {
   int* rows;
   float* uppers;
   Index capacity;
+  /// For float16: only a line's best pair is wanted, so the prefilter raises the pruning thresholds itself, to its
+  /// survivors' lower bounds. Only the count then shows that a line has overflowed.
+  bool wants_best = false;
 };
 
 void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery, const Survivors& survivors);

@@ -82,10 +82,10 @@ __device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
   });
 }
 
-template <Precision precision>
+template <Precision precision, bool wants_best>
 __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& memory, const Survivors& survivors) {
   const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
-  WarpFilter<precision> warp_filter(memory.trays[warp], survivors);
+  WarpFilter<precision, wants_best> warp_filter(memory.trays[warp], survivors);
   RingPlace at;
   const auto free_previous_stage = [&] {
     __syncwarp();
@@ -123,7 +123,7 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
   warp_filter.file();
 }
 
-template <Precision precision>
+template <Precision precision, bool wants_best = false>
 __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads, 1)
     prefilter_kernel(Task task, Survivors survivors) {
   extern __shared__ __align__(1024) std::byte shared[];
@@ -139,7 +139,7 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
     cluster_barrier();  // a block must outlive the other's signals to it
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    multiply_and_filter<precision>(task, memory, survivors);
+    multiply_and_filter<precision, wants_best>(task, memory, survivors);
     cluster_barrier();
   }
 }
@@ -149,11 +149,13 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
 bool prefilter_on_sm90a(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
                         const Survivors& survivors) {
   if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)}) return false;
-  const auto kernel =
-      probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8> : prefilter_kernel<Precision::float16>;
-  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
-                    static_cast<int>(gallery.rows / block_rows), band_slabs / cluster_blocks};
+  const auto kernel = survivors.wants_best                  ? prefilter_kernel<Precision::float16, true>
+                      : probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8>
+                                                            : prefilter_kernel<Precision::float16>;
+  Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)), static_cast<int>(gallery.rows / block_rows),
+              band_slabs / cluster_blocks};
   const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
+  if (survivors.wants_best) sweep.band = clusters;
   launch(gpu, "prefiltering pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
          {probes, gallery, sweep}, survivors);
   return true;

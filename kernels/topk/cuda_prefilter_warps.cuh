@@ -22,17 +22,19 @@ struct Tray {
   float pruning_thresholds[warp_size];
 };
 
-template <Precision precision>
+template <Precision precision, bool wants_best>
 class WarpFilter {
  public:
   __device__ WarpFilter(Tray& tray, const Survivors& survivors) : tray_(tray), survivors_(survivors) {}
 
   /// Takes up the warp's probes. Calling it before the products are made hides its reads.
   __device__ void begin(const RowBounds& probes, int first_probe) {
+    if (wants_best) __syncwarp();
     probe_ = first_probe + lane_number() / 4;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       own_[half] = {probes.scales[probe_ + 8 * half], probes.slacks[probe_ + 8 * half]};
+      if (wants_best) own_[half].offset = probes.offsets[probe_ + 8 * half];
       pruning_thresholds_[half] = __ldcg(survivors_.pruning_thresholds + probe_ + 8 * half);
     }
   }
@@ -60,10 +62,16 @@ class WarpFilter {
         }
       }
       if (!__any_sync(whole_warp, reaches[0] | reaches[1])) continue;
+      if (wants_best) raise(uppers, rows.from(run * run_values * 4 + own_row), reaches);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         set_aside(reaches[half], uppers[half], half, first_row + run * run_values * 4 + own_row);
       }
+    }
+    // Another block may have these probes too, and either's lower bound will do.
+    if (wants_best && own_row == 0) {
+      __stcg(survivors_.pruning_thresholds + probe_, pruning_thresholds_[0]);
+      __stcg(survivors_.pruning_thresholds + probe_ + 8, pruning_thresholds_[1]);
     }
   }
 
@@ -80,6 +88,25 @@ class WarpFilter {
 
   static __device__ float as_float(std::uint32_t product) {
     return precision == Precision::float16 ? __uint_as_float(product) : static_cast<float>(static_cast<int>(product));
+  }
+
+  /// The four lanes that share a probe take the lower bound of each one's most promising pair.
+  __device__ void raise(const float (&uppers)[2][run_values], const RowBounds& rows, bool (&reaches)[2]) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float best = -INFINITY;
+      int row = 0;
+#pragma unroll
+      for (int i = 0; i < run_values; ++i) {
+        if (uppers[half][i] > best) row = i / 2 * 8 + i % 2;
+        best = fmaxf(best, uppers[half][i]);
+      }
+      float lower = lower_bound(best, rows[row], own_[half]);
+      lower = fmaxf(lower, __shfl_xor_sync(whole_warp, lower, 1));
+      lower = fmaxf(lower, __shfl_xor_sync(whole_warp, lower, 2));
+      if (lower > pruning_thresholds_[half]) pruning_thresholds_[half] = lower;
+      reaches[half] &= best >= pruning_thresholds_[half];
+    }
   }
 
   __device__ void set_aside(bool reaches, const float (&uppers)[run_values], int half, int first_row) {
@@ -110,7 +137,7 @@ class WarpFilter {
     }
     const int first = atomicAdd(survivors_.counts + probe, __popc(reaching));
     if (first + __popc(reaching) > survivors_.capacity) {
-      survivors_.pruning_thresholds[probe] = NAN;
+      if (!wants_best) survivors_.pruning_thresholds[probe] = NAN;
       return;
     }
 #pragma unroll 1
@@ -157,7 +184,7 @@ class Slices {
 inline constexpr int band_slabs = 16;
 
 /// The order of the blocks of pairs: down a band of probes, and then along the gallery. The blocks that are worked on
-/// at one time then share most of their slabs in the L2 cache.
+/// at one time then share most of their slabs in the L2 cache. In a band as wide as the grid, each keeps its probes.
 struct Sweep {
   int probe_blocks;
   int row_blocks;

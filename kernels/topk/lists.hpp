@@ -51,6 +51,7 @@ struct Selection {
   Labels probe_labels;
   Labels row_labels;
 
+  RANKFOLD_HD bool passes_over_any() const { return exclude_self || exclude_earlier || row_labels.values; }
   RANKFOLD_HD bool passes_over(Index probe, Index row) const {
     const Index own = first_probe + probe;
     return (exclude_self && row == own) || (exclude_earlier && row < own) ||

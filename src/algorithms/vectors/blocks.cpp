@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/topk/full_lists.hpp"
 #include "pipeline/distributed/held_arrays.hpp"
 
 namespace rankfold::algorithms {
@@ -14,16 +15,9 @@ constexpr Index planned_split_of_probes = -1;
 constexpr Index tally_words = 1 + 2 * shown_probes;
 
 Index count_full(const Device& device, topk::Lists lists) {
-  constexpr Index width = sizeof(Index);
-  const Index* lasts = lists.indices + lists.top - 1;
-  std::vector<Index> places(lists.probes);
-  if (device.is_gpu()) {
-    static_cast<const Gpu&>(device).copy_runs(places.data(), width, lasts, lists.top * width, width, lists.probes);
-    device.synchronize();
-  } else {
-    for (Index probe = 0; probe < lists.probes; ++probe) places[probe] = lasts[probe * lists.top];
-  }
-  return std::ranges::count_if(places, [](Index index) { return index >= 0; });
+  auto unfilled = Buffer<Index>::zeros(device, 1);
+  dispatch(device, [&](const auto& on) { for_each(on, lists.probes, topk::CountUnfilled{lists, unfilled.data()}); });
+  return lists.probes - unfilled.download().front();
 }
 
 void add_to_tally(std::vector<Index>& tally, const Device& device, topk::Lists lists, Index first_probe) {

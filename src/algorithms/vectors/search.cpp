@@ -59,6 +59,7 @@ class SearchRun {
     result_.top = std::min(options.top.value_or(0), result_.gallery);
     measure_ = measure_of(result_.metric, options.as_distance);
     if (options.threshold) require_reachable(*options.threshold, measure_);
+    assigns_ = !labels_ && search::should_assign(plan_for(result_.probes), result_.gallery);
     check_labels(labels_.get(), *gallery_, result_.gallery);
     check_labels(probe_labels_.get(), *probes_, result_.probes);
   }
@@ -83,7 +84,9 @@ class SearchRun {
             result_.dims,
             probes,
             result_.top,
-            {.min_score = least, .exclude_self = meets_itself_, .exclude_earlier = is_triangle()}};
+            {.min_score = least, .exclude_self = meets_itself_, .exclude_earlier = is_triangle()},
+            {},
+            assigns_};
   }
 
   bool is_triangle() const { return meets_itself_ && !options_.top; }
@@ -106,6 +109,7 @@ class SearchRun {
                                return footprint;
                              }};
     setup.block = planned_block_;
+    if (assigns_) setup.most_block_probes = search::most_assigned_probes(job_.device(), result_.dims);
     if (is_triangle()) {
       setup.probes = gallery_->row_count();
       setup.most_block_probes =
@@ -233,6 +237,7 @@ class SearchRun {
   std::shared_ptr<const io::Source> labels_;
   std::shared_ptr<const io::Source> probe_labels_;
   search::Measure measure_{};
+  bool assigns_ = false;
   /// If copies are left out, the gallery is the rest of these.
   std::shared_ptr<const io::Source> all_rows_;
   std::optional<Copies> copies_;

@@ -97,6 +97,11 @@ TEST_P(Searching, NoDataBreaksTheBound) {
       problem.plan.top = 5;
       expect_serial_answer(problem, keys, attack.name);
 
+      problem.plan.top = 1;
+      problem.plan.assigns = true;
+      expect_serial_answer(problem, keys, attack.name);
+      problem.plan.assigns = false;
+
       // A threshold that a pair meets exactly.
       Row first = keys[4];
       std::ranges::nth_element(first, first.begin() + 20, std::greater{});
@@ -104,6 +109,39 @@ TEST_P(Searching, NoDataBreaksTheBound) {
       problem.plan.selection.min_score = first[20];
       expect_serial_answer(problem, keys, attack.name);
     }
+  }
+}
+
+// Few probes take a prefilter of their own, and survivors wait only in a long tile.
+TEST_P(Searching, NoDataBreaksALowerBound) {
+  std::uint64_t seed = 0;
+  for (const Attack& attack : attacks()) {
+    for (const Measure measure : all_measures) {
+      ++seed;
+      Problem problem(seed % 2 ? 3 : 7, 4500, seed % 3 ? 6 : 35, seed);
+      problem.change([&](double value, Index row, Index dim) { return attack.value(problem, value, row, dim); });
+      problem.set_type(attack.dtype);
+      problem.plan.measure = measure;
+      const std::vector<Row> keys = problem.serial_keys();
+      for (const Index top : {1, 40}) {
+        problem.plan.top = top;
+        EXPECT_TRUE(problem.answer(device()) == problem.serial_answer(keys))
+            << attack.name << ", measure " << static_cast<int>(measure) << ", top " << top;
+      }
+    }
+  }
+}
+
+TEST_P(Searching, ManyProbesAreAssigned) {
+  Problem problem(18'000, 600, 4);
+  // Every probe that is nearest to these ties overflows its line.
+  for (Index row = 0; row < 150; ++row) problem.gallery.rows[4 * row] = {0.5, 0, 0, 0};
+  problem.plan.top = 1;
+  problem.plan.assigns = true;
+  for (const Measure measure : {Measure::cosine, Measure::l2}) {
+    problem.plan.measure = measure;
+    problem.plan.selection.min_score = measure == Measure::l2 ? -0.8 : -INFINITY;
+    EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
   }
 }
 
@@ -187,6 +225,7 @@ TEST_P(Searching, AValueThatIsNotFiniteIsNamed) {
         problem.plan.tuning = tuning;
         problem.plan.measure = measure;
         problem.plan.top = 1;
+        problem.plan.assigns = tuning.capacity > 0;
         problem.set_type(dtype);
         problem.gallery.rows[590][0] = NAN;
         problem.gallery.rows[19][7] = -INFINITY;
@@ -203,12 +242,13 @@ TEST_P(Searching, AnOverflowIsAnErrorEvenInThePoorestPair) {
     for (const Measure measure : {Measure::ip, Measure::l2}) {
       Problem problem(4, 600, 8);
       problem.set_type(DType::float64);
-      problem.plan = {measure, 8, 4, 1, {}, tuning};
+      problem.plan = {measure, 8, 4, 1, {}, tuning, tuning.capacity > 0};
       problem.probes.rows[3][0] = 1e154;
       problem.gallery.rows[400][0] = measure == Measure::ip ? -1e155 : -1e154;
       EXPECT_EQ(error_of(problem),
                 "the sum for row 3 of probes and row 400 of gallery overflows float64; scale the values down");
 
+      problem.plan.assigns = false;
       problem.gallery.labels.assign(600, 0);
       problem.probes.labels = {1, 1, 1, 2};
       problem.gallery.labels[400] = 2;

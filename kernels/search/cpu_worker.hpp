@@ -1,0 +1,70 @@
+#pragma once
+
+// A thread's turn prefilters some probes against some rows. The survivors' lower bounds raise the pruning thresholds,
+// so most can wait, and only those that are left at the end of the tile are computed.
+
+#include <atomic>
+#include <mutex>
+
+#include "kernels/search/cpu_steps.hpp"
+
+namespace rankfold::search {
+
+/// The probes as a prefilter takes them: as codes in a frame or, if they are few, in float64.
+struct PreparedProbes {
+  Vectors stored;
+  Frame frame;
+  topk::QuantisedCodes codes;
+  const double* terms = nullptr;
+  std::vector<WideRow> wide;
+};
+
+/// What all turns on a tile share.
+struct TileWork {
+  const Plan& plan;
+  const PreparedProbes& probes;
+  const Vectors& gallery;
+  const Target& target;
+  topk::Selection selection;
+  /// For each probe, with rows of the tile. Empty if none are to wait.
+  std::vector<topk::PrefilteredProbe> waiting;
+  /// Several turns may have the same probes.
+  std::array<std::mutex, 64> locks;
+  std::atomic<Index> computed = 0;
+};
+
+/// One thread's work, with the room that it reuses.
+class Worker {
+ public:
+  explicit Worker(TileWork& work) : work_(work), plan_(work.plan), wide_rows_(plan_.measure, plan_.dims) {}
+
+  /// `rows` count within the tile. `codes` are theirs, unless the probes have none.
+  void take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes);
+  /// Computes the survivors that have waited.
+  void finish(Range probes);
+
+ private:
+  std::unique_lock<std::mutex> lock(Index probe);
+  double least_key(Index probe) const;
+  float pruning_threshold_for(Index probe, double key) const;
+  void thin(topk::PrefilteredProbe& line) const;
+  void drop_passed_over(Index probe, Range rows, topk::PrefilteredProbe& line) const;
+  void compute_best(Index probe, Range rows, topk::PrefilteredProbe& line);
+  void wait_or_list(Index probe, Range rows, topk::PrefilteredProbe& line);
+  void list(Index probe, Index first_row, std::span<const topk::Survivor> survivors);
+  void compute_listed();
+  void compute_row_by_row(Range probes, Range rows);
+  void deliver(Index probe, std::vector<topk::Match>& matches);
+
+  TileWork& work_;
+  const Plan& plan_;
+  std::vector<topk::PrefilteredProbe> lines_;
+  std::vector<double> least_keys_;
+  std::vector<ScatteredPair> listed_;
+  std::vector<std::vector<topk::Match>> matches_{1};
+  std::vector<WideRow> wide_probes_;
+  WideRows wide_rows_;
+  std::vector<unsigned> wanted_;
+};
+
+}  // namespace rankfold::search
