@@ -48,7 +48,7 @@ endfunction()
 # Makes rankfold_kernels_NAME for each folder of kernels/, and rankfold_kernels for all of them.
 function(rankfold_kernel_layers)
   # What several jobs share. Each may use those before it.
-  set(shared exact quantile topk tree)
+  set(shared exact quantile sums topk tree)
   add_library(rankfold_kernels INTERFACE)
   file(GLOB names CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/kernels" "${PROJECT_SOURCE_DIR}/kernels/*")
   foreach(name IN LISTS names)

@@ -12,8 +12,8 @@ get_target_property(io_sources rankfold_io SOURCES)
 list(FILTER io_sources EXCLUDE REGEX "/helper_main\\.cpp$")
 set_target_properties(rankfold_io PROPERTIES SOURCES "${io_sources}")
 
-# rankfold_helper(NAME FOLDER INCLUDE_DIR) builds FOLDER/helper_main.cpp as rankfold_NAME_helper, for FOLDER/NAME.cpp
-# to embed.
+# rankfold_helper(NAME FOLDER INCLUDE_DIR [SOURCE...]) builds FOLDER/helper_main.cpp as rankfold_NAME_helper, for
+# FOLDER/NAME.cpp or those sources to embed.
 function(rankfold_helper name folder include_dir)
   set(target rankfold_${name}_helper)
   add_executable(${target} "${folder}/helper_main.cpp")
@@ -27,7 +27,7 @@ function(rankfold_helper name folder include_dir)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/embedded>")
   set(program "${PROJECT_BINARY_DIR}/embedded/${target}")
   string(TOUPPER ${target} macro)
-  set_source_files_properties(${folder}/${name}.cpp PROPERTIES OBJECT_DEPENDS "${program}"
+  set_source_files_properties(${folder}/${name}.cpp ${ARGN} PROPERTIES OBJECT_DEPENDS "${program}"
                               COMPILE_DEFINITIONS ${macro}="${program}")
   add_dependencies(rankfold_io ${target})
 endfunction()
@@ -63,10 +63,11 @@ if(RANKFOLD_OPTIONAL_FORMATS)
   endif()
   if(ARROW_LIBRARY AND PARQUET_LIBRARY AND arrow_version GREATER_EQUAL 1500)  # the first with float16
     set(with_arrow ON)
-    rankfold_helper(parquet src/io/parquet "${ARROW_INCLUDE_DIR}")
+    rankfold_helper(parquet src/io/parquet "${ARROW_INCLUDE_DIR}" src/io/parquet/conversation.cpp
+                    src/io/parquet/output.cpp)
     target_compile_options(rankfold_parquet_helper PRIVATE -Wno-deprecated-declarations)  # no spelling suits all versions
     target_link_libraries(rankfold_parquet_helper PRIVATE "${PARQUET_LIBRARY}" "${ARROW_LIBRARY}")
-    set_property(SOURCE src/io/parquet/parquet.cpp APPEND PROPERTY
+    set_property(SOURCE src/io/parquet/conversation.cpp APPEND PROPERTY
                  COMPILE_DEFINITIONS RANKFOLD_ARROW_LIBRARY="${ARROW_LIBRARY}")
   endif()
 

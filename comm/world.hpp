@@ -98,6 +98,14 @@ class World : NonCopyable {
       counts_.received += rank == rank_ ? 0 : std::ssize(all[rank]) * Index{sizeof(T)};
     return all;
   }
+  /// The same, one after another.
+  template <class T>
+  std::vector<T> join(std::vector<T> own) {
+    if (size_ == 1) return own;
+    std::vector<T> all;
+    for (const std::vector<T>& one : gather_values(own)) all.insert(all.end(), one.begin(), one.end());
+    return all;
+  }
   /// Collective. Rank 0's text.
   std::string broadcast_text(std::string text);
   /// Collective. The texts of the ranks on this host.

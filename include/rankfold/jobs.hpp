@@ -30,6 +30,14 @@ struct SearchOptions {
   bool as_distance = false;
   Input labels;
   Input probe_labels;
+  /// int64 (gallery): the first kept row that matches each, or itself if it is kept.
+  Output duplicates;
+  bool same_label = false;
+  Input mask;
+  /// A file with its column, or just a column of the operand's own files.
+  Input ids;
+  Input probe_ids;
+  bool skip_nan = false;
 };
 
 struct SearchResult {
@@ -42,6 +50,35 @@ struct SearchResult {
   /// Without `top`.
   std::optional<Index> pairs;
   std::optional<Index> groups;
+  std::optional<Index> largest_group;
+  std::optional<Index> kept;
+};
+
+struct KmeansOptions {
+  Output out;          ///< (clusters, dims): float64 for float64 data, and otherwise float32
+  Output assignments;  ///< int64 (rows)
+  Output distances;    ///< float64 (rows)
+  /// By default, the rows of `init`.
+  std::optional<Index> clusters;
+  /// Or the cosine.
+  Metric metric = Metric::l2;
+  Index iterations = 25;
+  Input init;
+  std::optional<std::uint64_t> seed;
+  /// These are as in SearchOptions.
+  Input ids;
+  bool skip_nan = false;
+};
+
+struct KmeansResult {
+  Index rows = 0;
+  Index clusters = 0;
+  Index iterations = 0;
+  bool converged = false;
+  double inertia = 0;
+  /// The rows in a cluster.
+  Index smallest = 0;
+  Index largest = 0;
 };
 
 struct ScoreOptions {

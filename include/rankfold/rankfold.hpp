@@ -53,6 +53,7 @@ class RANKFOLD_API Context {
   SearchResult search(const Input& gallery, const Input& probes, const SearchOptions& options);
   /// For any number of calls of `search`. Each rank keeps its share of the rows.
   Gallery gallery(const Input& rows, const GalleryOptions& options = {});
+  KmeansResult kmeans(const Input& data, const KmeansOptions& options);
   ScoreResult score(const Input& gallery, const Input& probes, const ScoreOptions& options);
   NearestResult nearest(const Input& queries, const Input& reference, const NearestOptions& options = {});
   /// A reference for any number of calls of `nearest`. Every rank gets a tree of all the ranks' points.

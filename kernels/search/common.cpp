@@ -100,17 +100,19 @@ topk::Selection selection_for(const Plan& plan, const Vectors& probes, const Vec
   selection.first_probe = probes.rows.begin;
   selection.probe_labels = probes.labels;
   selection.row_labels = gallery.labels;
+  selection.probe_numbers = probes.device_numbers;
+  selection.row_numbers = gallery.device_numbers;
   return selection;
 }
 
 void reject_values(const Vectors& vectors, Index row) {
   throw InputError("{}: row {} holds NaN or infinity; remove the row or replace the value", vectors.name,
-                   vectors.rows.begin + row);
+                   vectors.number_of(row));
 }
 
 void reject_overflow(const Vectors& probes, Index probe, const Vectors& gallery, Index row) {
   throw InputError("the sum for row {} of {} and row {} of {} overflows float64; scale the values down",
-                   probes.rows.begin + probe, probes.name, gallery.rows.begin + row, gallery.name);
+                   probes.number_of(probe), probes.name, gallery.number_of(row), gallery.name);
 }
 
 }  // namespace rankfold::search

@@ -1,6 +1,6 @@
 #pragma once
 
-// The steps that find copies of a few rows, and leave them out.
+// The step that finds copies of a few rows.
 
 #include <cmath>
 
@@ -34,18 +34,6 @@ struct MatchPatterns {
         if (!(fabs(static_cast<double>(reinterpret_cast<const T*>(own)[i])) < 1e100)) found[row] = extreme;
       }
     });
-  }
-};
-
-/// Packs the rows that are listed. There is a step for each byte.
-struct PackListedRows {
-  const std::byte* rows;
-  const Index* listed;
-  Index row_bytes;
-  std::byte* packed;
-
-  RANKFOLD_HD void operator()(Index byte) const {
-    packed[byte] = rows[listed[byte / row_bytes] * row_bytes + byte % row_bytes];
   }
 };
 

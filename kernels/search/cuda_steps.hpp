@@ -2,28 +2,12 @@
 
 // The steps that the GPU's searcher is made of. All pointers are to device memory, and no count is zero.
 
+#include "kernels/search/rows.hpp"
 #include "kernels/search/search.hpp"
 #include "kernels/topk/cuda_lists.hpp"
 #include "kernels/topk/cuda_prefilter.hpp"
 
 namespace rankfold::search {
-
-/// Rows as the kernels read them.
-struct Stored {
-  const void* values;
-  DType dtype;
-  Index count;
-  Index dims;
-  /// What each is multiplied by, if they are scaled.
-  const double* units = nullptr;
-
-  RANKFOLD_HD double unit(Index row) const { return units ? units[row] : 1; }
-  RANKFOLD_HD double at(Index row, Index dim) const {
-    const Index element = row * dims + dim;
-    return unit(row) *
-           visit(dtype, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(values)[element]); });
-  }
-};
 
 /// What the kernels tell the host.
 struct Report {

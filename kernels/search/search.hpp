@@ -39,6 +39,11 @@ struct Vectors {
   topk::Labels labels;
   /// Of exactly these rows, made on this device.
   const KeptCodes* kept = nullptr;
+  /// If they have been packed, the numbers that they had before: on the host, for messages, and on the device.
+  std::span<const Index> numbers{};
+  const Index* device_numbers = nullptr;
+
+  Index number_of(Index row) const { return numbers.empty() ? rows.begin + row : numbers[row]; }
 };
 
 /// Only speed depends on these.
@@ -86,6 +91,8 @@ struct PrefilterCounts {
   /// Pairs that it bounded, by the precision that settled them; and pairs that were computed in float64.
   Index bounded[3] = {};
   Index computed = 0;
+  /// For a filtered searcher, the pairs that it did not leave out beforehand.
+  Index met = 0;
 };
 
 class Searcher {

@@ -8,17 +8,6 @@ namespace {
 
 constexpr Index turn_places = Index{1} << 16;
 
-/// Merges `count` sorted matches into one probe's list, in place and from the back.
-template <class Sorted>
-void merge_into(Lists list, const Sorted& fresh, Index count) {
-  Index kept = list.top;
-  for (Index place = kept + count - 1; count > 0; --place) {
-    const bool own_is_last = kept > 0 && ranks_before(fresh[count - 1], list[kept - 1]);
-    const Match last = own_is_last ? list[--kept] : fresh[--count];
-    if (place < list.top) list.set(place, last);
-  }
-}
-
 }  // namespace
 
 void clear(const Cpu& /*cpu*/, Lists lists) {

@@ -47,15 +47,20 @@ struct Selection {
   Index first_probe = 0;
   /// Passes over the rows before a probe's own, so that a set that meets itself has each pair once.
   bool exclude_earlier = false;
-  /// If there are any, pairs with equal labels are passed over.
+  /// If there are any, pairs with equal labels are passed over, or with `same_label` all others.
   Labels probe_labels;
   Labels row_labels;
+  bool same_label = false;
+  /// If the probes and rows have been packed, the numbers that they had before.
+  const Index* probe_numbers = nullptr;
+  const Index* row_numbers = nullptr;
 
   RANKFOLD_HD bool passes_over_any() const { return exclude_self || exclude_earlier || row_labels.values; }
   RANKFOLD_HD bool passes_over(Index probe, Index row) const {
-    const Index own = first_probe + probe;
+    const Index own = probe_numbers ? probe_numbers[probe] : first_probe + probe;
+    if (row_numbers) row = row_numbers[row];
     return (exclude_self && row == own) || (exclude_earlier && row < own) ||
-           (row_labels.values && row_labels[row] == probe_labels[own]);
+           (row_labels.values && (row_labels[row] == probe_labels[own]) != same_label);
   }
 
   /// `last` is the last place in the probe's list.
@@ -85,6 +90,17 @@ struct Lists {
     indices[place] = match.index;
   }
 };
+
+/// Merges `count` sorted matches into one probe's list, in place and from the back.
+template <class Sorted>
+RANKFOLD_HD void merge_into(Lists list, const Sorted& fresh, Index count) {
+  Index kept = list.top;
+  for (Index place = kept + count - 1; count > 0; --place) {
+    const bool own_is_last = kept > 0 && ranks_before(fresh[count - 1], list[kept - 1]);
+    const Match last = own_is_last ? list[--kept] : fresh[--count];
+    if (place < list.top) list.set(place, last);
+  }
+}
 
 /// Makes every place empty.
 void clear(const Cpu& cpu, Lists lists);

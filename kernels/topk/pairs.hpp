@@ -19,6 +19,17 @@ RANKFOLD_HD Index fetch_add(Index* counter, Index amount) {
 #endif
 }
 
+RANKFOLD_HD void lower_to(Index* least, Index value) {
+#ifdef __CUDA_ARCH__
+  atomicMin(reinterpret_cast<long long*>(least), value);
+#else
+  const std::atomic_ref shared(*least);
+  for (Index seen = shared.load(std::memory_order_relaxed);
+       value < seen && !shared.compare_exchange_weak(seen, value);) {
+  }
+#endif
+}
+
 /// Groups of rows: each row's parent is a lesser row of its group or, for the least, itself.
 struct Forest {
   Index* parents = nullptr;
@@ -93,14 +104,24 @@ struct PairCollector {
   Forest forest;
   /// One for each row, if the probes are those rows, and some stand for copies that were left out.
   const Multiplicity* multiplicities = nullptr;
+  /// Each probe's least row, if that is wanted.
+  Index* least_rows = nullptr;
+  /// If the probes and rows have been packed, the numbers that they had before.
+  const Index* probe_numbers = nullptr;
+  const Index* row_numbers = nullptr;
+
+  RANKFOLD_HD Index in_block(Index probe) const { return probe_numbers ? probe_numbers[probe] - first_probe : probe; }
 
   /// Announces pairs of one probe, and returns the first of their consecutive slots.
   RANKFOLD_HD Index reserve(Index probe, Index pairs) const {
-    if (counts) fetch_add(counts + probe, pairs);
+    if (counts) fetch_add(counts + in_block(probe), pairs);
     return fetch_add(table.count, pairs);
   }
 
   RANKFOLD_HD void put(Index slot, Index probe, Index row, double value) const {
+    probe = in_block(probe);
+    if (row_numbers) row = row_numbers[row];
+    if (least_rows) lower_to(least_rows + probe, row);
     if (forest.parents) forest.join(first_probe + probe, row);
     if (multiplicities) {
       const Multiplicity earlier = multiplicities[first_probe + probe], later = multiplicities[row];
@@ -135,5 +156,7 @@ void merge(const Gpu& gpu, Forest into, Forest from, Index rows);
 /// Makes every row's parent the least row of its group, and returns the number of groups.
 Index flatten(const Cpu& cpu, Forest forest, Index rows);
 Index flatten(const Gpu& gpu, Forest forest, Index rows);
+/// On the host, of what that leaves.
+Index largest_group(std::vector<Index> least_rows);
 
 }  // namespace rankfold::topk

@@ -14,6 +14,7 @@ from ._change import Change, change
 from ._contexts import release
 from ._denoise import denoise
 from ._jobs import add, dot, generate, histogram, nearest, recur, score, stats
+from ._kmeans import Clusters, kmeans
 from ._mesh import Mesh
 from ._operands import whole
 from ._results import Denoised, Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
@@ -24,6 +25,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Change",
+    "Clusters",
     "Common",
     "Denoised",
     "Full",
@@ -44,6 +46,7 @@ __all__ = [
     "dot",
     "generate",
     "histogram",
+    "kmeans",
     "nearest",
     "recur",
     "release",

@@ -64,6 +64,7 @@ class Pairs(Result):
     scores: Any
     pairs: Any
     groups: Any
+    duplicates: Any
     _unpacked = ("scores", "pairs")
 
 

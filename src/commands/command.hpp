@@ -70,6 +70,7 @@ Command denoise_command();
 Command dot_command();
 Command generate_command();
 Command histogram_command();
+Command kmeans_command();
 Command nearest_command();
 Command recur_command();
 Command score_command();

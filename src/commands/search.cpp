@@ -25,7 +25,12 @@ void summarise(Summary& summary, const algorithms::Searched& result, bool meets_
   }
   if (result.groups) {
     summary.set("groups", *result.groups);
-    summary.say("they join the rows into {} groups", *result.groups);
+    summary.set("largest_group", *result.largest_group);
+    summary.say("they join the rows into {} groups, of up to {} rows", *result.groups, *result.largest_group);
+  }
+  if (result.kept) {
+    summary.set("kept", *result.kept);
+    summary.say("{} rows are kept, and {} are duplicates of those", *result.kept, result.gallery - *result.kept);
   }
 }
 
@@ -40,9 +45,16 @@ const OptionTable<Settings> table{
     {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
     {&Settings::pairs, {"pairs", "FILE", "without --top, each pair's probe and gallery row"}},
     {&Settings::groups, {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"}},
+    {&Settings::duplicates,
+     {"duplicates", "FILE", "with no PROBES, the first kept row that matches each row, or itself if it is kept"}},
     {&Settings::as_distance, {"as-distance", "", "write 1 - cosine, and take the threshold as that"}},
-    {&Settings::labels, {"labels", "FILE", "an integer for each gallery row; pairs with equal labels are passed over"}},
-    {&Settings::probe_labels, {"probe-labels", "FILE", "the same for the probes"}}};
+    {&Settings::labels, {"labels", "FILE", "an integer or text for each row; pairs with equal labels are passed over"}},
+    {&Settings::probe_labels, {"probe-labels", "FILE", "the same for the probes"}},
+    {&Settings::same_label, {"same-label", "", "keep only the pairs with equal labels instead"}},
+    {&Settings::mask, {"mask", "FILE", "true for the gallery rows to keep"}},
+    {&Settings::ids, {"ids", "COLUMN", "names the gallery's rows in Parquet and text outputs; or FILE:COLUMN"}},
+    {&Settings::probe_ids, {"probe-ids", "COLUMN", "the same for the probes"}},
+    {&Settings::skip_nan, {"skip-nan", "", "pass over a row that is all NaN, as over a null vector"}}};
 
 Task prepare(const Arguments& arguments) {
   const Settings options = table.read(arguments);

@@ -71,7 +71,7 @@ constexpr std::array formats{
     Format{".asc", open_text},
     Format{".f16bin", open_as<open_bin, DType::float16>},
     Format{".safetensors", open_safetensors},
-    Format{".parquet", open_parquet},
+    Format{".parquet", open_parquet, parquet_output},
     Format{".nc", open_netcdf},
     Format{".nc4", open_netcdf},
     Format{".obj", open_obj},
@@ -184,6 +184,10 @@ std::string output_file_of(const std::string& name) {
     if (format_of(path).output == hdf5_output) return path;
   }
   return name;
+}
+
+bool holds_tables(const std::string& name) {
+  return holds_text_table(name) || format_of(name).output == parquet_output;
 }
 
 bool holds_points(const std::string& name) {

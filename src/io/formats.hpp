@@ -39,6 +39,10 @@ struct ReadOptions {
   bool header = false;
   /// Positions, among those that are read, of a table's columns that may hold words or dates. Those read as NaN.
   std::vector<Index> kept_columns;
+  /// It may hold booleans, which then read as uint8.
+  bool booleans = false;
+  /// It is a column with a value for each of so many rows, so a text may hold words alone.
+  std::optional<Index> values_for_rows;
   /// For formats that must be scanned when they are opened.
   int threads = 1;
   /// For the files of a set to share. A file alone has its own.
@@ -98,6 +102,9 @@ void add_objects_read(StoredObjects& objects, const std::string& path, const Rea
 
 /// The file of the output `name`: "a.h5" for "a.h5:/data".
 std::string output_file_of(const std::string& name);
+
+/// Whether the output `name` is text or Parquet.
+bool holds_tables(const std::string& name);
 
 /// Whether the output `name` is a file of points, which takes a table whose columns are named, from x, y and z on.
 bool holds_points(const std::string& name);

@@ -64,7 +64,7 @@ std::string in_words(const CoordinateSystem& system) {
 constexpr std::array flags{
     &Meaning::columns_are_guessed, &Meaning::is_ignored,         &Meaning::is_widened, &Meaning::is_rearranged,
     &Meaning::has_classes,         &Meaning::has_scaled_heights, &Meaning::is_grid,    &Meaning::keeps_text,
-    &Meaning::is_las_1_0};
+    &Meaning::is_las_1_0,          &Meaning::has_nulls};
 
 /// The one list of what travels.
 template <class Whole, class Visit>

@@ -76,6 +76,8 @@ struct Meaning {
   bool has_scaled_heights = false;
   /// Its points are a grid of three axes, row by row.
   bool is_grid = false;
+  /// Some of its lists may be null, and read as rows of NaN.
+  bool has_nulls = false;
 
   /// Empty unless some axis has one.
   std::vector<std::string> axis_names() const;

@@ -6,6 +6,7 @@
 #include "algorithms/points/nearest/nearest.hpp"
 #include "algorithms/small_jobs.hpp"
 #include "algorithms/vectors/galleries.hpp"
+#include "algorithms/vectors/kmeans/kmeans.hpp"
 #include "algorithms/vectors/score.hpp"
 #include "algorithms/vectors/search.hpp"
 #include "pipeline/runner.hpp"
@@ -71,6 +72,10 @@ SearchResult Context::search(const Input& gallery, const Input& probes, const Se
 
 Gallery Context::gallery(const Input& rows, const GalleryOptions& options) {
   return parts_->run<Gallery>("gallery", [&](Job& job) { return algorithms::gallery(job, rows, options); });
+}
+
+KmeansResult Context::kmeans(const Input& data, const KmeansOptions& options) {
+  return parts_->run<KmeansResult>("kmeans", [&](Job& job) { return algorithms::kmeans(job, data, options); });
 }
 
 ScoreResult Context::score(const Input& gallery, const Input& probes, const ScoreOptions& options) {

@@ -6,6 +6,7 @@
 #include "comm/transport.hpp"
 #include "core/error.hpp"
 #include "io/formats.hpp"
+#include "io/output/table.hpp"
 #include "pipeline/pass.hpp"
 #include "rankfold/arrays.hpp"
 
@@ -37,6 +38,8 @@ struct OutputPlan {
   io::AttributeMap file_attributes;
   /// The rows that each rank gets of an output in memory, in place of those that it holds of `rows_of`.
   std::vector<Range> shares;
+  /// For a file that `io::holds_tables`.
+  std::optional<io::Tabulation> table;
 };
 
 /// One file of an input.

@@ -224,6 +224,7 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
     spec.input = plan.rows_of ? plan.rows_of->files() : nullptr;
     if (spec.input) spec.members = spec.input->members;
     spec.likeness = plan.likeness;
+    spec.table = plan.table;
     const auto [sink, notices] = files_.output(*path, spec);
     std::ranges::for_each(notices, notice_);
     return sink;

@@ -161,11 +161,7 @@ comm::Transport& Runtime::transport(comm::Traffic traffic) {
 }
 
 io::Team Runtime::team() const {
-  const auto join = [this](const std::vector<Index>& own) {
-    std::vector<Index> all;
-    for (const std::vector<Index>& list : world_.gather_values(own)) all.insert(all.end(), list.begin(), list.end());
-    return all;
-  };
+  const auto join = [this](const std::vector<Index>& own) { return world_.join(own); };
   return {world_.rank(), world_.size(), device().threads(), join};
 }
 

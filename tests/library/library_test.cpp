@@ -119,6 +119,17 @@ TEST_P(Library, NearestToPointsAndToATree) {
   }
 }
 
+TEST_P(Library, Kmeans) {
+  const std::vector<float> rows{0, 1, 10, 12}, start{0, 1};
+  std::vector<float> centroids;
+  std::vector<Index> labels;
+  const KmeansResult result = open_context().kmeans(
+      view(rows.data(), {4, 1}), {.out = centroids, .assignments = labels, .init = view(start.data(), {2, 1})});
+  EXPECT_EQ(centroids, (std::vector<float>{0.5, 11}));
+  EXPECT_EQ(labels, (std::vector<Index>{0, 0, 1, 1}));
+  EXPECT_TRUE(result.converged && result.inertia == 2.5);
+}
+
 TEST_P(Library, NearestToAMesh) {
   const std::vector<double> corners{0, 0, 0, 2, 0, 0, 2, 2, 0, 0, 2, 0}, queries{1, 0.5, -3, 5, 6, 0};
   const std::vector<int> square{0, 1, 2, 3};

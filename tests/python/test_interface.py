@@ -15,7 +15,20 @@ from libraries import LIBRARIES, need, to_library, to_numpy
 import rankfold as rf
 
 POINTS, SURFACE = values("float32", 500, 3), values("float32", 300, 3)
-JOBS = ["search", "score", "nearest", "change", "denoise", "histogram", "stats", "dot", "add", "recur", "generate"]
+JOBS = [
+    "search",
+    "kmeans",
+    "score",
+    "nearest",
+    "change",
+    "denoise",
+    "histogram",
+    "stats",
+    "dot",
+    "add",
+    "recur",
+    "generate",
+]
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -26,6 +39,7 @@ def test_every_option_of_the_command_is_a_keyword(rankfold, job):
     assert len(keywords) >= 8
     parameters = inspect.signature(getattr(rf, job)).parameters
     own = {name for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY} - {"full"}
+    keywords -= parameters.keys() - own  # which may be given by position
     assert own <= keywords <= own | rf.Common.__annotations__.keys()
     pages = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in (job, "commands") if name != "generate")
     assert {name for name in options - {"help"} if not re.search(f"--{name}(?![\\w-])", pages)} == set()

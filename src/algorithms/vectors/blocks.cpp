@@ -190,7 +190,7 @@ void BlockDriver::stream_gallery(const std::string& activity, Range block, const
   const Index top = setup_.top;
   Pass streaming = pass(activity, block, {0, gallery().row_count()});
   if (top == 0) {
-    streaming.outputs = {{outputs.scores, by_columns(block, gallery().row_count())}};
+    streaming.outputs = {{outputs.scores.at(0), by_columns(block, gallery().row_count())}};
     streaming.compute = [&](const Tile& tile) { offer(tile, {}, tile.output<double>(0)); };
     return job_.run(streaming);
   }
@@ -211,7 +211,7 @@ void BlockDriver::stream_gallery(const std::string& activity, Range block, const
   topk::Lists own = lists.of(owners[job_.rank()].begin);
   own.probes = owners[job_.rank()].size();
   if (outputs.finish && own.probes > 0) outputs.finish(own);
-  job_.write_scattered(outputs.scores, top, block.begin, owners, own.scores);
+  for (io::Sink* sink : outputs.scores) job_.write_scattered(sink, top, block.begin, owners, own.scores);
   job_.write_scattered(outputs.indices, top, block.begin, owners, own.indices);
   add_to_tally(tally, device, own, block.begin + owners[job_.rank()].begin);
 }
@@ -235,9 +235,8 @@ std::vector<Index> BlockDriver::stream_probes(const std::string& activity, const
   auto words = Buffer<Index>::zeros(device, tally_words);
   Pass streaming{
       .name = activity, .rows = setup_.probes, .inputs = setup_.probe_inputs, .folds = {{words, comm::Reduction::sum}}};
-  for (io::Sink* sink : {outputs.scores, outputs.indices}) {
-    if (sink) streaming.outputs.push_back({sink, by_rows(top > 0 ? top : rows)});
-  }
+  for (io::Sink* sink : outputs.scores) streaming.outputs.push_back({sink, by_rows(top > 0 ? top : rows)});
+  if (outputs.indices) streaming.outputs.push_back({outputs.indices, by_rows(top)});
   streaming.scratch_bytes = [&](Index probes) { return tile_bytes(probes, tile_rows); };
   streaming.reserved_bytes = bytes_held(block);
   streaming.preferred_tile_rows = block;
@@ -256,7 +255,8 @@ std::vector<Index> BlockDriver::stream_probes(const std::string& activity, const
     }
     if (top == 0) return;
     if (outputs.finish) outputs.finish(lists);
-    if (outputs.scores) device.copy(probes.outputs.front(), lists.scores, state.bytes() / 2);
+    for (std::size_t i = 0; i < outputs.scores.size(); ++i)
+      device.copy(probes.outputs[i], lists.scores, state.bytes() / 2);
     if (outputs.indices) device.copy(probes.outputs.back(), lists.indices, state.bytes() / 2);
     std::vector<Index> tally = words.download();
     add_to_tally(tally, device, lists, probes.rows.begin);

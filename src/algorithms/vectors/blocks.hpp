@@ -63,7 +63,8 @@ class BlockDriver {
   using Meeting = std::function<Offer(Range block, const Loader& load)>;
 
   struct ListOutputs {
-    io::Sink* scores;
+    /// Without lists, just one.
+    std::vector<io::Sink*> scores;
     io::Sink* indices;
     /// What to do to the merged lists before they are written.
     std::function<void(topk::Lists)> finish;

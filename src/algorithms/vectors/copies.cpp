@@ -6,6 +6,7 @@
 #include "algorithms/distributor.hpp"
 #include "io/arrays/memory.hpp"
 #include "kernels/search/copies.hpp"
+#include "kernels/search/rows.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -79,12 +80,11 @@ std::shared_ptr<const io::Source> Copies::leave_out() {
   on_device_ = {device, multiplicities_};
   const auto compute = [&](const Tile& tile) {
     const auto first = std::ranges::lower_bound(kept_, tile.rows.begin);
-    std::vector<Index> rows(first, std::ranges::lower_bound(kept_, tile.rows.end));
-    for (Index& row : rows) row -= tile.rows.begin;
-    const Buffer<Index> listed(device, rows);
-    take_steps(job_, listed.size() * row_bytes_,
-               search::PackListedRows{tile.inputs[0], listed.data(), row_bytes_,
-                                      values_.data() + (first - kept_.begin()) * row_bytes_});
+    const Buffer<Index> listed(device, std::vector(first, std::ranges::lower_bound(kept_, tile.rows.end)));
+    dispatch(device, [&](const auto& on) {
+      search::pack(on, {tile.inputs[0], tile.rows.begin, listed.data(), listed.size(), row_bytes_},
+                   values_.data() + (first - kept_.begin()) * row_bytes_);
+    });
   };
   job_.run_everywhere({.name = "leaving copies out",
                        .rows = rows_.row_count(),

@@ -118,12 +118,13 @@ void PairListing::count_block(Range block, const std::optional<Fold>& groups, to
   room_to_keep_ -= PairTable::bytes(own);
 }
 
-void PairListing::write(const PairOutputs& outputs) {
-  const Sinks sinks{job_.output(outputs.pairs, plan_of_pairs(count_)),
-                    job_.output(outputs.values, plan_of_values(count_))};
+void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
+  const Sinks sinks =
+      output_for_matches(job_, outputs.pairs, plan_of_pairs(count_), outputs.values, plan_of_values(count_), ids);
+  std::vector<io::Sink*> all = sinks.scores;
+  if (sinks.rows) all.push_back(sinks.rows);
   // Every rank gets all of an output in memory, so no rank may write its part alone.
-  const bool can_stream =
-      !(sinks.pairs && sinks.pairs->is_distributed()) && !(sinks.values && sinks.values->is_distributed());
+  const bool can_stream = std::ranges::none_of(all, &io::Sink::is_distributed);
   Index written_probes = 0;
   for (auto window = windows_.begin(); window != windows_.end(); ++window) {
     Range band = window->probes;
@@ -132,7 +133,7 @@ void PairListing::write(const PairOutputs& outputs) {
          ++next)
       band.end = next->probes.end;
     const bool is_written = window->probes.end <= written_probes;
-    job_.run_as_one_step({sinks.pairs, sinks.values}, [&] {
+    job_.run_as_one_step(all, [&] {
       if (is_written) return;
       if (can_stream && pairs_of(band) > capacity_) {
         written_probes = band.end;
@@ -168,8 +169,8 @@ Index PairListing::write_part(Window& window, Range rows, Index first, const Sin
 
   const std::vector<Range> owners = deal_out(table, window.probes);
   const Sorted own(device, {window.probes.begin, rows_, table.view});
-  job_.write_scattered(sinks.pairs, 2, first, owners, own.view.pairs);
-  job_.write_scattered(sinks.values, 1, first, owners, own.view.values);
+  job_.write_scattered(sinks.rows, 2, first, owners, own.view.pairs);
+  for (io::Sink* sink : sinks.scores) job_.write_scattered(sink, 1, first, owners, own.view.values);
   return count;
 }
 
@@ -224,8 +225,8 @@ void PairListing::stream(Range probes, const Sinks& sinks) const {
       const Range places{next[probe], next[probe] += lengths[probe]};
       if (places.end > ends[probe]) reject_changed_pairs();
       if (places.empty()) continue;
-      if (sinks.pairs) job_.write(*sinks.pairs, {2 * places.begin, 2 * places.end}, sorted.view.pairs + 2 * first);
-      if (sinks.values) job_.write(*sinks.values, places, sorted.view.values + first);
+      if (sinks.rows) job_.write(*sinks.rows, {2 * places.begin, 2 * places.end}, sorted.view.pairs + 2 * first);
+      for (io::Sink* sink : sinks.scores) job_.write(*sink, places, sorted.view.values + first);
     }
     device.set_bytes(counts.data(), 0, counts.bytes());
     device.set_bytes(table.view.count, 0, sizeof(Index));

@@ -10,6 +10,7 @@
 #include <limits>
 #include <vector>
 
+#include "algorithms/vectors/ids.hpp"
 #include "kernels/topk/pairs.hpp"
 #include "pipeline/job.hpp"
 
@@ -49,7 +50,7 @@ class PairListing {
   Index count() const { return count_; }
 
   /// Collective. Declares the outputs, and fills them.
-  void write(const PairOutputs& outputs);
+  void write(const PairOutputs& outputs, const MatchIds& ids);
 
  private:
   /// A PairTable with its memory.
@@ -70,10 +71,7 @@ class PairListing {
     Table kept;
   };
 
-  struct Sinks {
-    io::Sink* pairs;
-    io::Sink* values;
-  };
+  using Sinks = MatchSinks;
 
   void count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest);
   Index pairs_of(Range probes) const { return starts_[probes.end] - starts_[probes.begin]; }

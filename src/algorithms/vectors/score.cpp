@@ -40,7 +40,7 @@ class ScoreRun {
     };
     BlockDriver driver(job_, {gallery_.pass_inputs(), probes_.pass_inputs(), probes_.count(), top_, footprint});
     const ListTally tally = driver.run("scoring", [this](Range probes, const auto& load) { return meet(probes, load); },
-                                       {scores_, indices_});
+                                       {std::vector(scores_ ? 1 : 0, scores_), indices_});
     result_.full = tally.full;
     result_.first_matches = tally.first_matches;
     result_.splits_probes = driver.splits_probes();

@@ -1,9 +1,11 @@
 #include "algorithms/vectors/search.hpp"
 
 #include "algorithms/vectors/copies.hpp"
-#include "algorithms/vectors/galleries.hpp"
+#include "algorithms/vectors/duplicates.hpp"
 #include "algorithms/vectors/pairs.hpp"
+#include "algorithms/vectors/search_inputs.hpp"
 #include "core/checks.hpp"
+#include "kernels/search/filtered.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -29,39 +31,18 @@ void require_reachable(double threshold, search::Measure measure) {
   }
 }
 
-void check_labels(const io::Source* labels, const io::Source& vectors, Index count) {
-  if (!labels || (count == 0 && labels->size() == 0)) return;
-  if (is_float(labels->dtype()))
-    throw InputError("{}: labels must be integers, not {}", labels->name(), name_of(labels->dtype()));
-  if (labels->shape() != Shape{count} && labels->shape() != Shape{count, 1}) {
-    io::reject_shapes("there must be one label for each row", vectors, *labels);
-  }
-}
-
 class SearchRun {
  public:
   SearchRun(Job& job, const Input& gallery, const Input& probes, const SearchOptions& options)
-      : job_(job),
-        options_(options),
-        kept_(kept_in(gallery)),
-        meets_itself_(!probes),
-        gallery_(open_gallery(job, gallery)),
-        probes_(probes ? job.operand(probes, "probes",
-                                     {.vectors = true, .like = std::make_shared<io::Meaning>(gallery_->meaning())})
-                       : gallery_),
-        labels_(job.input(options.labels, "labels")),
-        probe_labels_(probes ? job.input(options.probe_labels, "probe_labels") : labels_) {
-    if (kept_) kept_->require_usable(job, *gallery_, options.metric);
-    result_.metric = kept_ ? kept_->metric() : metric_for(options.metric, *gallery_);
-    result_.gallery = gallery_->row_count();
-    result_.dims = gallery_->shape()[1];
-    result_.probes = count_probes();
+      : job_(job), options_(options), kept_(kept_in(gallery)), inputs_(job, gallery, probes, options) {
+    if (kept_) kept_->require_usable(job, *gallery_.vectors, options.metric);
+    result_.metric = kept_ ? kept_->metric() : metric_for(options.metric, *gallery_.vectors);
+    result_.gallery = gallery_.rows;
+    result_.dims = inputs_.dims;
+    result_.probes = probes_.rows;
     result_.top = std::min(options.top.value_or(0), result_.gallery);
     measure_ = measure_of(result_.metric, options.as_distance);
     if (options.threshold) require_reachable(*options.threshold, measure_);
-    assigns_ = !labels_ && search::should_assign(plan_for(result_.probes), result_.gallery);
-    check_labels(labels_.get(), *gallery_, result_.gallery);
-    check_labels(probe_labels_.get(), *probes_, result_.probes);
   }
 
   Searched run() {
@@ -70,73 +51,71 @@ class SearchRun {
   }
 
  private:
-  Index count_probes() const {
-    const Shape& shape = probes_->shape();
-    if (shape == Shape{result_.dims}) return 1;
-    if (shape == Shape{0} || shape == Shape{0, 0}) return 0;
-    if (shape.size() == 2 && shape[1] == result_.dims) return shape[0];
-    io::reject_shapes("the probes must be (items, dims) or (dims), with the gallery's dims", *gallery_, *probes_);
-  }
-
   search::Plan plan_for(Index probes) const {
     const double least = options_.threshold ? turned(measure_, *options_.threshold) : -INFINITY;
     return {measure_,
             result_.dims,
             probes,
             result_.top,
-            {.min_score = least, .exclude_self = meets_itself_, .exclude_earlier = is_triangle()},
+            {.min_score = least,
+             .exclude_self = inputs_.meets_itself,
+             .exclude_earlier = is_triangle(),
+             .same_label = options_.same_label},
             {},
             assigns_};
   }
 
-  bool is_triangle() const { return meets_itself_ && !options_.top; }
-
-  std::vector<PassInput> inputs_of(const io::Source& vectors, const io::Source* labels) const {
-    std::vector<PassInput> inputs{{&vectors, by_rows(result_.dims)}};
-    if (labels) inputs.push_back({labels, by_rows(1)});
-    return inputs;
+  bool is_triangle() const { return inputs_.meets_itself && !options_.top; }
+  bool is_filtered() const {
+    return options_.same_label || deduplication_ || !gallery_.is_left_out.empty() || !probes_.is_left_out.empty();
   }
 
-  BlockDriver make_driver() const {
-    BlockDriver::Setup setup{inputs_of(*gallery_, labels_.get()), inputs_of(*probes_, probe_labels_.get()),
-                             result_.probes, result_.top, [this](Index probes, Index tile_rows) {
-                               topk::Footprint footprint = dispatch(job_.device(), [&](const auto& on) {
-                                 return search::footprint(on, plan_for(probes), tile_rows);
-                               });
-                               // Its codes serve only for a tile of all its rows.
-                               if (kept_) footprint.preferred_rows_in_place = search::most_tile_rows;
-                               footprint.resident_bytes += probes * result_.dims * size_of(probes_->dtype());
-                               return footprint;
-                             }};
-    setup.block = planned_block_;
+  topk::Footprint footprint(Index probes, Index tile_rows) const {
+    const Index probe_bytes = result_.dims * size_of(probes_.vectors->dtype());
+    const Index row_bytes = std::max(probe_bytes, result_.dims * size_of(gallery_.vectors->dtype()));
+    topk::Footprint footprint =
+        is_filtered() ? search::filtered_footprint(job_.device(), plan_for(probes), tile_rows, row_bytes)
+                      : dispatch(job_.device(),
+                                 [&](const auto& on) { return search::footprint(on, plan_for(probes), tile_rows); });
+    // Its codes serve only for a tile of all its rows.
+    if (kept_) footprint.preferred_rows_in_place = search::most_tile_rows;
+    footprint.resident_bytes += probes * probe_bytes;
+    return footprint;
+  }
+
+  BlockDriver make_driver() {
+    BlockDriver::Setup setup{gallery_.inputs(result_.dims), probes_.inputs(result_.dims), probes_.rows, result_.top,
+                             [this](Index probes, Index tile_rows) { return footprint(probes, tile_rows); }};
+    setup.block = std::exchange(planned_block_, std::nullopt);
     if (assigns_) setup.most_block_probes = search::most_assigned_probes(job_.device(), result_.dims);
+    // Each block costs a reading of the gallery, but no more pairs.
+    if (options_.same_label) setup.most_block_probes = search::most_tile_rows;
     if (is_triangle()) {
-      setup.probes = gallery_->row_count();
+      const Index blocks = options_.same_label ? 2 : triangle_blocks;
       setup.most_block_probes =
-          std::clamp(setup.probes / triangle_blocks, least_triangle_block, setup.most_block_probes);
+          std::clamp(setup.probes / blocks + options_.same_label, least_triangle_block, setup.most_block_probes);
       setup.shares_move = true;
     }
     // Several ranks keep the codes of only their own rows.
-    setup.may_split_probes = options_.top && !(kept_ && gallery_->is_distributed());
+    setup.may_split_probes = options_.top && !(kept_ && gallery_.vectors->is_distributed());
     return {job_, setup};
   }
 
-  std::shared_ptr<search::Searcher> searcher_for(Range probes, const BlockDriver::Loader& load) const {
-    std::shared_ptr<search::Searcher> searcher;
-    load(true, [&](const Tile& tile) {
-      search::Vectors vectors{probes, tile.input(0), probes_->dtype(), probes_->name()};
-      if (probe_labels_) vectors.labels = {tile.input(1), probe_labels_->dtype(), probes.begin};
-      searcher = dispatch(job_.device(),
-                          [&](const auto& on) { return search::make_searcher(on, plan_for(probes.size()), vectors); });
-    });
-    return searcher;
+  search::Filter filter_of(const SearchSide& side) const {
+    return {[&](Index row) { return side.includes(row) && (!deduplication_ || deduplication_->is_kept(row)); },
+            options_.same_label ? *side.held_labels : std::span<const Index>()};
+  }
+
+  std::shared_ptr<search::Searcher> searcher_for(const Tile& probes, const search::Plan& plan) const {
+    const search::Vectors vectors = probes_.vectors_in(probes, 0);
+    if (is_filtered())
+      return search::make_filtered_searcher(job_.device(), plan, vectors, filter_of(probes_), filter_of(gallery_));
+    return dispatch(job_.device(), [&](const auto& on) { return search::make_searcher(on, plan, vectors); });
   }
 
   /// A tile of a pass whose row 0 is `first_row`.
   search::Vectors vectors_in(const Tile& tile, Index first_row) const {
-    search::Vectors vectors{
-        {first_row + tile.rows.begin, first_row + tile.rows.end}, tile.input(0), gallery_->dtype(), gallery_->name()};
-    if (labels_) vectors.labels = {tile.input(1), labels_->dtype(), vectors.rows.begin};
+    search::Vectors vectors = gallery_.vectors_in(tile, first_row);
     if (kept_) vectors.kept = kept_->codes_of(vectors);
     return vectors;
   }
@@ -148,25 +127,29 @@ class SearchRun {
   }
 
   void keep_top() {
-    const auto output = [&](const Output& wanted, const char* role, DType dtype) {
-      return job_.output(wanted, {.role = role,
-                                  .dtype = dtype,
-                                  .shape = {result_.probes, result_.top},
-                                  .rows_of = probes_->shape().size() == 2 ? probes_.get() : nullptr,
-                                  .file_attributes = file_attributes()});
+    const auto plan = [&](const char* role, DType dtype) {
+      return OutputPlan{.role = role,
+                        .dtype = dtype,
+                        .shape = {result_.probes, result_.top},
+                        .rows_of = probes_.vectors->shape().size() == 2 ? probes_.vectors.get() : nullptr,
+                        .file_attributes = file_attributes()};
     };
-    const BlockDriver::ListOutputs outputs{output(options_.out, "out", DType::float64),
-                                           output(options_.indices, "indices", DType::int64), [&](topk::Lists lists) {
-                                             dispatch(job_.device(),
-                                                      [&](const auto& on) { search::turn(on, measure_, lists); });
-                                           }};
+    const MatchSinks sinks = output_for_matches(job_, options_.indices, plan("indices", DType::int64), options_.out,
+                                                plan("out", DType::float64), {probes_.ids, gallery_.ids});
+    inputs_.leave_out_nulls(job_, options_.skip_nan);
+    assigns_ = !gallery_.labels && !is_filtered() && search::should_assign(plan_for(result_.probes), result_.gallery);
     BlockDriver driver = make_driver();
     const auto meet = [&](Range probes, const BlockDriver::Loader& load) {
-      return [this, searcher = searcher_for(probes, load)](const Tile& tile, topk::Lists lists, double*) {
+      std::shared_ptr<search::Searcher> searcher;
+      load(true, [&](const Tile& tile) { searcher = searcher_for(tile, plan_for(probes.size())); });
+      return [this, searcher](const Tile& tile, topk::Lists lists, double*) {
         searcher->search(vectors_in(tile, 0), {lists}, tile.scratch);
       };
     };
-    const ListTally tally = driver.run("searching", meet, outputs);
+    const auto finish = [&](topk::Lists lists) {
+      dispatch(job_.device(), [&](const auto& on) { search::turn(on, measure_, lists); });
+    };
+    const ListTally tally = driver.run("searching", meet, {sinks.scores, sinks.rows, finish});
     result_.splits_probes = driver.splits_probes();
     result_.full = tally.full;
     result_.first_matches = tally.first_matches;
@@ -174,73 +157,118 @@ class SearchRun {
 
   /// Where pairs are only counted or joined, the search may meet fewer rows than there are.
   void leave_out_copies() {
-    if (!copies_.emplace(job_, *gallery_).are_many()) return copies_.reset();
+    if (!copies_.emplace(job_, *gallery_.vectors).are_many()) return copies_.reset();
     const Index planned =
         job_.plan(copies_->bytes() <= job_.free_memory() / 2 ? planned_without_copies : planned_with_copies);
     if (planned > 0) planned_block_ = planned;  // by a release that met every copy
     if (planned != planned_without_copies) return copies_.reset();
-    all_rows_ = gallery_;
-    gallery_ = probes_ = copies_->leave_out();
+    all_rows_ = gallery_.vectors;
+    gallery_.vectors = probes_.vectors = copies_->leave_out();
+    gallery_.rows = probes_.rows = gallery_.vectors->row_count();
     kept_ = nullptr;
   }
 
-  void write_groups(io::Sink* sink, Buffer<Index>& forest) {
-    result_.groups =
-        dispatch(job_.device(), [&](const auto& on) { return topk::flatten(on, {forest.data()}, forest.size()); });
-    if (copies_) {
-      const std::vector<Index> groups = copies_->groups_of_all(forest.download());
-      result_.groups = 0;
-      for (Index row = 0; row < std::ssize(groups); ++row) *result_.groups += groups[row] == row;
-      forest = {job_.device(), groups};
+  /// Returns how many rows name themselves.
+  Index write_rows(io::Sink* sink, const std::vector<Index>& rows) const {
+    const Range own = job_.own_part(*sink, {0, std::ssize(rows)});
+    const Index step = std::max(job_.free_memory() / 2 / Index{sizeof(Index)}, kibibyte);
+    for (Index first = own.begin; first < own.end; first += step) {
+      const Range some{first, std::min(first + step, own.end)};
+      job_.write(*sink, some, Buffer(job_.device(), std::vector(&rows[first], &rows[first] + some.size())).data());
     }
-    job_.write_merged(sink, {0, forest.size()}, forest.data());
+    Index count = 0;
+    for (Index row = 0; row < std::ssize(rows); ++row) count += rows[row] == row;
+    return count;
+  }
+
+  void write_groups(io::Sink* sink, Buffer<Index> forest) {
+    dispatch(job_.device(), [&](const auto& on) { topk::flatten(on, {forest.data()}, forest.size()); });
+    std::vector<Index> groups = std::exchange(forest, {}).download();
+    if (copies_) groups = copies_->groups_of_all(groups);
+    result_.groups = write_rows(sink, groups);
+    result_.largest_group = topk::largest_group(std::move(groups));
+  }
+
+  /// A pass in which the probes meet some rows.
+  void meet(BlockDriver& driver, const PairListing::Search& wanted, const search::Plan& plan) {
+    driver.require_room_for(wanted.probes);
+    std::shared_ptr<search::Searcher> searcher;
+    driver.load(wanted.probes, true, [&](const Tile& tile) { searcher = searcher_for(tile, plan); });
+    if (wanted.precedes_next_block) driver.prefetch_after(wanted.probes);
+    Pass pass = driver.pass("searching", wanted.probes, wanted.rows);
+    pass.folds = wanted.folds;
+    topk::PairCollector collector = wanted.collector;
+    if (copies_) collector.multiplicities = copies_->multiplicities();
+    pass.preferred_tile_rows = std::min(pass.preferred_tile_rows, wanted.most_tile_rows);
+    if (options_.same_label) pass.work_per_row = 0;
+    pass.compute = [&](const Tile& tile) {
+      const Index before = searcher->counts().met;
+      searcher->search(vectors_in(tile, wanted.rows.begin), {.pairs = collector}, tile.scratch);
+      if (options_.same_label) job_.count_work(searcher->counts().met - before);
+      if (wanted.after_tile) wanted.after_tile();
+    };
+    job_.run(pass);
+  }
+
+  void drop_duplicates(io::Sink* sink) {
+    deduplication_.emplace(job_, gallery_.rows);
+    BlockDriver driver = make_driver();
+    const auto among_earlier = [&](Range probes, Range rows, const topk::PairCollector& collector, const Fold& fold) {
+      search::Plan plan = plan_for(probes.size());
+      plan.selection.exclude_self = plan.selection.exclude_earlier = false;
+      meet(driver, {probes, rows, collector, {fold}}, plan);
+    };
+    const auto within = [&](Range rows, const topk::PairCollector& collector) {
+      driver.require_room_for(rows);
+      driver.load(rows, true, [&](const Tile& tile) {
+        Buffer<std::byte> scratch(job_.device(), footprint(rows.size(), rows.size()).scratch_bytes);
+        searcher_for(tile, plan_for(rows.size()))->search(vectors_in(tile, 0), {.pairs = collector}, Scratch(scratch));
+      });
+    };
+    deduplication_->run(driver.blocks(), {among_earlier, within});
+    result_.kept = write_rows(sink, deduplication_->kept_rows());
+    deduplication_.reset();
   }
 
   void find_pairs() {
-    io::Sink* groups = job_.output(options_.groups, {"groups", DType::int64, {result_.gallery}, gallery_.get()});
+    const auto output = [&](const Output& wanted, const char* role, RowResult result) {
+      return output_for_rows(job_, wanted, {role, DType::int64, {result_.gallery}, gallery_.vectors.get()}, result,
+                             gallery_.ids);
+    };
+    io::Sink* groups = output(options_.groups, "groups", RowResult::group);
+    io::Sink* duplicates = output(options_.duplicates, "duplicates", RowResult::kept_row);
     const PairOutputs outputs(job_, options_.pairs, options_.out);
     // A merge needs the forest twice.
     if (groups) job_.require_memory(2 * result_.gallery * Index{sizeof(Index)}, mention("groups"));
-    if (meets_itself_ && !outputs.are_wanted() && !labels_) leave_out_copies();
-    const Index rows = gallery_->row_count();
-    Buffer<Index> forest(job_.device(), groups ? rows : 0);
+    inputs_.leave_out_nulls(job_, options_.skip_nan);
+    if (duplicates) drop_duplicates(duplicates);
+    if (duplicates && !groups && !outputs.are_wanted()) return;
+
+    if (inputs_.meets_itself && !outputs.are_wanted() && !gallery_.labels && !is_filtered()) leave_out_copies();
+    Buffer<Index> forest(job_.device(), groups ? gallery_.rows : 0);
     BlockDriver driver = make_driver();
-    const auto finder = [&](const PairListing::Search& wanted) {
-      const Range probes = wanted.probes, among = wanted.rows.within({is_triangle() ? probes.begin : 0, rows});
-      driver.require_room_for(probes);
-      const auto searcher =
-          searcher_for(probes, [&](bool whole, const auto& take) { driver.load(probes, whole, take); });
-      if (wanted.precedes_next_block) driver.prefetch_after(probes);
-      Pass pass = driver.pass("searching", probes, among);
-      pass.folds = wanted.folds;
-      topk::PairCollector collector = wanted.collector;
-      if (copies_) collector.multiplicities = copies_->multiplicities();
-      pass.preferred_tile_rows = std::min(pass.preferred_tile_rows, wanted.most_tile_rows);
-      pass.compute = [&](const Tile& tile) {
-        searcher->search(vectors_in(tile, among.begin), {.pairs = collector}, tile.scratch);
-        if (wanted.after_tile) wanted.after_tile();
-      };
-      job_.run(pass);
+    const auto finder = [&](PairListing::Search wanted) {
+      wanted.rows = wanted.rows.within({is_triangle() ? wanted.probes.begin : 0, gallery_.rows});
+      meet(driver, wanted, plan_for(wanted.probes.size()));
     };
-    PairListing listing(job_, driver.blocks(), rows, finder, outputs.are_wanted(), groups ? &forest : nullptr);
+    PairListing listing(job_, driver.blocks(), gallery_.rows, finder, outputs.are_wanted(), groups ? &forest : nullptr);
     result_.pairs = listing.count();
-    if (groups) write_groups(groups, forest);
-    listing.write(outputs);
+    if (groups) write_groups(groups, std::move(forest));
+    listing.write(outputs, {probes_.ids, gallery_.ids});
   }
 
   Job& job_;
   const SearchOptions& options_;
   const KeptGallery* kept_;
-  bool meets_itself_;
-  std::shared_ptr<const io::Source> gallery_;
-  std::shared_ptr<const io::Source> probes_;
-  std::shared_ptr<const io::Source> labels_;
-  std::shared_ptr<const io::Source> probe_labels_;
+  SearchInputs inputs_;
+  SearchSide& gallery_ = inputs_.gallery;
+  SearchSide& probes_ = inputs_.probes;
   search::Measure measure_{};
   bool assigns_ = false;
   /// If copies are left out, the gallery is the rest of these.
   std::shared_ptr<const io::Source> all_rows_;
   std::optional<Copies> copies_;
+  std::optional<Deduplication> deduplication_;
   std::optional<Index> planned_block_;
   Searched result_;
 };
@@ -256,16 +284,23 @@ void check(const SearchOptions& options, bool has_probes) {
   if (options.threshold) require_number("threshold", *options.threshold);
   if (options.metric) measure_of(*options.metric, options.as_distance);
   require_with({"indices", options.indices}, top);
-  for (const Given& option : {Given("pairs", options.pairs), Given("groups", options.groups)})
-    forbid_together(option, top);
+  const Given groups("groups", options.groups), duplicates("duplicates", options.duplicates);
+  for (const Given& option : {Given("pairs", options.pairs), groups, duplicates}) forbid_together(option, top);
   const Given labels("labels", options.labels), probe_labels("probe-labels", options.probe_labels);
   require_with(probe_labels, labels);
   if (has_probes) require_with(labels, probe_labels);
-  if (has_probes && options.groups)
-    throw InputError("{} is for a gallery that meets itself; give no probes", mention("groups"));
-  if (!has_probes && probe_labels.is_set)
-    throw InputError("{} needs probes; {} alone serves a gallery that meets itself", mention("probe-labels"),
-                     mention("labels"));
+  require_with({"same-label", options.same_label}, labels);
+  for (const Given& option : {groups, duplicates}) {
+    if (has_probes && option.is_set)
+      throw InputError("{} is for a gallery that meets itself; give no probes", mention(option.name));
+  }
+  for (const Given& option : {probe_labels, Given("probe-ids", options.probe_ids)}) {
+    if (has_probes || !option.is_set) continue;
+    throw InputError("{} needs probes; {} alone serves a gallery that meets itself", mention(option.name),
+                     mention(option.name.substr(option.name.find('-') + 1)));
+  }
+  require_table(options.ids, "ids", {options.indices, options.pairs, options.groups, options.duplicates});
+  require_table(options.probe_ids, "probe-ids", {options.indices, options.pairs});
 }
 
 Searched search(Job& job, const Input& gallery, const Input& probes, const SearchOptions& options) {

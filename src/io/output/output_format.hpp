@@ -9,6 +9,7 @@
 #include <span>
 
 #include "io/file/team.hpp"
+#include "io/output/table.hpp"
 #include "io/sets/file_set.hpp"
 
 namespace rankfold::io {
@@ -32,6 +33,8 @@ struct OutputSpec {
   std::shared_ptr<const SourceFiles> input;
   std::span<const Member> members;
   Likeness likeness = Likeness::none;
+  /// Only if `holds_tables` says so.
+  std::optional<Tabulation> table;
 
   std::string name() const { return part.empty() ? path : path + ":" + part; }
   Index byte_count() const { return element_count(shape, path) * size_of(dtype); }

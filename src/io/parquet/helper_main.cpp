@@ -12,6 +12,7 @@
 #include "io/helpers/helper_side.hpp"
 #include "io/parquet/cursor.hpp"
 #include "io/parquet/protocol.hpp"
+#include "io/parquet/writer.hpp"
 
 namespace rankfold::io::parquet_protocol {
 namespace {
@@ -214,12 +215,17 @@ class OpenTable {
 
 void serve() {
   std::optional<OpenTable> table;
+  TableWriter writer;
   for (Index size = 0; helper::receive(&size, sizeof(size));) {
     std::string bytes(size, '\0');
     if (!helper::receive(bytes.data(), bytes.size())) return;
     MessageBuffer request(std::move(bytes));
     const auto question = static_cast<Question>(request.number());
     const std::string path = request.text();
+    if (question == Question::write) {
+      reply(writer.write(request));
+      continue;
+    }
     if (!table || table->path() != path) table.emplace(path);
     if (question == Question::layout) table->tell_layout();
     if (question == Question::length_of_lists) table->tell_length_of_lists(request.number());

@@ -17,96 +17,14 @@ bool is_parquet(const File& file) { return file.read_up_to(0, 4) == "PAR1"; }
 
 #include "io/arrays/views.hpp"
 #include "io/columns.hpp"
-#include "io/helpers/embedded_file.hpp"
-#include "io/helpers/helper_pool.hpp"
 #include "io/lines/cells.hpp"
-#include "io/parquet/protocol.hpp"
+#include "io/parquet/conversation.hpp"
 #include "io/rows.hpp"
-
-// The executable of helper_main.cpp, carried here so that there is none to install or find.
-RANKFOLD_EMBED_FILE(rankfold_parquet_helper, RANKFOLD_PARQUET_HELPER);
 
 namespace rankfold::io {
 namespace {
 
 using namespace parquet_protocol;
-
-constexpr const char* title = "rankfold-arrow";
-
-/// A file, as the helpers that run Arrow see it. Threads may share it.
-class Table {
- public:
-  Table(const std::string& path, const ReadOptions& options)
-      : file_(File::open_input(path)),
-        name_(with_part(path, options.part)),
-        whole_path_(std::filesystem::absolute(path)),
-        pool_(HelperPool::of(options)) {}
-
-  const std::string& path() const { return file_.name(); }
-  const std::string& name() const { return name_; }
-
-  MessageBuffer request(Question question) const {
-    MessageBuffer message_buffer;
-    message_buffer.put(static_cast<Index>(question));
-    message_buffer.put(whole_path_);
-    return message_buffer;
-  }
-
-  MessageBuffer ask(const MessageBuffer& request) const {
-    std::string answer;
-    converse(request, {}, [&](const HelperProcess& helper) {
-      answer.resize(size_of_answer(helper));
-      receive(helper, std::as_writable_bytes(std::span(answer)));
-    });
-    return MessageBuffer(std::move(answer));
-  }
-
-  void ask_for_rows(const MessageBuffer& request, Range rows, std::span<std::byte> destination) const {
-    converse(request, rows, [&](const HelperProcess& helper) {
-      for (std::size_t size = 0; !destination.empty(); destination = destination.subspan(size)) {
-        size = size_of_answer(helper);
-        if (size > destination.size()) reject_changed_file(path());
-        receive(helper, destination.first(size));
-      }
-    });
-  }
-
- private:
-  void converse(const MessageBuffer& request, Range rows,
-                const std::function<void(const HelperProcess&)>& listen) const {
-    auto helper = pool_->take(title, whole_path_, rows.begin, true).process;
-    if (!helper) {
-      const std::string_view image(rankfold_parquet_helper_begin, rankfold_parquet_helper_end);
-      helper = std::make_unique<HelperProcess>(title, image, file_);
-    }
-    MessageBuffer framed;
-    framed.put(request.bytes());
-    helper->send(std::as_bytes(std::span(framed.bytes())));
-    listen(*helper);
-    pool_->give_back({std::move(helper), whole_path_, std::max<Index>(rows.end - 1, 0)});
-  }
-
-  void receive(const HelperProcess& helper, std::span<std::byte> bytes) const {
-    if (helper.receive(bytes)) return;
-    throw RunError(
-        "{}: the process that runs Arrow ended early; it needs {}, or may have been killed for lack of memory", path(),
-        RANKFOLD_ARROW_LIBRARY);
-  }
-
-  Index size_of_answer(const HelperProcess& helper) const {
-    Reply reply;
-    receive(helper, std::as_writable_bytes(std::span(&reply, 1)));
-    if (!reply.failed) return reply.size;
-    std::string reason(std::clamp<Index>(reply.size, 0, kibibyte), '\0');
-    receive(helper, std::as_writable_bytes(std::span(reason)));
-    throw InputError("{}: cannot be read as Parquet: {}", name_, printable(reason));
-  }
-
-  File file_;
-  std::string name_;
-  std::string whole_path_;
-  std::shared_ptr<HelperPool> pool_;
-};
 
 /// Positions in `columns`.
 std::vector<Index> choose_columns(const std::vector<Column>& columns, const std::string& path,
@@ -157,13 +75,13 @@ struct Selection {
   }
 };
 
-Index length_of_lists(const Table& table, Index column) {
+Index length_of_lists(const Conversation& table, Index column) {
   MessageBuffer request = table.request(Question::length_of_lists);
   request.put(column);
   return table.ask(request).number();
 }
 
-Selection select_columns(const Table& table, const ReadOptions& options) {
+Selection select_columns(const Conversation& table, const ReadOptions& options) {
   const std::string& path = table.path();
   MessageBuffer layout = table.ask(table.request(Question::layout));
   Selection selection{layout.list(&MessageBuffer::number)};
@@ -190,7 +108,8 @@ Selection select_columns(const Table& table, const ReadOptions& options) {
     selection.lengths.push_back(length);
     width += length;
     if (dtype != stored) selection.meaning.is_widened = true;
-    if (column.has_nulls && !is_kept) {
+    selection.meaning.has_nulls |= column.has_nulls && column.is_list && options.vectors;
+    if (column.has_nulls && !is_kept && !selection.meaning.has_nulls) {
       selection.notices.push_back(fmt::format("{}: the nulls of {} read as NaN{}", path, printable(column.name),
                                               dtype == stored ? "" : ", so its integers become float64"));
     }
@@ -202,7 +121,7 @@ Selection select_columns(const Table& table, const ReadOptions& options) {
 
 class ParquetSource final : public RowSource {
  public:
-  ParquetSource(Table table, Selection selection)
+  ParquetSource(Conversation table, Selection selection)
       : RowSource(table.name(), selection.dtype, selection.shape),
         table_(std::move(table)),
         selection_(std::move(selection)) {
@@ -223,20 +142,20 @@ class ParquetSource final : public RowSource {
     }
   }
 
-  Table table_;
+  Conversation table_;
   Selection selection_;
 };
 
 }  // namespace
 
 std::unique_ptr<Source> open_parquet(const std::string& path, const ReadOptions& options) {
-  Table table(path, options);
+  Conversation table(File::open_input(path), options);
   Selection selection = select_columns(table, options);
   return std::make_unique<ParquetSource>(std::move(table), std::move(selection));
 }
 
 KeptCells kept_cells_of_parquet(const std::string& path, const ReadOptions& options) {
-  const auto table = std::make_shared<const Table>(path, options);
+  const auto table = std::make_shared<const Conversation>(File::open_input(path), options);
   return [table, selection = select_columns(*table, options)](Index place, Range rows) {
     std::vector<std::string> cells;
     for (Range some; selection.kept_as_text.contains(place) && !rows.empty(); rows.begin = some.end) {
@@ -256,12 +175,17 @@ KeptCells kept_cells_of_parquet(const std::string& path, const ReadOptions& opti
 
 namespace rankfold::io {
 
-std::unique_ptr<Source> open_parquet(const std::string& path, const ReadOptions& /*options*/) {
+[[noreturn]] static void reject_parquet(const std::string& path) {
   throw InputError(
       "{}: Parquet needs Arrow, which this build lacks; run pip install --target DIR pyarrow, and build again with "
       "-DArrow_ROOT=DIR",
       path);
 }
+
+std::unique_ptr<Source> open_parquet(const std::string& path, const ReadOptions& /*options*/) { reject_parquet(path); }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the formats share this signature
+std::unique_ptr<OutputFormat> parquet_output(OutputSpec spec) { reject_parquet(spec.path); }
 
 KeptCells kept_cells_of_parquet(const std::string& /*path*/, const ReadOptions& /*options*/) { return {}; }
 

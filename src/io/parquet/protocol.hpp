@@ -20,6 +20,9 @@ enum class Question : Index {
   /// Takes a column that is no list, and the first row and the end of some in one group. Gives a MessageBuffer of their
   /// texts.
   texts,
+  /// Takes columns, each as its name, its DType or -1, the length of its lists or -1, its numbers and a list of its
+  /// texts. Gives the next bytes of a file, with these as a row group. With no columns it gives the file's last bytes.
+  write,
 };
 
 struct Reply {

@@ -50,7 +50,8 @@ std::string_view contents_of(std::string_view code) {
 /// Reads the header's Python literal, such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class Header {
  public:
-  Header(std::string_view path, std::string_view text) : path_(path), rest_(text) {
+  Header(std::string_view path, std::string_view text, bool takes_booleans)
+      : path_(path), rest_(text), takes_booleans_(takes_booleans) {
     expect("{");
     while (!accept("}")) {
       read_entry();
@@ -126,7 +127,7 @@ class Header {
     if (accept("[")) return read_fields();
     std::string_view code = read_string();
     order = take_order(code);
-    dtype = number_type(code);
+    dtype = takes_booleans_ && code == "b1" ? DType::uint8 : number_type(code);
     if (!dtype) refuse_type(code);
   }
 
@@ -198,6 +199,7 @@ class Header {
 
   std::string_view path_;
   std::string_view rest_;
+  bool takes_booleans_;
 };
 
 /// The bytes of the file that hold the header's text.
@@ -256,7 +258,7 @@ std::unique_ptr<Source> open_npy(const std::string& path, const ReadOptions& opt
   File file = File::open_input(path);
   const Range place = locate_header(file);
   const std::string text = file.read_up_to(place.begin, place.size());
-  const Header header(path, text);
+  const Header header(path, text, options.booleans);
   if (header.fields)
     return open_records(std::move(file), place.end, *header.fields, *header.shape, *header.fortran_order, options);
   Shape stored = *header.shape;

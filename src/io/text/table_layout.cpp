@@ -46,13 +46,14 @@ bool numbers_the_columns(const Cells& cells, Index first) {
 class LayoutFinder {
  public:
   LayoutFinder(const File& file, const ReadOptions& options)
-      : file_(file), sample_(file, options.comments), options_(options) {}
+      : file_(file), sample_(file, options.comments, !options.values_for_rows), options_(options) {}
 
   TableLayout find() {
     std::optional<SampleLine> typical = sample_.typical_row();
     // A .pts file with no points still has its count line.
     const bool count_alone = options_.points && typical && typical->cells.size() == 1 && typical->cells[0] == "0" &&
                              above(above(sample_.size())) < 0;
+    if (!typical && options_.values_for_rows && above(sample_.size()) >= 0) return of_words();
     if (!typical || count_alone) return without_rows();
     find_first_row(*typical);
     if (is_one_column_of_decimal_commas(*typical)) {
@@ -83,6 +84,22 @@ class LayoutFinder {
   }
 
   void notice(Index line, std::string_view text) { layout_.notices.push_back(sample_.about(line, text)); }
+
+  /// With no numbers to go by, the first line is a header if a column is named, or if there is one line too many.
+  TableLayout of_words() {
+    Index first = 0;
+    while (sample_.is_remark(first)) ++first;
+    const std::size_t mark = sample_.text(first).find_first_of(extension_of(file_.name()) == ".csv" ? ",;\t" : "\t");
+    if (!sample_.separator_is_stated)
+      sample_.separator = mark == std::string_view::npos ? '\t' : sample_.text(first)[mark];
+    layout_.separator = sample_.separator;
+    layout_.width = sample_.split_line(first).width;
+    const bool has_header = options_.header || (!options_.part.empty() && !parse_count(options_.part)) ||
+                            line_number(file_, file_.size() - 1) - first > *options_.values_for_rows;
+    layout_.data_offset = sample_.offset(first + has_header);
+    choose_columns(sample_, {first + has_header, has_header ? first : -1, has_header}, options_, layout_);
+    return layout_;
+  }
 
   /// An empty file, or a header alone.
   TableLayout without_rows() {

@@ -99,7 +99,7 @@ bool is_remark(std::string_view line) { return trimmed(line).empty() || is_marke
 
 bool is_numeric(std::string_view cell) { return holds_numbers(cell) || may_be_meant_as_number(cell); }
 
-TableSample::TableSample(const File& file, std::optional<Comments> comments)
+TableSample::TableSample(const File& file, std::optional<Comments> comments, bool needs_numbers)
     : file_(file), head_(file, find_head(file)) {
   for (std::string_view rest = head_.text(); !rest.empty();) lines_.push_back(take_line(rest));
   separator_is_stated = !lines_.empty() && lines_[0].size() == 5 && lower_case(lines_[0]).starts_with("sep=");
@@ -112,7 +112,7 @@ TableSample::TableSample(const File& file, std::optional<Comments> comments)
     rows_are_marked_ = separator != blanks && typical_row();
     separator = vote_on_separator();
   }
-  if (head_.end() < file.size() && !typical_row()) {
+  if (needs_numbers && head_.end() < file.size() && !typical_row()) {
     throw InputError("{}: has no numbers within the limit on what may come before them, {}", file.name(),
                      format_bytes(longest_text_header));
   }

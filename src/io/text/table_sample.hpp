@@ -28,7 +28,7 @@ struct SampleLine {
 class TableSample {
  public:
   /// A file that is not UTF-8 text, or whose numbers start too late, is an InputError.
-  TableSample(const File& file, std::optional<Comments> comments);
+  TableSample(const File& file, std::optional<Comments> comments, bool needs_numbers);
   TableSample(const TableSample&) = delete;
 
   const std::string& path() const { return file_.name(); }

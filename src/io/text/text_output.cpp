@@ -1,3 +1,5 @@
+#include <boost/algorithm/string/replace.hpp>
+
 #include <charconv>
 #include <cmath>
 
@@ -48,7 +50,10 @@ class TextOutput final : public OutputFormat {
   bool converts() const override { return true; }
 
   void convert(const Source& values, Appender& file) const override {
-    file.append(header_line());
+    if (spec().table) return append_table(values, *spec().table, file);
+    std::vector<std::string> names = spec().column_names;
+    if (names.empty() && spec().input && spec().input->options.header) names = spec().inherited().columns;
+    file.append(header_line(names));
     if (spec().likeness == Likeness::none || !spec().input || spec().input->options.kept_columns.empty()) {
       file.append_each(values.size(), values_per_piece, [&](Range elements) { return printed(values, elements); });
       return;
@@ -61,9 +66,28 @@ class TextOutput final : public OutputFormat {
   }
 
  private:
-  std::string header_line() const {
-    std::vector<std::string> names = spec().column_names;
-    if (names.empty() && spec().input && spec().input->options.header) names = spec().inherited().columns;
+  void append_table(const Source& values, const Tabulation& table, Appender& file) const {
+    std::vector<std::string> names;
+    for (const TableColumn& column : table.columns_of(values, {})) names.push_back(column.name);
+    file.append(header_line(names));
+    file.append_each(table.items, values_per_piece, [&](Range items) {
+      const std::vector<TableColumn> columns = table.columns_of(values, items);
+      const TableColumn& first = columns.front();
+      const std::size_t rows = first.dtype ? first.numbers.size() / size_of(*first.dtype) : first.texts.size();
+      std::string text;
+      for (std::size_t row = 0; row < rows; ++row) {
+        for (const TableColumn& column : columns) {
+          if (column.dtype)
+            visit(*column.dtype, [&]<class T>(T) { print(load<T>(&column.numbers[row * sizeof(T)]), text); });
+          if (!column.dtype) print_words(boost::replace_all_copy(column.texts[row], "\"", "\"\""), separator_, text);
+          text += &column == &columns.back() ? '\n' : separator_;
+        }
+      }
+      return text;
+    });
+  }
+
+  std::string header_line(const std::vector<std::string>& names) const {
     std::string line;
     for (const std::string& name : names) {
       print_words(name, separator_, line);

@@ -52,6 +52,8 @@ JOBS = {
     "search-copies": Workload("search a.npy --threshold 0.99 --groups out.npy", {"a.npy": ((2049, 1), "int8")}),
     "search-probes": Workload("search probes.npy gallery.npy --top 2 -o out.npy", GALLERY),
     "nearest-pairs-space": Workload("nearest a.npy a.npy --max-distance 0.1 --split space --pairs out.npy", PLANAR),
+    "search-duplicates": Workload("search a.npy --threshold 0.99 --duplicates out.npy", {"a.npy": ((401, 4), "int8")}),
+    "kmeans": Workload("kmeans a.npy --clusters 3 --iterations 2 --assignments out.npy", PLANAR),
     "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
     "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
     "denoise-drop": Workload("denoise a.npy --drop d1 -o out.npy", {"a.npy": ((201, 16), "int8")}),

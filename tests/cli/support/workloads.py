@@ -48,6 +48,8 @@ WORKLOADS = {
     "search pairs": Workload(
         "search gallery.npy --threshold 0.85 -o out.npy --pairs out-pairs.npy --groups out-groups.npy", EMBEDDINGS
     ),
+    "search duplicates": Workload("search gallery.npy --threshold 0.85 --duplicates out.npy", EMBEDDINGS),
+    "kmeans": Workload("kmeans gallery.npy --clusters 5 --iterations 4 -o out.npy --assignments out-a.npy", EMBEDDINGS),
     "score": Workload("score gallery.npy probes.npy -o out.npy", GALLERY),
     "score top": Workload("score gallery.npy probes.npy --top 70 -o out.npy --indices out-indices.npy", GALLERY),
     "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),

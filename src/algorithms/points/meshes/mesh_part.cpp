@@ -128,14 +128,6 @@ std::vector<Numbered> read_triangles(Job& job, const MeshInput& input, Index& co
   return triangles;
 }
 
-template <class T>
-std::vector<T> from_all(const Job& job, std::vector<T> own) {
-  if (job.ranks() == 1) return own;
-  std::vector<T> all;
-  for (const std::vector<T>& one : job.world().gather_values(own)) all.insert(all.end(), one.begin(), one.end());
-  return all;
-}
-
 /// Items that ascend by their rows, cut into a list for each share.
 template <class T, class RowOf>
 std::vector<std::vector<T>> by_share(const std::vector<T>& items, const std::vector<Range>& shares, RowOf row_of) {
@@ -211,7 +203,7 @@ MeshPart::MeshPart(Job& job, const MeshInput& input, Holding holding) {
                        job.scratch().fits_in_memory({});
   triangles =
       is_part ? job.world().all_to_all(by_share(triangles, balanced_parts(faces.count, job.ranks()), &Numbered::face))
-              : from_all(job, std::move(triangles));
+              : job.world().join(std::move(triangles));
   // One rank reads all of a face, so its triangles stay in order.
   if (!std::ranges::is_sorted(triangles, {}, &Numbered::face)) std::ranges::stable_sort(triangles, {}, &Numbered::face);
   faces.triangles.reserve(triangles.size());
@@ -221,7 +213,7 @@ MeshPart::MeshPart(Job& job, const MeshInput& input, Holding holding) {
     faces.owners.push_back(face);
   }
   vertices = is_part ? fetch_vertices(job, *input.vertices, faces.triangles)
-                     : from_all(job, own_vertices(job, *input.vertices));
+                     : job.world().join(own_vertices(job, *input.vertices));
   if (is_part) shares = job.shares_of_lengths(std::ssize(faces.triangles));
 }
 

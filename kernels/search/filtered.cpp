@@ -1,0 +1,172 @@
+#include "kernels/search/filtered.hpp"
+
+#include <algorithm>
+
+#include "kernels/search/rows.hpp"
+
+namespace rankfold::search {
+namespace {
+
+constexpr Index most_run_probes = 32768;
+
+/// Small labels are searched together, since each search has its overhead.
+Index least_run_probes(const Device& device) { return device.is_gpu() ? 16384 : 256; }
+
+Plan plan_of_run(Plan plan, Index probes) {
+  plan.probes = std::min(probes, most_run_probes);
+  plan.assigns = false;
+  return plan;
+}
+
+topk::Footprint footprint_of(const Device& device, const Plan& plan, Index rows) {
+  return dispatch(device, [&](const auto& on) { return footprint(on, plan, rows); });
+}
+
+/// The rows of a tile that are packed at a time.
+Index piece_rows(const Device& device, const Plan& plan, Index tile_rows) {
+  return std::min(tile_rows, footprint_of(device, plan_of_run(plan, plan.probes), 1).preferred_rows);
+}
+
+/// Those that take part, by label and then by number.
+class Members {
+ public:
+  Members(const Device& device, const Vectors& vectors, const Filter& filter)
+      : device_(device), vectors_(vectors), labels_(filter.labels) {
+    std::vector<std::pair<Index, Index>> labelled;
+    for (Index row = vectors.rows.begin; row < vectors.rows.end; ++row) {
+      if (!filter.includes || filter.includes(row)) labelled.emplace_back(label_of(row), row);
+    }
+    if (!std::ranges::is_sorted(labelled)) std::ranges::sort(labelled);
+    numbers_.reserve(labelled.size());
+    for (const auto& [label, row] : labelled) numbers_.push_back(row);
+    on_device_ = {device, numbers_};
+  }
+
+  Index size() const { return std::ssize(numbers_); }
+  Index label(Index place) const { return label_of(numbers_[place]); }
+
+  Range with_labels(Index first, Index last) const {
+    const auto by_label = [&](Index row) { return label_of(row); };
+    return {std::ranges::lower_bound(numbers_, first, {}, by_label) - numbers_.begin(),
+            std::ranges::upper_bound(numbers_, last, {}, by_label) - numbers_.begin()};
+  }
+
+  Vectors packed(Range places, Index dims, Scratch& memory) const {
+    const Index row_bytes = dims * size_of(vectors_.dtype);
+    auto* values = memory.take<std::byte>(places.size() * row_bytes);
+    const Index* numbers = on_device_.data() + places.begin;
+    dispatch(device_, [&](const auto& on) {
+      pack(on, {vectors_.values, vectors_.rows.begin, numbers, places.size(), row_bytes}, values);
+    });
+    return {{0, places.size()},
+            values,
+            vectors_.dtype,
+            vectors_.name,
+            vectors_.labels,
+            nullptr,
+            std::span(numbers_).subspan(places.begin, places.size()),
+            numbers};
+  }
+
+ private:
+  Index label_of(Index row) const { return labels_.empty() ? 0 : labels_[row]; }
+
+  const Device& device_;
+  Vectors vectors_;
+  std::span<const Index> labels_;
+  std::vector<Index> numbers_;
+  Buffer<Index> on_device_;
+};
+
+class FilteredSearcher final : public Searcher {
+ public:
+  FilteredSearcher(const Device& device, const Plan& plan, const Vectors& probes, const Filter& of_probes,
+                   Filter of_rows)
+      : device_(device),
+        plan_(plan),
+        first_probe_(probes.rows.begin),
+        probes_(device, probes, of_probes),
+        of_rows_(std::move(of_rows)) {}
+
+  void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
+    if (probes_.size() == 0) return;
+    const Members rows(device_, gallery, of_rows_);
+    const Index at_once = piece_rows(device_, plan_, gallery.rows.size());
+    for (Range run; run.end < probes_.size();) {
+      run = run_from(run.end);
+      const Range wanted = rows.with_labels(probes_.label(run.begin), probes_.label(run.end - 1));
+      if (wanted.empty()) continue;
+      Scratch memory = scratch;
+      Vectors probes = probes_.packed(run, plan_.dims, memory);
+      // With one label on both sides, none need be compared.
+      const bool is_one_label = plan_.selection.same_label && probes_.label(run.begin) == probes_.label(run.end - 1);
+      const auto searcher =
+          dispatch(device_, [&](const auto& on) { return make_searcher(on, plan_of_run(plan_, run.size()), probes); });
+      for (Index first = wanted.begin; first < wanted.end; first += at_once) {
+        Scratch rest = memory;
+        Vectors piece = rows.packed({first, std::min(first + at_once, wanted.end)}, plan_.dims, rest);
+        if (is_one_label) piece.labels = {};
+        search_piece(*searcher, probes, piece, target, rest);
+      }
+      counts_.met += run.size() * wanted.size();
+    }
+  }
+
+  PrefilterCounts counts() const override { return counts_; }
+
+ private:
+  /// Whole labels, until there are enough. A large one starts a run of its own.
+  Range run_from(Index begin) const {
+    const auto end_of = [&](Index place) { return probes_.with_labels(probes_.label(place), probes_.label(place)); };
+    const Range last = end_of(std::min(begin + least_run_probes(device_), probes_.size()) - 1);
+    const bool is_large = last.size() >= least_run_probes(device_) && last.begin > begin;
+    return {begin, is_large ? last.begin : std::min(last.end, begin + most_run_probes)};
+  }
+
+  void search_piece(Searcher& searcher, const Vectors& probes, const Vectors& piece, Target target,
+                    Scratch scratch) const {
+    if (plan_.top == 0) {
+      target.pairs.probe_numbers = probes.device_numbers;
+      target.pairs.row_numbers = piece.device_numbers;
+      return searcher.search(piece, target, scratch);
+    }
+    const Index count = probes.rows.size();
+    const auto own = topk::Lists::in(scratch.take<std::byte>(topk::Lists::bytes(count, plan_.top)), count, plan_.top);
+    dispatch(device_, [&](const auto& on) {
+      topk::clear(on, own);
+      searcher.search(piece, {own}, scratch);
+      for_each(on, count, UnpackLists{own, target.lists, probes.device_numbers, piece.device_numbers, first_probe_});
+    });
+  }
+
+  const Device& device_;
+  Plan plan_;
+  Index first_probe_;
+  Members probes_;
+  Filter of_rows_;
+  PrefilterCounts counts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Searcher> make_filtered_searcher(const Device& device, const Plan& plan, const Vectors& probes,
+                                                 const Filter& of_probes, Filter of_rows) {
+  return std::make_unique<FilteredSearcher>(device, plan, probes, of_probes, std::move(of_rows));
+}
+
+topk::Footprint filtered_footprint(const Device& device, const Plan& plan, Index tile_rows, Index row_bytes) {
+  const Plan run = plan_of_run(plan, plan.probes);
+  const Index piece = piece_rows(device, plan, tile_rows);
+  topk::Footprint all = footprint_of(device, run, piece);
+  Scratch more;
+  for (const Index bytes : {run.probes * row_bytes, piece * row_bytes, topk::Lists::bytes(run.probes, plan.top)})
+    more.take<std::byte>(bytes);
+  all.scratch_bytes += more.used();
+  all.resident_bytes += plan.probes * Index{sizeof(Index)};
+  // Every tile packs the probes again, so it should have as many rows.
+  if (plan.selection.same_label) all.preferred_rows = std::clamp(plan.probes, all.preferred_rows, most_tile_rows);
+  all.preferred_rows_in_place = std::max(all.preferred_rows_in_place, all.preferred_rows);
+  return all;
+}
+
+}  // namespace rankfold::search

@@ -1,0 +1,40 @@
+#pragma once
+
+// The two sides of a search, with what says which of their pairs count.
+
+#include "algorithms/vectors/galleries.hpp"
+#include "algorithms/vectors/ids.hpp"
+
+namespace rankfold::algorithms {
+
+struct SearchSide {
+  std::shared_ptr<const io::Source> vectors;
+  Index rows = 0;
+  /// As integers, for the kernels.
+  std::shared_ptr<const io::Source> labels;
+  /// The same on the host, if they were text or must be sorted.
+  std::shared_ptr<std::vector<Index>> held_labels;
+  /// Empty if none is.
+  std::vector<bool> is_left_out;
+  std::shared_ptr<Ids> ids;
+
+  bool includes(Index row) const { return is_left_out.empty() || !is_left_out[row]; }
+  std::vector<PassInput> inputs(Index dims) const;
+  /// For a tile whose row 0 is `first_row`, of a pass with those inputs.
+  search::Vectors vectors_in(const Tile& tile, Index first_row) const;
+};
+
+class SearchInputs {
+ public:
+  /// Collective. With no probes, the gallery meets itself.
+  SearchInputs(Job& job, const Input& gallery_input, const Input& probes_input, const SearchOptions& options);
+
+  /// Collective, and only once the outputs that do not depend on a pass are declared.
+  void leave_out_nulls(Job& job, bool skips_nan);
+
+  SearchSide gallery, probes;
+  Index dims = 0;
+  bool meets_itself;
+};
+
+}  // namespace rankfold::algorithms
