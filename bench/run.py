@@ -20,6 +20,8 @@ SCRIPTS = {
     "search": ["search_peers.py"],
     "runs": ["whole_runs.py"],
     "score-files": ["score_files.py", "--json"],
+    "search-sweep": ["search_sweep.py"],
+    "kmeans": ["kmeans_peers.py"],
     "cpu": ["cpu_peers.py"],
 }
 GROUPS = ["kernels", *SCRIPTS]

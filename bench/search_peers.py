@@ -125,7 +125,8 @@ def after_a_rest(call: Callable[[], object]) -> float:
     return seconds_of(call, 5)
 
 
-def faiss_on_the_cpu(space: Workspace) -> None:
+def sound_faiss() -> tuple[Any, set[str]]:
+    """The module, and its BLAS's kernels."""
     # FAISS's wheel has an OpenBLAS of its own, so old that on a newer CPU it falls back to the kernels of 2004.
     # NumPy's has chosen by now, and FAISS's is told to do likewise.
     of_numpy = kernels_of_blas()
@@ -136,9 +137,15 @@ def faiss_on_the_cpu(space: Workspace) -> None:
     of_faiss = {name for path, name in kernels_of_blas().items() if path not in of_numpy} or set(of_numpy.values())
     if "Prescott" in of_faiss:
         raise SystemExit("FAISS's OpenBLAS runs its slowest kernels; set OPENBLAS_CORETYPE to SkylakeX or Haswell")
+    faiss.omp_set_num_threads(len(os.sched_getaffinity(0)))
+    return faiss, of_faiss
+
+
+def faiss_on_the_cpu(space: Workspace) -> None:
+    of_numpy = kernels_of_blas()
+    faiss, of_faiss = sound_faiss()
     rf = module_of(space)
     threads = len(os.sched_getaffinity(0))
-    faiss.omp_set_num_threads(threads)
     vectors = space.run("doctor --backend cpu")["members"][0]["vectors"]
     for dims, count, top in (768, 2000, 10), (128, 2000, 10), (768, 2000, 100), (768, 1, 10):
         gallery, probes = (embeddings(rows, dims, seed).cpu().numpy() for rows, seed in ((2**17, 1), (count, 2)))

@@ -25,34 +25,41 @@ struct FinishAssignments {
   }
 };
 
-/// Moves each centroid to its rows' mean. One that has no rows, or on a sphere no direction, stays.
-struct MoveCentroids {
+/// A step for each cluster: the length of its rows' mean.
+struct MeasureMeans {
   sums::Table sums;
-  bool is_on_a_sphere;
-  void* centroids;
-  DType dtype;
-  /// Counts those that move.
-  Index* has_moved;
+  double* lengths;
 
   RANKFOLD_HD void operator()(Index label) const {
-    if (sums.words[label] == 0) return;
-    double squares = is_on_a_sphere ? 0 : 1;
-    for (Index dim = 0; is_on_a_sphere && dim < sums.columns; ++dim) {
+    double squares = 0;
+    for (Index dim = 0; sums.words[label] > 0 && dim < sums.columns; ++dim) {
       const double mean = sums.mean(label, dim);
       squares = add_product(squares, mean, mean);
     }
-    if (squares == 0) return;
-    const double length = std::sqrt(squares);
-    bool differs = false;
+    lengths[label] = std::sqrt(squares);
+  }
+};
+
+/// A step for each value of the centroids. One that has no rows, or on a sphere no direction, stays.
+struct MoveCentroids {
+  sums::Table sums;
+  /// On a sphere.
+  const double* lengths;
+  void* centroids;
+  DType dtype;
+  /// It is lowered to 0 if one moves.
+  Index* all_stay;
+
+  RANKFOLD_HD void operator()(Index place) const {
+    const Index label = place / sums.columns;
+    const double length = lengths ? lengths[label] : 1;
+    if (sums.words[label] == 0 || length == 0) return;
     const auto move = [&]<class T>(T* values) {
-      for (Index dim = 0; dim < sums.columns; ++dim) {
-        const auto value = static_cast<T>(sums.mean(label, dim) / length);
-        differs |= value != values[label * sums.columns + dim];
-        values[label * sums.columns + dim] = value;
-      }
+      const auto value = static_cast<T>(sums.mean(label, place % sums.columns) / length);
+      if (value != values[place]) topk::lower_to(all_stay, 0);
+      values[place] = value;
     };
     dtype == DType::float64 ? move(static_cast<double*>(centroids)) : move(static_cast<float*>(centroids));
-    if (differs) topk::fetch_add(has_moved, 1);
   }
 };
 

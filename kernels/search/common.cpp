@@ -25,12 +25,12 @@ std::vector<double> sample_of(const Device& device, Index dims, const Vectors& g
   const Index pitch = gallery.rows.size() / count * row_bytes;
   std::vector<double> stored(count * dims);
   auto* bytes = reinterpret_cast<std::byte*>(stored.data());
-  Buffer<std::byte> packed(device, count * row_bytes);
-  for (Index row = 0; row < count; ++row) {
-    device.copy(packed.data() + row * row_bytes, static_cast<const std::byte*>(gallery.values) + row * pitch,
-                row_bytes);
+  if (device.is_gpu()) {
+    static_cast<const Gpu&>(device).copy_runs(bytes, row_bytes, gallery.values, pitch, row_bytes, count);
+    device.synchronize();
   }
-  device.download(bytes, packed.data(), packed.bytes());
+  for (Index row = 0; !device.is_gpu() && row < count; ++row)
+    device.copy(bytes + row * row_bytes, static_cast<const std::byte*>(gallery.values) + row * pitch, row_bytes);
   std::vector<double> values(stored.size());
   const double* wide = exact::elements_as({bytes, gallery.dtype}, {0, count * dims}, values.data());
   std::transform(wide, wide + count * dims, values.begin(),

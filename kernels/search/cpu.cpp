@@ -14,7 +14,7 @@ constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17;
 constexpr Index turn_row_values = Index{3} << 19;
 /// Quantising a row costs as much as estimating its keys with this many probes.
-constexpr Index few_probes = 6;
+constexpr Index few_probes = 10;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
 constexpr Index streamed_values = Index{1} << 23;
 /// So that a job can still be stopped within a second or two.
@@ -50,6 +50,8 @@ class CpuSearcher final : public Searcher {
         probes_{.stored = probes, .codes = resident_.codes, .terms = resident_.terms} {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
+    if (is_narrow(plan_, probes_.stored, gallery))
+      return assign_narrow(cpu_, plan_, probes_.stored, gallery, target.lists);
     prepare_probes(gallery);
     const Index rows = gallery.rows.size();
     TileWork work{plan_, probes_, gallery, target, selection_for(plan_, probes_.stored, gallery)};

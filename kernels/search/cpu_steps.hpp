@@ -13,18 +13,18 @@ namespace rankfold::search {
 /// Adds up `term(dim)` in any order, in enough vectors to hide an addition's latency.
 template <class T, class Term>
 T sum_of(Index dims, const Term& term) {
-  constexpr int width = 256 / sizeof(T);
-  T sum = 0;
-  Index dim = 0;
-  if (dims >= width) {
-    T parts[width] = {};
-    for (; dim + width <= dims; dim += width) {
-#pragma omp simd
-      for (int i = 0; i < width; ++i) parts[i] += term(dim + i);
+  const Index part = dims / 64 * 16, dim = 4 * part;
+  T first = 0, second = 0, third = 0, fourth = 0;
+  if (part > 0) {
+#pragma omp simd reduction(+ : first, second, third, fourth)
+    for (Index i = 0; i < part; ++i) {
+      first += term(i);
+      second += term(part + i);
+      third += term(2 * part + i);
+      fourth += term(3 * part + i);
     }
-#pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < width; ++i) sum += parts[i];
   }
+  T sum = (first + second) + (third + fourth);
 #pragma omp simd reduction(+ : sum)
   for (Index rest = dim; rest < dims; ++rest) sum += term(rest);
   return sum;
@@ -74,6 +74,12 @@ struct ScatteredPair {
 
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair> pairs);
+
+// cpu_narrow.cpp
+
+/// Whether the plan assigns probes to so few values that it is best to compute every pair, as the second does.
+bool is_narrow(const Plan& plan, const Vectors& probes, const Vectors& gallery);
+void assign_narrow(const Cpu& cpu, const Plan& plan, const Vectors& probes, const Vectors& gallery, topk::Lists lists);
 
 // cpu_estimates.cpp
 

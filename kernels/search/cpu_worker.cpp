@@ -1,5 +1,6 @@
 #include "kernels/search/cpu_worker.hpp"
 
+#include "core/simd.hpp"
 #include "kernels/search/common.hpp"
 
 namespace rankfold::search {
@@ -14,6 +15,31 @@ constexpr Index spare_survivors = 16;
 
 void drop_below_threshold(PrefilteredProbe& line) {
   std::erase_if(line.survivors, [&](Survivor pair) { return pair.upper < line.pruning_threshold; });
+}
+
+/// The rank is from 1 for the greatest.
+float ranked_lower_bound(std::vector<Survivor>& survivors, Index rank) {
+  // Comparing all with all takes no branch, which for so few is what costs.
+  constexpr int few = 64;
+  if (survivors.size() > few) {
+    std::ranges::nth_element(survivors, survivors.begin() + rank - 1, std::greater(), &Survivor::lower);
+    return survivors[rank - 1].lower;
+  }
+  float ranked = -INFINITY;
+  vectorised([&](auto) {
+    float lowers[few];
+    int reaching[few] = {};
+    std::fill(std::ranges::transform(survivors, lowers, &Survivor::lower).out, lowers + few, -INFINITY);
+    for (const Survivor other : survivors) {
+#pragma omp simd
+      for (int i = 0; i < few; ++i) reaching[i] += other.lower >= lowers[i];
+    }
+    float best = -INFINITY;
+#pragma omp simd reduction(max : best)
+    for (int i = 0; i < few; ++i) best = std::max(best, reaching[i] >= static_cast<int>(rank) ? lowers[i] : -INFINITY);
+    ranked = best;
+  });
+  return ranked;
 }
 
 }  // namespace
@@ -84,9 +110,7 @@ void Worker::thin(PrefilteredProbe& line) const {
   std::vector<Survivor>& survivors = line.survivors;
   drop_below_threshold(line);
   if (plan_.top > 0 && std::ssize(survivors) > plan_.top) {
-    const auto last = survivors.begin() + plan_.top - 1;
-    std::ranges::nth_element(survivors, last, std::greater(), &Survivor::lower);
-    line.pruning_threshold = std::max(line.pruning_threshold, last->lower);
+    line.pruning_threshold = std::max(line.pruning_threshold, ranked_lower_bound(survivors, plan_.top));
     drop_below_threshold(line);
   }
   line.crowd = std::max(std::ssize(survivors), plan_.top) * 3 / 2 + spare_survivors;

@@ -6,6 +6,7 @@
 #include "kernels/search/common.hpp"
 #include "kernels/search/cuda_memory.hpp"
 #include "kernels/search/cuda_steps.hpp"
+#include "kernels/search/filtered.hpp"
 
 namespace rankfold::search {
 namespace {
@@ -27,6 +28,10 @@ constexpr double survivor_overhead_dims = 900;
 constexpr double codes_as_probes = 1700;
 /// A second prefilter costs about as much as all the pairs of one probe in this many.
 constexpr Index probes_per_failure = 32;
+
+/// A survivor costs as much as this many pairs do in the dense kernel.
+constexpr Index pairs_per_scattered_pair = 32;
+constexpr Index longest_line = 8192, least_batch = 128;
 
 /// The golden ratio spreads any run of places evenly over the rows.
 Shuffle shuffle_of(Index rows) {
@@ -104,6 +109,7 @@ class GpuSearcher final : public Searcher {
       left = filter(tile, first, left, resident_.failed);
       if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure)
         left = filter(tile, Precision::float16, left, resident_.failed_again);
+      if (left.count > plan_.probes / probes_per_failure) left = search_in_longer_lines(tile, left, scratch);
     }
     for (Index first = 0, step = dense_probes_for(plan_); first < left.count; first += step)
       compute_every_pair(tile, {std::min(step, left.count - first), left.list + first});
@@ -204,7 +210,7 @@ class GpuSearcher final : public Searcher {
       places = {places.end, std::min(places.end + size, rows)};
       const QuantisedCodes gallery = quantised_rows(tile, precision, filtering.order, places);
       topk::prefilter(gpu_, probes, gallery, filtering.survivors);
-      const Round round{places.begin, gallery.bounds, safe_rank(plan_.top, places.end, rows)};
+      const Round round{places.begin, gallery.bounds, safe_rank(plan_.top, places.end, rows), precision};
       const bool judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
       if (judged) clear_counts(gpu_, resident_.report);
       tighten(gpu_, filtering, round, judged ? resident_.report : nullptr);
@@ -238,6 +244,32 @@ class GpuSearcher final : public Searcher {
         plan_.top > 0 ? static_cast<double>(plan_.top) / round.rank : static_cast<double>(tile.stored.count) / seen;
     return static_cast<Index>(report.failures) <= plan_.probes / probes_per_failure &&
            int8_pays(tile, static_cast<double>(report.survivors) / plan_.probes * growth);
+  }
+
+  /// For probes with many near ties: batches of them share the tables. Returns those that it gave up before trying.
+  ProbeSet search_in_longer_lines(const Tile& tile, ProbeSet chosen, Scratch scratch) {
+    const Index rows = tile.stored.count, capacity = std::min(rows / pairs_per_scattered_pair, longest_line);
+    const Index batch = plan_.probes * tile.memory.prefilter->capacity / std::max<Index>(capacity, 1);
+    if (plan_.tuning.capacity > 0 || capacity < 2 * tile.memory.prefilter->capacity || batch < least_batch)
+      return chosen;
+    std::vector<int> listed(chosen.count);
+    std::iota(listed.begin(), listed.end(), 0);
+    if (chosen.list) listed = gpu_.fetch(chosen.list, chosen.count);
+    Plan plan = plan_;
+    plan.tuning.capacity = capacity;
+    plan.tuning.precision = Precision::float16;
+    Index done = 0;
+    for (bool pays = true; pays && done < chosen.count; done += plan.probes) {
+      plan.probes = std::min(batch, chosen.count - done);
+      const std::vector<Index> places(listed.begin() + done, listed.begin() + done + plan.probes);
+      const Index computed =
+          search_some_probes(gpu_, plan, probes_, places, tile.vectors, tile.target, scratch).computed;
+      counts_.computed += computed;
+      pays = computed < plan.probes * rows / 2;
+    }
+    listed.erase(listed.begin(), listed.begin() + done);
+    gpu_.upload(resident_.failed, listed.data(), std::ssize(listed) * Index{sizeof(int)});
+    return {std::ssize(listed), resident_.failed};
   }
 
   void compute_every_pair(const Tile& tile, ProbeSet chosen) {

@@ -85,6 +85,7 @@ struct Round {
   topk::RowBounds bounds;
   /// A pruning threshold rises to the likely value of the survivor of this rank, or stays if that is 0.
   Index rank;
+  topk::Precision precision;
 };
 
 /// After a round: raises the pruning thresholds, and drops the survivors below them. With a report it counts.

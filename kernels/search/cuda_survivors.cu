@@ -87,8 +87,10 @@ struct Line {
 };
 
 __device__ void take_in(const Filtering& filtering, const Round& round, Index probe, Line line, int count) {
-  // The bound allows for all roundings going one way. Independent ones add up to about 1 / sqrt(dims) of that.
-  const float doubt = 1 + min(1.0F, 6 * rsqrtf(static_cast<float>(filtering.frame.dims)));
+  // The bound allows for all roundings going one way. Independent ones add up to about 1 / sqrt(dims) of that, but
+  // those of float16 follow the values, and so may lie in a few dimensions.
+  const bool are_spread = round.precision == topk::Precision::int8;
+  const float doubt = 1 + (are_spread ? min(1.0F, 6 * rsqrtf(static_cast<float>(filtering.frame.dims))) : 1);
   const float probe_doubt = doubt * filtering.probe_bounds.slacks[probe];
   for (int i = filtering.tightened[probe] + lane_number(); i < count; i += warp_size) {
     const topk::RowBound bound = round.bounds[line.rows[i]];

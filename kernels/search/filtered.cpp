@@ -154,6 +154,28 @@ std::unique_ptr<Searcher> make_filtered_searcher(const Device& device, const Pla
   return std::make_unique<FilteredSearcher>(device, plan, probes, of_probes, std::move(of_rows));
 }
 
+PrefilterCounts search_some_probes(const Device& device, const Plan& plan, const Vectors& probes,
+                                   const std::vector<Index>& places, const Vectors& gallery, Target target,
+                                   Scratch scratch) {
+  std::vector<Index> numbers = places;
+  for (Index& number : numbers) number = probes.number_of(number);
+  const Buffer<Index> listed(device, places), numbered(device, numbers);
+  const Index row_bytes = plan.dims * size_of(probes.dtype);
+  Buffer<std::byte> values(device, plan.probes * row_bytes), lists(device, topk::Lists::bytes(plan.probes, plan.top));
+  const Vectors packed{{0, plan.probes}, values.data(), probes.dtype, probes.name,
+                       probes.labels,    nullptr,       numbers,      numbered.data()};
+  const auto own = topk::Lists::in(lists.data(), plan.probes, plan.top);
+  target.pairs.probe_numbers = numbered.data();
+  return dispatch(device, [&](const auto& on) {
+    pack(on, {probes.values, 0, listed.data(), plan.probes, row_bytes}, values.data());
+    if (plan.top > 0) topk::clear(on, own);
+    const std::unique_ptr<Searcher> searcher = make_searcher(on, plan, packed);
+    searcher->search(gallery, {own, target.pairs}, scratch);
+    if (plan.top > 0) for_each(on, plan.probes, UnpackLists{own, target.lists, listed.data(), nullptr, 0});
+    return searcher->counts();
+  });
+}
+
 topk::Footprint filtered_footprint(const Device& device, const Plan& plan, Index tile_rows, Index row_bytes) {
   const Plan run = plan_of_run(plan, plan.probes);
   const Index piece = piece_rows(device, plan, tile_rows);

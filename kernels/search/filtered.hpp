@@ -20,6 +20,12 @@ struct Filter {
 std::unique_ptr<Searcher> make_filtered_searcher(const Device& device, const Plan& plan, const Vectors& probes,
                                                  const Filter& of_probes, Filter of_rows);
 
+/// Searches a tile for the probes at these places of a block, which are as many as the plan says. The target is the
+/// whole block's.
+PrefilterCounts search_some_probes(const Device& device, const Plan& plan, const Vectors& probes,
+                                   const std::vector<Index>& places, const Vectors& gallery, Target target,
+                                   Scratch scratch);
+
 /// `row_bytes` is the greater of the two sides'.
 topk::Footprint filtered_footprint(const Device& device, const Plan& plan, Index tile_rows, Index row_bytes);
 

@@ -79,7 +79,7 @@ void pack(const Gpu& gpu, const ListedRows& listed, void* packed);
 /// Merges the list of each packed probe, whose indices count packed rows, into the probe's own.
 struct UnpackLists {
   topk::Lists packed, lists;
-  /// Of the packed ones.
+  /// Of the packed ones. The rows may have none.
   const Index* probe_numbers;
   const Index* row_numbers;
   Index first_probe;
@@ -87,7 +87,9 @@ struct UnpackLists {
   RANKFOLD_HD void operator()(Index probe) const {
     const topk::Lists own = packed.of(probe);
     Index count = 0;
-    for (; count < own.top && own.indices[count] >= 0; ++count) own.indices[count] = row_numbers[own.indices[count]];
+    for (; count < own.top && own.indices[count] >= 0; ++count) {
+      if (row_numbers) own.indices[count] = row_numbers[own.indices[count]];
+    }
     topk::merge_into(lists.of(probe_numbers[probe] - first_probe), own, count);
   }
 };

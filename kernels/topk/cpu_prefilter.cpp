@@ -22,44 +22,89 @@ Pair pair_at(const std::byte* values, Index pair) {
   return both;
 }
 
-/// One probe's products with as many rows as a vector holds. Two for each of `probes_at_once` just fit the registers.
+/// Where some probes and a panel of the gallery lie.
+struct Operands {
+  const std::byte* probes;
+  Index pitch;
+  const std::byte* panel;
+  Index pairs;
+};
+
+using PanelProducts = std::int32_t[prefilter_panel_rows];
+constexpr Index panel_pair_bytes = sizeof(PanelProducts);
+
+/// Two vectors for each of `probes_at_once` just fit the registers. The sums stay there only if they are declared in a
+/// function of their own instruction set.
 template <Isa isa>
 struct Products {
-  static constexpr int rows = 4;
   static constexpr int probes_at_once = 4;
-  std::int32_t sums[rows] = {};
 
-  void add(const std::byte* gallery, Pair probe) {
-    std::int16_t values[2 * rows], own[2];
-    std::memcpy(values, gallery, sizeof(values));
-    std::memcpy(own, &probe, sizeof(own));
-    for (int i = 0; i < rows; ++i) sums[i] += values[2 * i] * own[0] + values[2 * i + 1] * own[1];
+  template <int count>
+  static void multiply(Operands in, PanelProducts (&products)[count]) {
+    std::memset(products, 0, sizeof products);
+    for (Index pair = 0; pair < in.pairs; ++pair) {
+      std::int16_t values[2 * prefilter_panel_rows], own[2];
+      std::memcpy(values, in.panel + pair * panel_pair_bytes, sizeof(values));
+      for (int i = 0; i < count; ++i) {
+        std::memcpy(own, in.probes + i * in.pitch + pair * sizeof(Pair), sizeof(own));
+        for (int row = 0; row < prefilter_panel_rows; ++row)
+          products[i][row] += values[2 * row] * own[0] + values[2 * row + 1] * own[1];
+      }
+    }
   }
 };
 
 #ifdef __x86_64__
 template <>
 struct Products<Isa::avx2> {
-  static constexpr int rows = 8;
   static constexpr int probes_at_once = 6;
-  __m256i sums{};
 
-  [[RANKFOLD_AVX2]] void add(const std::byte* gallery, Pair probe) {
-    const __m256i pairs = _mm256_load_si256(reinterpret_cast<const __m256i*>(gallery));
-    // With an intrinsic, GCC 12 keeps the sums on the stack.
-    asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(pairs, _mm256_set1_epi32(probe))));
+  template <int count>
+  [[RANKFOLD_AVX2]] static void multiply(Operands in, PanelProducts (&products)[count]) {
+    for (int row = 0; row < prefilter_panel_rows; row += 16) {
+      __m256i low[count] = {}, high[count] = {};
+      for (Index pair = 0; pair < in.pairs; ++pair) {
+        const auto* rows = reinterpret_cast<const __m256i*>(in.panel + pair * panel_pair_bytes + row * sizeof(Pair));
+        const __m256i first = _mm256_load_si256(rows), second = _mm256_load_si256(rows + 1);
+#pragma GCC unroll 6
+        for (int i = 0; i < count; ++i) {
+          const __m256i probe = _mm256_set1_epi32(pair_at(in.probes + i * in.pitch, pair));
+          asm("vpaddd %1, %0, %0" : "+x"(low[i]) : "x"(_mm256_madd_epi16(first, probe)));
+          asm("vpaddd %1, %0, %0" : "+x"(high[i]) : "x"(_mm256_madd_epi16(second, probe)));
+        }
+      }
+#pragma GCC unroll 6
+      for (int i = 0; i < count; ++i) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(&products[i][row]), low[i]);
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(&products[i][row + 8]), high[i]);
+      }
+    }
   }
 };
 
 /// Needs VNNI too, which `vectorised` does not compile for.
 template <>
 struct Products<Isa::avx512> {
-  static constexpr int rows = 16;
   static constexpr int probes_at_once = 12;
-  __m512i sums{};
 
-  [[RANKFOLD_AVX512]] void add(const std::byte* gallery, Pair probe) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(_mm512_load_si512(gallery)), "v"(_mm512_set1_epi32(probe)));
+  template <int count>
+  [[RANKFOLD_AVX512]] static void multiply(Operands in, PanelProducts (&products)[count]) {
+    __m512i low[count] = {}, high[count] = {};
+    for (Index pair = 0; pair < in.pairs; ++pair) {
+      const std::byte* rows = in.panel + pair * panel_pair_bytes;
+      const __m512i first = _mm512_load_si512(rows), second = _mm512_load_si512(rows + sizeof(__m512i));
+#pragma GCC unroll 12
+      for (int i = 0; i < count; ++i) {
+        const __m512i probe = _mm512_set1_epi32(pair_at(in.probes + i * in.pitch, pair));
+        asm("vpdpwssd %2, %1, %0" : "+v"(low[i]) : "v"(first), "v"(probe));
+        asm("vpdpwssd %2, %1, %0" : "+v"(high[i]) : "v"(second), "v"(probe));
+      }
+    }
+#pragma GCC unroll 12
+    for (int i = 0; i < count; ++i) {
+      _mm512_storeu_si512(&products[i][0], low[i]);
+      _mm512_storeu_si512(&products[i][16], high[i]);
+    }
   }
 };
 
@@ -77,7 +122,7 @@ struct Task {
   const Prefiltering& into;
 };
 
-void filter(const Task& task, Index line, const std::int32_t (&products)[prefilter_panel_rows], Index first_row) {
+void filter(const Task& task, Index line, const PanelProducts& products, Index first_row) {
   const RowBound probe = task.probes.bounds[task.first_probe + line];
   const RowBounds rows = task.gallery.bounds.from(first_row);
   PrefilteredProbe& own = task.lines[line];
@@ -111,29 +156,12 @@ void filter(const Task& task, Index line, const std::int32_t (&products)[prefilt
 /// One panel against as many probes from `line` on as come in groups of `count`. Returns the next line.
 template <class Vector, int count>
 Index prefilter_panel(const Task& task, Index line, Index first_row) {
-  constexpr Index vector_bytes = Vector::rows * sizeof(Pair);
   const Index pitch = task.probes.row_bytes;
   for (; line + count <= std::ssize(task.lines); line += count) {
-    const std::byte* probes = task.probes.values + (task.first_probe + line) * pitch;
-    std::int32_t products[count][prefilter_panel_rows];
-    for (int row = 0; row < prefilter_panel_rows; row += 2 * Vector::rows) {
-      const std::byte* panel = task.gallery.values + first_row * pitch + row * sizeof(Pair);
-      Vector sums[count][2];
-      for (Index pair = 0; pair < task.pairs; ++pair, panel += prefilter_panel_rows * sizeof(Pair)) {
-#pragma GCC unroll 12
-        for (int i = 0; i < count; ++i) {
-          const Pair probe = pair_at(probes + i * pitch, pair);
-          sums[i][0].add(panel, probe);
-          sums[i][1].add(panel + vector_bytes, probe);
-        }
-      }
-#pragma GCC unroll 12
-      for (int i = 0; i < count; ++i) {
-        const Vector low = sums[i][0], high = sums[i][1];
-        std::memcpy(&products[i][row], &low, vector_bytes);
-        std::memcpy(&products[i][row + Vector::rows], &high, vector_bytes);
-      }
-    }
+    PanelProducts products[count];
+    Vector::multiply({task.probes.values + (task.first_probe + line) * pitch, pitch,
+                      task.gallery.values + first_row * pitch, task.pairs},
+                     products);
 #pragma GCC unroll 1
     for (int i = 0; i < count; ++i) filter(task, line + i, products[i], first_row);
   }

@@ -21,7 +21,7 @@ RANKFOLD_HD Index fetch_add(Index* counter, Index amount) {
 
 RANKFOLD_HD void lower_to(Index* least, Index value) {
 #ifdef __CUDA_ARCH__
-  atomicMin(reinterpret_cast<long long*>(least), value);
+  if (value < *static_cast<volatile Index*>(least)) atomicMin(reinterpret_cast<long long*>(least), value);
 #else
   const std::atomic_ref shared(*least);
   for (Index seen = shared.load(std::memory_order_relaxed);

@@ -52,7 +52,7 @@ JOBS = {
     "search-copies": Workload("search a.npy --threshold 0.99 --groups out.npy", {"a.npy": ((2049, 1), "int8")}),
     "search-probes": Workload("search probes.npy gallery.npy --top 2 -o out.npy", GALLERY),
     "nearest-pairs-space": Workload("nearest a.npy a.npy --max-distance 0.1 --split space --pairs out.npy", PLANAR),
-    "search-duplicates": Workload("search a.npy --threshold 0.99 --duplicates out.npy", {"a.npy": ((401, 4), "int8")}),
+    "search-duplicates": Workload("search a.npy --threshold 0.99 --duplicates out.npy", {"a.npy": ((1201, 4), "int8")}),
     "kmeans": Workload("kmeans a.npy --clusters 3 --iterations 2 --assignments out.npy", PLANAR),
     "stats": Workload("stats a.npy", {"a.npy": (1001, "float64")}),
     "histogram-weights": Workload("histogram a.npy --weights b.npy --log --bins 7 -o out.npy", VECTORS),
@@ -130,9 +130,9 @@ def stop_in_the_last_pass(rankfold, job):
         "48K"
         if re.search("--gaps|--axis", job.line)
         else "40K"
-        if "--pairs" in job.line
+        if re.search("--pairs|kmeans", job.line)
         else "8K"
-        if "recur" in job.line
+        if re.search("recur|--duplicates", job.line)
         else "2K"
     )
     saving = ["--checkpoint", "saved", "--checkpoint-every", 0, "--memory", memory]

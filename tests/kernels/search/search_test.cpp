@@ -118,7 +118,7 @@ TEST_P(Searching, NoDataBreaksALowerBound) {
   for (const Attack& attack : attacks()) {
     for (const Measure measure : all_measures) {
       ++seed;
-      Problem problem(seed % 2 ? 3 : 7, 4500, seed % 3 ? 6 : 35, seed);
+      Problem problem(seed % 2 ? 3 : 11, 4500, seed % 3 ? 6 : 35, seed);
       problem.change([&](double value, Index row, Index dim) { return attack.value(problem, value, row, dim); });
       problem.set_type(attack.dtype);
       problem.plan.measure = measure;
@@ -142,6 +142,32 @@ TEST_P(Searching, ManyProbesAreAssigned) {
     problem.plan.measure = measure;
     problem.plan.selection.min_score = measure == Measure::l2 ? -0.8 : -INFINITY;
     EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+  }
+}
+
+TEST_P(Searching, SumsThatHaveOneRootTie) {
+  Problem problem(40, 3, 2);
+  problem.probes.rows.assign(40, {0, 0});
+  problem.gallery.rows = {{3, 0}, {1, 0x1p-26}, {1, 0}};
+  problem.plan = {Measure::l2, 2, 40, 1, {}, {}, true};
+  const Answer answer = problem.answer(device());
+  EXPECT_TRUE(answer == problem.serial_answer());
+  EXPECT_EQ(answer.indices.front(), 1);
+}
+
+TEST_P(Searching, NearDuplicatesThatOverflowTheirLines) {
+  if (!device().is_gpu()) GTEST_SKIP() << "only a GPU's lines are of fixed length";
+  Problem problem(600, 135'000, 8);
+  problem.change([](double value, Index row, Index dim) { return pattern(8 * (row % 60) + dim) + value * 1e-4; });
+  problem.plan.measure = Measure::l2;
+  problem.plan.selection.exclude_self = true;
+  const Cpu cpu(4);
+  for (const Index top : {5, 0}) {
+    problem.plan.top = top;
+    if (top == 0) problem.plan.selection.min_score = -2e-4;
+    const Answer expected = problem.answer(cpu);
+    EXPECT_TRUE(problem.answer(device()) == expected);
+    EXPECT_LT(problem.counts.computed, 600 * 135'000 / 10);
   }
 }
 
@@ -206,7 +232,7 @@ TEST_P(Searching, FewPairsAreComputed) {
   const Device& on = device().is_gpu() ? device() : one_thread;
   for (const double offset : {0, 1000}) {
     for (const Measure measure : {Measure::cosine, Measure::ip, Measure::l2}) {
-      Problem problem(8, 6000, 160);
+      Problem problem(12, 6000, 160);
       problem.change([&](double value, Index, Index) { return offset + value / 100; });
       problem.plan.measure = measure;
       problem.plan.top = 2;

@@ -5,7 +5,6 @@
 #include "algorithms/vectors/ids.hpp"
 #include "algorithms/vectors/kmeans/assigner.hpp"
 #include "algorithms/vectors/kmeans/seeding.hpp"
-#include "io/rows.hpp"
 #include "kernels/dot/dot.hpp"
 #include "kernels/search/common.hpp"
 #include "pipeline/distributed/held_arrays.hpp"
@@ -61,9 +60,10 @@ class KmeansRun {
     if (const Index usable = rows_ - std::ranges::count(is_null_, true); clusters_ > usable && (iterates || !init_))
       throw InputError("{}: has {} rows, too few for {}", data_->name(), usable, mention("clusters", clusters_));
     if (iterates || !init_) find_scales();
-    start_from(
-        init_ ? init_values() : choose_seeds(job_, *data_, is_null_, clusters_, is_cosine(), options_.seed.value_or(0)),
-        init_ ? init_->dtype() : data_->dtype());
+    const std::vector<std::byte> first =
+        init_ ? init_values() : choose_seeds(job_, *data_, is_null_, clusters_, is_cosine(), options_.seed.value_or(0));
+    const DType given = init_ ? init_->dtype() : data_->dtype();
+    dtype_ == DType::float64 ? start_from<double>(first, given) : start_from<float>(first, given);
 
     KmeansResult result{rows_, clusters_};
     while (result.iterations < options_.iterations && !result.converged) {
@@ -158,23 +158,23 @@ class KmeansRun {
                          init_->size() * size_of(init_->dtype()));
   }
 
+  template <class T>
   void start_from(const std::vector<std::byte>& values, DType given) {
-    const search::Stored rows{values.data(), given, clusters_, dims_};
-    std::vector<double> weights(2 * clusters_);
-    std::vector<std::byte> stored(clusters_ * dims_ * size_of(dtype_));
-    std::byte* next = stored.data();
+    std::vector<T> stored(clusters_ * dims_);
+    std::vector<double> room(dims_);
     for (Index row = 0; row < clusters_; ++row) {
-      search::WeighRows{rows, weights.data()}(row);
+      const double* own = exact::elements_as({values.data(), given}, {row * dims_, (row + 1) * dims_}, room.data());
+      std::array weights{1.0, 1.0};
+      if (is_cosine()) search::WeighRows{{own, DType::float64, 1, dims_}, weights.data()}(0);
       // Centroids that an earlier run wrote must keep their bits.
-      const bool stays = !is_cosine() || std::fabs(weights[2 * row] * weights[2 * row + 1] - 1) < 1e-6;
-      for (Index dim = 0; dim < dims_; ++dim) {
-        const double value = stays ? rows.at(row, dim) : rows.at(row, dim) * weights[2 * row] * weights[2 * row + 1];
-        if (!std::isfinite(dtype_ == DType::float64 ? value : static_cast<float>(value)))
-          throw InputError("{}: row {} holds a value that is not finite as {}", init_->name(), row, name_of(dtype_));
-        next = dtype_ == DType::float64 ? io::store(next, value) : io::store(next, static_cast<float>(value));
-      }
+      if (std::fabs(weights[0] * weights[1] - 1) < 1e-6) weights = {1, 1};
+      T* centroid = &stored[row * dims_];
+      for (Index dim = 0; dim < dims_; ++dim) centroid[dim] = static_cast<T>(own[dim] * weights[0] * weights[1]);
+      if (!std::isfinite(greatest_magnitude(centroid, dims_)))
+        throw InputError("{}: row {} holds a value that is not finite as {}", init_->name(), row, name_of(dtype_));
     }
-    centroids_ = {device_, stored};
+    centroids_ = {device_, std::ssize(stored) * Index{sizeof(T)}};
+    device_.upload(centroids_.data(), stored.data(), centroids_.bytes());
   }
 
   void add_rows(const void* values, Index count, const Index* labels, const sums::Table& into) const {
@@ -289,10 +289,12 @@ class KmeansRun {
 
   /// Returns whether any moved.
   bool move_centroids() {
-    auto moved = Buffer<Index>::zeros(device_, 1);
-    take_steps(job_, clusters_,
-               search::MoveCentroids{table(dims_), is_cosine(), centroids_.data(), dtype_, moved.data()});
-    return moved.download().front() > 0;
+    Buffer<double> lengths(device_, is_cosine() ? clusters_ : 0);
+    take_steps(job_, lengths.size(), search::MeasureMeans{table(dims_), lengths.data()});
+    Buffer<Index> all_stay(device_, std::vector<Index>{1});
+    take_steps(job_, clusters_ * dims_,
+               search::MoveCentroids{table(dims_), lengths.data(), centroids_.data(), dtype_, all_stay.data()});
+    return all_stay.download().front() == 0;
   }
 
   Job& job_;

@@ -1,0 +1,159 @@
+#!/usr/bin/env python3
+"""Times `search` on seeded cases of every shape and kind of data, and gives its worst and median ratio to a peer.
+
+On the GPU that is PyTorch in float32, and on the CPU FAISS. RANKFOLD_CASES sets their number.
+"""
+
+import math
+import os
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from common import Workspace, measure_each, report
+from library import module_of, seconds_of
+from search_peers import sound_faiss
+
+Random = np.random.Generator
+
+
+def falling(random: Random, rows: int, dims: int) -> np.ndarray:
+    return random.standard_normal((rows, dims), np.float32) * np.arange(1, dims + 1, dtype=np.float32) ** -0.5 + 0.05
+
+
+def clustered(centres: int, noise: float, random: Random, rows: int, dims: int) -> np.ndarray:
+    means = random.standard_normal((centres, dims), np.float32)
+    return means[random.integers(centres, size=rows)] + noise * random.standard_normal((rows, dims), np.float32)
+
+
+KINDS: dict[str, Callable[[Random, int, int], np.ndarray]] = {
+    "normal": lambda random, rows, dims: random.standard_normal((rows, dims), np.float32),
+    "falling spectrum": falling,
+    "3 large dimensions": lambda random, rows, dims: (
+        random.standard_normal((rows, dims), np.float32) * np.where(np.arange(dims) < 3, 100, 1).astype(np.float32)
+    ),
+    "64 centres": partial(clustered, 64, 0.1),
+    "near duplicates": partial(clustered, 1000, 0.003),
+    "sparse": lambda random, rows, dims: random.random((rows, dims), np.float32) * (random.random((rows, dims)) < 0.05),
+    "heavy tails": lambda random, rows, dims: np.exp(2 * random.standard_normal((rows, dims), np.float32)),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    rows: int
+    probes: int
+    dims: int
+    # With none, a threshold that a probe's tenth best just reaches.
+    top: int | None
+    metric: str
+    dtype: str
+    kind: str
+
+    def __str__(self) -> str:
+        wanted = f"top {self.top}" if self.top else "threshold"
+        return f"{self.rows} x {self.probes} x {self.dims}, {wanted}, {self.metric}, {self.dtype}, {self.kind}"
+
+    def vectors(self, seed: int) -> list[np.ndarray]:
+        values = KINDS[self.kind](np.random.default_rng(seed), self.rows + self.probes, self.dims)
+        if "int" in self.dtype:
+            values = (values - values.min()) * (127 / np.ptp(values))
+        return np.split(values.astype(self.dtype), [self.rows])
+
+
+def draw_case(random: Random, most_values: float, products: tuple[float, float]) -> Case:
+    def between(least: float, most: float) -> int:
+        return round(math.exp(random.uniform(math.log(least), math.log(most))))
+
+    while True:
+        rows, probes, dims, top = between(1e2, 1e7), between(1, 1e7), between(2, 4096), between(0.5, 1000)
+        fits = (rows + probes) * dims <= most_values and probes * top <= most_values / 8 and 0 < top <= rows
+        if fits and products[0] <= rows * (probes + 30) * (dims + 16) <= products[1]:
+            metric = random.choice(["cosine", "ip", "l2", "l2sq"])
+            dtype = random.choice(["float32"] * 4 + ["float16", "float64", "int8", "uint8"])
+            return Case(
+                rows, probes, dims, top if random.random() < 0.85 else None, metric, dtype, random.choice([*KINDS])
+            )
+
+
+def sweep(
+    rf: Any, name: str, cases: list[Case], move: Callable[[np.ndarray], Any], peer: Callable[..., object]
+) -> None:
+    ratios = []
+    for seed, case in enumerate(cases):
+        gallery, probes = map(move, case.vectors(seed))
+        search = partial(rf.search, gallery, metric=case.metric, backend="cpu" if name == "FAISS" else "cuda")
+        threshold = None
+        if not case.top:
+            tenths = sorted(
+                search(probes[:64], top=10).scores[:, -1].tolist(), reverse=not case.metric.startswith("l2")
+            )
+            threshold = tenths[0]
+        ours = seconds_of(partial(search, probes, top=case.top, threshold=threshold), 1)
+        theirs = seconds_of(partial(peer, gallery, probes, case, threshold), 1)
+        report(f"search {case}", "rankfold", ours, peer=theirs)
+        if theirs > 1e-3:
+            ratios.append((ours / theirs, str(case), ours))
+    ratio, worst, seconds = max(ratios)
+    middle = statistics.median(ratio for ratio, _, _ in ratios)
+    report(
+        f"search, the worst of {len(ratios)} cases: {worst}", f"{ratio:.2g} times {name}; median {middle:.2g}", seconds
+    )
+
+
+def cases_within(most_values: float, products: tuple[float, float]) -> list[Case]:
+    random = np.random.default_rng(0)
+    return [draw_case(random, most_values, products) for _ in range(int(os.environ.get("RANKFOLD_CASES", 200)))]
+
+
+def on_the_gpu(space: Workspace) -> None:
+    import torch
+
+    def peer(gallery: Any, probes: Any, case: Case, threshold: float | None) -> None:
+        gallery, probes = gallery.float(), probes.float()
+        if case.metric == "cosine":
+            gallery, probes = map(torch.nn.functional.normalize, (gallery, probes))
+        is_distance = case.metric.startswith("l2")
+        offsets = (gallery * gallery).sum(1) if is_distance else None
+        for part in probes.split(max(2**30 // case.rows, 1)):
+            scores = torch.addmm(offsets, part, gallery.T, alpha=-2) if is_distance else part @ gallery.T
+            if threshold is None:
+                scores.topk(case.top, largest=not is_distance)
+            elif is_distance:
+                (scores <= threshold ** (1 + (case.metric == "l2")) - (part * part).sum(1, True)).nonzero()
+            else:
+                (scores >= threshold).nonzero()
+        torch.cuda.synchronize()
+
+    sweep(
+        module_of(space),
+        "PyTorch",
+        cases_within(2**28, (1e9, 2e12)),
+        lambda array: torch.from_numpy(array).cuda(),
+        peer,
+    )
+
+
+def on_the_cpu(space: Workspace) -> None:
+    faiss, _ = sound_faiss()
+
+    def peer(gallery: np.ndarray, probes: np.ndarray, case: Case, threshold: float | None) -> None:
+        gallery, probes = (side.astype(np.float32, copy=case.metric == "cosine") for side in (gallery, probes))
+        for side in (gallery, probes) if case.metric == "cosine" else ():
+            faiss.normalize_L2(side)
+        metric = faiss.METRIC_L2 if case.metric.startswith("l2") else faiss.METRIC_INNER_PRODUCT
+        if threshold is None:
+            faiss.knn(probes, gallery, case.top, metric)
+        else:
+            index = faiss.IndexFlat(case.dims, metric)
+            index.add(gallery)
+            index.range_search(probes, threshold ** (1 + (case.metric == "l2")))
+
+    sweep(module_of(space), "FAISS", cases_within(2**25, (3e8, 6e9)), np.asarray, peer)
+
+
+if __name__ == "__main__":
+    measure_each(__doc__, [on_the_gpu, on_the_cpu])
