@@ -94,7 +94,7 @@ __device__ Match<T> brute_match(const Vector<T>& query, const Rows<T>& reference
   if (reference.corners == 1) return {squared_length(query - reference.stored(row)), {}, row};
   Point<T> corners[3] = {{reference.vectors(row)[0]}, {reference.vectors(row)[1]}, {reference.vectors(row)[2]}};
   const Frame<T> frame = frame_of(corners);
-  return TriangleFormula<T>::match({{corners}, &frame}, 0, query, {row});
+  return TriangleFormula<T>::match(tree::Open{}, {{corners}, &frame}, 0, query, {row});
 }
 
 /// Each block holds one query's last match to brute force: it is there, and `top` - 1 others beat it.

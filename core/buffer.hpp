@@ -93,4 +93,11 @@ class Scratch {
   Index used_ = 0;
 };
 
+/// Cuts a block of `bytes` off the front of `scratch`.
+inline Scratch carve(Scratch& scratch, Index bytes) {
+  const Scratch block = scratch;
+  scratch.take<std::byte>(bytes);
+  return block;
+}
+
 }  // namespace rankfold

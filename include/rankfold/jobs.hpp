@@ -163,6 +163,23 @@ struct NearestOptions {
   std::optional<Sign> sign;
   /// For `exclude_self`. It is required if the inputs are distributed over the ranks in different lengths.
   std::optional<RowNumbers> self_rows;
+
+  /// These three need `max_distance`.
+  Output counts;       ///< int64 (queries): each one's matches
+  Output groups;       ///< int64 (queries), if they meet themselves
+  Output pair_counts;  ///< int64 (bins)
+  std::optional<Index> bins;
+  Input bin_edges;
+
+  /// The inputs are (clouds, points, 3), and each output gets a first axis of clouds.
+  bool batch = false;
+  Output each;  ///< float64 (clouds, 6), or with `symmetric` (clouds, 12)
+  /// With `batch` and `symmetric`, the distances and the indices of the way back.
+  Output reverse;
+  Output reverse_indices;
+
+  /// The sides of a periodic box, or one for all. An axis whose side is 0 is open.
+  std::vector<double> box;
 };
 
 /// The distances from one cloud to another. A figure that is taken over no points is NaN.
@@ -202,6 +219,8 @@ struct NearestResult : Distances {
   std::optional<Index> pairs;
   /// With `signed_distances`.
   std::optional<Sign> sign;
+  std::optional<Index> groups;
+  std::optional<Index> largest_group;
 };
 
 struct ChangeOptions {

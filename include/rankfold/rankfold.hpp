@@ -55,6 +55,7 @@ class RANKFOLD_API Context {
   Gallery gallery(const Input& rows, const GalleryOptions& options = {});
   KmeansResult kmeans(const Input& data, const KmeansOptions& options);
   ScoreResult score(const Input& gallery, const Input& probes, const ScoreOptions& options);
+  /// With `{}` for the reference, the queries meet themselves.
   NearestResult nearest(const Input& queries, const Input& reference, const NearestOptions& options = {});
   /// A reference for any number of calls of `nearest`. Every rank gets a tree of all the ranks' points.
   Tree tree(const Input& points, const TreeOptions& options = {});

@@ -12,19 +12,29 @@ namespace {
 constexpr Index search_chunk = 1024;
 constexpr Index copy_chunk = 1 << 14;
 
-template <class Formula, class T>
+template <class Formula, bool is_periodic, class T>
 void search_for_best(const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Range part) {
   vectorised([&](auto) {
     Place last = nowhere;
-    for (Index i = part.begin; i < part.end; ++i) last = find_best<Formula>(target, queries.points[i], matching, last);
+    for (Index i = part.begin; i < part.end; ++i)
+      last = find_best<Formula, is_periodic>(target, queries.points[i], matching, last);
   });
 }
 
-template <class T>
-void search_for_lists(const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Range part) {
+template <bool is_periodic, class T>
+void search_for_points(const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Range part) {
+  if (!matching.needs_lists()) return search_for_best<PointFormula<T>, is_periodic>(target, queries, matching, part);
   std::vector<Candidate<T>> room(matching.top);
   vectorised([&](auto) {
-    for (Index i = part.begin; i < part.end; ++i) find_best_few(target, queries.points[i], matching, room.data(), 1);
+    for (Index i = part.begin; i < part.end; ++i)
+      find_best_few<is_periodic>(target, queries.points[i], matching, room.data(), 1);
+  });
+}
+
+template <bool is_periodic, class T>
+void search_for_pairs(const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing, Range part) {
+  vectorised([&](auto) {
+    for (Index i = part.begin; i < part.end; ++i) find_pairs<is_periodic>(tree, queries.points[i], pairing);
   });
 }
 
@@ -45,18 +55,17 @@ Index search_work_bytes(const Cpu&, Index, int) {
 template <class T>
 void search(const Cpu& cpu, const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Scratch) {
   parallel_for(cpu.threads(), queries.count, ceil_div(search_chunk, matching.top), [&](Range part, int) {
-    if (target.frames) return search_for_best<TriangleFormula<T>>(target, queries, matching, part);
-    if (matching.needs_lists()) return search_for_lists(target, queries, matching, part);
-    search_for_best<PointFormula<T>>(target, queries, matching, part);
+    if (target.frames) return search_for_best<TriangleFormula<T>, false>(target, queries, matching, part);
+    if (matching.period.wraps()) return search_for_points<true>(target, queries, matching, part);
+    search_for_points<false>(target, queries, matching, part);
   });
 }
 
 template <class T>
 void pair_up(const Cpu& cpu, const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing) {
   parallel_for(cpu.threads(), queries.count, search_chunk, [&](Range part, int) {
-    vectorised([&](auto) {
-      for (Index i = part.begin; i < part.end; ++i) find_pairs(tree, queries.points[i], pairing);
-    });
+    if (pairing.period.wraps()) return search_for_pairs<true>(tree, queries, pairing, part);
+    search_for_pairs<false>(tree, queries, pairing, part);
   });
 }
 
@@ -73,7 +82,7 @@ void mark_wanted(const Cpu& cpu, const Queries<T>& queries, const Matching<T>& m
         for (Prospect<T>* prospect = prospects; prospect < prospects + count; ++prospect) {
           const std::atomic_ref greatest(prospect->bar_key);
           std::int64_t seen = greatest;
-          if (key <= seen || !prospect->might_beat(query.at, bar)) continue;
+          if (key <= seen || !prospect->might_beat(query.at, bar, matching.period)) continue;
           while (key > seen && !greatest.compare_exchange_weak(seen, key)) {
           }
         }

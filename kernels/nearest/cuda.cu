@@ -17,17 +17,17 @@ __global__ void make_frames(Tree<T> tree, Frame<T>* frames) {
 }
 
 /// One thread for each query. Neighbours share a warp, so they take much the same path and read the same nodes.
-template <class T, class Formula>
+template <class T, class Formula, bool is_periodic>
 __global__ void __launch_bounds__(block_threads)
     search_for_best(Target<T> target, Queries<T> queries, Matching<T> matching) {
   const Place place = thread_number();
   if (place >= queries.count) return;
   const Point<T> query = queries.points[place];
-  find_best<Formula>(target, query, matching, nowhere);
+  find_best<Formula, is_periodic>(target, query, matching, nowhere);
 }
 
 /// A block's heaps are interleaved, so that a warp's lanes never meet in a bank.
-template <class T, bool shared>
+template <class T, bool shared, bool is_periodic>
 __global__ void __launch_bounds__(block_threads)
     search_for_lists(Target<T> target, Queries<T> queries, Matching<T> matching, Candidate<T>* heaps) {
   extern __shared__ Candidate<double> shared_heaps[];
@@ -36,15 +36,15 @@ __global__ void __launch_bounds__(block_threads)
   Candidate<T>* block =
       shared ? reinterpret_cast<Candidate<T>*>(shared_heaps) : heaps + Index{blockIdx.x} * block_threads * matching.top;
   const Point<T> query = queries.points[place];
-  find_best_few(target, query, matching, block + threadIdx.x, block_threads);
+  find_best_few<is_periodic>(target, query, matching, block + threadIdx.x, block_threads);
 }
 
-template <class T>
+template <class T, bool is_periodic>
 __global__ void __launch_bounds__(block_threads)
     search_for_pairs(Tree<T> tree, Queries<T> queries, Pairing<T> pairing) {
   if (thread_number() >= queries.count) return;
   const Point<T> query = queries.points[thread_number()];
-  find_pairs(tree, query, pairing);
+  find_pairs<is_periodic>(tree, query, pairing);
 }
 
 template <class T>
@@ -56,7 +56,7 @@ __global__ void mark_prospects(Queries<T> queries, Matching<T> matching, Prospec
   const long long key = ordered_key(bar.squared);
   for (int i = 0; i < count; ++i) {
     auto* greatest = reinterpret_cast<long long*>(&prospects[i].bar_key);
-    if (prospects[i].might_beat(query.at, bar) && key > __ldcg(greatest)) atomicMax(greatest, key);
+    if (prospects[i].might_beat(query.at, bar, matching.period) && key > __ldcg(greatest)) atomicMax(greatest, key);
   }
 }
 
@@ -130,13 +130,18 @@ template <class T>
 void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching,
             Scratch work) {
   constexpr const char* doing = "searching the tree";
+  const bool wraps = matching.period.wraps();
   if (target.frames || !matching.needs_lists()) {
-    const auto kernel = target.frames ? search_for_best<T, TriangleFormula<T>> : search_for_best<T, PointFormula<T>>;
+    const auto kernel = target.frames ? search_for_best<T, TriangleFormula<T>, false>
+                        : wraps       ? search_for_best<T, PointFormula<T>, true>
+                                      : search_for_best<T, PointFormula<T>, false>;
     return launch_threads(gpu, doing, kernel, queries.count, target, queries, matching);
   }
   const Index work_bytes = search_work_bytes<T>(gpu, queries.count, matching.top);
   const bool shared = work_bytes == 0;
-  launch(gpu, doing, shared ? search_for_lists<T, true> : search_for_lists<T, false>,
+  const auto kernel = wraps ? (shared ? search_for_lists<T, true, true> : search_for_lists<T, false, true>)
+                            : (shared ? search_for_lists<T, true, false> : search_for_lists<T, false, false>);
+  launch(gpu, doing, kernel,
          {ceil_div(queries.count, block_threads), block_threads, shared ? block_heap_bytes<T>(matching.top) : 0},
          target, queries, matching,
          shared ? nullptr : reinterpret_cast<Candidate<T>*>(work.take<std::byte>(work_bytes)));
@@ -144,7 +149,8 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, 
 
 template <class T>
 void pair_up(const Gpu& gpu, const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing) {
-  launch_threads(gpu, "finding pairs", search_for_pairs<T>, queries.count, tree, queries, pairing);
+  launch_threads(gpu, "finding pairs", pairing.period.wraps() ? search_for_pairs<T, true> : search_for_pairs<T, false>,
+                 queries.count, tree, queries, pairing);
 }
 
 template <class T>

@@ -33,7 +33,7 @@ struct Forwarding {
     const Match<T> bar = matching.bar_for(query);
     ranks.for_each_leaf(
         [&](const tree::TopNode<T>& node) {
-          return Prospect<T>{node.box, node.least_index}.might_beat(query.at, bar);
+          return Prospect<T>{node.box, node.least_index}.might_beat(query.at, bar, matching.period);
         },
         [&](const tree::TopNode<T>& leaf) {
           if (leaf.rank != own) take(leaf);
@@ -63,7 +63,8 @@ struct ChooseErrands : Forwarding<T> {
     int count = 0, likeliest = 0;
     Match<T> best{infinity<T>, {}, INT64_MAX};
     this->for_each_prospect(place, [&](const tree::TopNode<T>& leaf) {
-      const Match<T> hope{least_squared(leaf.box, this->queries.points[place].at), {}, leaf.least_index};
+      const Match<T> hope{
+          this->matching.period.least_squared(leaf.box, this->queries.points[place].at), {}, leaf.least_index};
       ++count;
       if (!hope.beats(best)) return;
       best = hope;

@@ -54,14 +54,15 @@ struct alignas(2 * sizeof(T)) Candidate {
 };
 
 /// Keeps the `top` least (squared distance, row) that might beat the bar.
-template <class T>
+template <class T, class Space>
 class BestFew {
  public:
   static constexpr int slack = tree::point_slack;
 
-  RANKFOLD_HD BestFew(const Target<T>& target, const Point<T>& query, const Matching<T>& matching, const Match<T>& bar,
-                      Candidate<T>* room, int stride)
-      : target_(target),
+  RANKFOLD_HD BestFew(const Space& space, const Target<T>& target, const Point<T>& query, const Matching<T>& matching,
+                      const Match<T>& bar, Candidate<T>* room, int stride)
+      : space_(space),
+        target_(target),
         matching_(matching),
         query_(query.at),
         excluded_(matching.excluded_for(query)),
@@ -74,7 +75,7 @@ class BestFew {
   RANKFOLD_HD void take(Place begin, Place end) {
     for (Place place = begin; place < end; ++place) {
       const Point<T> point = target_.tree.points[place];
-      const T squared = squared_length(query_ - point.at);
+      const T squared = squared_length(space_.offset(query_, point.at));
       if (!(squared <= worst_.squared) || (squared == worst_.squared && !wants_tie(point.row))) continue;
       if (excluded_ >= 0 && matching_.reference.of(point.row) == excluded_) continue;
       if (count_ == matching_.top) {
@@ -92,7 +93,7 @@ class BestFew {
     if (count_ < matching_.top) heap_.build(count_);
     heap_.sort(count_);
     const auto match = [&](int rank) {
-      return rank < count_ ? PointFormula<T>::match(target_, heap_[rank].place, query_, matching_.reference)
+      return rank < count_ ? PointFormula<T>::match(space_, target_, heap_[rank].place, query_, matching_.reference)
                            : Match<T>::none();
     };
     if (matching_.improves) return merge_lists(list, matching_.top, match);
@@ -114,6 +115,7 @@ class BestFew {
     }
   };
 
+  Space space_;
   const Target<T>& target_;
   const Matching<T>& matching_;
   Vector<T> query_;
@@ -124,14 +126,18 @@ class BestFew {
 };
 
 /// `room` has `matching.top` entries, `stride` apart.
-template <class T>
+template <bool is_periodic, class T>
 RANKFOLD_HD void find_best_few(const Target<T>& target, const Point<T>& query, const Matching<T>& matching,
                                Candidate<T>* room, int stride) {
   const Match<T> bar = matching.bar_for(query);
   if (matching.can_skip(query.at, bar)) return;
-  BestFew<T> few(target, query, matching, bar, room, stride);
-  tree::Walk(target.tree, query.at, few).visit_all();
-  few.finish(matching.list_of(query));
+  tree::search_in<is_periodic>(matching.period, target.tree, query.at, [&](auto space, T clearance) {
+    BestFew few(space, target, query, matching, bar, room, stride);
+    tree::Walk(target.tree, query.at, few, space).visit_all();
+    if (is_periodic && !(few.reach() < clearance)) return false;
+    few.finish(matching.list_of(query));
+    return true;
+  });
 }
 
 /// A query's index and a point's.
@@ -152,13 +158,15 @@ struct Pairing : Limits<T> {
   int columns = 3;
 };
 
-template <class T>
+template <class T, class Space>
 class AllWithin {
  public:
   static constexpr int slack = tree::point_slack;
 
-  RANKFOLD_HD AllWithin(const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing, Pair* pairs)
-      : points_(tree.points),
+  RANKFOLD_HD AllWithin(const Space& space, const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing,
+                        Pair* pairs)
+      : space_(space),
+        points_(tree.points),
         pairing_(pairing),
         query_(query.at),
         excluded_(pairing.excluded_for(query)),
@@ -171,7 +179,7 @@ class AllWithin {
   RANKFOLD_HD void take(Place begin, Place end) {
     for (Place place = begin; place < end; ++place) {
       const Point<T> point = points_[place];
-      if (!(squared_length(query_ - point.at) <= reach())) continue;
+      if (!(squared_length(space_.offset(query_, point.at)) <= reach())) continue;
       const Index index = pairing_.reference.of(point.row);
       if (index == excluded_) continue;
       if (pairs_) pairs_[count_] = {place, index};
@@ -182,6 +190,7 @@ class AllWithin {
   RANKFOLD_HD Index count() const { return count_; }
 
  private:
+  Space space_;
   const Point<T>* points_;
   const Pairing<T>& pairing_;
   Vector<T> query_;
@@ -190,13 +199,13 @@ class AllWithin {
   Index count_ = 0;
 };
 
-template <class T>
-RANKFOLD_HD void find_pairs(const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing) {
+template <class T, class Space>
+RANKFOLD_HD void find_pairs_in(const Space& space, const Tree<T>& tree, const Point<T>& query,
+                               const Pairing<T>& pairing) {
   const Index first = pairing.places[query.row];
-  if (first < 0) return;
   Pair* pairs = pairing.pairs ? pairing.pairs + first : nullptr;
-  AllWithin<T> all(tree, query, pairing, pairs);
-  tree::Walk(tree, query.at, all).visit_all();
+  AllWithin all(space, tree, query, pairing, pairs);
+  tree::Walk(tree, query.at, all, space).visit_all();
   pairing.places[query.row] += all.count();
   if (!pairs) return;
   const auto by_point = [](const Pair& a, const Pair& b) { return a.point < b.point; };
@@ -204,13 +213,23 @@ RANKFOLD_HD void find_pairs(const Tree<T>& tree, const Point<T>& query, const Pa
   heap.build(all.count());
   heap.sort(all.count());
   for (Index i = 0; i < all.count(); ++i) {
-    const Vector<T> offset = query.at - tree.points[pairs[i].query].at;
+    const Vector<T> offset = space.offset(query.at, tree.points[pairs[i].query].at);
     if (pairing.distances) pairing.distances[first + i] = std::sqrt(squared_length(offset));
     for (int axis = 0; pairing.offsets && axis < pairing.columns; ++axis) {
       pairing.offsets[(first + i) * pairing.columns + axis] = offset.along(axis);
     }
     pairs[i].query = pairing.queries.of(query.row);
   }
+}
+
+template <bool is_periodic, class T>
+RANKFOLD_HD void find_pairs(const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing) {
+  if (pairing.places[query.row] < 0) return;
+  tree::search_in<is_periodic>(pairing.period, tree, query.at, [&](auto space, T clearance) {
+    if (is_periodic && !(pairing.greatest_square < clearance)) return false;
+    find_pairs_in(space, tree, query, pairing);
+    return true;
+  });
 }
 
 }  // namespace rankfold::nearest

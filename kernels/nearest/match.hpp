@@ -84,6 +84,7 @@ struct Limits {
   /// If there are any, that index is counted within each rank's own rows.
   const OwnRows* own_rows = nullptr;
   int ranks = 0;
+  tree::Period<T> period{};
 
   RANKFOLD_HD Index excluded_for(const Point<T>& query) const {
     if (!excludes_self) return -1;
@@ -128,7 +129,7 @@ struct Matching : Limits<T> {
   }
 
   RANKFOLD_HD bool can_skip(const Vector<T>& at, const Match<T>& bar) const {
-    return improves && (least_squared(extent, at) > bar.squared || is_settled(at, bar));
+    return improves && (this->period.least_squared(extent, at) > bar.squared || is_settled(at, bar));
   }
 };
 
@@ -144,8 +145,8 @@ struct Prospect {
   bool is_wanted() const { return bar_key >= 0; }
   T reach() const { return static_cast<T>(from_ordered_key(bar_key)); }
 
-  RANKFOLD_HD bool might_beat(const Vector<T>& at, const Match<T>& bar) const {
-    return Match<T>{least_squared(extent, at), {}, least_index}.beats(bar);
+  RANKFOLD_HD bool might_beat(const Vector<T>& at, const Match<T>& bar, const tree::Period<T>& period) const {
+    return Match<T>{period.least_squared(extent, at), {}, least_index}.beats(bar);
   }
 };
 

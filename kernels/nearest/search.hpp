@@ -14,14 +14,17 @@ struct PointFormula {
 
   static RANKFOLD_HD Index index_in_match(Index index) { return index; }
 
-  static RANKFOLD_HD T squared(const Target<T>&, Place, const Point<T>& point, const Vector<T>& query, T /*reach*/) {
-    return squared_length(query - point.at);
+  template <class Space>
+  static RANKFOLD_HD T squared(const Space& space, const Target<T>&, Place, const Point<T>& point,
+                               const Vector<T>& query, T /*reach*/) {
+    return squared_length(space.offset(query, point.at));
   }
 
-  static RANKFOLD_HD Match<T> match(const Target<T>& target, Place place, const Vector<T>& query,
+  template <class Space>
+  static RANKFOLD_HD Match<T> match(const Space& space, const Target<T>& target, Place place, const Vector<T>& query,
                                     const Numbering& numbering) {
     const Point<T> point = target.tree.points[place];
-    const Vector<T> offset = query - point.at;
+    const Vector<T> offset = space.offset(query, point.at);
     return {squared_length(offset), offset, numbering.of(point.row)};
   }
 };
@@ -34,15 +37,15 @@ struct TriangleFormula {
   static RANKFOLD_HD Index index_in_match(Index index) { return 2 * index; }
 
   /// Exact only within `reach`.
-  static RANKFOLD_HD T squared(const Target<T>& target, Place place, const Point<T>& a, const Vector<T>& query,
-                               T reach) {
+  static RANKFOLD_HD T squared(tree::Open, const Target<T>& target, Place place, const Point<T>& a,
+                               const Vector<T>& query, T reach) {
     const Point<T> b = target.tree.points[place + 1], c = target.tree.points[place + 2];
     const Frame<T> frame = target.frames[place / 3];
     const T squared = squared_length(step_from(a.at, b.at, c.at, frame, query).offset);
     return squared <= reach ? squared_of(squared, a.at, b.at, c.at, query) : squared;
   }
 
-  static RANKFOLD_HD Match<T> match(const Target<T>& target, Place place, const Vector<T>& query,
+  static RANKFOLD_HD Match<T> match(tree::Open, const Target<T>& target, Place place, const Vector<T>& query,
                                     const Numbering& numbering) {
     const Point<T>* at = target.tree.points + place;
     const Frame<T> frame = target.frames[place / 3];
@@ -55,13 +58,15 @@ struct TriangleFormula {
 };
 
 /// Finds the least (squared distance, row) that might beat the bar.
-template <class T, class Formula>
+template <class T, class Formula, class Space>
 class Best {
  public:
   static constexpr int slack = Formula::slack;
 
-  RANKFOLD_HD Best(const Target<T>& target, const Vector<T>& query, const Match<T>& bar, const Numbering& numbering)
-      : target_(target),
+  RANKFOLD_HD Best(const Space& space, const Target<T>& target, const Vector<T>& query, const Match<T>& bar,
+                   const Numbering& numbering)
+      : space_(space),
+        target_(target),
         query_(query),
         squared_(bar.squared),
         row_(bar.index < Formula::index_in_match(numbering.first) ? 0 : nowhere) {}
@@ -72,7 +77,7 @@ class Best {
   RANKFOLD_HD void take(Place begin, Place end) {
     for (Place place = begin; place < end; place += Formula::corners) {
       const Point<T> point = target_.tree.points[place];
-      const T squared = Formula::squared(target_, place, point, query_, squared_);
+      const T squared = Formula::squared(space_, target_, place, point, query_, squared_);
       if (squared < squared_ || (squared == squared_ && point.row < row_)) {
         squared_ = squared;
         row_ = point.row;
@@ -85,6 +90,7 @@ class Best {
   RANKFOLD_HD Place place() const { return place_; }
 
  private:
+  Space space_;
   const Target<T>& target_;
   Vector<T> query_;
   T squared_;
@@ -94,19 +100,24 @@ class Best {
 
 /// Returns the winner's place. That of a neighbouring query, as `hint`, is a first bound that costs less than a
 /// descent.
-template <class Formula, class T>
+template <class Formula, bool is_periodic, class T>
 RANKFOLD_HD Place find_best(const Target<T>& target, const Point<T>& query, const Matching<T>& matching, Place hint) {
   const Match<T> bar = matching.bar_for(query);
   if (matching.can_skip(query.at, bar)) return nowhere;
-  Best<T, Formula> best(target, query.at, bar, matching.reference);
-  tree::Walk walk(target.tree, query.at, best);
-  if (hint != nowhere) best.take(hint, hint + 1);
-  walk.visit_all(hint != nowhere ? tree::no_link : walk.visit_likely_leaf());
+  tree::search_in<is_periodic>(matching.period, target.tree, query.at, [&](auto space, T clearance) {
+    Best<T, Formula, decltype(space)> best(space, target, query.at, bar, matching.reference);
+    tree::Walk walk(target.tree, query.at, best, space);
+    if (hint != nowhere) best.take(hint, hint + 1);
+    walk.visit_all(hint != nowhere ? tree::no_link : walk.visit_likely_leaf());
+    hint = best.place();
+    if (is_periodic && !(best.reach() < clearance)) return false;
 
-  const Match<T> match =
-      best.place() == nowhere ? Match<T>::none() : Formula::match(target, best.place(), query.at, matching.reference);
-  if (!matching.improves || match.beats(matching.matches[query.row])) matching.matches[query.row] = match;
-  return best.place();
+    const Match<T> match =
+        hint == nowhere ? Match<T>::none() : Formula::match(space, target, hint, query.at, matching.reference);
+    if (!matching.improves || match.beats(matching.matches[query.row])) matching.matches[query.row] = match;
+    return true;
+  });
+  return hint;
 }
 
 }  // namespace rankfold::nearest

@@ -14,7 +14,7 @@ constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17;
 constexpr Index turn_row_values = Index{3} << 19;
 /// Quantising a row costs as much as estimating its keys with this many probes.
-constexpr Index few_probes = 10;
+constexpr Index few_probes = 8;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
 constexpr Index streamed_values = Index{1} << 23;
 /// So that a job can still be stopped within a second or two.

@@ -109,7 +109,9 @@ class GpuSearcher final : public Searcher {
       left = filter(tile, first, left, resident_.failed);
       if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure)
         left = filter(tile, Precision::float16, left, resident_.failed_again);
-      if (left.count > plan_.probes / probes_per_failure) left = search_in_longer_lines(tile, left, scratch);
+      // After a trial that every probe failed, no line would be long enough.
+      if (left.count > plan_.probes / probes_per_failure && !has_failed_trial_)
+        left = search_in_longer_lines(tile, left, scratch);
     }
     for (Index first = 0, step = dense_probes_for(plan_); first < left.count; first += step)
       compute_every_pair(tile, {std::min(step, left.count - first), left.list + first});
@@ -214,7 +216,8 @@ class GpuSearcher final : public Searcher {
       const bool judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
       if (judged) clear_counts(gpu_, resident_.report);
       tighten(gpu_, filtering, round, judged ? resident_.report : nullptr);
-      if (judged && !passes_trial(tile, precision, open, round, places.end)) return open;
+      has_failed_trial_ = judged && !passes_trial(tile, precision, open, round, places.end);
+      if (has_failed_trial_) return open;
       on_trial &= !judged;
     }
     compute_survivors(gpu_, filtering, stored_probes_, tile.stored);
@@ -316,6 +319,8 @@ class GpuSearcher final : public Searcher {
   Frame frame_;
   std::array<bool, 2> is_quantised_{};
   Index rows_seen_ = 0;
+  /// Whether the latest prefilter did.
+  bool has_failed_trial_ = false;
   PrefilterCounts counts_;
 };
 

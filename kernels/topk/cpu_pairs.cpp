@@ -61,23 +61,4 @@ void merge(const Cpu& cpu, Forest into, Forest from, Index rows) {
   });
 }
 
-Index largest_group(std::vector<Index> least_rows) {
-  // The place of a group's least row is its count from then on.
-  Index largest = 0;
-  for (Index row = 0; row < std::ssize(least_rows); ++row) {
-    const Index least = std::exchange(least_rows[row], 0);
-    largest = std::max(largest, ++least_rows[least]);
-  }
-  return largest;
-}
-
-Index flatten(const Cpu& /*cpu*/, Forest forest, Index rows) {
-  Index groups = 0;
-  for (Index row = 0; row < rows; ++row) {
-    forest.parents[row] = forest.parents[forest.parents[row]];  // lesser rows are done
-    groups += forest.parents[row] == row;
-  }
-  return groups;
-}
-
 }  // namespace rankfold::topk

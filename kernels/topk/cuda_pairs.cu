@@ -57,14 +57,4 @@ void merge(const Gpu& gpu, Forest into, Forest from, Index rows) {
   for_each(gpu, rows, [=] __device__(Index row) { into.join(row, from.parents[row]); });
 }
 
-Index flatten(const Gpu& gpu, Forest forest, Index rows) {
-  auto groups = Buffer<Index>::zeros(gpu, 1);
-  for_each(gpu, rows, [forest, count = groups.data()] __device__(Index row) {
-    const Index root = forest.root_of(row);
-    forest.parents[row] = root;
-    if (root == row) fetch_add(count, 1);
-  });
-  return groups.download().front();
-}
-
 }  // namespace rankfold::topk

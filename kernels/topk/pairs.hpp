@@ -153,10 +153,5 @@ void clear(const Gpu& gpu, Forest forest, Index rows);
 /// Joins in `into` all that `from` joins.
 void merge(const Cpu& cpu, Forest into, Forest from, Index rows);
 void merge(const Gpu& gpu, Forest into, Forest from, Index rows);
-/// Makes every row's parent the least row of its group, and returns the number of groups.
-Index flatten(const Cpu& cpu, Forest forest, Index rows);
-Index flatten(const Gpu& gpu, Forest forest, Index rows);
-/// On the host, of what that leaves.
-Index largest_group(std::vector<Index> least_rows);
 
 }  // namespace rankfold::topk

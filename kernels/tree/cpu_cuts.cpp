@@ -27,7 +27,8 @@ void find_cells(const std::vector<Cut<T>>& cuts, std::vector<Box<T>>& cells, int
   const int middle = (first + last) / 2;
   Box<T> lower = cell, upper = cell;
   const auto& [value, index, axis, lower_side_ends, upper_side_begins] = cuts[middle];
-  side_of(lower.high, axis) = side_of(upper.low, axis) = std::clamp(value, cell.low.along(axis), cell.high.along(axis));
+  side_of(lower.high, axis) = side_of(upper.low, axis) =
+      lesser_of(greater_of(value, cell.low.along(axis)), cell.high.along(axis));
   find_cells(cuts, cells, first, middle, lower);
   find_cells(cuts, cells, middle, last, upper);
 }
@@ -150,9 +151,9 @@ void weigh_by_neighbours(std::span<Sample<T>> samples, double radius, double row
 }
 
 template <class T>
-std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts) {
+std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts, const Box<T>& bounds) {
   std::vector<Box<T>> cells(cuts.size());
-  find_cells(cuts, cells, 0, static_cast<int>(cuts.size()), Box<T>::everything());
+  find_cells(cuts, cells, 0, static_cast<int>(cuts.size()), bounds);
   return cells;
 }
 
@@ -176,11 +177,12 @@ std::vector<TopNode<T>> build_top_tree(std::vector<TopNode<T>> leaves) {
 }
 
 template <class T>
-RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads) {
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads,
+                         const Box<T>& bounds) {
   count = static_cast<int>(std::clamp<Index>(std::ssize(samples), 1, count));
   RegionMap<T> map{std::vector<Cut<T>>(count)};
   cut_up<T>(map.cuts, samples, 0, count, count);
-  map.covers = cells_of(map.cuts);
+  map.covers = cells_of(map.cuts, bounds);
   if (count > 1 && halo.share > 0) {
     const auto covered = static_cast<Index>((1 + halo.share) * static_cast<double>(samples.size()) / count);
     parallel_for(threads, count, 1, [&](Range region, int) { widen(map.covers[region.begin], samples, covered); });
@@ -188,21 +190,21 @@ RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& 
   for (Box<T>& cover : map.covers) {
     if (halo.distance) cover = grown(cover, static_cast<T>(*halo.distance));
   }
-  note_reaches(map, 0, count);
+  map.outer = note_reaches(map, 0, count);
   return map;
 }
 
 template void cut_up(std::span<Cut<float>>, std::span<Sample<float>>, int, int, int);
 template void weigh_by_neighbours(std::span<Sample<float>>, double, double);
 template void weigh_by_neighbours(std::span<Sample<double>>, double, double);
-template std::vector<Box<float>> cells_of(const std::vector<Cut<float>>&);
+template std::vector<Box<float>> cells_of(const std::vector<Cut<float>>&, const Box<float>&);
 template Box<float> grown(Box<float>, float);
 template std::vector<TopNode<float>> build_top_tree(std::vector<TopNode<float>>);
-template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Halo&, int);
+template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Halo&, int, const Box<float>&);
 template void cut_up(std::span<Cut<double>>, std::span<Sample<double>>, int, int, int);
-template std::vector<Box<double>> cells_of(const std::vector<Cut<double>>&);
+template std::vector<Box<double>> cells_of(const std::vector<Cut<double>>&, const Box<double>&);
 template Box<double> grown(Box<double>, double);
 template std::vector<TopNode<double>> build_top_tree(std::vector<TopNode<double>>);
-template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Halo&, int);
+template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Halo&, int, const Box<double>&);
 
 }  // namespace rankfold::tree

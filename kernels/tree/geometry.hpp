@@ -49,6 +49,7 @@ struct Vector {
   RANKFOLD_HD Vector operator+(const Vector& other) const { return {x + other.x, y + other.y, z + other.z}; }
   RANKFOLD_HD Vector operator-(const Vector& other) const { return {x - other.x, y - other.y, z - other.z}; }
   RANKFOLD_HD Vector operator*(T factor) const { return {x * factor, y * factor, z * factor}; }
+  bool operator==(const Vector&) const = default;
   RANKFOLD_HD T along(int axis) const { return axis == 0 ? x : axis == 1 ? y : z; }
   RANKFOLD_HD T largest() const { return greater_of(greater_of(x, y), z); }
   RANKFOLD_HD bool finite() const { return std::isfinite(x) && std::isfinite(y) && std::isfinite(z); }
@@ -140,14 +141,6 @@ template <class T>
 RANKFOLD_HD T least_squared(const Box<T>& box, const Vector<T>& query) {
   return squared_length(Vector<T>{gap(query.x, box.low.x, box.high.x), gap(query.y, box.low.y, box.high.y),
                                   gap(query.z, box.low.z, box.high.z)});
-}
-
-/// The same for every query in another box.
-template <class T>
-RANKFOLD_HD T least_squared(const Box<T>& box, const Box<T>& queries) {
-  const Vector<T> above = box.low - queries.high, below = queries.low - box.high;
-  const auto apart = [](T a, T b) { return greater_of(greater_of(T{0}, a), b); };
-  return squared_length(Vector<T>{apart(above.x, below.x), apart(above.y, below.y), apart(above.z, below.z)});
 }
 
 }  // namespace rankfold::tree

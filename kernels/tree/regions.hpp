@@ -41,8 +41,10 @@ struct Cut {
 template <class T>
 struct RegionMap {
   std::vector<Cut<T>> cuts;
-  /// A region gets every point that its cover surrounds.
+  /// A region gets every point that has an image in its cover.
   std::vector<Box<T>> covers;
+  /// Around all the covers.
+  Box<T> outer{};
 };
 
 /// Give one or neither.
@@ -62,16 +64,18 @@ void cut_up(std::span<Cut<T>> cuts, std::span<Sample<T>> samples, int first, int
 template <class T>
 void weigh_by_neighbours(std::span<Sample<T>> samples, double radius, double rows_per_sample);
 
+/// The parts of `bounds`.
 template <class T>
-std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts);
+std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts, const Box<T>& bounds);
 
 /// It surrounds all that could seem to be within `distance` of the cell, however that rounds.
 template <class T>
 Box<T> grown(Box<T> cell, T distance);
 
-/// Regions with equal numbers of the samples.
+/// Regions with equal numbers of the samples. A halo serves only the queries within `bounds`.
 template <class T>
-RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads);
+RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& halo, int threads,
+                         const Box<T>& bounds = Box<T>::everything());
 
 /// A map in the device's memory.
 template <class T>
@@ -80,6 +84,8 @@ struct Regions {
   /// Null to leave the halos out.
   const Box<T>* covers;
   int count;
+  Period<T> period{};
+  Box<T> outer{};
 
   struct Home {
     int region;
@@ -109,7 +115,9 @@ struct Regions {
     if (!at.finite()) return;
     const auto [home, is_near_a_cut] = home_of(at, index);
     take(home);
-    if (!covers || !is_near_a_cut) return;
+    if (!covers) return;
+    const Box<T> images = period.images_in(outer, at);
+    if (!is_near_a_cut && images.low.finite()) return;
     struct Pending {
       int first, last;
     } pending[32];
@@ -117,15 +125,15 @@ struct Regions {
     for (int waiting = 1; waiting > 0;) {
       const auto [first, last] = pending[--waiting];
       if (last - first == 1) {
-        if (first != home && covers[first].surrounds(at)) take(first);
+        if (first != home && period.meets(covers[first], at)) take(first);
         continue;
       }
       const int middle = (first + last) / 2;
       const Cut<T>& cut = cuts[middle];
       pending[waiting] = {first, middle};
-      waiting += at.along(cut.axis) < cut.lower_side_ends;
+      waiting += images.low.along(cut.axis) < cut.lower_side_ends;
       pending[waiting] = {middle, last};
-      waiting += at.along(cut.axis) > cut.upper_side_begins;
+      waiting += images.high.along(cut.axis) > cut.upper_side_begins;
     }
   }
 };

@@ -84,7 +84,7 @@ struct Homes {
   }
 };
 
-/// Each finite row goes to its home or, if there are covers, to every rank whose cover surrounds it.
+/// Each finite row goes to its home or, if there are covers, to every rank whose cover has an image of it.
 template <class T>
 struct ToOwners {
   Rows<T> rows;
@@ -100,7 +100,7 @@ struct ToOwners {
     const Vector<T> at = rows.centre(row);
     if (!at.finite()) return;
     if (covers.nodes) {
-      return covers.for_each_leaf([&](const TopNode<T>& node) { return node.box.surrounds(at); },
+      return covers.for_each_leaf([&](const TopNode<T>& node) { return rows.period.meets(node.box, at); },
                                   [&](const TopNode<T>& leaf) { take(leaf.rank); });
     }
     const int home = homes.of(at, first_index + row);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/dtype.hpp"
-#include "kernels/tree/geometry.hpp"
+#include "kernels/tree/period.hpp"
 
 namespace rankfold::tree {
 
@@ -22,6 +22,7 @@ struct Rows {
   int columns = 3;
   T z_scale = 1;
   int corners = 1;
+  Period<T> period{};
   /// Rows outside it count as not finite.
   Window<T> window{};
 
@@ -33,7 +34,7 @@ struct Rows {
   /// The point that is measured.
   RANKFOLD_HD Vector<T> scaled(Index row) const {
     const Vector<T> point = stored(row);
-    return {point.x, point.y, point.z * z_scale};
+    return period.reduced({point.x, point.y, point.z * z_scale});
   }
 
   /// A row of triangles, three columns at a time.
@@ -50,7 +51,8 @@ struct Rows {
 
   /// Where the row is filed. It is finite only if all of the row's corners are.
   RANKFOLD_HD Vector<T> centre(Index row) const {
-    if (window.reach < infinity<T> && least_squared(box(row), window.box) > window.reach) return {infinity<T>, 0, 0};
+    if (window.reach < infinity<T> && period.least_squared(box(row), window.box) > window.reach)
+      return {infinity<T>, 0, 0};
     if (corners == 1) return scaled(row);
     for (int corner = 0; corner < corners; ++corner) {
       if (!vectors(row)[corner].finite()) return vectors(row)[corner];

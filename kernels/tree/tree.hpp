@@ -23,6 +23,12 @@ struct alignas(16) Node {
   Box<T> boxes[2];
   Link children[2];
   T far_squared;  ///< beyond this, the children's cylinders are worth reading
+
+  RANKFOLD_HD Box<T> extent() const {
+    Box<T> both = boxes[0];
+    both.include(boxes[1]);
+    return both;
+  }
 };
 
 /// The points under a child.

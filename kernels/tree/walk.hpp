@@ -9,15 +9,18 @@
 //     static constexpr int slack        the margin of the cylinders' bounds, for the visitor's own formula
 //     bool meets(const Box<T>&) const   optional: false if it wants nothing in a box, even within reach
 
+#include <type_traits>
+
+#include "kernels/tree/period.hpp"
 #include "kernels/tree/tree.hpp"
 
 namespace rankfold::tree {
 
-template <class T, class Visitor>
+template <class T, class Visitor, class Space = Open>
 class Walk {
  public:
-  RANKFOLD_HD Walk(const Tree<T>& tree, const Vector<T>& query, Visitor& visitor)
-      : tree_(tree), query_(query), visitor_(visitor) {}
+  RANKFOLD_HD Walk(const Tree<T>& tree, const Vector<T>& query, Visitor& visitor, const Space& space = {})
+      : tree_(tree), query_(query), visitor_(visitor), space_(space) {}
 
   /// Shortens the visitor's reach by always taking the nearer child, and returns the leaf that it came to.
   RANKFOLD_HD Link visit_likely_leaf() {
@@ -80,9 +83,9 @@ class Walk {
 
   RANKFOLD_HD Children measure(Link link) const {
     const Node<T> node = tree_.nodes[link];
-    T left = least_squared(node.boxes[0], query_);
-    T right = least_squared(node.boxes[1], query_);
-    if (lesser_of(left, right) > node.far_squared) {
+    T left = space_.least_squared(node.boxes[0], query_);
+    T right = space_.least_squared(node.boxes[1], query_);
+    if (std::is_same_v<Space, Open> && lesser_of(left, right) > node.far_squared) {
       const CylinderPair<T> cylinders = tree_.cylinders[link];
       left = greater_of(left, least_squared(cylinders.sides[0], node.boxes[0], query_, Visitor::slack));
       right = greater_of(right, least_squared(cylinders.sides[1], node.boxes[1], query_, Visitor::slack));
@@ -110,6 +113,19 @@ class Walk {
   const Tree<T>& tree_;
   Vector<T> query_;
   Visitor& visitor_;
+  Space space_;
 };
+
+/// Most queries are far from the faces of a periodic box, so each is first tried in open space, which is faster.
+/// `search(space, clearance)` must return false, and keep nothing, unless its reach ends below the clearance.
+template <bool is_periodic, class T, class Search>
+RANKFOLD_HD void search_in(const Period<T>& period, const Tree<T>& tree, const Vector<T>& query, const Search& search) {
+  if constexpr (is_periodic) {
+    const T clearance = tree.root < 0 ? 0 : period.clearance(tree.nodes[tree.root].extent(), query);
+    if (clearance == 0 || !search(Open{}, clearance)) search(period, infinity<T>);
+  } else {
+    search(Open{}, infinity<T>);
+  }
+}
 
 }  // namespace rankfold::tree

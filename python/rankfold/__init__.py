@@ -13,9 +13,10 @@ from ._call import Common, Notice
 from ._change import Change, change
 from ._contexts import release
 from ._denoise import denoise
-from ._jobs import add, dot, generate, histogram, nearest, recur, score, stats
+from ._jobs import add, dot, generate, histogram, recur, score, stats
 from ._kmeans import Clusters, kmeans
 from ._mesh import Mesh
+from ._nearest import nearest
 from ._operands import whole
 from ._results import Denoised, Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
 from ._search import Gallery, search

@@ -11,8 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Common, FilePath, run, wanted
-from ._mesh import faces_of, vertices_of
-from ._results import Full, Histogram, Matches, Nearest, Recurrence, Statistics
+from ._results import Full, Histogram, Matches, Recurrence, Statistics
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -56,76 +55,6 @@ def score(
     if top is None and not full:
         return results["out"]
     return Matches(report, results["out"], results.get("indices"))
-
-
-def nearest(
-    queries: Any,
-    reference: Any,
-    *,
-    out: Any = None,
-    indices: Any = None,
-    offsets: Any = False,
-    max_distance: float | None = None,
-    symmetric: bool = False,
-    within: Iterable[float] | float | None = None,
-    z_scale: float | None = None,
-    classes: Iterable[int] | int | None = None,
-    grid: bool = False,
-    split: Literal["auto", "queries", "reference", "space"] | None = None,
-    top: int | None = None,
-    exclude_self: bool | Literal["local", "global"] = False,
-    pairs: Any = False,
-    surface: bool = False,
-    vertices: bool = False,
-    signed: bool = False,
-    sign: Literal["inside", "side"] | None = None,
-    faces: Any = None,
-    query_faces: Any = None,
-    samples: int | None = None,
-    seed: int | None = None,
-    quantiles: Iterable[float] | float | None = None,
-    scratch: FilePath | None = None,
-    plot: FilePath | None = None,
-    **common: Unpack[Common],
-) -> Nearest:
-    """The exact distance from each query to the nearest point or face of the reference, and that one's row.
-
-    Points are (n, 2), (n, 3) or wider. Either may be a `Mesh`, and the reference a `Tree`. Distances are float32 if
-    both inputs are float32 or float16, and otherwise float64. The lower row wins a tie.
-
-    offsets: Each query minus its nearest point.
-    max_distance: Farther queries are unmatched, with inf and -1.
-    symmetric: Measure the other way too, for the Hausdorff and Chamfer distances in the summary.
-    within: Put the share of points within each of these distances in the summary.
-    z_scale: Multiply z by this in both inputs, in place of what LAS files declare.
-    classes: Keep only these classes of LAS and LAZ files. By default, all but noise.
-    grid: Two files of three axes are each one grid of points.
-    split: What the ranks share out.
-    top: The K nearest, along a second axis.
-    exclude_self: Pass over reference row i for query i. If the ranks hold the two in different lengths, say how rows
-        are counted: "local" goes by each rank's own, so that ghosts may follow them, and "global" over all ranks.
-    pairs: Every query and reference row within `max_distance`, (n, 2). The distances and offsets are then
-        theirs. With `comm=`, a rank gets the pairs of its own queries.
-    surface, vertices: Measure to a mesh's triangles, as is the default, or to its vertices. The indices count those.
-    signed: Negative inside the reference's surface.
-    sign: By winding number, or by the side of the nearest face. By default solids get the first, and sheets the second.
-    faces, query_faces: Make a mesh of the reference's points, or of the queries, as `Mesh` does.
-    samples, seed: Measure from this many points spread over a mesh, and not from its vertices.
-    quantiles: Put these quantiles of the distances in the summary.
-    scratch: A folder for what does not fit in memory.
-    plot: An SVG file for the distances' distribution.
-    """
-    results, report = run(
-        "nearest",
-        locals(),
-        queries=vertices_of(queries),
-        reference=vertices_of(reference),
-        query_faces=faces_of(queries, query_faces),
-        faces=faces_of(reference, faces),
-        out=wanted(out),
-        indices=wanted(indices),
-    )
-    return Nearest(report, results.get("out"), results.get("indices"), results.get("offsets"), results.get("pairs"))
 
 
 def histogram(

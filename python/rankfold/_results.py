@@ -76,6 +76,13 @@ class Nearest(Result):
     indices: Any
     offsets: Any
     pairs: Any
+    counts: Any = None
+    groups: Any = None
+    pair_counts: Any = None
+    # For a batch: an array with a value for each cloud, by the summary's key; and with `symmetric`, the way back.
+    each: Any = None
+    reverse: Any = None
+    reverse_indices: Any = None
     _unpacked = ("distances", "indices")
 
 

@@ -123,27 +123,18 @@ Digits find_digits(Job& job, const io::Source& weights) {
 
 Buffer<std::int64_t> fill_bins(Job& job, const io::Source& data, const io::Source* weights, const Edges& edges,
                                const Digits& digits) {
-  const Buffer<double> listed = edges.listed.empty() ? Buffer<double>() : Buffer<double>(job.device(), edges.listed);
-  auto limbs = Buffer<std::int64_t>::zeros(job.device(), Index{edges.outer.slots()} * digits.limbs());
+  Bins bins(job.device(), edges, digits);
   Pass pass{.name = "counting",
             .rows = data.size(),
             .inputs = {{&data, by_rows(1)}},
-            .folds = {{limbs, comm::Reduction::sum}}};
+            .folds = {{bins.limbs, comm::Reduction::sum}}};
   if (weights) pass.inputs.push_back({weights, by_rows(1)});
   pass.compute = [&](const Tile& tile) {
-    dispatch(job.device(), [&](const auto& on) {
-      const Index size = tile.rows.size();
-      if (!weights && edges.listed.empty()) {
-        return histogram::count(on, tile.input(0), data.dtype(), size, edges.outer, limbs.data());
-      }
-      const auto given =
-          weights ? exact::Operand{tile.input(1), weights->dtype()} : exact::Operand{nullptr, DType::int64};
-      histogram::tally(on, {tile.input(0), data.dtype()}, given, size, {edges.outer, listed.data()}, digits,
-                       limbs.data());
-    });
+    bins.add({tile.input(0), data.dtype()}, tile.rows.size(),
+             weights ? std::optional(exact::Operand{tile.input(1), weights->dtype()}) : std::nullopt);
   };
   job.run(pass);
-  return limbs;
+  return std::move(bins.limbs);
 }
 
 /// Writes this rank's part of a list that every rank can work out, a piece at a time.
@@ -154,6 +145,28 @@ void write_list(Job& job, io::Sink& sink, const std::function<std::vector<double
 }
 
 }  // namespace
+
+Edges given_edges(Job& job, const HistogramOptions& options, const io::Source* bin_edges) {
+  if (!bin_edges) return edges_between(*options.range, options, mention("range"));
+  count_bins(*bin_edges);
+  return read_edges(job, *bin_edges);
+}
+
+Bins::Bins(const Device& device, const Edges& edges, const Digits& digits)
+    : limbs(Buffer<std::int64_t>::zeros(device, Index{edges.outer.slots()} * digits.limbs())),
+      device_(device),
+      outer_(edges.outer),
+      digits_(digits),
+      listed_(edges.listed.empty() ? Buffer<double>() : Buffer<double>(device, edges.listed)) {}
+
+void Bins::add(exact::Operand values, Index count, std::optional<exact::Operand> weights) {
+  dispatch(device_, [&](const auto& on) {
+    if (!weights && listed_.size() == 0)
+      return histogram::count(on, values.data, values.dtype, count, outer_, limbs.data());
+    histogram::tally(on, values, weights.value_or(exact::Operand{nullptr, DType::int64}), count,
+                     {outer_, listed_.data()}, digits_, limbs.data());
+  });
+}
 
 Counted::Counted(const io::Source& data, Edges edges, const Digits& digits, const Device& device,
                  Buffer<std::int64_t> limbs)
@@ -217,15 +230,15 @@ Counted histogram(Job& job, const Input& input, const HistogramOptions& options)
     io::reject_shapes("there must be a weight for each value", *data, *weights);
   Input table = options.bin_edges;
   table.whole = true;
-  const auto given_edges = job.input(table, "bin_edges");
-  const Index bins = given_edges ? count_bins(*given_edges) : options.bins.value_or(default_bins);
+  const auto listed_edges = job.input(table, "bin_edges");
+  const Index bins = listed_edges ? count_bins(*listed_edges) : options.bins.value_or(default_bins);
   io::Sink* bins_sink = job.output(options.out, {"out", weights ? DType::float64 : DType::int64, {bins}});
   io::Sink* edges_sink = job.output(options.edges, {"edges", DType::float64, {bins + 1}});
   const Digits digits = weights ? find_digits(job, *weights) : Digits{};
-  const Index words_per_bin = digits.limbs() + (given_edges || options.log ? 1 : 0);
+  const Index words_per_bin = digits.limbs() + (listed_edges || options.log ? 1 : 0);
   job.require_memory(bins * words_per_bin * Index{sizeof(std::int64_t)}, fmt::format("{} bins", bins));
 
-  Edges edges = given_edges ? read_edges(job, *given_edges) : choose_edges(job, options, *data);
+  Edges edges = listed_edges ? read_edges(job, *listed_edges) : choose_edges(job, options, *data);
   Buffer<std::int64_t> limbs = fill_bins(job, *data, weights.get(), edges, digits);
   if (!weights) job.write_merged(bins_sink, {0, bins}, limbs.data());
   Counted counted(*data, std::move(edges), digits, job.device(), std::move(limbs));

@@ -14,6 +14,26 @@ struct Edges {
   double operator[](Index edge) const { return listed.empty() ? outer.edge(edge) : listed[edge]; }
 };
 
+/// Collective. Those of `bin_edges` if it is open, or else those that the options' range gives.
+Edges given_edges(Job& job, const HistogramOptions& options, const io::Source* bin_edges);
+
+/// Bins that a pass fills, tile by tile.
+class Bins {
+ public:
+  Bins(const Device& device, const Edges& edges, const histogram::Digits& digits = {});
+
+  void add(exact::Operand values, Index count, std::optional<exact::Operand> weights = {});
+
+  /// They merge by their sum. Without weights they start with the bins' counts.
+  Buffer<std::int64_t> limbs;
+
+ private:
+  const Device& device_;
+  histogram::Binning outer_;
+  histogram::Digits digits_;
+  Buffer<double> listed_;
+};
+
 /// The merged bins, which stay on the device. It must not outlive the job.
 class Counted : public HistogramResult {
  public:

@@ -64,6 +64,11 @@ void summarise(Summary& summary, const NearestOptions& options, const Measured& 
     summary.set("pairs", *result.pairs);
     summary.say("pairs: {}", *result.pairs);
   }
+  if (result.groups) {
+    summary.set("groups", *result.groups);
+    summary.set("largest_group", *result.largest_group);
+    summary.say("groups: {}, of up to {} points", *result.groups, *result.largest_group);
+  }
   if (!result.within.empty()) summarise_within(summary, "", result.within.front());
   for (std::size_t i = 0; i < result.within.size(); ++i) {
     const NearestResult::Within& within = result.within[i];
@@ -100,11 +105,22 @@ const OptionTable<Settings> table{
     {&Settings::offsets, {"offsets", "FILE", "each query minus its nearest point"}},
     {&Settings::plot, {"plot", "FILE.svg", "a chart of the distances' distribution"}},
     {&Settings::max_distance, {"max-distance", "D", "leave farther queries unmatched"}},
+    {&Settings::box, {"box", "LX,LY,LZ", "space is periodic, with these sides; 0 leaves an axis open"}},
     {&Settings::symmetric, {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"}},
     {&Settings::top, {"top", "K", "the K nearest for each query"}},
     {read_exclude_self,
      {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = words_of<RowNumbers>()}},
     {&Settings::pairs, {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"}},
+    {&Settings::counts, {"counts", "FILE", "how many points are within --max-distance of each query"}},
+    {&Settings::groups,
+     {"groups", "FILE", "with no REFERENCE, the least row that a chain of such pairs joins each to"}},
+    {&Settings::pair_counts, {"pair-counts", "FILE", "a histogram of those pairs' distances, from 0"}},
+    {&Settings::bins, {"bins", "N", "its equal bins", "256"}},
+    {&Settings::bin_edges, {"bin-edges", "FILE", "its edges, in their place"}},
+    {&Settings::batch, {"batch", "", "the inputs are (clouds, points, 3), and each pair of clouds is measured apart"}},
+    {&Settings::each, {"each", "FILE", "with --batch, a row of figures for each pair of clouds"}},
+    {&Settings::reverse, {"reverse", "FILE", "with --batch and --symmetric, the distances of the way back"}},
+    {&Settings::reverse_indices, {"reverse-indices", "FILE", "and their indices"}},
     {&Settings::surface, {"surface", "", "measure to the reference's triangles, as is the default if it has faces"}},
     {&Settings::vertices, {"vertices", "", "measure to a mesh's vertices"}},
     {&Settings::signed_distances, {"signed", "", "negative inside the reference's surface"}},
@@ -127,7 +143,7 @@ const OptionTable<Settings> table{
 Task prepare(const Arguments& arguments) {
   const Settings options = table.read(arguments);
   const Input queries = arguments.operand(0);
-  const Input reference = arguments.operand(1);
+  const Input reference = arguments.operands.size() > 1 ? arguments.operand(1) : Input();
   algorithms::check(reference, options);
   return [=](Job& job, Summary& summary) {
     Document* plot = options.declare_plot(job);
@@ -147,7 +163,7 @@ TreeOptions tree_options(const Arguments& arguments) {
 Command nearest_command() {
   return {.name = "nearest",
           .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
-          .operands = {"QUERIES", "REFERENCE"},
+          .operands = {"QUERIES", "[REFERENCE]"},
           .options = table.options(),
           .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
           .prepare = prepare};

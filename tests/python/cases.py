@@ -129,6 +129,20 @@ CASES = {
         {"out": "distances", "pairs": "pairs"},
         rows_of=("queries",),
     ),
+    "nearest batch": Case(
+        "nearest",
+        {"queries": values("float32", 9, 101, 3), "reference": values("float32", 9, 70, 3)},
+        {"batch": True, "symmetric": True},
+        {"out": "distances", "reverse_indices": "reverse_indices"},
+        rows_of=("queries",),
+    ),
+    "nearest groups": Case(
+        "nearest",
+        {"queries": values("float32", 1001, 2)},
+        {"max_distance": 2},
+        {"counts": "counts", "groups": "groups"},
+        rows_of=("queries",),
+    ),
     "change": Case(
         "change",
         {"after": with_gaps(values("float32", 3001, 3)), "before": values("int16", 2001, 4)},

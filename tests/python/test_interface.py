@@ -98,7 +98,7 @@ def test_outputs_can_be_declined():
         (lambda: rf.nearest(POINTS[0], SURFACE), "queries has shape (3,)"),
         (lambda: rf.nearest(POINTS, "absent.ply"), "absent.ply: cannot open"),
         (lambda: rf.nearest(POINTS, "a\0b.ply"), "null character"),
-        (lambda: rf.nearest(POINTS, None), "reference holds object"),
+        (lambda: rf.nearest(None, POINTS), "queries holds object"),
         (lambda: rf.denoise(POINTS[:, :1]), "add columns=True"),
         (lambda: rf.denoise(POINTS, wavelet="db99"), "wavelet: 'db99'"),
         (lambda: rf.denoise(POINTS, out=False), "out is required"),

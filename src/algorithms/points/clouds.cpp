@@ -80,7 +80,15 @@ void KeptCloud::require_same_ranks(const Job& job) const {
 
 template <class T>
 std::shared_ptr<const Shards<T>> KeptCloud::shards(Job& job, const Cloud<T>& opened, const Signs* signs) const {
-  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, signs ? signs->rule() : Sign::inside);
+  const tree::Period<T>& period = opened.layout.period;
+  if (period.wraps()) {
+    Cloud<T> open = opened;
+    open.layout.period = {};
+    std::shared_ptr<const Shards<T>> as_given = shards(job, open);
+    if (period.leaves_alone(as_given->of_clouds.front().extent(job.device()))) return as_given;
+  }
+  const std::tuple key(ordinal_of(job.device()), dtype_of<T>, signs ? signs->rule() : Sign::inside,
+                       std::array<double, 3>{period.sides.x, period.sides.y, period.sides.z});
   const std::lock_guard lock(mutex_);
   if (!trees_.contains(key)) {
     trees_[key] =

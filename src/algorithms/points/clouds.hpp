@@ -20,9 +20,10 @@ Slicing coordinates_from(const io::Source& points, Index first_row);
 
 /// How to read a table as T, with no values and no count. A mesh's triangles have been scaled already.
 template <class T>
-nearest::Rows<T> layout_of(const io::Source& table, bool of_triangles, double z_scale) {
+nearest::Rows<T> layout_of(const io::Source& table, bool of_triangles, double z_scale,
+                           const tree::Period<T>& period = {}) {
   if (of_triangles) return {nullptr, table.dtype(), 0, static_cast<int>(table.shape()[1]), 1, 3};
-  return {nullptr, table.dtype(), 0, coordinates_of(table), static_cast<T>(z_scale)};
+  return {nullptr, table.dtype(), 0, coordinates_of(table), static_cast<T>(z_scale), 1, period};
 }
 
 /// The type of the arithmetic, and of the distances.
@@ -76,8 +77,9 @@ class KeptCloud {
   ConstView points_;
   std::shared_ptr<const Mesh> mesh_;
   mutable std::mutex mutex_;
-  /// By GPU, working type and the normals that the rows have.
-  mutable std::map<std::tuple<std::optional<int>, DType, Sign>, std::shared_ptr<const void>> trees_;
+  /// By GPU, working type, the normals that the rows have, and any periodic box that moves some of them.
+  mutable std::map<std::tuple<std::optional<int>, DType, Sign, std::array<double, 3>>, std::shared_ptr<const void>>
+      trees_;
   mutable std::map<std::pair<std::optional<int>, const SolidParts*>,
                    std::pair<std::shared_ptr<std::byte>, nearest::Solids>>
       solids_;

@@ -123,10 +123,9 @@ void PointInputs::require_declared_heights(const Opened& scaled, const char* pos
 
 void PointInputs::refuse_two_grids() const {
   if (!std::ranges::all_of(opened_, [](const Opened& one) { return one.meaning.is_grid; })) return;
-  throw InputError(
-      "{} and {} have three axes, so each could be one grid of points or a batch of clouds; give {} if they are grids, "
-      "or else run each pair of clouds by itself",
-      opened_.front().points->name(), opened_.back().points->name(), mention_flag("grid"));
+  throw InputError("{} and {} have three axes, so each could be one grid of points or a batch of clouds; give {} or {}",
+                   opened_.front().points->name(), opened_.back().points->name(), mention_flag("grid"),
+                   mention_flag("batch"));
 }
 
 void PointInputs::note_noise() const {

@@ -67,22 +67,13 @@ PairListing::Table::Table(const Device& device, Index capacity)
 }
 
 PairListing::PairListing(Job& job, const std::vector<Range>& blocks, Index rows, Finder finder, bool to_be_written,
-                         Buffer<Index>* groups)
+                         Groups* groups)
     : job_(job), rows_(rows), finder_(std::move(finder)), room_to_keep_(job.free_memory() / 8) {
   if (to_be_written)
     capacity_ = job.plan(std::clamp(job.free_memory() / memory_per_pair, least_capacity, most_capacity));
-  const topk::Forest forest{groups ? groups->data() : nullptr};
+  const topk::Forest forest = groups ? groups->forest() : topk::Forest{};
   std::optional<Fold> joined;
-  if (groups) {
-    dispatch(job.device(), [&](const auto& on) { topk::clear(on, forest, rows); });
-    joined
-        .emplace(*groups,
-                 [&](Index* into, const Index* from) {
-                   dispatch(job.device(),
-                            [&](const auto& on) { topk::merge(on, {into}, {const_cast<Index*>(from)}, rows); });
-                 })
-        .carried_on = true;
-  }
+  if (groups) joined.emplace(groups->fold()).carried_on = true;
   for (const Range block : blocks) count_block(block, joined, forest);
   if (joined) job.merge(*joined);
 }

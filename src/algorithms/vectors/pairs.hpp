@@ -10,9 +10,8 @@
 #include <limits>
 #include <vector>
 
+#include "algorithms/groups.hpp"
 #include "algorithms/vectors/ids.hpp"
-#include "kernels/topk/pairs.hpp"
-#include "pipeline/job.hpp"
 
 namespace rankfold::algorithms {
 
@@ -42,10 +41,9 @@ class PairListing {
   /// Collective. Runs a pass in which the ranks give their collectors every such pair once.
   using Finder = std::function<void(const Search&)>;
 
-  /// Collective. Unless the pairs are `to_be_written`, they are only counted. With `groups`, which has an element for
-  /// each of the rows, it makes that a forest in which the pairs are joined.
+  /// Collective. Unless the pairs are `to_be_written`, they are only counted. They are joined in any `groups`.
   PairListing(Job& job, const std::vector<Range>& blocks, Index rows, Finder finder, bool to_be_written,
-              Buffer<Index>* groups = nullptr);
+              Groups* groups = nullptr);
 
   Index count() const { return count_; }
 

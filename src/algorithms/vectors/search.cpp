@@ -168,25 +168,10 @@ class SearchRun {
     kept_ = nullptr;
   }
 
-  /// Returns how many rows name themselves.
-  Index write_rows(io::Sink* sink, const std::vector<Index>& rows) const {
-    const Range own = job_.own_part(*sink, {0, std::ssize(rows)});
-    const Index step = std::max(job_.free_memory() / 2 / Index{sizeof(Index)}, kibibyte);
-    for (Index first = own.begin; first < own.end; first += step) {
-      const Range some{first, std::min(first + step, own.end)};
-      job_.write(*sink, some, Buffer(job_.device(), std::vector(&rows[first], &rows[first] + some.size())).data());
-    }
-    Index count = 0;
-    for (Index row = 0; row < std::ssize(rows); ++row) count += rows[row] == row;
-    return count;
-  }
-
-  void write_groups(io::Sink* sink, Buffer<Index> forest) {
-    dispatch(job_.device(), [&](const auto& on) { topk::flatten(on, {forest.data()}, forest.size()); });
-    std::vector<Index> groups = std::exchange(forest, {}).download();
-    if (copies_) groups = copies_->groups_of_all(groups);
-    result_.groups = write_rows(sink, groups);
-    result_.largest_group = topk::largest_group(std::move(groups));
+  void write_groups(io::Sink& sink, std::vector<Index> least_rows) {
+    if (copies_) least_rows = copies_->groups_of_all(least_rows);
+    result_.groups = write_rows(job_, sink, least_rows);
+    result_.largest_group = largest_group(std::move(least_rows));
   }
 
   /// A pass in which the probes meet some rows.
@@ -226,7 +211,7 @@ class SearchRun {
       });
     };
     deduplication_->run(driver.blocks(), {among_earlier, within});
-    result_.kept = write_rows(sink, deduplication_->kept_rows());
+    result_.kept = write_rows(job_, *sink, deduplication_->kept_rows());
     deduplication_.reset();
   }
 
@@ -238,14 +223,13 @@ class SearchRun {
     io::Sink* groups = output(options_.groups, "groups", RowResult::group);
     io::Sink* duplicates = output(options_.duplicates, "duplicates", RowResult::kept_row);
     const PairOutputs outputs(job_, options_.pairs, options_.out);
-    // A merge needs the forest twice.
-    if (groups) job_.require_memory(2 * result_.gallery * Index{sizeof(Index)}, mention("groups"));
+    if (groups) Groups::require_room(job_, result_.gallery);
     inputs_.leave_out_nulls(job_, options_.skip_nan);
     if (duplicates) drop_duplicates(duplicates);
     if (duplicates && !groups && !outputs.are_wanted()) return;
 
     if (inputs_.meets_itself && !outputs.are_wanted() && !gallery_.labels && !is_filtered()) leave_out_copies();
-    Buffer<Index> forest(job_.device(), groups ? gallery_.rows : 0);
+    Groups forest(job_, groups ? gallery_.rows : 0);
     BlockDriver driver = make_driver();
     const auto finder = [&](PairListing::Search wanted) {
       wanted.rows = wanted.rows.within({is_triangle() ? wanted.probes.begin : 0, gallery_.rows});
@@ -253,7 +237,7 @@ class SearchRun {
     };
     PairListing listing(job_, driver.blocks(), gallery_.rows, finder, outputs.are_wanted(), groups ? &forest : nullptr);
     result_.pairs = listing.count();
-    if (groups) write_groups(groups, std::move(forest));
+    if (groups) write_groups(*groups, forest.take_least_rows());
     listing.write(outputs, {probes_.ids, gallery_.ids});
   }
 

@@ -17,7 +17,7 @@ from harness import PROGRAM, ROOT
 
 GUIDES = ROOT / "docs/guides"
 # Sections that stand alone, and need a library that the rest of their page does not.
-APART = {"recordings": "From EDF"}
+APART = {"recordings": "From EDF", "reconstruction": "Fit a cloud"}
 
 
 def parts():

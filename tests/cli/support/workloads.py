@@ -55,6 +55,10 @@ WORKLOADS = {
     "nearest": Workload("nearest a.npy b.npy --split queries -o out.npy --indices out-indices.npy", CLOUDS),
     "nearest split": Workload("nearest b.npy a.npy --split reference -o out.npy --offsets out-offsets.npy", CLOUDS),
     "nearest space": Workload("nearest a.npy b.npy --split space --top 2 -o out.npy --quantiles 0.5", CLOUDS),
+    "nearest groups": Workload("nearest b.npy --max-distance 9 --groups out.npy --pair-counts out-bins.npy", CLOUDS),
+    "nearest batch": Workload(
+        "nearest a.npy --batch --symmetric -o out.npy --each out-each.npy", {"a.npy": ((401, 50, 3), "float32")}
+    ),
     "change": Workload("change a.npy b.npy --normal-radius 9 --radius 3 --depth 4 --towards 0 0 0 -o out.npy", CLOUDS),
     "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((2001, 128), "float32")}),
     "denoise long": Workload(

@@ -7,7 +7,7 @@ template <class T>
 Match<T> to_triangle(const Vector<T>& query, const Vector<T>* given, Index index) {
   Point<T> corners[3] = {{given[0]}, {given[1]}, {given[2]}};
   const Frame<T> frame = frame_of(corners);
-  return TriangleFormula<T>::match({{corners}, &frame}, 0, query, {index});
+  return TriangleFormula<T>::match({}, {{corners}, &frame}, 0, query, {index});
 }
 
 /// Triangles of every proportion, from fat ones through needles and caps to segments and points.

@@ -67,7 +67,7 @@ bool WeldedMesh::close_cracks(std::vector<EdgeUse>& all_uses) {
     return std::min(crack_share_of_size * (box.high - box.low).largest(),
                     crack_share_of_edge * std::sqrt(shortest[row]));
   };
-  Groups near(std::ssize(vertices));
+  DisjointSets near(std::ssize(vertices));
   bool found = false;
   for (auto first = loose.begin(); first != loose.end(); ++first) {
     const double width = width_at(first->second);

@@ -13,9 +13,9 @@
 namespace rankfold::algorithms {
 
 /// The numbers below a count, in groups that are named by their least members (union-find).
-class Groups {
+class DisjointSets {
  public:
-  explicit Groups(Index count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
+  explicit DisjointSets(Index count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
 
   Index of(Index member) { return topk::Forest{parents_.data()}.root_of(member); }
   void join(Index a, Index b) { topk::Forest{parents_.data()}.join(a, b); }

@@ -36,7 +36,7 @@ class Gluing {
   std::pair<Index, Index> stored_edge(const EdgeUse& use) const;
 
   const WeldedMesh& mesh_;
-  Groups sides_;
+  DisjointSets sides_;
   std::vector<bool> is_glued_, bounds_a_cell_;
 };
 

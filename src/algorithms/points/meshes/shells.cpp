@@ -237,7 +237,7 @@ class ShellFinder {
       for (const Edge& edge : found_[i].boundary) meetings.emplace_back(edge.first, i);
     }
     std::ranges::sort(meetings);
-    Groups groups(std::ssize(found_));
+    DisjointSets groups(std::ssize(found_));
     for_each_run(meetings, std::mem_fn(&std::pair<Place, Index>::first), [&](auto same) {
       if (std::ranges::all_of(same, [&](const auto& one) { return found_[one.second].is_solid(); })) return;
       for (const auto& one : same) groups.join(same[0].second, one.second);
@@ -314,7 +314,7 @@ class ShellFinder {
   WeldedMesh& mesh_;
   bool all_solid_;
   /// Of the triangles that edges connect.
-  Groups components_;
+  DisjointSets components_;
   std::vector<bool> is_doubled_;
   std::vector<Candidate> found_;
 };

@@ -143,7 +143,8 @@ class Matcher {
     }
     std::ranges::sort(unvisited, {}, [&](int region) {
       const Box<T> box = box_of(region);
-      return std::tuple(least_squared(box, extent), squared_length(box.centre() - extent.centre()), region);
+      return std::tuple(matching.period.least_squared(box, extent), squared_length(box.centre() - extent.centre()),
+                        region);
     });
     const auto visit = [&](const Visit& next) {
       matching.extent = box_of(next.region);

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "algorithms/points/nearest/batch.hpp"
+#include "algorithms/points/nearest/neighbourhoods.hpp"
 #include "algorithms/points/nearest/sides.hpp"
 #include "algorithms/quantiles.hpp"
-#include "algorithms/vectors/pairs.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
 
@@ -17,6 +18,32 @@ constexpr Index longest_list = 1 << 24;
 void check_distance(const char* option, const std::optional<double>& distance) {
   if (!distance || *distance >= 0) return;
   throw InputError("{} is a distance, so it must be 0 or more, not {}", mention(option), *distance);
+}
+
+void check_box(const NearestOptions& options) {
+  if (options.box.size() > 3) throw InputError("{} takes a side for each axis, or one for all", mention("box"));
+  for (const double side : options.box) {
+    if (!(side >= 0 && std::isfinite(side)))
+      throw InputError("{} takes finite sides, or 0 for an open axis, not {}", mention("box"), side);
+    if (side == 0 || options.max_distance.value_or(0) <= side / 2) continue;
+    throw InputError("{} is above half of the side {} of {}, so a point could match through two images",
+                     mention("max-distance", *options.max_distance), side, mention("box"));
+  }
+}
+
+tree::Vector<double> box_for(std::vector<double> sides, Index coordinates, DType dtype) {
+  if (sides.size() == 1) sides.resize(coordinates, sides.front());
+  if (sides.size() == 2 && coordinates == 3)
+    throw InputError("{} has two sides, but the points have z; give a third, or 0 to leave z open", mention("box"));
+  // Within these, neither a side's margin nor its square leaves the normal numbers.
+  const double greatest = dtype == DType::float32 ? 0x1p60 : 0x1p500;
+  for (const double side : sides) {
+    if (side > greatest || (side > 0 && side < 1 / greatest))
+      throw InputError("{} has a side of {}, which is out of range for {} points", mention("box"), side,
+                       name_of(dtype));
+  }
+  sides.resize(3);
+  return {sides[0], sides[1], sides[2]};
 }
 
 /// The options that a tree has fixed stand for those that are not given.
@@ -103,11 +130,22 @@ void check_modes(const NearestOptions& options, const TreeOptions& shaping) {
   require_with({"sign", options.sign}, is_signed);
   if (options.sign == Sign::mixed) throw InputError("{} is inside or side; leave it out to mix them", mention("sign"));
   require_with({"self-rows", options.self_rows}, {"exclude-self", options.exclude_self});
-  require_with(pairs, {"max-distance", options.max_distance});
   forbid_together(pairs, {"top", options.top});
-  for (const Given& of_points : {Given{"top", options.top}, Given{"exclude-self", options.exclude_self}, pairs}) {
+  for (const Given& of_points : {Given{"top", options.top}, Given{"exclude-self", options.exclude_self}, pairs,
+                                 Given{"box", !options.box.empty()}}) {
     forbid_together(of_points, on_surface);
     forbid_together(of_points, is_signed);
+  }
+  const Given batch{"batch", options.batch};
+  for (const Given& other : {on_surface, is_signed, Given{"grid", options.grid}, Given{"faces", options.faces},
+                             Given{"query-faces", options.query_faces}, Given{"samples", options.samples},
+                             Given{"self-rows", options.self_rows}, Given{"classes", !options.classes.empty()},
+                             Given{"quantiles", !options.quantiles.empty()}})
+    forbid_together(batch, other);
+  require_with({"each", options.each}, batch);
+  for (const Given& way_back : {Given{"reverse", options.reverse}, Given{"reverse-indices", options.reverse_indices}}) {
+    require_with(way_back, batch);
+    require_with(way_back, {"symmetric", options.symmetric});
   }
 }
 
@@ -146,23 +184,41 @@ void add_shares(NearestResult& result, const std::vector<double>& limits, const 
   result.f_score = result.within.front().f_score;
 }
 
-}  // namespace
-
-void check(const Input& reference, const NearestOptions& options) {
-  check_distance("max-distance", options.max_distance);
-  for (const double limit : options.within) {
-    check_distance("within", limit);
-    if (!options.max_distance || limit <= *options.max_distance) continue;
-    throw InputError("{} is beyond {}, where nothing is measured; raise {}", mention("within", limit),
-                     mention("max-distance", *options.max_distance), mention("max-distance"));
-  }
-  check_quantiles(options.quantiles);
-  check_shaping({options.z_scale, options.classes});
-  check_modes(options, shaping_of(reference, options));
+NearestRules rules_of(const NearestOptions& options, const TreeOptions& shaping, DType dtype, Index coordinates) {
+  const tree::Vector<double> box = box_for(options.box, coordinates, dtype);
+  return {options.max_distance.value_or(std::numeric_limits<double>::infinity()),
+          options.within,
+          z_scale_for(shaping, dtype),
+          options.split,
+          options.exclude_self,
+          options.quantiles,
+          {.folder = options.scratch,
+           .outputs = {options.out, options.indices, options.offsets, options.counts, options.groups}},
+          box};
 }
 
-Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options, bool binned) {
-  check(reference, options);
+Measured result_of(const io::Source& queries, const io::Source& reference, const NearestRules& rules,
+                   const Measurement& forward, const std::optional<Measurement>& reverse) {
+  Measured result{{figures_of(forward), forward.split},
+                  queries.name(),
+                  reference.name(),
+                  forward.statistics.bins,
+                  forward.statistics.max()};
+  if (reverse) result.symmetric = both_ways(forward, *reverse);
+  add_shares(result, rules.within, forward, reverse);
+  return result;
+}
+
+Measured nearest_in_batch(Job& job, const Input& queries, const Input& reference, const NearestOptions& options,
+                          bool binned) {
+  const auto from = open_batch(job, queries, "queries"), to = open_batch(job, reference, "reference");
+  const NearestRules rules = rules_of(options, {options.z_scale}, working_type(*from, *to), from->shape().back());
+  const std::vector<Measurement> ways = measure_batch(job, *from, *to, options, rules, binned);
+  return result_of(*from, *to, rules, ways.front(), options.symmetric ? std::optional(ways.back()) : std::nullopt);
+}
+
+Measured nearest_in_clouds(Job& job, const Input& queries, const Input& reference, const NearestOptions& options,
+                           bool binned) {
   const TreeOptions shaping = shaping_of(reference, options);
   PointInputs clouds(job, shaping);
   Side near = Side::open(job, clouds, queries, "queries", options.query_faces, "query_faces");
@@ -175,15 +231,9 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   if (!options.grid) clouds.refuse_two_grids();
   choose_forms(job, near, far, options, shaping);
   const DType dtype = working_type(near.points(), far.points());
-  const NearestRules rules{options.max_distance.value_or(std::numeric_limits<double>::infinity()),
-                           options.within,
-                           z_scale_for(shaping, dtype),
-                           options.split,
-                           options.exclude_self,
-                           options.quantiles,
-                           {.folder = options.scratch, .outputs = {options.out, options.indices, options.offsets}}};
-  const Output unwanted;
-  const PairOutputs paired(job, options.pairs, options.pairs ? options.out : unwanted);
+  const NearestRules rules = rules_of(options, shaping, dtype, coordinates_of(near.points()));
+  Neighbourhoods neighbourhoods(job, options);
+  neighbourhoods.declare(near.samples ? nullptr : &near.points(), near.samples.value_or(near.points().row_count()));
   const NearestOutputs outputs = declare_outputs(job, options, near, dtype);
   near.load(job, options, dtype, rules.z_scale, false);
   far.load(job, options, dtype, rules.z_scale, options.signed_distances);
@@ -208,19 +258,40 @@ Measured nearest(Job& job, const Input& queries, const Input& reference, const N
   if (!shaping.vertices && reverse) measure_corners(job, *reverse, far, near, nullptr, rules);
   clouds.note_noise();
 
-  Measured result{{figures_of(forward), forward.split},
-                  near.points().name(),
-                  far.points().name(),
-                  forward.statistics.bins,
-                  forward.statistics.max()};
+  Measured result = result_of(near.points(), far.points(), rules, forward, reverse);
   if (far.signs) result.sign = far.signs->rule();
-  if (reverse) result.symmetric = both_ways(forward, *reverse);
-  add_shares(result, rules.within, forward, reverse);
-  if (!options.pairs) return result;
-  result.pairs =
-      list_pairs(job, {.queries = *near.from, .reference = *far.to, .kept = far.kept, .own_rows = there.own_rows},
-                 rules, {paired.pairs, paired.values, options.offsets});
+  neighbourhoods.find({.queries = *near.from, .reference = *far.to, .kept = far.kept, .own_rows = there.own_rows},
+                      rules, result);
   return result;
+}
+
+NearestOptions meeting_itself(NearestOptions options) {
+  options.exclude_self = true;
+  return options;
+}
+
+}  // namespace
+
+void check(const Input& reference, const NearestOptions& options) {
+  Neighbourhoods::check(options, static_cast<bool>(reference));
+  check_distance("max-distance", options.max_distance);
+  check_box(options);
+  for (const double limit : options.within) {
+    check_distance("within", limit);
+    if (!options.max_distance || limit <= *options.max_distance) continue;
+    throw InputError("{} is beyond {}, where nothing is measured; raise {}", mention("within", limit),
+                     mention("max-distance", *options.max_distance), mention("max-distance"));
+  }
+  check_quantiles(options.quantiles);
+  check_shaping({options.z_scale, options.classes});
+  check_modes(reference ? options : meeting_itself(options), shaping_of(reference, options));
+}
+
+Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options, bool binned) {
+  check(reference, options);
+  const auto run = options.batch ? nearest_in_batch : nearest_in_clouds;
+  return reference ? run(job, queries, reference, options, binned)
+                   : run(job, queries, queries, meeting_itself(options), binned);
 }
 
 Tree tree(Job& job, const Input& points, const TreeOptions& options) {

@@ -15,6 +15,7 @@ struct Measured : NearestResult {
   double greatest_binned = 0;
 };
 
+/// With no reference, the queries meet themselves.
 void check(const Input& reference, const NearestOptions& options);
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options,
                  bool binned = false);

@@ -18,9 +18,9 @@ OneWaySearch<T>::OneWaySearch(Job& for_job, const Direction& to_measure, const N
     : job(for_job),
       direction(to_measure),
       rules(by_rules),
-      queries(Cloud<T>{direction.queries, layout_of<T>(direction.queries, false, rules.z_scale)}),
-      reference(
-          Cloud<T>{direction.reference, layout_of<T>(direction.reference, direction.mesh != nullptr, rules.z_scale)}),
+      queries(Cloud<T>{direction.queries, layout_of<T>(direction.queries, false, rules.z_scale, rules.period<T>())}),
+      reference(Cloud<T>{direction.reference, layout_of<T>(direction.reference, direction.mesh != nullptr,
+                                                           rules.z_scale, rules.period<T>())}),
       greatest_square_(nearest::greatest_square_within(static_cast<T>(rules.max_distance))),
       limits_(rules.within.begin(), rules.within.end()) {
   if (!direction.own_rows.empty()) own_rows_ = {job.device(), direction.own_rows};
@@ -88,7 +88,13 @@ nearest::Queries<T> OneWaySearch<T>::order(const nearest::Rows<T>& rows, Buffer<
 template <class T>
 nearest::Matching<T> OneWaySearch<T>::matching(Match* matches, nearest::Numbering of_queries) const {
   const T reach = direction.signs && direction.signs->needs_far_faces() ? nearest::largest_finite<T> : greatest_square_;
-  return {{reach, {}, rules.excludes_self, of_queries, own_rows_.data(), static_cast<int>(own_rows_.size())},
+  return {{reach,
+           {},
+           rules.excludes_self,
+           of_queries,
+           own_rows_.data(),
+           static_cast<int>(own_rows_.size()),
+           queries.layout.period},
           matches,
           direction.top};
 }

@@ -1,10 +1,13 @@
-// `--pairs`. One pass counts the pairs of each group of queries. The next has the pairs as its rows, so that the ranks
-// share them evenly, and a tile needs only the queries of the groups that it touches.
+// The pairs within a distance. One pass counts the pairs of each group of queries. The next has the pairs as its rows,
+// so that the ranks share them evenly, and a tile needs only the queries of the groups that it touches.
 
 #include <algorithm>
 #include <numeric>
 
+#include "algorithms/groups.hpp"
+#include "algorithms/histogram.hpp"
 #include "algorithms/points/nearest/one_way_search.hpp"
+#include "kernels/nearest/batch.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -30,9 +33,10 @@ class PairLister {
     lister_.list = [this](const Task<T>& task, typename Lister<T>::Columns columns) { pair_up(task, columns); };
   }
 
-  Index run(const PairLists& lists) {
-    count();
+  Index run(const PairUses& uses) {
+    count(uses.counts);
     const Index total = group_starts_.back();
+    if (!uses.pairs && !uses.groups && !uses.bins) return total;
     const auto declare = [&](const Output& output, const char* role, DType dtype, const Shape& shape) {
       return job_.output(output, {.role = role,
                                   .dtype = dtype,
@@ -40,9 +44,9 @@ class PairLister {
                                   .shares = queries_.source.is_distributed() ? pair_shares_ : std::vector<Range>()});
     };
     const std::vector<PassOutput> outputs{
-        {declare(lists.pairs, "pairs", DType::int64, {total, 2}), by_rows(2)},
-        {declare(lists.distances, "out", dtype_of<T>, {total}), by_rows(1)},
-        {declare(lists.offsets, "offsets", dtype_of<T>, {total, columns()}), by_rows(columns())}};
+        {declare(uses.pairs, "pairs", DType::int64, {total, 2}), by_rows(2)},
+        {declare(uses.distances, "out", dtype_of<T>, {total}), by_rows(1)},
+        {declare(uses.offsets, "offsets", dtype_of<T>, {total, columns()}), by_rows(columns())}};
     lister_.entry_bytes = {sizeof(nearest::Pair), sizeof(T)};
     if (outputs.back().sink) lister_.entry_bytes.push_back(columns() * Index{sizeof(T)});
 
@@ -52,6 +56,8 @@ class PairLister {
     pass.rows = total;
     pass.shares = pair_shares_;
     pass.work_per_row = 0;
+    if (uses.groups) pass.folds.push_back(uses.groups->fold());
+    if (uses.bins) pass.folds.emplace_back(uses.bins->limbs, comm::Reduction::sum);
     std::ranges::copy_if(outputs, std::back_inserter(pass.outputs), &PassOutput::sink);
     pass.scratch_bytes = [&](Index rows) {
       Scratch scratch;
@@ -59,12 +65,17 @@ class PairLister {
       return scratch.used();
     };
     pass.compute = [&](const Tile& tile) {
-      const std::vector<std::byte*> made = list(found, tile);
+      std::vector<std::byte*> made = list(found, tile);
+      const Index count = tile.rows.size();
       for (std::size_t column = 0, output = 0; column < made.size(); ++column) {
         const Index bytes = lister_.entry_bytes[column];
-        if (outputs[column].sink)
-          device_.copy(tile.output(output++), made[column] + longest_list_ * bytes, tile.rows.size() * bytes);
+        made[column] += longest_list_ * bytes;
+        if (outputs[column].sink) device_.copy(tile.output(output++), made[column], count * bytes);
       }
+      if (uses.groups)
+        take_steps(job_, count,
+                   nearest::JoinPairs{reinterpret_cast<const nearest::Pair*>(made[0]), uses.groups->forest()});
+      if (uses.bins) uses.bins->add({made[1], dtype_of<T>}, count);
     };
     job_.run(pass);
     return total;
@@ -100,7 +111,7 @@ class PairLister {
         });
   }
 
-  void count() {
+  void count(io::Sink* each) {
     std::vector<Range> shares = queries_.source.shares();
     // Each rank lists the pairs of its own domain. With a checkpoint the ranks may change.
     if (shares.empty() && index_->keeps_domains() && job_.scratch().fits_in_memory({}))
@@ -111,6 +122,7 @@ class PairLister {
     const Answers<T> answers = index_->answers(lister_.count);
     Pass pass = answers.pass_over(queries_, "counting pairs");
     pass.folds = {{totals, comm::Reduction::sum}, {longest, comm::Reduction::max}};
+    if (each) pass.outputs = {{each, answers.slicing(1)}};
     if (!shares.empty()) pass.folds.emplace_back(by_rank, comm::Reduction::sum);
     pass.scratch_bytes = [&](Index runs) {
       const Index rows = runs * answers.run_rows;
@@ -122,6 +134,7 @@ class PairLister {
       auto* found = scratch.take<Index>(rows.size());
       device_.set_bytes(found, 0, rows.size() * Index{sizeof(Index)});
       answers.find(rows, tile, found, scratch);
+      if (each) device_.copy(tile.output(0), found, rows.size() * Index{sizeof(Index)});
       const std::vector<Index> counts = device_.fetch(found, rows.size());
       const auto add_to = [&](Index* sums, Index count, const auto& part) {
         std::vector<Index> values = device_.fetch(sums, count);
@@ -141,7 +154,7 @@ class PairLister {
     };
     job_.run(pass);
 
-    longest_list_ = longest.download().front();
+    longest_list_ = round_up(longest.download().front(), tile_alignment / Index{sizeof(T)});
     const std::vector<Index> sums = totals.download();
     std::partial_sum(sums.begin(), sums.end(), std::back_inserter(group_starts_));
     Index end = 0;
@@ -190,15 +203,16 @@ class PairLister {
   /// Empty unless each rank lists those of its own queries.
   std::vector<Range> pair_shares_;
   std::vector<Index> group_starts_{0};
+  /// Rounded up, so that a tile's pairs are aligned.
   Index longest_list_ = 0;
 };
 
 }  // namespace
 
-Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists) {
+Index find_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairUses& uses) {
   return working_type(direction.queries, direction.reference) == DType::float32
-             ? PairLister(OneWaySearch<float>(job, direction, rules)).run(lists)
-             : PairLister(OneWaySearch<double>(job, direction, rules)).run(lists);
+             ? PairLister(OneWaySearch<float>(job, direction, rules)).run(uses)
+             : PairLister(OneWaySearch<double>(job, direction, rules)).run(uses);
 }
 
 }  // namespace rankfold::algorithms

@@ -6,6 +6,9 @@
 
 namespace rankfold::algorithms {
 
+class Bins;
+class Groups;
+
 struct NearestRules {
   double max_distance;
   std::vector<double> within;
@@ -15,6 +18,12 @@ struct NearestRules {
   std::vector<double> quantiles;
   /// Where it may go.
   ScratchNeeds scratch;
+  tree::Vector<double> box;
+
+  template <class T>
+  tree::Period<T> period() const {
+    return {{static_cast<T>(box.x), static_cast<T>(box.y), static_cast<T>(box.z)}};
+  }
 };
 
 /// Any may be null.
@@ -59,13 +68,18 @@ struct Measurement {
 /// Collective. Matches every query and writes the outputs.
 Measurement measure(Job& job, Direction direction, const NearestRules& rules);
 
-/// Each has a row for each pair.
-struct PairLists {
+/// What is to be made of the pairs.
+struct PairUses {
+  /// Each has a row for each pair.
   Output pairs, distances, offsets;
+  /// These may be null.
+  io::Sink* counts = nullptr;
+  Groups* groups = nullptr;
+  Bins* bins = nullptr;
 };
 
-/// Collective. Lists every pair within the rules' distance, declaring the outputs, and returns their number. If the
-/// queries are distributed over the ranks, so are their pairs.
-Index list_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairLists& lists);
+/// Collective. Finds every pair within the rules' distance, and returns their number. It declares the outputs that list
+/// them: if the queries are distributed over the ranks, so are their pairs.
+Index find_pairs(Job& job, const Direction& direction, const NearestRules& rules, const PairUses& uses);
 
 }  // namespace rankfold::algorithms

@@ -20,7 +20,12 @@ void refuse_lists(const Side& side, std::initializer_list<Given> options) {
 
 /// For a reference that is taken as a surface only because it has faces.
 void check_unchosen_surface(Job& job, const Side& reference, const NearestOptions& options) {
-  refuse_lists(reference, {{"top", options.top}, {"pairs", options.pairs}, {"exclude-self", options.exclude_self}});
+  refuse_lists(reference, {{"top", options.top},
+                           {"pairs", options.pairs},
+                           {"box", !options.box.empty()},
+                           {"counts", options.counts},
+                           {"pair-counts", options.pair_counts},
+                           {"exclude-self", options.exclude_self}});
   if (!options.indices) return;
   if (!options.indices.unasked) {
     throw InputError("{}: has faces, so {} could count those or its vertices; give {} or {}", reference.points().name(),
@@ -62,7 +67,8 @@ void choose_forms(Job& job, Side& queries, Side& reference, const NearestOptions
 
   const bool queries_are_a_mesh = (options.samples || options.symmetric) && queries.has_faces(job);
   queries.is_surface = options.symmetric && queries_are_a_mesh && !shaping.vertices;
-  if (queries.is_surface) refuse_lists(queries, {{"exclude-self", options.exclude_self}});
+  if (queries.is_surface)
+    refuse_lists(queries, {{"exclude-self", options.exclude_self}, {"box", !options.box.empty()}});
 
   if (queries_are_a_mesh) queries.samples = options.samples;
   if (options.symmetric && reference.is_surface) {

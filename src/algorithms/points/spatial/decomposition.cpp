@@ -152,7 +152,9 @@ Decomposition<T> decompose(const Sampler<T>& sampler, const Reach& reach) {
   Decomposition<T> decomposition{{}, top_tree_of(parts), sampler.domain, squared_margin_of(some)};
   if (!can_stay(sampler.job, some, decomposition)) {
     decomposition = {cut_space(sampler, reach)};
-    parts = tree::cells_of(decomposition.cuts);
+    tree::Box<T> all = tree::Box<T>::empty();
+    for (const tree::Box<T>& part : parts) all.include(part);
+    parts = tree::cells_of(decomposition.cuts, all);
   }
   if (!reach.radius) return decomposition;
   decomposition.squared_margin = 0;  // a halo serves only the queries that are within the domain

@@ -108,7 +108,7 @@ void PartitionedBvh<T>::visit_all(std::optional<int> home, const tree::Window<T>
   if (has_halos()) return visit(*home, {}, visitor);
   for (int region = 0; region < std::ssize(regions_); ++region) {
     const tree::Extent& extent = regions_[region].extent;
-    if (!extent.is_empty() && least_squared(extent.box<T>(), window.box) <= window.reach)
+    if (!extent.is_empty() && cloud_.layout.period.least_squared(extent.box<T>(), window.box) <= window.reach)
       visit(region, window, visitor);
   }
 }

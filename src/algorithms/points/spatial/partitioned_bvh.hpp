@@ -14,13 +14,6 @@ inline constexpr Index most_piece_rows = 1 << 25;
 /// Scratch in memory and the work on it each get one part, which leaves room for what the ranks exchange.
 inline constexpr Index memory_parts = 3;
 
-/// Cuts a block of `bytes` off the front of `scratch`.
-inline Scratch carve(Scratch& scratch, Index bytes) {
-  const Scratch block = scratch;
-  scratch.take<std::byte>(bytes);
-  return block;
-}
-
 /// The greatest of the `choices` whose `bytes` are within `budget`, or else the least.
 Index rows_within(Index budget, Range choices, const std::function<Index(Index)>& bytes);
 

@@ -92,6 +92,13 @@ bool Survey<T>::found_rows() const {
 }
 
 template <class T>
+tree::Box<T> Survey<T>::box() const {
+  tree::Box<T> all = tree::Box<T>::empty();
+  for (const Extent& extent : extents) all.include(extent.box<T>());
+  return all;
+}
+
+template <class T>
 bool Survey<T>::is_tiled() const {
   const auto most = static_cast<Index>(most_tile_depth * static_cast<double>(samples.size()));
   Index covered = 0;
@@ -109,11 +116,12 @@ SortedCloud<T>::SortedCloud(Job& job, const Cloud<T>& cloud, const tree::RegionM
     : job_(job), place_(place), has_halos_(with_halos), regions_(std::ssize(map.cuts)) {
   const Buffer<tree::Cut<T>> cuts(job.device(), map.cuts);
   const Buffer<tree::Box<T>> covers(job.device(), map.covers);
-  const auto count = static_cast<int>(regions_);
-  lay_out_runs(cloud, {cuts.data(), covers.data(), count}, run_rows);
+  tree::Regions<T> regions{cuts.data(), covers.data(), static_cast<int>(regions_), cloud.layout.period, map.outer};
+  lay_out_runs(cloud, regions, run_rows);
   values_ = array_beside(dtype_of<T>, cloud.width());
   indices_ = array_beside(DType::int64, 1);
-  sort(cloud, {cuts.data(), has_halos_ ? covers.data() : nullptr, count}, run_rows);
+  if (!has_halos_) regions.covers = nullptr;
+  sort(cloud, regions, run_rows);
 }
 
 template <class T>

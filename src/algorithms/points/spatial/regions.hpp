@@ -30,10 +30,10 @@ struct Cloud {
   Slicing slicing(Index first_row = 0, Index run_rows = 1) const;
 
   tree::Rows<T> rows(const void* values, Index count) const {
-    return {values, layout.dtype, count, layout.columns, layout.z_scale, layout.corners};
+    return {values, layout.dtype, count, layout.columns, layout.z_scale, layout.corners, layout.period};
   }
   tree::Rows<T> sorted_rows(const T* values, Index count) const {
-    return {values, dtype_of<T>, count, width(), 1, layout.corners};
+    return {values, dtype_of<T>, count, width(), 1, layout.corners, layout.period};
   }
 };
 
@@ -60,6 +60,7 @@ struct Survey {
   Survey(Job& job, const Cloud<T>& cloud, Index run_rows, Index regions);
 
   bool found_rows() const;
+  tree::Box<T> box() const;
   /// Whether the runs are regions as they stand, because few places are in several.
   bool is_tiled() const;
 };

@@ -23,6 +23,13 @@ struct Shard {
   /// Over the shards of all the ranks, if the cloud is distributed.
   std::vector<tree::TopNode<T>> top_tree;
   std::vector<std::shared_ptr<const void>> memory;
+
+  /// A box around all of the cloud.
+  tree::Box<T> extent(const Device& device) const {
+    if (!top_tree.empty()) return top_tree.front().box;
+    if (target.tree.root < 0) return tree::Box<T>::everything();
+    return device.fetch(target.tree.nodes + target.tree.root, 1).front().extent();
+  }
 };
 
 template <class T>

@@ -289,9 +289,16 @@ std::unique_ptr<SpatialIndex<T>> spilled_index(Job& job, const SpatialProblem<T>
     return streamed();
 
   const tree::Halo halo{problem.reach.radius || first.layout.corners > 1 ? 0 : halo_share, problem.reach.radius};
+  // An outer region with no end would take an image of every point.
+  tree::Box<T> bounds = tree::Box<T>::everything();
+  if (first.layout.period.wraps()) {
+    bounds = surveys.front().box();
+    bounds.include(Survey<T>(job, problem.queries, sizes.piece_rows, 1).box());
+  }
   auto index = std::make_unique<SpilledIndex<T>>(
       job, problem, sizes,
-      tree::map_regions(std::move(samples), static_cast<int>(sizes.regions), halo, job.device().threads()), place);
+      tree::map_regions(std::move(samples), static_cast<int>(sizes.regions), halo, job.device().threads(), bounds),
+      place);
   // A list must meet its points in their order, as it does in one region, or in runs.
   if (!problem.reach.has_lists || index->trees(0).has_halos()) return index;
   index.reset();

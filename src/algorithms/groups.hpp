@@ -1,0 +1,32 @@
+#pragma once
+
+// Rows that chains of pairs join, be they vectors or points.
+
+#include "kernels/topk/pairs.hpp"
+#include "pipeline/job.hpp"
+
+namespace rankfold::algorithms {
+
+/// A forest of all the rows, on every rank. Passes join rows in it.
+class Groups {
+ public:
+  Groups(Job& job, Index rows);
+
+  static void require_room(const Job& job, Index rows);
+
+  topk::Forest forest() { return {parents_.data()}; }
+  Fold fold();
+  /// Once it is merged. Each row's least row, which spends the forest.
+  std::vector<Index> take_least_rows();
+
+ private:
+  Job& job_;
+  Buffer<Index> parents_;
+};
+
+/// Writes this rank's part of a row for each row, which every rank has. Returns how many name themselves.
+Index write_rows(Job& job, io::Sink& sink, const std::vector<Index>& rows);
+
+Index largest_group(std::vector<Index> least_rows);
+
+}  // namespace rankfold::algorithms
