@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs each job on more and more ranks, and prints what the busiest rank does, and a model of the efficiency.
 
-The counts are exact and need no GPU: bench/scaling.py --backend cpu --size 0.005 --ranks 1 8 27 64
+The counts are exact and need no GPU: bench/scaling.py --backend cpu --size 0.003 --ranks 1 8 27 64
 With --time it measures instead, with a rank for each GPU.
 """
 
@@ -79,7 +79,7 @@ def modelled(job: Job, runs: list[Summary], size: float) -> list[str]:
     for gpus in MODELLED_GPUS:
         alone = count("work", 1) * seconds_per_unit
         losses = {
-            "work": count("work", gpus) * seconds_per_unit - alone,
+            "work": max(count("work", gpus) * seconds_per_unit - alone, 0),
             "links": count("received", gpus) / size / (HOST_LINK if gpus <= GPUS_PER_HOST else NETWORK_LINK),
             "waits": count("waits", gpus) * SECONDS_PER_HOP * math.log2(gpus),
         }
