@@ -22,6 +22,7 @@ dependencies:
   # Formats
   - hdf5
   - libnetcdf
+  - geotiff
   - liblzf
   - laszip
   - libparquet

@@ -1,10 +1,12 @@
-# The libraries behind HDF5, NetCDF, Parquet, LAZ and compressed PCD. Without one, its format says what to install.
+# The libraries behind HDF5, NetCDF, Parquet, LAZ, GeoTIFF and compressed PCD.
+# Without one, its format says what to install.
 
 set(with_hdf5 OFF)
 set(with_netcdf OFF)
 set(with_arrow OFF)
 set(with_laszip OFF)
 set(with_lzf OFF)
+set(with_geotiff OFF)
 add_library(rankfold_optional_formats INTERFACE)
 
 # The programs that run LASzip and Arrow are linked on their own, and are no part of the layer whose folder they share.
@@ -32,6 +34,16 @@ function(rankfold_helper name folder include_dir)
   add_dependencies(rankfold_io ${target})
 endfunction()
 
+# rankfold_load_when_needed(NAME LIBRARY INCLUDE_DIR PATTERN) gives the sources that match RANKFOLD_NAME_LIBRARY: the
+# library's versioned name, which is there without the development package too.
+function(rankfold_load_when_needed name library include_dir pattern)
+  file(REAL_PATH "${library}" library)
+  string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" library "${library}")
+  file(GLOB sources "${pattern}")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS RANKFOLD_${name}_LIBRARY="${library}"
+                              COMPILE_OPTIONS "-idirafter${include_dir}")
+endfunction()
+
 if(RANKFOLD_OPTIONAL_FORMATS)
   enable_language(C)  # FindHDF5 compiles a C program
   find_package(HDF5 1.10 QUIET COMPONENTS C)
@@ -40,16 +52,19 @@ if(RANKFOLD_OPTIONAL_FORMATS)
     target_link_libraries(rankfold_optional_formats INTERFACE HDF5::HDF5)
   endif()
 
-  # Loaded when a file needs it, by its versioned name, which is there without the development package too.
   find_path(NETCDF_INCLUDE_DIR netcdf.h HINTS ${netCDF_ROOT} ENV netCDF_ROOT PATH_SUFFIXES include)
   find_library(NETCDF_LIBRARY netcdf HINTS ${netCDF_ROOT} ENV netCDF_ROOT PATH_SUFFIXES lib)
   if(NETCDF_INCLUDE_DIR AND NETCDF_LIBRARY)
     set(with_netcdf ON)
-    file(REAL_PATH "${NETCDF_LIBRARY}" netcdf_library)
-    string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" netcdf_library "${netcdf_library}")
-    set_source_files_properties(src/io/hdf5/netcdf.cpp src/io/hdf5/netcdf_library.cpp PROPERTIES
-                                COMPILE_DEFINITIONS RANKFOLD_NETCDF_LIBRARY="${netcdf_library}"
-                                COMPILE_OPTIONS "-idirafter${NETCDF_INCLUDE_DIR}")
+    rankfold_load_when_needed(NETCDF "${NETCDF_LIBRARY}" "${NETCDF_INCLUDE_DIR}" src/io/hdf5/netcdf*.cpp)
+  endif()
+
+  find_path(GEOTIFF_INCLUDE_DIR geotiff.h HINTS ${GeoTIFF_ROOT} ENV GeoTIFF_ROOT
+            PATH_SUFFIXES include geotiff include/geotiff libgeotiff)
+  find_library(GEOTIFF_LIBRARY geotiff HINTS ${GeoTIFF_ROOT} ENV GeoTIFF_ROOT PATH_SUFFIXES lib)
+  if(GEOTIFF_INCLUDE_DIR AND GEOTIFF_LIBRARY)
+    set(with_geotiff ON)
+    rankfold_load_when_needed(GEOTIFF "${GEOTIFF_LIBRARY}" "${GEOTIFF_INCLUDE_DIR}" src/io/geotiff/*.cpp)
   endif()
 
   # Arrow's makers put its C++ libraries and headers in pyarrow. They need only the system's libraries, unlike conda's.
@@ -87,7 +102,7 @@ if(RANKFOLD_OPTIONAL_FORMATS)
 endif()
 
 message(STATUS "Optional formats: HDF5 ${with_hdf5}, NetCDF ${with_netcdf}, Parquet ${with_arrow}, "
-               "LAZ ${with_laszip}, compressed PCD ${with_lzf}")
+               "LAZ ${with_laszip}, GeoTIFF ${with_geotiff}, compressed PCD ${with_lzf}")
 target_compile_definitions(rankfold_optional_formats INTERFACE RANKFOLD_WITH_HDF5=$<BOOL:${with_hdf5}>
                            RANKFOLD_WITH_LASZIP=$<BOOL:${with_laszip}> RANKFOLD_WITH_LZF=$<BOOL:${with_lzf}>)
 target_link_libraries(rankfold_io PRIVATE rankfold_optional_formats Boost::headers nlohmann_json::nlohmann_json

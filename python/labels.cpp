@@ -48,6 +48,7 @@ std::shared_ptr<const io::Labels> labels_of(nb::handle labels, Call& call) {
   if (labels.is_none()) return nullptr;
   io::Labels made{.attributes = attributes_of(labels),
                   .has_default_fill = nb::cast<bool>(labels.attr("has_default_fill"))};
+  for (const nb::handle extent : labels.attr("chunk")) made.chunk.push_back(nb::cast<Index>(extent));
   made.axes = [labels, &call](bool with_coordinates) {
     std::vector<io::Axis> axes;
     call.in_python([&] {

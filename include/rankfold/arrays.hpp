@@ -129,6 +129,9 @@ inline Input whole(Input input) {
   return input;
 }
 
+/// An axis of an input: its number, which counts from the end if it is negative, or the name that the input gives it.
+using AxisKey = std::variant<Index, std::string>;
+
 /// A file, a view, a writer, an allocator or a vector; or nothing, if the output is not wanted.
 struct Output {
   Output() = default;

@@ -30,7 +30,7 @@ struct DenoiseOptions {
   std::optional<Boundary> boundary;
   bool columns = false;
   std::vector<Index> keep_columns;
-  std::optional<Index> axis;
+  std::optional<AxisKey> axis;
   bool stationary = false;
   bool decimated = false;
   /// By default they are bridged.

@@ -238,6 +238,8 @@ struct ChangeOptions {
   std::string scratch;
   /// The command's --towards up: normals are turned up even on a cliff, which is otherwise refused without `towards`.
   bool towards_up = false;
+  /// The cores are then the occupied cells of a grid in plan. The first three get defaults, and `out` may be a GeoTIFF.
+  std::optional<double> spacing;
 };
 
 struct ChangeResult {
@@ -247,6 +249,43 @@ struct ChangeResult {
   /// Of the measured distances; NaN if there is none.
   double mean = 0;
   double median = 0;
+
+  /// The first three are of the significant cells, and the others of all that were measured.
+  struct Volume {
+    double gain = 0, loss = 0, net = 0, net_all = 0, area = 0;
+  };
+  /// With `spacing`.
+  std::optional<Volume> volume;
+};
+
+struct AlignOptions {
+  Output out;     ///< float64 (points, 3): all of the moving cloud, moved
+  Output matrix;  ///< float64 (4, 4)
+  /// It is required.
+  std::optional<double> max_distance;
+  /// By default, from the spacing of the reference's points.
+  std::optional<double> normal_radius;
+  Input init;  ///< (4, 4), the same on every rank
+  Index iterations = 50;
+  /// These are as in NearestOptions.
+  std::optional<double> z_scale;
+  std::vector<Index> classes;
+  bool vertices = false;
+  Input faces;
+  std::string scratch;
+};
+
+struct AlignResult {
+  /// By rows, from the moving cloud to the reference.
+  std::array<std::array<double, 4>, 4> matrix{};
+  Index iterations = 0;
+  bool converged = false;
+  Index matched = 0;
+  /// Of the matches' distances along the normals.
+  double rms_before = 0;
+  double rms = 0;
+  /// None for a mesh.
+  std::optional<double> normal_radius;
 };
 
 struct HistogramOptions {
@@ -254,9 +293,15 @@ struct HistogramOptions {
   Output edges;  ///< float64 (bins + 1)
   std::optional<Index> bins;
   std::optional<std::pair<double, double>> range;
-  Input weights;  ///< of the data's shape
+  Input weights;  ///< they broadcast to the data's shape
   bool log = false;
   Input bin_edges;  ///< the same on every rank
+
+  /// For the second array of a joint histogram. `out` is then (bins, y_bins).
+  Output y_edges;
+  std::optional<Index> y_bins;
+  std::optional<std::pair<double, double>> y_range;
+  Input y_bin_edges;
 };
 
 struct HistogramResult {
@@ -266,13 +311,27 @@ struct HistogramResult {
   Index nan = 0;
   Index bins = 0;
   std::pair<double, double> range;
+  /// Of a joint histogram.
+  std::optional<Index> y_bins;
+  std::optional<std::pair<double, double>> y_range;
 };
 
 struct StatsOptions {
+  /// With `weights` there are none, and these must be left as they are or cleared.
   std::vector<double> quantiles{0.25, 0.5, 0.75};
+  /// float64 (labels if `by`, the other axes..., 9 + quantiles): StatsResult's figures from `count` on, for each cell.
+  /// NetCDF and HDF5 files have a variable for each instead.
+  Output out;
+  /// Those that are reduced; by default, all.
+  std::vector<AxisKey> axis;
+  Input weights;
+  /// An integer for each place on the one reduced axis.
+  Input by;
+  std::string scratch;
 };
 
 /// From `min` on, over the finite values. With none, the sum is 0 and the rest are NaN.
+/// If there are cells, only `out` has their figures.
 struct StatsResult {
   Index count = 0;
   Index nan = 0;
@@ -286,6 +345,11 @@ struct StatsResult {
   double variance = 0;
   double std = 0;
   std::vector<double> quantiles;
+  /// The reduced axes, and the cells' shape, which is empty if there is just the one result.
+  std::vector<Index> axes;
+  Shape shape;
+  /// Those of `by`, ascending.
+  std::vector<Index> labels;
 };
 
 struct DotResult {

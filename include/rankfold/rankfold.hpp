@@ -60,8 +60,11 @@ class RANKFOLD_API Context {
   /// A reference for any number of calls of `nearest`. Every rank gets a tree of all the ranks' points.
   Tree tree(const Input& points, const TreeOptions& options = {});
   ChangeResult change(const Input& after, const Input& before, const ChangeOptions& options);
+  AlignResult align(const Input& moving, const Input& reference, const AlignOptions& options);
   DenoiseResult denoise(const Input& signals, const DenoiseOptions& options);
   HistogramResult histogram(const Input& data, const HistogramOptions& options = {});
+  /// The joint histogram of two arrays of one shape.
+  HistogramResult histogram(const Input& x, const Input& y, const HistogramOptions& options);
   StatsResult stats(const Input& data, const StatsOptions& options = {});
   DotResult dot(const Input& a, const Input& b);
   AddResult add(const Input& a, const Input& b, const AddOptions& options);

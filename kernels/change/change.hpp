@@ -36,17 +36,25 @@ class Workspace {
   static Index bytes(Index cores) { return cores * Index{sizeof(Normal) + sizeof(Moments)} + 2 * device_alignment; }
 
   /// `each_tree(reach, take)` must call `take(tree)` on trees that hold, once, each point within that squared distance
-  /// of some core. Call this for each radius in turn, with the earlier survey, and then with the later one for what
-  /// `settle_normals` finds missing.
+  /// of some core. The moments are in the order of the cores, and last until the next call.
   template <class EachTree>
-  void find_normals(double radius, const Vector* viewpoint, const EachTree& each_tree) const {
+  const Moments* gather_balls(double radius, const EachTree& each_tree) const {
     const double reach = tree::greatest_square_within(radius);
     on_.set_bytes(moments_, 0, cores_.count * Index{sizeof(Moments)});
     each_tree(reach, [&](const Tree& tree) {
       for_each_core(on_, GatherBalls{tree, cores_, reach, Grid::within(radius), normals_, moments_});
     });
-    for_each_core(on_,
-                  ImproveNormals{cores_, moments_, viewpoint != nullptr, viewpoint ? *viewpoint : Vector{}, normals_});
+    return moments_;
+  }
+
+  void point_normals_up() const { for_each_core(on_, PointUp{cores_, normals_}); }
+
+  /// Call this for each radius in turn, with the earlier survey, and then with the later one for what `settle_normals`
+  /// finds missing.
+  template <class EachTree>
+  void find_normals(double radius, const Vector* viewpoint, const EachTree& each_tree) const {
+    for_each_core(on_, ImproveNormals{cores_, gather_balls(radius, each_tree), viewpoint != nullptr,
+                                      viewpoint ? *viewpoint : Vector{}, normals_});
   }
 
   /// Keeps the normals so far, and returns whether any core has none.

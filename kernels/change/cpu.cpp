@@ -33,6 +33,7 @@ template void for_each_core(const Cpu&, const GatherBalls&);
 template void for_each_core(const Cpu&, const ImproveNormals&);
 template void for_each_core(const Cpu&, const GatherCylinders&);
 template void for_each_core(const Cpu&, const SettleNormals&);
+template void for_each_core(const Cpu&, const PointUp&);
 template void for_each_core(const Cpu&, const Compare&);
 template void for_each_core(const Cpu&, const MarkBoxes&);
 template void for_each_core(const Cpu&, const FollowLines&);

@@ -1,4 +1,5 @@
 #include "kernels/change/change.hpp"
+#include "kernels/change/raster.hpp"
 #include "kernels/tree/cuda_routing.cuh"
 
 namespace rankfold::change {
@@ -37,6 +38,7 @@ template void for_each_core(const Gpu&, const GatherBalls&);
 template void for_each_core(const Gpu&, const ImproveNormals&);
 template void for_each_core(const Gpu&, const GatherCylinders&);
 template void for_each_core(const Gpu&, const SettleNormals&);
+template void for_each_core(const Gpu&, const PointUp&);
 template void for_each_core(const Gpu&, const Compare&);
 template void for_each_core(const Gpu&, const MarkBoxes&);
 template void for_each_core(const Gpu&, const FollowLines&);
@@ -45,3 +47,4 @@ template void for_each_core(const Gpu&, const FollowLines&);
 
 template rankfold::tree::Routes rankfold::tree::route(const Gpu&, const change::ToRanksOnLines&, int);
 template void rankfold::for_each(const Gpu&, Index, const change::NoteMetLines&);
+template void rankfold::for_each(const Gpu&, Index, const change::SumHeights&);

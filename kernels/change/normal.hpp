@@ -26,12 +26,22 @@ struct Eigenpair {
   Vector vector;
 };
 
+/// The one that clears the element `pq` of a symmetric matrix.
+struct Rotation {
+  double tangent, cosine, sine;
+
+  RANKFOLD_HD Rotation(double pp, double qq, double pq) {
+    const double half_gap = (qq - pp) / 2;
+    tangent = pq / (half_gap + std::copysign(std::sqrt(half_gap * half_gap + pq * pq), half_gap));
+    cosine = 1 / std::sqrt(1 + tangent * tangent);
+    sine = tangent * cosine;
+  }
+};
+
 /// Turns two axes until the element between them, `pq`, is zero. `pr` and `qr` join them to the third.
 RANKFOLD_HD bool rotate(Eigenpair& p, Eigenpair& q, double& pq, double& pr, double& qr) {
   if (std::abs(pq) <= 0x1p-60 * (std::abs(p.value) + std::abs(q.value))) return false;
-  const double half_gap = (q.value - p.value) / 2;
-  const double tangent = pq / (half_gap + std::copysign(std::sqrt(half_gap * half_gap + pq * pq), half_gap));
-  const double cosine = 1 / std::sqrt(1 + tangent * tangent), sine = tangent * cosine;
+  const auto [tangent, cosine, sine] = Rotation(p.value, q.value, pq);
   const Vector along_p = p.vector;
   p = {p.value - tangent * pq, along_p * cosine - q.vector * sine};
   q = {q.value + tangent * pq, along_p * sine + q.vector * cosine};
@@ -49,8 +59,14 @@ RANKFOLD_HD void put_in_order(Eigenpair& lesser, Eigenpair& greater) {
   greater = first;
 }
 
-/// The least eigenvector of the points' covariance, either way up.
-RANKFOLD_HD Normal normal_of(const Moments& m) {
+/// Of the points' covariance, times their number.
+struct PrincipalAxes {
+  Eigenpair least, middle, greatest;
+
+  RANKFOLD_HD bool span_a_plane() const { return middle.value > line_ratio * greatest.value; }
+};
+
+RANKFOLD_HD PrincipalAxes principal_axes(const Moments& m) {
   if (m.count < 3) return {};
   Eigenpair a{comoment(m.xx, m.x, m.x, m.count), {1, 0, 0}};
   Eigenpair b{comoment(m.yy, m.y, m.y, m.count), {0, 1, 0}};
@@ -68,8 +84,14 @@ RANKFOLD_HD Normal normal_of(const Moments& m) {
   put_in_order(a, b);
   put_in_order(b, c);
   put_in_order(a, b);
-  if (!(b.value > line_ratio * c.value)) return {};
-  return {normalised(a.vector), (b.value - a.value) / c.value};
+  return {a, b, c};
+}
+
+/// The least axis, either way up.
+RANKFOLD_HD Normal normal_of(const Moments& moments) {
+  const PrincipalAxes axes = principal_axes(moments);
+  if (!axes.span_a_plane()) return {};
+  return {normalised(axes.least.vector), (axes.middle.value - axes.least.value) / axes.greatest.value};
 }
 
 }  // namespace rankfold::change

@@ -98,6 +98,13 @@ struct ImproveNormals {
   }
 };
 
+struct PointUp {
+  Cores cores;
+  Normal* normals;
+
+  RANKFOLD_HD void operator()(Index place) const { normals[place] = {{0, 0, 1}, 0}; }
+};
+
 /// Keeps the normals that have been found, and says whether any is missing.
 struct SettleNormals {
   Cores cores;
@@ -253,14 +260,15 @@ struct Tallies {
 struct Report {
   static constexpr int columns = sizeof(Change) / sizeof(double);
   static constexpr int table_columns = 3 + columns;
-  static constexpr int map_columns = 4;
+  static constexpr int map_columns = 5;
 
   tree::Rows<double> cores;
   Change* changes;
   double* distances;
   /// May be null: x, y and z as stored, and the change.
   double* table;
-  /// May be null: x, y, the distance, and whether it is significant.
+  /// May be null: x, y and z, which are not all finite unless it is measured; the distance; and that again, or NaN
+  /// unless it is significant.
   double* map;
 
   RANKFOLD_HD Tallies write(Index row) const {
@@ -275,11 +283,13 @@ struct Report {
       *reinterpret_cast<Vector*>(table + row * table_columns) = at;
       *reinterpret_cast<Change*>(table + row * table_columns + 3) = change;
     }
-    if (map) {
-      *reinterpret_cast<Vector*>(map + row * map_columns) = {at.x, at.y, change.distance};
-      map[row * map_columns + 3] = change.significant;
-    }
     const bool measured = std::isfinite(change.distance);
+    if (map) {
+      *reinterpret_cast<Vector*>(map + row * map_columns) = {at.x, at.y,
+                                                             measured ? at.z * cores.z_scale : quiet_nan<double>()};
+      map[row * map_columns + 3] = change.distance;
+      map[row * map_columns + 4] = change.significant != 0 ? change.distance : quiet_nan<double>();
+    }
     const double steepness = std::abs(change.normal.z);
     return {{measured, change.significant != 0, measured && steepness < wall_steepness},
             {!std::isnan(steepness), steepness <= cliff_steepness, cut_off}};

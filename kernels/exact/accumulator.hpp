@@ -24,6 +24,17 @@ inline constexpr int positive_infinity_limb = digit_count + 1;
 inline constexpr int negative_infinity_limb = digit_count + 2;
 inline constexpr int limb_count = digit_count + 3;
 
+/// Keeps the value, and leaves every digit in [0, 2^32) but the highest, which has the sign.
+RANKFOLD_HD void carry(std::int64_t* limbs, int count) {
+  std::int64_t carried = 0;
+  for (int i = 0; i < count - 1; ++i) {
+    carried += limbs[i];
+    limbs[i] = carried & digit_mask;
+    carried >>= digit_bits;
+  }
+  limbs[count - 1] += carried;
+}
+
 /// Limb i weighs 2^(32 (i - units_digit)). All-zero bytes are the empty sum, and two accumulators merge by adding
 /// their limbs as plain int64. The spare half of each limb holds 2^31 terms or merges between calls of carry().
 struct Accumulator {
@@ -31,16 +42,7 @@ struct Accumulator {
 
   RANKFOLD_HD void add_to_limb(int limb, std::int64_t amount) { limbs[limb] += amount; }
 
-  /// Keeps the value, and leaves every digit in [0, 2^32) but the highest, which has the sign.
-  RANKFOLD_HD void carry() {
-    std::int64_t carried = 0;
-    for (int i = 0; i < digit_count - 1; ++i) {
-      carried += limbs[i];
-      limbs[i] = carried & digit_mask;
-      carried >>= digit_bits;
-    }
-    limbs[digit_count - 1] += carried;
-  }
+  RANKFOLD_HD void carry() { exact::carry(limbs, digit_count); }
 
   bool operator==(const Accumulator&) const = default;
 };
@@ -62,10 +64,6 @@ double mean(const Accumulator& sum, Index count);
 
 /// sqrt(sum / count) to within one unit in the last place, at any magnitude. NaN if count is 0 or the sum negative.
 double root_mean(const Accumulator& sum, Index count);
-
-/// The variance over `count` finite values, times `count`, from their sum and that of their squares. It is right to
-/// 2^-2176, and keeps a last bit if it is not exact, so `mean` of it is the true variance rounded once.
-Accumulator squared_deviations(const Accumulator& sum, const Accumulator& squares, Index count);
 
 /// A sum of integers, in decimal.
 std::string to_decimal(const Accumulator& sum);

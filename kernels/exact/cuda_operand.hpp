@@ -1,7 +1,6 @@
 #pragma once
 
-// Reading operands in a CUDA kernel: one element of any type, or the 16-byte packets that it takes to keep up with
-// device memory.
+// Reading operands in a CUDA kernel: the 16-byte packets that it takes to keep up with device memory.
 
 #include <cstdint>
 
@@ -9,36 +8,6 @@
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::exact {
-
-template <class T, class From>
-__device__ T load_as(Operand operand, Index i) {
-  if constexpr (promotes_to<From, T>) {
-    return widened<T>(static_cast<const From*>(operand.data)[i]);
-  } else {
-    __builtin_unreachable();
-  }
-}
-
-/// One element of an operand whose type promotes to T.
-template <class T>
-__device__ T element_as(Operand operand, Index i) {
-  if (operand.data == nullptr) return widened<T>(1);
-  // clang-format off
-  switch (operand.dtype) {
-    case DType::int8: return load_as<T, std::int8_t>(operand, i);
-    case DType::uint8: return load_as<T, std::uint8_t>(operand, i);
-    case DType::int16: return load_as<T, std::int16_t>(operand, i);
-    case DType::uint16: return load_as<T, std::uint16_t>(operand, i);
-    case DType::int32: return load_as<T, std::int32_t>(operand, i);
-    case DType::uint32: return load_as<T, std::uint32_t>(operand, i);
-    case DType::int64: return load_as<T, std::int64_t>(operand, i);
-    case DType::uint64: return load_as<T, std::uint64_t>(operand, i);
-    case DType::float16: return load_as<T, Half>(operand, i);
-    case DType::float32: return load_as<T, float>(operand, i);
-    default: return load_as<T, double>(operand, i);
-  }
-  // clang-format on
-}
 
 /// How many whole packets of T can be read in place from the first `count` elements of an operand.
 template <class T>

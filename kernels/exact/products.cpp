@@ -1,6 +1,4 @@
-// Works on blocks that fit the first-level cache. A block's floating-point products are cut at fixed binary places,
-// from the largest one down, into pieces that add up as integers. Most data is used up by the first two cuts, and
-// every loop vectorises.
+// Works on blocks that fit the first-level cache.
 
 #include "kernels/exact/products.hpp"
 
@@ -8,6 +6,7 @@
 
 #include "core/magnitude.hpp"
 #include "core/simd.hpp"
+#include "kernels/exact/cuts.hpp"
 
 namespace rankfold::exact {
 namespace {
@@ -18,65 +17,7 @@ constexpr Index block_size = 1024;
 constexpr Index strip_size = 128;
 constexpr Index cache_line_floats = 64 / sizeof(float);
 
-constexpr int piece_bits = 52;
-static_assert(block_size < Index{1} << (64 - piece_bits) && block_size <= partial_sum_terms);
-
-// Orders magnitudes by their exponents, and is 0 for no normal value. Unlike a maximum of doubles, one of these
-// vectorises.
-std::int32_t high_word(double value) { return static_cast<std::int32_t>(bits_as<std::uint64_t>(value) << 1 >> 33); }
-
-// Rounds values of at most 2^51 units to whole units, and sums those.
-class Cut {
- public:
-  explicit Cut(int unit_exponent)
-      : unit_exponent_(std::max(unit_exponent, -1074)),
-        shifter_(bits_as<double>(static_cast<std::uint64_t>(unit_exponent_ + 1075) << 52 | std::uint64_t{1} << 51)) {}
-
-  // Returns what the rounding leaves over.
-  double take(double value) {
-    const double shifted = value + shifter_;
-    patterns_ += bits_as<std::uint64_t>(shifted);
-    return value - (shifted - shifter_);
-  }
-
-  // As take(a * b), which is exact. Fusing saves two additions where the CPU can do it.
-  template <Isa isa>
-  double take_product(float a, float b) {
-    if constexpr (isa == Isa::baseline) return take(double{a} * b);
-    const double shifted = std::fma(double{a}, double{b}, shifter_);
-    patterns_ += bits_as<std::uint64_t>(shifted);
-    return std::fma(double{a}, double{b}, shifter_ - shifted);
-  }
-
-  void flush(Index taken, Accumulator& total) const {
-    const auto units = static_cast<std::int64_t>(patterns_ - taken * bits_as<std::uint64_t>(shifter_));
-    add_integer(total, units, unit_exponent_);
-  }
-
- private:
-  int unit_exponent_;
-  double shifter_;  // 1.5 * 2^52 units: the last place of a sum with it is one unit
-  std::uint64_t patterns_ = 0;
-};
-
-// Adds values that are normal or zero, and leaves them zero. `peak` is no less than any of their high words.
-void drain(double* values, Index count, std::int32_t peak, Accumulator& total) {
-  vectorised([&](auto) {
-    while (peak != 0) {
-      const int limit_exponent = (peak >> 20) - 1022;
-      Cut upper(limit_exponent - piece_bits + 1);
-      Cut lower(limit_exponent - 2 * piece_bits + 1);
-      std::int32_t left = 0;
-      for (Index i = 0; i < count; ++i) {
-        values[i] = lower.take(upper.take(values[i]));
-        left = std::max(left, high_word(values[i]));
-      }
-      upper.flush(count, total);
-      lower.flush(count, total);
-      peak = left;
-    }
-  });
-}
+static_assert(block_size <= most_cut_values && block_size <= partial_sum_terms);
 
 // The finite values are below 2 to this power.
 int limit_exponent_of(const float* values, Index count) {
@@ -94,7 +35,8 @@ bool add_in_one_sweep(const float* a, const float* b, Index count, Accumulator& 
     std::uint64_t left = 0;
     const auto sweep = [&](Index first, Index length) {
       for (Index i = 0; i < length; ++i) {
-        left |= bits_as<std::uint64_t>(lower.take(upper.take_product<tag.isa>(a[first + i], b[first + i])));
+        left |= bits_as<std::uint64_t>(
+            lower.take(upper.take_product<tag.isa != Isa::baseline>(a[first + i], b[first + i])));
       }
     };
     Index first = 0;
@@ -144,8 +86,10 @@ void add_float_block(const A* a, const B* b, Index count, Accumulator& total) {
     --unusual;
   }
   peak = std::min(peak, high_word(ordinary_product_limit));
-  drain(rounded, count, peak, total);
-  if constexpr (Product::has_error) drain(errors, count, std::max(peak - (53 << 20), 0), total);
+  vectorised([&](auto) {
+    drain(rounded, count, peak, total);
+    if constexpr (Product::has_error) drain(errors, count, std::max(peak - (53 << 20), 0), total);
+  });
 }
 
 template <class A, class B>

@@ -14,12 +14,22 @@ namespace rankfold::exact {
 using Int128 = __int128_t;
 using Uint128 = __uint128_t;
 
+/// Of a number that is not 0.
+RANKFOLD_HD int leading_zeros(std::uint64_t number) {
+#ifdef __CUDA_ARCH__
+  return __clzll(number);
+#else
+  return __builtin_clzll(number);
+#endif
+}
+
 /// Adds or subtracts magnitude * 2^exponent.
 template <class Limbs>
 RANKFOLD_HD void add_magnitude(Limbs& sum, bool negative, Uint128 magnitude, int exponent) {
   const int position = exponent + units_digit * digit_bits;
-  int shift = position % digit_bits;
-  for (int limb = position / digit_bits; magnitude != 0; ++limb, shift = 0) {
+  static_assert(digit_bits == 1 << 5);  // so that a position below 0 rounds down too
+  int shift = position & (digit_bits - 1);
+  for (int limb = position >> 5; magnitude != 0; ++limb, shift = 0) {
     const std::int64_t digit = static_cast<std::uint32_t>(magnitude) << shift;
     sum.add_to_limb(limb, negative ? -digit : digit);
     magnitude >>= digit_bits - shift;

@@ -46,13 +46,11 @@ struct Reach {
     if (!weight.finite || weight.magnitude == 0) return;
 #ifdef __CUDA_ARCH__
     const int trailing = __ffsll(weight.magnitude) - 1;
-    const int leading = __clzll(weight.magnitude);
 #else
     const int trailing = __builtin_ctzll(weight.magnitude);
-    const int leading = __builtin_clzll(weight.magnitude);
 #endif
     lower(0, weight.exponent + trailing);
-    lower(1, -(weight.exponent + 64 - leading));
+    lower(1, -(weight.exponent + 64 - exact::leading_zeros(weight.magnitude)));
   }
 };
 

@@ -29,6 +29,14 @@ struct Keying {
     const auto negative = static_cast<Word>(static_cast<std::make_signed_t<Stored>>(bits) >> (8 * sizeof(Stored) - 1));
     return ((bits & kept) ^ flipped) ^ (negative & flipped_if_negative);
   }
+
+  RANKFOLD_HD double value_of(Word key, DType dtype) const {
+    const Key bits = key ^ flipped ^ ((key & flipped) == 0 ? flipped_if_negative : 0);
+    return visit(dtype, [&](auto value) {
+      memcpy(&value, &bits, sizeof value);
+      return static_cast<double>(value);
+    });
+  }
 };
 
 /// The keys from `first` to `last`.

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "kernels/quantile/extent.hpp"
+#include "kernels/quantile/place.hpp"
 
 namespace rankfold::quantile {
 namespace {
@@ -14,35 +15,7 @@ namespace {
 /// Extremes are found by bin once no more values than this are left for each.
 constexpr Index few_per_bin = 8;
 
-double value_of(DType dtype, Key key) {
-  const auto keying = Keying<Key>::of(dtype);
-  const Key negative = (key & keying.flipped) == 0 ? keying.flipped_if_negative : 0;
-  const Key bits = key ^ keying.flipped ^ negative;
-  return visit(dtype, [&]<class T>(T value) {
-    std::memcpy(&value, &bits, sizeof(T));
-    return static_cast<double>(value);
-  });
-}
-
-/// Where a quantile lies among `count` ascending values: `beyond` of the way from one to the next.
-struct Place {
-  Index below;
-  Index above;
-  double beyond;
-
-  Place(double share, Index count) {
-    const double position = static_cast<double>(count - 1) * share;
-    below = std::min(static_cast<Index>(position), count - 1);
-    beyond = position - std::floor(position);
-    above = beyond == 0 ? below : std::min(below + 1, count - 1);
-  }
-
-  /// From the nearer end, as NumPy does.
-  double between(double low, double high) const {
-    if (std::isinf(high - low)) return 2 * between(low / 2, high / 2);
-    return beyond < 0.5 ? low + (high - low) * beyond : high - (high - low) * (1 - beyond);
-  }
-};
+double value_of(DType dtype, Key key) { return Keying<Key>::of(dtype).value_of(key, dtype); }
 
 }  // namespace
 
@@ -188,22 +161,25 @@ std::vector<double> Selection::values(Index list) const {
   return values;
 }
 
-Selection select_quantiles(const Device& device, DType dtype, const std::vector<double>& shares) {
-  return {device, dtype, {finite_keys(dtype)}, [shares](Index count) {
+Selection select_quantiles(const Device& device, DType dtype, const std::vector<double>& shares, Index lists,
+                           Index most_bins) {
+  return {device, dtype, std::vector(lists, finite_keys(dtype)),
+          [shares](Index count) {
             std::vector<Index> ranks;
             for (const double share : shares) {
               const Place place(share, count);
               ranks.insert(ranks.end(), {place.below, place.above});
             }
             return ranks;
-          }};
+          },
+          most_bins};
 }
 
-std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares) {
-  const std::vector<double> values = selection.values();
+std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares, Index list) {
+  const std::vector<double> values = selection.values(list);
   std::vector<double> quantiles(shares.size(), quiet_nan<double>());
   for (std::size_t i = 0; i < values.size() / 2; ++i) {
-    quantiles[i] = Place(shares[i], selection.count()).between(values[2 * i], values[2 * i + 1]) + 0.0;
+    quantiles[i] = Place(shares[i], selection.count(list)).between(values[2 * i], values[2 * i + 1]);
   }
   return quantiles;
 }

@@ -88,8 +88,9 @@ class Selection {
 };
 
 /// A selection of what NumPy's default quantiles need, among a type's finite values. Each share is from 0 to 1.
-Selection select_quantiles(const Device& device, DType dtype, const std::vector<double>& shares);
+Selection select_quantiles(const Device& device, DType dtype, const std::vector<double>& shares, Index lists = 1,
+                           Index most_bins = table_size);
 /// Those quantiles, once it has finished. They are NaN if no value was finite.
-std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares);
+std::vector<double> quantiles_of(const Selection& selection, std::span<const double> shares, Index list = 0);
 
 }  // namespace rankfold::quantile

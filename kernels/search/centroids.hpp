@@ -56,7 +56,7 @@ struct MoveCentroids {
     if (sums.words[label] == 0 || length == 0) return;
     const auto move = [&]<class T>(T* values) {
       const auto value = static_cast<T>(sums.mean(label, place % sums.columns) / length);
-      if (value != values[place]) topk::lower_to(all_stay, 0);
+      if (value != values[place]) lower_to(all_stay, 0);
       values[place] = value;
     };
     dtype == DType::float64 ? move(static_cast<double*>(centroids)) : move(static_cast<float*>(centroids));

@@ -6,29 +6,10 @@
 
 #include <atomic>
 
+#include "core/atomics.hpp"
 #include "core/buffer.hpp"
 
 namespace rankfold::topk {
-
-/// Returns what `*counter` was before. Any thread of the device may call it.
-RANKFOLD_HD Index fetch_add(Index* counter, Index amount) {
-#ifdef __CUDA_ARCH__
-  return atomicAdd(reinterpret_cast<unsigned long long*>(counter), amount);
-#else
-  return std::atomic_ref(*counter).fetch_add(amount, std::memory_order_relaxed);
-#endif
-}
-
-RANKFOLD_HD void lower_to(Index* least, Index value) {
-#ifdef __CUDA_ARCH__
-  if (value < *static_cast<volatile Index*>(least)) atomicMin(reinterpret_cast<long long*>(least), value);
-#else
-  const std::atomic_ref shared(*least);
-  for (Index seen = shared.load(std::memory_order_relaxed);
-       value < seen && !shared.compare_exchange_weak(seen, value);) {
-  }
-#endif
-}
 
 /// Groups of rows: each row's parent is a lesser row of its group or, for the least, itself.
 struct Forest {

@@ -158,10 +158,11 @@ std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts, const Box<T>& boun
 }
 
 template <class T>
-Box<T> grown(Box<T> cell, T distance) {
-  // The squares of the smallest gaps round to zero.
-  const T halo = distance * (1 + 16 * epsilon<T>)+4 * std::sqrt(std::numeric_limits<T>::min());
+Box<T> grown(Box<T> cell, const Halo& wanted) {
   for (int axis = 0; axis < 3; ++axis) {
+    const auto distance = static_cast<T>(axis < 2 ? wanted.in_plan.value_or(*wanted.distance) : *wanted.distance);
+    // The squares of the smallest gaps round to zero.
+    const T halo = distance * (1 + 16 * epsilon<T>)+4 * std::sqrt(std::numeric_limits<T>::min());
     side_of(cell.low, axis) = std::nextafter(cell.low.along(axis) - halo, -infinity<T>);
     side_of(cell.high, axis) = std::nextafter(cell.high.along(axis) + halo, infinity<T>);
   }
@@ -188,7 +189,7 @@ RegionMap<T> map_regions(std::vector<Sample<T>> samples, int count, const Halo& 
     parallel_for(threads, count, 1, [&](Range region, int) { widen(map.covers[region.begin], samples, covered); });
   }
   for (Box<T>& cover : map.covers) {
-    if (halo.distance) cover = grown(cover, static_cast<T>(*halo.distance));
+    if (halo.distance) cover = grown(cover, halo);
   }
   map.outer = note_reaches(map, 0, count);
   return map;
@@ -198,12 +199,12 @@ template void cut_up(std::span<Cut<float>>, std::span<Sample<float>>, int, int, 
 template void weigh_by_neighbours(std::span<Sample<float>>, double, double);
 template void weigh_by_neighbours(std::span<Sample<double>>, double, double);
 template std::vector<Box<float>> cells_of(const std::vector<Cut<float>>&, const Box<float>&);
-template Box<float> grown(Box<float>, float);
+template Box<float> grown(Box<float>, const Halo&);
 template std::vector<TopNode<float>> build_top_tree(std::vector<TopNode<float>>);
 template RegionMap<float> map_regions(std::vector<Sample<float>>, int, const Halo&, int, const Box<float>&);
 template void cut_up(std::span<Cut<double>>, std::span<Sample<double>>, int, int, int);
 template std::vector<Box<double>> cells_of(const std::vector<Cut<double>>&, const Box<double>&);
-template Box<double> grown(Box<double>, double);
+template Box<double> grown(Box<double>, const Halo&);
 template std::vector<TopNode<double>> build_top_tree(std::vector<TopNode<double>>);
 template RegionMap<double> map_regions(std::vector<Sample<double>>, int, const Halo&, int, const Box<double>&);
 

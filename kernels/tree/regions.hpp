@@ -53,6 +53,8 @@ struct Halo {
   double share = 0;
   /// It holds every point within this distance of its region.
   std::optional<double> distance;
+  /// If that is less along x and y.
+  std::optional<double> in_plan;
 };
 
 /// Sets so many levels of the cuts among the regions [first, last), to give each as much of the samples' weight.
@@ -68,9 +70,9 @@ void weigh_by_neighbours(std::span<Sample<T>> samples, double radius, double row
 template <class T>
 std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts, const Box<T>& bounds);
 
-/// It surrounds all that could seem to be within `distance` of the cell, however that rounds.
+/// It surrounds all that could seem to be within the halo's distance of the cell, however that rounds.
 template <class T>
-Box<T> grown(Box<T> cell, T distance);
+Box<T> grown(Box<T> cell, const Halo& halo);
 
 /// Regions with equal numbers of the samples. A halo serves only the queries within `bounds`.
 template <class T>

@@ -9,22 +9,25 @@ streamed. Results are of the first array's kind, and on its device. `Common` has
 """
 
 from . import _native
+from ._align import Alignment, align
 from ._call import Common, Notice
 from ._change import Change, change
 from ._contexts import release
 from ._denoise import denoise
-from ._jobs import add, dot, generate, histogram, recur, score, stats
+from ._jobs import add, dot, generate, recur, score
 from ._kmeans import Clusters, kmeans
 from ._mesh import Mesh
 from ._nearest import nearest
 from ._operands import whole
-from ._results import Denoised, Full, Histogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
+from ._results import Denoised, Full, Histogram, JointHistogram, Matches, Nearest, Pairs, Recurrence, Result, Statistics
 from ._search import Gallery, search
+from ._stats import histogram, stats
 from ._tree import Tree
 
 __version__: str = _native.version
 
 __all__ = [
+    "Alignment",
     "Change",
     "Clusters",
     "Common",
@@ -32,6 +35,7 @@ __all__ = [
     "Full",
     "Gallery",
     "Histogram",
+    "JointHistogram",
     "Matches",
     "Mesh",
     "Nearest",
@@ -42,6 +46,7 @@ __all__ = [
     "Statistics",
     "Tree",
     "add",
+    "align",
     "change",
     "denoise",
     "dot",

@@ -62,6 +62,11 @@ def wanted(out: Any) -> Any:
     return UNASKED if out is None else out
 
 
+def number_in(value: str | float) -> int | float:
+    """A summary holds an exact integer as text, and so it does a float that is not finite."""
+    return int(value) if isinstance(value, str) and value[-1].isdigit() else float(value)
+
+
 def _word(value: Any, name: str) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def _columns(which: int | slice) -> Any:
+    """Counted from the end, since with `spacing` the cores come first."""
+
     def read(change: Change) -> Any:
         if change.values is None or isinstance(change.values, str | os.PathLike):
             raise AttributeError("the changes are not in an array; leave out= out")
@@ -23,28 +25,30 @@ def _columns(which: int | slice) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Change(Result):
-    """`values` has a row for each core, and the other fields are its columns."""
+    """`values` has a row for each core, and the other fields are its columns. Only `spacing` gives `cores` any."""
 
     values: Any
     _unpacked = ("values",)
 
-    distance = _columns(0)
-    lod = _columns(1)
-    significant = _columns(2)
-    count_before = _columns(3)
-    count_after = _columns(4)
-    spread_before = _columns(5)
-    spread_after = _columns(6)
-    normal = _columns(slice(7, 10))
+    distance = _columns(-10)
+    lod = _columns(-9)
+    significant = _columns(-8)
+    count_before = _columns(-7)
+    count_after = _columns(-6)
+    spread_before = _columns(-5)
+    spread_after = _columns(-4)
+    normal = _columns(slice(-3, None))
+    cores = _columns(slice(None, -10))
 
 
 def change(
     after: Any,
     before: Any,
     *,
-    normal_radius: Iterable[float] | float,
-    radius: float,
-    depth: float,
+    normal_radius: Iterable[float] | float | None = None,
+    radius: float | None = None,
+    depth: float | None = None,
+    spacing: float | None = None,
     cores: Any = None,
     registration_error: float | None = None,
     towards: Sequence[float] | Literal["up"] | None = None,
@@ -60,6 +64,8 @@ def change(
     normal_radius: Fit each normal to the points of `before` this near, or else of `after`. Of several radii, the
         flattest wins.
     radius, depth: The cylinder around the normal, in which each survey's points are averaged.
+    spacing: Measure at the cells of a grid, and put their volumes in the summary. Without it, the three above are
+        required.
     cores: The points to measure at; by default, those of `after`.
     registration_error: How far the surveys may be out of line. It adds to the level of detection.
     towards: Turn the normals to this position. By default they are turned up, but a cliff needs "up" for that.

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from . import _xarray
 from ._call import Common, FilePath, run, wanted
 from ._results import Denoised
 
@@ -26,7 +27,7 @@ def denoise(
     highpass: float | None = None,
     boundary: Literal["circular", "periodization", "symmetric", "reflect"] | None = None,
     gaps: Literal["invalid", "bridge"] | None = None,
-    axis: int | None = None,
+    axis: int | str | None = None,
     columns: bool = False,
     keep_columns: Iterable[int] | int | None = None,
     sigmas: Any = False,
@@ -58,4 +59,6 @@ def denoise(
     plot, plot_signal, plot_range: An SVG file for one signal before and after, which, and its samples from A up to B.
     """
     results, report = run("denoise", locals(), out=wanted(out), json=bool(full) or sigmas is True)
+    if out is None and _xarray.is_labelled(signals):
+        results["out"] = _xarray.labelled(results["out"], signals, _xarray.lasting_attributes(signals), signals.name)
     return Denoised(report, results["out"], results.get("sigmas")) if full or sigmas is True else results["out"]

@@ -7,19 +7,14 @@ array, and `False` for none.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._call import Common, FilePath, run, wanted
-from ._results import Full, Histogram, Matches, Recurrence, Statistics
+from . import _xarray
+from ._call import Common, number_in, run, wanted
+from ._results import Full, Matches, Recurrence
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def _number(value: str | float) -> int | float:
-    """A summary holds an exact integer as text, and so it does a float that is not finite."""
-    return int(value) if isinstance(value, str) and value[-1].isdigit() else float(value)
 
 
 def score(
@@ -57,59 +52,21 @@ def score(
     return Matches(report, results["out"], results.get("indices"))
 
 
-def histogram(
-    data: Any,
-    *,
-    bins: int | None = None,
-    range: Sequence[float] | None = None,
-    log: bool = False,
-    bin_edges: Any = None,
-    weights: Any = None,
-    out: Any = None,
-    edges: Any = None,
-    plot: FilePath | None = None,
-    plot_log: bool = False,
-    **common: Unpack[Common],
-) -> Histogram:
-    """Counts all the values in bins, as numpy.histogram does on the finite ones as float64.
-
-    range: The outer edges. By default they are the least and the greatest finite value.
-    log: Bins of equal ratio, by default from the least value above 0.
-    bin_edges: Increasing edges, in place of `bins` and `range`.
-    weights: One for each value. A bin is then float64: the true sum of its weights, rounded once.
-    plot, plot_log: An SVG file for the chart, and whether the axis of its counts is logarithmic.
-    """
-    results, report = run("histogram", locals(), out=wanted(out), edges=wanted(edges))
-    return Histogram(report, results.get("out"), results.get("edges"))
-
-
-def stats(data: Any, *, quantiles: Iterable[float] | float | None = None, **common: Unpack[Common]) -> Statistics:
-    """The sum, mean and variance of all the finite values, each true and rounded once, and their exact quantiles.
-
-    quantiles: Shares from 0 to 1, by default the quartiles. With an empty list the data is read only once.
-    """
-    if isinstance(quantiles, Iterable) and not isinstance(quantiles, str) and getattr(quantiles, "ndim", 1) > 0:
-        quantiles = list(quantiles) or "none"  # type: ignore[assignment]
-    _, report = run("stats", locals())
-    summary = json.loads(report.json())
-    figures = {key: _number(summary[key]) for key in ("min", "max", "sum", "mean", "variance", "std")}
-    found = [float(value) for value in summary["quantiles"]]
-    return Statistics(report, summary["count"], summary["nan"], summary["infinite"], quantiles=found, **figures)
-
-
 def dot(a: Any, b: Any, *, full: bool = False, **common: Unpack[Common]) -> Any:
     """The exact dot product of two arrays of one shape.
 
     It returns an int if both hold integers, and otherwise the true sum rounded once to a float; or `Full` if `full`.
     """
     _, report = run("dot", locals())
-    value = _number(json.loads(report.json())["value"])
+    value = number_in(json.loads(report.json())["value"])
     return Full(report, value) if full else value
 
 
 def add(a: Any, b: Any, *, out: Any = None, full: bool = False, **common: Unpack[Common]) -> Any:
     """NumPy's `a + b`, for two arrays of one shape. It returns the sums, or `Full` if `full`."""
     results, report = run("add", locals(), out=wanted(out))
+    if out is None and _xarray.is_labelled(a):
+        results["out"] = _xarray.labelled(results["out"], a, _xarray.units_of(a), a.name)
     return Full(report, results["out"]) if full else results["out"]
 
 

@@ -5,7 +5,7 @@ import base64
 import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class Labels:
     axes: Callable[[bool], Sequence[Axis]] = lambda with_coordinates: ()
     places: Sequence[Place] = ()
     has_default_fill: bool = False
+    chunk: Sequence[int] = ()
 
 
 def _text(value: Any) -> str:
@@ -210,8 +211,19 @@ def _of_dask(array: Any) -> Labels:
 _READERS = {"h5py": _of_h5py, "netCDF4": _of_netcdf, "xarray": _of_xarray, "zarr": _of_zarr, "dask": _of_dask}
 
 
+def _chunk_of(array: Any) -> list[int]:
+    if library_of(array) == "netCDF4":
+        extents = array.chunking() if hasattr(array, "chunking") else None
+    else:
+        encoding = getattr(array, "encoding", {})
+        extents = array.chunks or encoding.get("chunksizes") or encoding.get("chunks")
+    if extents is None or isinstance(extents, str):
+        return []
+    return [int(np.ravel(extent)[0]) for extent in extents]  # Dask lists the sizes along each axis
+
+
 def labels_of(array: Any) -> Labels:
     library = library_of(array)
     # h5py's views, such as `astype`'s, are not data sets.
     is_known = library in _READERS and (library != "h5py" or hasattr(array, "attrs"))
-    return _READERS[library](array) if is_known else Labels()
+    return replace(_READERS[library](array), chunk=_chunk_of(array)) if is_known else Labels()

@@ -92,7 +92,15 @@ class Histogram(Result):
 
     counts: Any
     edges: Any
-    _unpacked = ("counts", "edges")
+    _unpacked: ClassVar[tuple[str, ...]] = ("counts", "edges")
+
+
+@dataclass(frozen=True, eq=False)
+class JointHistogram(Histogram):
+    """Unpacks to `counts`, `edges` and `y_edges`."""
+
+    y_edges: Any
+    _unpacked: ClassVar[tuple[str, ...]] = ("counts", "edges", "y_edges")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +114,17 @@ class Recurrence(Result):
 
 @dataclass(frozen=True, eq=False)
 class Statistics(Result):
-    """From `min` on, the fields are over the finite values. The sum of integers is an int."""
+    """From `min` on, the fields are over the finite values. They are numbers, and the sum of integers an int, unless
+    there are cells. They are then arrays, with the quantiles along a first axis."""
 
-    count: int
-    nan: int
-    infinite: int
-    min: float
-    max: float
-    sum: int | float
-    mean: float
-    variance: float
-    std: float
-    quantiles: list[float]
+    count: Any
+    nan: Any
+    infinite: Any
+    min: Any
+    max: Any
+    sum: Any
+    mean: Any
+    variance: Any
+    std: Any
+    quantiles: Any
+    labels: list[int] | None = None

@@ -1,8 +1,9 @@
 #include "kernels/add/add.hpp"
 
-#include "algorithms/paired_inputs.hpp"
+#include "algorithms/axes.hpp"
 #include "algorithms/small_jobs.hpp"
 #include "core/checks.hpp"
+#include "io/conventions/conventions.hpp"
 
 namespace rankfold::algorithms {
 
@@ -18,9 +19,15 @@ Added add(Job& job, const Input& first, const Input& second, const AddOptions& o
   const DType dtype = promoted(a->dtype(), b->dtype());
   // An output in memory is distributed like either, and {stem} follows the first that is in files.
   const io::Source* model = a->is_distributed() || (a->files() && !b->is_distributed()) ? a.get() : b.get();
-  io::Sink* sums = job.output(
-      options.out,
-      {.role = "out", .dtype = dtype, .shape = a->shape(), .rows_of = model, .likeness = io::Likeness::columns});
+  // The sum of two dates is none.
+  const bool keeps_units = a->meaning().calendar.empty() && !a->meaning().is_ignored;
+  io::Sink* sums =
+      job.output(options.out, {.role = "out",
+                               .dtype = dtype,
+                               .shape = a->shape(),
+                               .rows_of = model,
+                               .likeness = io::Likeness::place,
+                               .attributes = keeps_units ? io::units_of(a->meaning()) : io::AttributeMap()});
 
   job.run({.name = "adding",
            .rows = a->size(),

@@ -1,15 +1,16 @@
 #include "kernels/dot/dot.hpp"
 
-#include "algorithms/paired_inputs.hpp"
+#include "algorithms/axes.hpp"
 #include "algorithms/small_jobs.hpp"
 
 namespace rankfold::algorithms {
 
 DotResult dot(Job& job, const Input& first, const Input& second) {
-  const auto a = job.operand(first, "a", {.coordinates = true});
-  const auto b = open_paired(job, second, "b", *a);
+  auto a = job.operand(first, "a", {.coordinates = true});
+  auto b = open_paired(job, second, "b", *a);
   if (!b) throw InputError("b is missing");
   if (a->shape() != b->shape()) io::reject_shapes("dot needs two arrays of the same shape", *a, *b);
+  follow_chunks(job, {&a, &b});
 
   auto limbs = Buffer<std::int64_t>::zeros(job.device(), exact::limb_count);
   job.run({.name = "multiplying",

@@ -1,112 +1,57 @@
 #include "algorithms/histogram.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
-#include "algorithms/paired_inputs.hpp"
+#include "algorithms/axes.hpp"
+#include "algorithms/distributor.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"
 #include "kernels/histogram/histogram.hpp"
+#include "kernels/histogram/joint.hpp"
 #include "kernels/quantile/extent.hpp"
 
 namespace rankfold::algorithms {
 namespace {
 
 using histogram::Binning, histogram::Digits;
-using Limits = std::pair<double, double>;
 
-constexpr Index default_bins = 256;
 /// Edges and counts pass through the host this many at a time.
 constexpr Index piece_size = 256 * kibibyte;
 
-Binning usable_binning(Limits limits, Index bins, const std::string& origin) {
-  const double widening = limits.first == limits.second ? 0.5 : 0;
-  const Binning binning(limits.first - widening, limits.second + widening, bins);
-  if (binning.usable()) return binning;
-  throw InputError("{}: {} bins from {} to {} have no distinct, finite edges in float64; give another {} or {}", origin,
-                   bins, limits.first, limits.second, mention("range"), mention("bins"));
-}
-
-/// The first edge that is not finite, or not above the one before it.
-std::optional<Index> first_unusable(const std::vector<double>& edges) {
-  for (Index i = 0; i < std::ssize(edges); ++i) {
-    if (!std::isfinite(edges[i]) || (i > 0 && edges[i] <= edges[i - 1])) return i;
-  }
-  return std::nullopt;
-}
-
-Edges listed_edges(std::vector<double> edges) {
-  for (double& edge : edges) edge += 0.0;
-  return {{edges.front(), edges.back(), std::ssize(edges) - 1}, std::move(edges)};
-}
-
-Edges logarithmic_edges(Limits limits, Index bins, const std::string& origin) {
-  const double widening = limits.first == limits.second ? 2 : 1;
-  const Limits outer{limits.first / widening, limits.second * widening};
-  if (outer.first > 0 && std::isfinite(outer.second)) {
-    std::vector<double> edges = histogram::geometric_edges(outer.first, outer.second, bins);
-    if (!first_unusable(edges)) return listed_edges(std::move(edges));
-  }
-  throw InputError(
-      "{}: {} logarithmic bins from {} to {} have no distinct, finite edges in float64; give another {} or {}", origin,
-      bins, limits.first, limits.second, mention("range"), mention("bins"));
-}
-
-/// A list, which a table of text may hold as one row or one column.
-Index count_bins(const io::Source& edges) {
-  if (edges.size() < 2 || edges.size() > histogram::most_bins + 1 ||
-      std::ranges::count(edges.shape(), edges.size()) == 0) {
-    throw InputError("{}: {} has shape {}, but must be a list of 2 to {} edges", mention("bin-edges"), edges.name(),
-                     to_string(edges.shape()), histogram::most_bins + 1);
-  }
-  return edges.size() - 1;
-}
-
-Edges read_edges(Job& job, const io::Source& source) {
-  std::vector<std::byte> stored(source.size() * size_of(source.dtype()));
-  job.device().download(stored.data(), job.gather(source, Rectangle::of({0, source.size()})).data, std::ssize(stored));
-  std::vector<double> edges(source.size());
-  const double* wide = exact::elements_as({stored.data(), source.dtype()}, {0, source.size()}, edges.data());
-  if (wide != edges.data()) std::copy_n(wide, edges.size(), edges.begin());
-  if (const std::optional<Index> odd = first_unusable(edges)) {
-    throw InputError("{}: edges must be finite and increase, but edge {} of {}, counted from 0, is {}",
-                     mention("bin-edges"), *odd, source.name(), edges[*odd]);
-  }
-  return listed_edges(std::move(edges));
-}
-
-std::optional<Limits> find_limits(Job& job, const io::Source& data, quantile::Among among) {
+/// Of a joint histogram's axis, only the values with a finite `partner` count.
+Edges choose_edges(Job& job, const EdgeRule& rule, const io::Source& data, const io::Source* partner) {
+  if (rule.is_given()) return rule.edges(job);
+  if (!rule.bins && !rule.is_logarithmic && !partner && size_of(data.dtype()) == 1)
+    return {data.dtype() == DType::uint8 ? Binning(0, 256, 256) : Binning(-128, 128, 256)};
   Buffer<std::int64_t> keys(job.device(), quantile::empty_extent());
-  job.run({.name = "finding the range",
-           .rows = data.size(),
-           .inputs = {{&data, by_rows(1)}},
-           .folds = {{keys, comm::Reduction::min}},
-           .compute = [&](const Tile& tile) {
-             dispatch(job.device(), [&](const auto& on) {
-               quantile::widen(on, tile.input(0), data.dtype(), tile.rows.size(), keys.data(), among);
-             });
-           }});
-  return quantile::limits_of(keys.download());
-}
-
-Edges edges_between(Limits limits, const HistogramOptions& options, const std::string& origin) {
-  const Index bins = options.bins.value_or(default_bins);
-  return options.log ? logarithmic_edges(limits, bins, origin) : Edges{usable_binning(limits, bins, origin)};
-}
-
-Edges choose_edges(Job& job, const HistogramOptions& options, const io::Source& data) {
-  if (options.range) return edges_between(*options.range, options, mention("range"));
-  if (options.log) {
-    return edges_between(find_limits(job, data, quantile::Among::positive).value_or(Limits{1, 10}), options,
-                         data.name());
+  Pass pass{.name = "finding the range",
+            .rows = data.size(),
+            .inputs = {{&data, by_rows(1)}},
+            .folds = {{keys, comm::Reduction::min}}};
+  if (partner && is_float(partner->dtype())) {
+    pass.inputs.push_back({partner, by_rows(1)});
+    pass.scratch_bytes = [](Index rows) { return round_up(rows * Index{sizeof(double)}, device_alignment); };
   }
-  if (!options.bins && data.dtype() == DType::uint8) return {{0, 256, 256}};
-  if (!options.bins && data.dtype() == DType::int8) return {{-128, 128, 256}};
-  return edges_between(find_limits(job, data, quantile::Among::finite).value_or(Limits{0, 1}), options, data.name());
+  pass.compute = [&](const Tile& tile) {
+    exact::Operand values{tile.input(0), data.dtype()};
+    if (tile.inputs.size() > 1) {
+      auto* kept = Scratch(tile.scratch).take<double>(tile.rows.size());
+      take_steps(job, tile.rows.size(), histogram::KeepFinitePairs{values, {tile.input(1), partner->dtype()}, kept});
+      values = {kept, DType::float64};
+    }
+    dispatch(job.device(), [&](const auto& on) {
+      quantile::widen(on, values.data, values.dtype, tile.rows.size(), keys.data(),
+                      rule.is_logarithmic ? quantile::Among::positive : quantile::Among::finite);
+    });
+  };
+  job.run(pass);
+  return rule.edges(job, quantile::limits_of(keys.download()), data.name());
 }
 
-Digits find_digits(Job& job, const io::Source& weights) {
+Digits find_digits(Job& job, const io::Source& weights, Index terms) {
   const histogram::Reach none;
   Buffer<std::int64_t> reach(job.device(), std::vector(std::begin(none.least), std::end(none.least)));
   job.run({.name = "finding the weights' range",
@@ -118,23 +63,50 @@ Digits find_digits(Job& job, const io::Source& weights) {
                histogram::widen(on, {tile.input(0), weights.dtype()}, tile.rows.size(), reach.data());
              });
            }});
-  return Digits::of(reach.download(), weights.size());
+  return Digits::of(reach.download(), terms);
 }
 
-Buffer<std::int64_t> fill_bins(Job& job, const io::Source& data, const io::Source* weights, const Edges& edges,
-                               const Digits& digits) {
-  Bins bins(job.device(), edges, digits);
-  Pass pass{.name = "counting",
-            .rows = data.size(),
-            .inputs = {{&data, by_rows(1)}},
-            .folds = {{bins.limbs, comm::Reduction::sum}}};
-  if (weights) pass.inputs.push_back({weights, by_rows(1)});
+Index bins_in(const std::vector<Counted::Axis>& axes) {
+  return Index{axes.front().edges.outer.bins} * (axes.size() > 1 ? axes.back().edges.outer.bins : 1);
+}
+
+/// `second` and `weights` may be null.
+Buffer<std::int64_t> fill_bins(Job& job, const io::Source& data, const io::Source* second, const io::Source* weights,
+                               const std::vector<Counted::Axis>& axes, const Digits& digits) {
+  const Edges &x = axes.front().edges, &y = axes.back().edges;
+  const Edges of_pairs{{0, static_cast<double>(bins_in(axes)), bins_in(axes)}};
+  Bins bins(job.device(), second ? of_pairs : x, digits);
+  const auto on_device = [&](const Edges& edges) {
+    return second && !edges.listed.empty() ? Buffer<double>(job.device(), edges.listed) : Buffer<double>();
+  };
+  const Buffer<double> x_listed = on_device(x), y_listed = on_device(y);
+  Pass pass{.name = "counting", .rows = data.size(), .folds = {{bins.limbs, comm::Reduction::sum}}};
+  for (const io::Source* source : {&data, second, weights}) {
+    if (source) pass.inputs.push_back({source, by_rows(1)});
+  }
+  if (second) pass.scratch_bytes = [](Index rows) { return round_up(rows * Index{sizeof(float)}, device_alignment); };
   pass.compute = [&](const Tile& tile) {
-    bins.add({tile.input(0), data.dtype()}, tile.rows.size(),
-             weights ? std::optional(exact::Operand{tile.input(1), weights->dtype()}) : std::nullopt);
+    exact::Operand values{tile.input(0), data.dtype()};
+    if (second) {
+      auto* numbers = Scratch(tile.scratch).take<float>(tile.rows.size());
+      take_steps(job, tile.rows.size(),
+                 histogram::NumberPairs{values,
+                                        {tile.input(1), second->dtype()},
+                                        {x.outer, x_listed.data()},
+                                        {y.outer, y_listed.data()},
+                                        numbers});
+      values = {numbers, DType::float32};
+    }
+    bins.add(values, tile.rows.size(),
+             weights ? std::optional(exact::Operand{tile.inputs.back(), weights->dtype()}) : std::nullopt);
   };
   job.run(pass);
   return std::move(bins.limbs);
+}
+
+std::array<EdgeRule, 2> rules_of(const HistogramOptions& options) {
+  return {{{options.bins, options.range, options.bin_edges, options.log},
+           {options.y_bins, options.y_range, options.y_bin_edges, false, "y-"}}};
 }
 
 /// Writes this rank's part of a list that every rank can work out, a piece at a time.
@@ -144,13 +116,16 @@ void write_list(Job& job, io::Sink& sink, const std::function<std::vector<double
   }
 }
 
-}  // namespace
-
-Edges given_edges(Job& job, const HistogramOptions& options, const io::Source* bin_edges) {
-  if (!bin_edges) return edges_between(*options.range, options, mention("range"));
-  count_bins(*bin_edges);
-  return read_edges(job, *bin_edges);
+void write_edges(Job& job, io::Sink* sink, const Edges& edges) {
+  if (!sink) return;
+  write_list(job, *sink, [&](Range part) {
+    std::vector<double> values(part.size());
+    for (Index i = 0; i < part.size(); ++i) values[i] = edges[part.begin + i];
+    return values;
+  });
 }
+
+}  // namespace
 
 Bins::Bins(const Device& device, const Edges& edges, const Digits& digits)
     : limbs(Buffer<std::int64_t>::zeros(device, Index{edges.outer.slots()} * digits.limbs())),
@@ -168,16 +143,20 @@ void Bins::add(exact::Operand values, Index count, std::optional<exact::Operand>
   });
 }
 
-Counted::Counted(const io::Source& data, Edges edges, const Digits& digits, const Device& device,
+Counted::Counted(Index values, std::vector<Axis> binned, const Digits& digits, const Device& device,
                  Buffer<std::int64_t> limbs)
-    : name_(data.name()), edges_(std::move(edges)), digits_(digits), device_(device), limbs_(std::move(limbs)) {
+    : axes(std::move(binned)), digits_(digits), device_(device), limbs_(std::move(limbs)) {
   const auto count_in = [&](int slot) { return limbs_of({slot, slot + 1}).front(); };
-  count = data.size();
-  below = count_in(edges_.outer.below());
-  above = count_in(edges_.outer.above());
-  nan = count_in(edges_.outer.nan());
-  bins = edges_.outer.bins;
-  range = {edges_[0], edges_[bins]};
+  const Binning all(0, 1, bins_in(axes));
+  count = values;
+  below = count_in(all.below());
+  above = count_in(all.above());
+  nan = count_in(all.nan());
+  bins = edges().outer.bins;
+  range = edges().limits();
+  if (axes.size() == 1) return;
+  y_bins = axes.back().edges.outer.bins;
+  y_range = axes.back().edges.limits();
 }
 
 std::vector<std::int64_t> Counted::limbs_of(Range slots) const {
@@ -207,50 +186,52 @@ double Counted::tallest(Range slots) const {
   return fold(slots, [](double a, double b) { return std::isfinite(b) && std::abs(b) > std::abs(a) ? b : a; });
 }
 
-void check(const HistogramOptions& options) {
-  for (const Given& other : {Given("bins", options.bins), Given("range", options.range), Given("log", options.log)}) {
-    forbid_together({"bin-edges", options.bin_edges}, other);
+void check(const Input& second, const HistogramOptions& options) {
+  for (const EdgeRule& rule : rules_of(options)) rule.check();
+  for (const Given& option : {Given("y-bins", options.y_bins), Given("y-range", options.y_range),
+                              Given("y-bin-edges", options.y_bin_edges), Given("y-edges", options.y_edges)}) {
+    if (option.is_set && !second)
+      throw InputError("{} is for a joint histogram; give a second array", mention(option.name));
   }
-  if (options.bins) require_within("bins", *options.bins, 1, histogram::most_bins);
-  if (!options.range) return;
-  const auto [low, high] = *options.range;
-  if (low > high) throw InputError("{}: {} is above {}; give the lower limit first", mention("range"), low, high);
-  if (options.log && !(low > 0)) {
-    throw InputError("{}: with {} the lower limit must be above 0, but is {}", mention("range"), mention_flag("log"),
-                     low);
-  }
-  edges_between(*options.range, options, mention("range"));
 }
 
-Counted histogram(Job& job, const Input& input, const HistogramOptions& options) {
-  check(options);
-  const auto data = job.operand(input, "data", {.coordinates = static_cast<bool>(options.weights)});
-  const auto weights = open_paired(job, options.weights, "weights", *data);
-  if (weights && weights->shape() != data->shape())
-    io::reject_shapes("there must be a weight for each value", *data, *weights);
-  Input table = options.bin_edges;
-  table.whole = true;
-  const auto listed_edges = job.input(table, "bin_edges");
-  const Index bins = listed_edges ? count_bins(*listed_edges) : options.bins.value_or(default_bins);
-  io::Sink* bins_sink = job.output(options.out, {"out", weights ? DType::float64 : DType::int64, {bins}});
-  io::Sink* edges_sink = job.output(options.edges, {"edges", DType::float64, {bins + 1}});
-  const Digits digits = weights ? find_digits(job, *weights) : Digits{};
-  const Index words_per_bin = digits.limbs() + (listed_edges || options.log ? 1 : 0);
+Counted histogram(Job& job, const Input& first, const Input& second, const HistogramOptions& options) {
+  check(second, options);
+  SourcePointer data = job.operand(first, "data", {.coordinates = options.weights || second});
+  SourcePointer other = open_paired(job, second, "y", *data);
+  if (other && other->shape() != data->shape())
+    io::reject_shapes("a joint histogram needs two arrays of the same shape", *data, *other);
+  const Broadcast given_weights = Broadcast::open(job, options.weights, "weights", *data);
+  SourcePointer weights = given_weights.spread_over(*data);
+  auto [x_rule, y_rule] = rules_of(options);
+  Shape shape{x_rule.open(job)};
+  if (!y_rule.bins) y_rule.bins = shape.front();
+  if (other) shape.push_back(y_rule.open(job));
+  const Index bins = element_count(shape, "the histogram");
+  if (bins > histogram::most_bins)
+    throw InputError("{} by {} bins are more than {}", shape.front(), shape.back(), histogram::most_bins);
+  io::Sink* bins_sink = job.output(options.out, {"out", weights ? DType::float64 : DType::int64, shape});
+  io::Sink* edges_sink = job.output(options.edges, {"edges", DType::float64, {shape.front() + 1}});
+  io::Sink* y_edges_sink = job.output(options.y_edges, {"y_edges", DType::float64, {shape.back() + 1}});
+  const std::string units = data->meaning().units, y_units = other ? other->meaning().units : "";
+  follow_chunks(job, {&data, &other, &weights});
+  const Digits digits =
+      weights ? find_digits(job, given_weights.source->size() < data->size() ? *given_weights.source : *weights,
+                            data->size())
+              : Digits{};
+  const Index words_per_bin = digits.limbs() + (x_rule.source || options.log ? 1 : 0);
   job.require_memory(bins * words_per_bin * Index{sizeof(std::int64_t)}, fmt::format("{} bins", bins));
 
-  Edges edges = listed_edges ? read_edges(job, *listed_edges) : choose_edges(job, options, *data);
-  Buffer<std::int64_t> limbs = fill_bins(job, *data, weights.get(), edges, digits);
+  std::vector<Counted::Axis> axes;
+  axes.push_back({data->name(), units, choose_edges(job, x_rule, *data, other.get())});
+  if (other) axes.push_back({other->name(), y_units, choose_edges(job, y_rule, *other, data.get())});
+  Buffer<std::int64_t> limbs = fill_bins(job, *data, other.get(), weights.get(), axes, digits);
   if (!weights) job.write_merged(bins_sink, {0, bins}, limbs.data());
-  Counted counted(*data, std::move(edges), digits, job.device(), std::move(limbs));
+  Counted counted(data->size(), std::move(axes), digits, job.device(), std::move(limbs));
   if (weights && bins_sink) write_list(job, *bins_sink, [&](Range part) { return counted.heights(part); });
-  if (edges_sink) {
-    write_list(job, *edges_sink, [&](Range part) {
-      std::vector<double> values(part.size());
-      for (Index i = 0; i < part.size(); ++i) values[i] = counted.edges()[part.begin + i];
-      return values;
-    });
-  }
-  if (options.log && !options.range && counted.below > 0) {
+  write_edges(job, edges_sink, counted.edges());
+  write_edges(job, y_edges_sink, counted.axes.back().edges);
+  if (options.log && !options.range && !options.y_range && !options.y_bin_edges && counted.below > 0) {
     job.notice(fmt::format("{} values of {} are not above 0, so with {} they are in no bin", counted.below,
                            data->name(), mention_flag("log")));
   }

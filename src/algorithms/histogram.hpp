@@ -1,21 +1,9 @@
 #pragma once
 
+#include "algorithms/edges.hpp"
 #include "kernels/histogram/weights.hpp"
-#include "pipeline/job.hpp"
-#include "rankfold/jobs.hpp"
 
 namespace rankfold::algorithms {
-
-struct Edges {
-  histogram::Binning outer;
-  /// Empty if the bins are equal.
-  std::vector<double> listed;
-
-  double operator[](Index edge) const { return listed.empty() ? outer.edge(edge) : listed[edge]; }
-};
-
-/// Collective. Those of `bin_edges` if it is open, or else those that the options' range gives.
-Edges given_edges(Job& job, const HistogramOptions& options, const io::Source* bin_edges);
 
 /// Bins that a pass fills, tile by tile.
 class Bins {
@@ -37,11 +25,18 @@ class Bins {
 /// The merged bins, which stay on the device. It must not outlive the job.
 class Counted : public HistogramResult {
  public:
-  Counted(const io::Source& data, Edges edges, const histogram::Digits& digits, const Device& device,
+  struct Axis {
+    std::string name, units;
+    Edges edges;
+  };
+
+  Counted(Index values, std::vector<Axis> binned, const histogram::Digits& digits, const Device& device,
           Buffer<std::int64_t> limbs);
 
-  const std::string& name() const { return name_; }
-  const Edges& edges() const { return edges_; }
+  /// One, or two if it is joint. The bins are then counted in C order.
+  std::vector<Axis> axes;
+
+  const Edges& edges() const { return axes.front().edges; }
   /// Some bins' counts, or sums of weights.
   std::vector<double> heights(Range slots) const;
   double total(Range slots) const;
@@ -53,14 +48,13 @@ class Counted : public HistogramResult {
   template <class Combine>
   double fold(Range slots, Combine combine) const;
 
-  std::string name_;
-  Edges edges_;
   histogram::Digits digits_;
   const Device& device_;
   Buffer<std::int64_t> limbs_;
 };
 
-void check(const HistogramOptions& options);
-Counted histogram(Job& job, const Input& input, const HistogramOptions& options);
+/// With a second array it is joint.
+void check(const Input& second, const HistogramOptions& options);
+Counted histogram(Job& job, const Input& first, const Input& second, const HistogramOptions& options);
 
 }  // namespace rankfold::algorithms

@@ -22,16 +22,33 @@ std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& 
   return quantile::quantiles_of(selection, shares);
 }
 
-std::vector<double> quantiles(Job& job, const io::Source& values, const std::vector<double>& shares) {
+namespace {
+
+std::vector<double> quantiles_of_some(Job& job, const io::Source& values, Index count, const Slicing& slicing,
+                                      const std::vector<double>& shares) {
   return quantiles(job, values.dtype(), shares, [&](quantile::Selection& selection, const std::vector<Fold>& folds) {
     job.run({.name = "finding quantiles",
-             .rows = values.size(),
-             .inputs = {{&values, by_rows(1)}},
+             .rows = count,
+             .inputs = {{&values, slicing}},
              .folds = folds,
              .compute = [&](const Tile& tile) {
                selection.add({tile.input(0), values.dtype(), tile.rows.size()});
              }});
   });
+}
+
+}  // namespace
+
+std::vector<double> quantiles(Job& job, const io::Source& values, const std::vector<double>& shares) {
+  return quantiles_of_some(job, values, values.size(), by_rows(1), shares);
+}
+
+std::vector<double> quantiles_of_column(Job& job, const io::Source& table, Index column,
+                                        const std::vector<double>& shares) {
+  const auto part = [column, width = table.shape()[1]](Range rows) {
+    return Rectangle{rows.begin * width + column, rows.size(), 1, width};
+  };
+  return quantiles_of_some(job, table, table.row_count(), {1, part, true}, shares);
 }
 
 }  // namespace rankfold::algorithms

@@ -22,5 +22,7 @@ std::vector<Fold> folds_of(quantile::Selection& selection);
 /// Collective. NumPy's default quantiles of the finite values, as float64; NaN if there is none.
 std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass);
 std::vector<double> quantiles(Job& job, const io::Source& values, const std::vector<double>& shares);
+std::vector<double> quantiles_of_column(Job& job, const io::Source& table, Index column,
+                                        const std::vector<double>& shares);
 
 }  // namespace rankfold::algorithms

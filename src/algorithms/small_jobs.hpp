@@ -33,6 +33,4 @@ struct RecurDefaults {
 void check(const RecurOptions& options);
 RecurResult recur(Job& job, const RecurOptions& options);
 
-StatsResult stats(Job& job, const Input& input, const StatsOptions& options);
-
 }  // namespace rankfold::algorithms

@@ -25,6 +25,13 @@ void summarise(Summary& summary, const Changed& result) {
   summary.say("{} to {}: {} cores, {} measured, {} significant", result.before_name, result.after_name, result.cores,
               result.measured, result.significant);
   summary.say("  mean {:.7g}, median {:.7g}", result.mean, result.median);
+  if (!result.volume) return;
+  const auto [gain, loss, net, net_all, area] = *result.volume;
+  for (const auto& [key, value] :
+       {std::pair("gain", gain), {"loss", loss}, {"net", net}, {"net_all", net_all}, {"area", area}})
+    summary.set(fmt::format("volume/{}", key), value);
+  summary.say("  significant volume: gain {:.7g}, loss {:.7g}, net {:.7g}", gain, loss, net);
+  summary.say("  all cells: net {:.7g}, on an area of {:.7g}", net_all, area);
 }
 
 /// A cell is grey unless at least half of its cores are significant.
@@ -35,12 +42,15 @@ plot::CellMap coloured(const ChangeMap& map) {
     cells.palette.push_back({diverging[level + levels_each_way], level == 0 ? "0" : name});
   }
   const int grey = static_cast<int>(cells.palette.size());
-  cells.palette.push_back({"#b0b7bf", "not significant"});
+  cells.palette.push_back({"#b0b7bf", "noise"});
+  cells.palette.push_back({"#1a1a1a"});
   for (const ChangeMap::Cell& cell : map.cells) {
     const double share =
         static_cast<double>(cell.sum) / ChangeMap::steps / static_cast<double>(std::max<Index>(cell.significant, 1));
-    const int level = static_cast<int>(std::lround(share * levels_each_way)) + levels_each_way;
+    const int level =
+        std::abs(share) > 1 ? grey + 1 : static_cast<int>(std::lround(share * levels_each_way)) + levels_each_way;
     cells.colours.push_back(cell.cores == 0 ? plot::CellMap::blank : 2 * cell.significant < cell.cores ? grey : level);
+    if (cells.colours.back() == grey + 1) cells.palette.back().name = "beyond";
   }
   return cells;
 }
@@ -53,9 +63,14 @@ std::string plot_svg(const Changed& result) {
       .count = ChangeMap::bin_count,
       .edge = [&](Index edge) { return reach * (2.0 * static_cast<double>(edge) / ChangeMap::bin_count - 1); },
       .tallest = [&](Range some) { return *std::max_element(counts + some.begin, counts + some.end); }};
-  return plot::stacked_svg(
-      std::array{plot::cells_svg({result.before_name + " to " + result.after_name, "x", "y"}, coloured(map)),
-                 plot::histogram_svg({"Change along the normal", "distance", "cores"}, bins)});
+  constexpr std::array axes{"x", "y", "z"};
+  const bool is_clipped = map.bins.front() + map.bins.back() > 0;
+  return plot::stacked_svg(std::array{
+      plot::cells_svg({result.before_name + " to " + result.after_name, axes[map.axes[0]], axes[map.axes[1]]},
+                      coloured(map)),
+      plot::histogram_svg(
+          {"Change along the normal", is_clipped ? "distance; the outer bars hold all beyond" : "distance", "cores"},
+          bins)});
 }
 
 using Settings = Plotted<ChangeOptions>;
@@ -66,13 +81,15 @@ void read_towards(Value value, Settings& options) {
 
 const OptionTable<Settings> table{
     {&Settings::out,
-     {"output", "FILE", "ten columns for each core; a .ply, .las or .laz file gets the cores with them"}},
+     {"output", "FILE", "ten columns for each core; a table or a point file gets the cores too; or a .tif raster"}},
     {&Settings::normal_radius,
      {"normal-radius", "LIST",
       "fit each normal to BEFORE's points this near, or else AFTER's; of several, the flattest wins"}},
     {&Settings::radius, {"radius", "R", "the radius of the cylinder around the normal"}},
     {&Settings::depth, {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"}},
     {&Settings::cores, {"cores", "FILE", "the points to measure at; by default, AFTER's"}},
+    {&Settings::spacing,
+     {"spacing", "S", "measure at the cells of a grid, by default vertically, and add up their volumes"}},
     {&Settings::registration_error, {"registration-error", "E", "how far the surveys may be out of line", "0"}},
     {read_towards,
      {.name = "towards",

@@ -50,9 +50,10 @@ std::vector<Option> Command::common_options() const {
 }
 
 const std::vector<Command>& job_commands() {
-  static const std::vector<Command> all{search_command(), kmeans_command(),  score_command(),     nearest_command(),
-                                        change_command(), denoise_command(), histogram_command(), stats_command(),
-                                        dot_command(),    add_command(),     recur_command(),     generate_command()};
+  static const std::vector<Command> all{search_command(),  kmeans_command(), score_command(),   nearest_command(),
+                                        align_command(),   change_command(), denoise_command(), histogram_command(),
+                                        stats_command(),   dot_command(),    add_command(),     recur_command(),
+                                        generate_command()};
   return all;
 }
 

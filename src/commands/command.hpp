@@ -66,6 +66,7 @@ const Command& find_command(const std::vector<Command>& commands, const std::str
 
 Command add_command();
 Command change_command();
+Command align_command();
 Command denoise_command();
 Command dot_command();
 Command generate_command();

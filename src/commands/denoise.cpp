@@ -69,8 +69,9 @@ std::string plot_svg(const DenoiseOptions& options, const Denoised& result) {
   std::vector<std::string> charts;
   for (const algorithms::Envelope::Traces& traces : result.envelope->traces()) {
     const auto draw = [&](const std::string& title, const std::vector<plot::Series>& series) {
-      charts.push_back(plot::lines_svg({title, options.rate ? "seconds" : "sample", "value"}, series,
-                                       traces.step * period, static_cast<double>(traces.first) * period));
+      charts.push_back(
+          plot::lines_svg({title, options.rate ? "seconds" : "sample", plot::with_units("value", result.units)}, series,
+                          traces.step * period, static_cast<double>(traces.first) * period));
     };
     const bool close = !charts.empty();
     draw(close ? "Close up, from the middle" : name, {{"before", traces.before}, {"after", traces.after}});
@@ -122,7 +123,8 @@ const OptionTable<Settings> table{
     {&Settings::gaps,
      {"gaps", one_of<Settings::Gaps>(),
       "bridge samples that are not finite, as by default; or make their signals invalid"}},
-    {&Settings::axis, {"axis", "N", "the axis of time, counted from 0; by default, the one named so, or the last"}},
+    {&Settings::axis,
+     {"axis", "N|NAME", "the axis of time, counted from 0; by default, the one named so, or the last"}},
     {&Settings::columns, {"columns", "", "the same as --axis 0: the signals run down the columns of a table"}},
     {&Settings::keep_columns, {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"}},
     {&Settings::sigmas, {"sigmas", "FILE", "each signal's noise, as float64"}},

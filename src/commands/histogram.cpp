@@ -1,6 +1,7 @@
 #include "algorithms/histogram.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "commands/option_table.hpp"
@@ -56,15 +57,78 @@ void summarise(Summary& summary, const HistogramResult& result) {
   summary.set("range", std::vector{result.range.first, result.range.second});
   summary.say("{} values in {} bins from {} to {}; {} below, {} above, {} NaN", result.count, result.bins,
               result.range.first, result.range.second, result.below, result.above, result.nan);
+  if (!result.y_bins) return;
+  summary.set("y_bins", *result.y_bins);
+  summary.set("y_range", std::vector{result.y_range->first, result.y_range->second});
+  summary.say("  by {} bins from {} to {}", *result.y_bins, result.y_range->first, result.y_range->second);
+}
+
+/// A bin with no end is drawn as wide as the mean of the others.
+double drawn_edge(const algorithms::Edges& edges, Index edge) {
+  if (std::isfinite(edges[edge])) return edges[edge];
+  const Index first = std::isfinite(edges[0]) ? 0 : 1, last = edges.outer.bins - !std::isfinite(edges.limits().second);
+  if (last < first) return edge == 0 ? -1 : 1;
+  const double width =
+      last > first ? edges[last] / static_cast<double>(last - first) - edges[first] / static_cast<double>(last - first)
+                   : 1 + std::abs(edges[first]);
+  constexpr double greatest = std::numeric_limits<double>::max();
+  return std::clamp(edge == 0 ? edges[first] - width : edges[last] + width, -greatest, greatest);
+}
+
+/// A cell of the map shows the tallest of its bins.
+std::string map_svg(const Counted& counted, const HistogramOptions& options, bool log_counts) {
+  constexpr Index most_cells = 256;
+  // From few to many, and evenly darker, so that they can be told apart with any colour vision.
+  constexpr std::array shades{"#f2e661", "#b5dd6a", "#72c88a", "#3dab9b", "#2b8a9e", "#2f6898", "#3b4486", "#3a1a5e"};
+  constexpr auto levels = static_cast<int>(shades.size());
+  std::array<std::vector<double>, 2> edges;
+  std::array<Index, 2> strides{};
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    const algorithms::Edges& all = counted.axes[axis].edges;
+    strides[axis] = ceil_div(all.outer.bins, most_cells);
+    for (Index edge = 0; edge < all.outer.bins; edge += strides[axis]) edges[axis].push_back(drawn_edge(all, edge));
+    edges[axis].push_back(drawn_edge(all, all.outer.bins));
+  }
+  plot::CellMap map{.columns = std::ssize(edges[0]) - 1};
+  std::vector<double> heights(map.columns * (edges[1].size() - 1));
+  double least = std::numeric_limits<double>::infinity(), most = 0;
+  for (Index x = 0; x < counted.bins; ++x) {
+    const std::vector<double> line = counted.heights({x * *counted.y_bins, (x + 1) * *counted.y_bins});
+    for (Index y = 0; y < *counted.y_bins; ++y) {
+      if (!(line[y] > 0 && std::isfinite(line[y]))) continue;
+      double& height = heights[y / strides[1] * map.columns + x / strides[0]];
+      height = std::max(height, line[y]);
+      least = std::min(least, line[y]);
+      most = std::max(most, line[y]);
+    }
+  }
+  std::array<double, levels> tops{};
+  for (int level = 0; level < levels; ++level) {
+    const double share = (level + 1.0) / levels;
+    tops[level] = log_counts && most > 0 ? std::pow(least, 1 - share) * std::pow(most, share) : most * share;
+    map.palette.push_back({shades[level], level % 2 == 1 ? fmt::format("to {:.3g}", tops[level]) : ""});
+  }
+  for (const double height : heights)
+    map.colours.push_back(height > 0
+                              ? static_cast<int>(std::lower_bound(tops.begin(), tops.end() - 1, height) - tops.begin())
+                              : plot::CellMap::blank);
+  const auto label = [&](std::size_t axis) {
+    return plot::with_units(counted.axes[axis].name, counted.axes[axis].units);
+  };
+  return plot::grid_svg({options.weights ? "Weight in each bin" : "Count in each bin", label(0), label(1)}, map,
+                        edges[0], edges[1], options.log);
 }
 
 std::string plot_svg(const Counted& counted, const HistogramOptions& options, bool log_counts) {
-  return plot::histogram_svg({"Histogram of " + counted.name(), "value", options.weights ? "weight" : "count"},
-                             {.count = counted.bins,
-                              .edge = [&](Index edge) { return counted.edges()[edge]; },
-                              .tallest = [&](Range bins) { return counted.tallest(bins); },
-                              .log_edges = options.log,
-                              .log_heights = log_counts});
+  if (counted.y_bins) return map_svg(counted, options, log_counts);
+  const Counted::Axis& axis = counted.axes.front();
+  return plot::histogram_svg(
+      {"Histogram of " + axis.name, plot::with_units("value", axis.units), options.weights ? "weight" : "count"},
+      {.count = counted.bins,
+       .edge = [&](Index edge) { return drawn_edge(axis.edges, edge); },
+       .tallest = [&](Range bins) { return counted.tallest(bins); },
+       .log_edges = options.log,
+       .log_heights = log_counts});
 }
 
 struct Settings : Plotted<HistogramOptions> {
@@ -79,19 +143,25 @@ const OptionTable<Settings> table{
     {&Settings::range, {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"}},
     {&Settings::log, {"log", "", "bins of equal ratio; by default from the least value above 0"}},
     {&Settings::bin_edges, {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"}},
-    {&Settings::weights, {"weights", "FILE", "a weight for each value; a bin is their exact sum, rounded once"}},
+    {&Settings::y_edges, {"y-edges", "FILE", "with Y, the edges of its bins"}},
+    {&Settings::y_bins, {"y-bins", "N", "by default, as many as DATA has"}},
+    {&Settings::y_range, {"y-range", "LO HI", "as --range, for Y"}},
+    {&Settings::y_bin_edges, {"y-bin-edges", "FILE", "as --bin-edges, for Y"}},
+    {&Settings::weights,
+     {"weights", "FILE", "they broadcast to the data's shape; a bin is their exact sum, rounded once"}},
     {&Settings::plot, {"plot", "FILE.svg", "draw the histogram"}},
     {&Settings::plot_log, {"plot-log", "", "with a logarithmic axis for the counts"}}};
 
 Task prepare(const Arguments& arguments) {
   const Settings options = table.read(arguments);
-  algorithms::check(options);
+  const Input second = arguments.operands.size() > 1 ? arguments.operand(1) : Input();
+  algorithms::check(second, options);
   require_with(arguments.given("plot-log"), arguments.given("plot"));
-  return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
+  return [options, second, data = arguments.operand(0)](Job& job, Summary& summary) {
     Document* plot = options.declare_plot(job);
-    const Counted counted = algorithms::histogram(job, data, options);
+    const Counted counted = algorithms::histogram(job, data, second, options);
     summarise(summary, counted);
-    if (job.leads() && !options.out) draw(summary, counted, static_cast<bool>(options.weights));
+    if (job.leads() && !options.out && !second) draw(summary, counted, static_cast<bool>(options.weights));
     if (job.leads() && plot) plot->text = plot_svg(counted, options, options.plot_log);
   };
 }
@@ -101,7 +171,7 @@ Task prepare(const Arguments& arguments) {
 Command histogram_command() {
   return {.name = "histogram",
           .purpose = "Count values in bins, as numpy.histogram does, comparing them in float64",
-          .operands = {"DATA"},
+          .operands = {"DATA", "[Y]"},
           .options = table.options(),
           .example = "rankfold histogram samples.npy --bins 100 --range -4 4 -o counts.npy",
           .prepare = prepare};

@@ -65,6 +65,8 @@ struct Value {
       return parse_unsigned(name, word);
     } else if constexpr (std::is_same_v<T, double>) {
       return parse_number(name, word);
+    } else if constexpr (std::is_same_v<T, AxisKey>) {
+      return word.find_first_not_of("+-.0123456789") == std::string::npos ? AxisKey(parse_integer(name, word)) : word;
     } else {
       return word;
     }

@@ -1,5 +1,5 @@
-#include "algorithms/quantiles.hpp"
-#include "algorithms/small_jobs.hpp"
+#include "algorithms/stats/stats.hpp"
+
 #include "commands/option_table.hpp"
 
 namespace rankfold::commands {
@@ -11,6 +11,12 @@ void summarise(Summary& summary, const StatsOptions& options, const StatsResult&
     summary.say("{:<15}{}", key, value);
   };
   report("count", result.count);
+  if (!result.shape.empty()) {
+    summary.set("axes", result.axes);
+    summary.set("shape", result.shape);
+    if (options.by) summary.set("labels", result.labels);
+    return summary.say("{:<15}{}", "cells", to_string(result.shape));
+  }
   report("nan", result.nan);
   report("infinite", result.infinite);
   report("min", result.min);
@@ -32,11 +38,20 @@ void read_quantiles(Value value, Settings& options) {
 }
 
 const OptionTable<Settings> table{
+    {&Settings::out,
+     {"output", "FILE", "each cell's figures: a variable for each in NetCDF or HDF5, or else a column"}},
+    {&Settings::axis, {"axis", "LIST", "the axes to reduce, by number or by name; by default, all"}},
+    {&Settings::weights, {"weights", "FILE", "for the sum, mean and variance; they broadcast to the data's shape"}},
+    {&Settings::by,
+     {"by", "FILE", "an integer for each place on the one reduced axis; each label gets its own figures"}},
+    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
     {read_quantiles, {"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}}};
 
 Task prepare(const Arguments& arguments) {
   const Settings options = table.read(arguments);
-  algorithms::check_quantiles(options.quantiles);
+  forbid_together({"weights", options.weights},
+                  {"quantiles", arguments.has("quantiles") && !options.quantiles.empty()});
+  algorithms::check(options);
   return [options, data = arguments.operand(0)](Job& job, Summary& summary) {
     summarise(summary, options, algorithms::stats(job, data, options));
   };
@@ -46,7 +61,7 @@ Task prepare(const Arguments& arguments) {
 
 Command stats_command() {
   return {.name = "stats",
-          .purpose = "The exact mean, variance and quantiles of an array",
+          .purpose = "The exact mean, variance and quantiles of an array, or along some of its axes",
           .operands = {"DATA"},
           .options = table.options(),
           .example = "rankfold stats samples.npy --quantiles 0.05,0.5,0.95",

@@ -2,6 +2,7 @@
 
 // What a file says of an array besides its values.
 
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -51,13 +52,30 @@ struct Labels {
   /// It is a NetCDF variable, whose type has a fill value by default.
   bool has_default_fill = false;
   StoredObjects objects;
+  /// As in Meaning.
+  std::vector<Index> chunk;
 };
 
-/// How much of an input's description holds for an output of its shape.
+/// An axis of an output. One of its own has its coordinates, and one that it keeps of an input only the name.
+struct OutputAxis {
+  std::string name;
+  Attribute coordinates;
+};
+
+/// Where a raster lies: its outer corner, and the side of a cell.
+struct Placement {
+  double west = 0, north = 0, side = 1;
+  CoordinateSystem system;
+};
+
+/// An affine map of points, by the first three rows of its matrix.
+using Motion = std::array<std::array<double, 4>, 3>;
+
+/// How much of an input's description holds for an output.
 enum class Likeness {
   none,
-  columns,   ///< their names
-  quantity,  ///< also its units, its axes and the like
+  place,     ///< its columns and axes, their coordinates, and the attributes of its file
+  quantity,  ///< also its own attributes
 };
 
 }  // namespace rankfold::io

@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "io/arrays/raw.hpp"
 #include "io/conventions/conventions.hpp"
+#include "io/geotiff/geotiff.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/las/las.hpp"
 #include "io/lines/cells.hpp"
@@ -72,8 +73,10 @@ constexpr std::array formats{
     Format{".f16bin", open_as<open_bin, DType::float16>},
     Format{".safetensors", open_safetensors},
     Format{".parquet", open_parquet, parquet_output},
-    Format{".nc", open_netcdf},
-    Format{".nc4", open_netcdf},
+    Format{".nc", open_netcdf, netcdf_output},
+    Format{".nc4", open_netcdf, netcdf_output},
+    Format{".tif", nullptr, geotiff_output},
+    Format{".tiff", nullptr, geotiff_output},
     Format{".obj", open_obj},
     Format{".off", open_off},
     Format{".stl", open_stl},
@@ -167,6 +170,7 @@ Meaning peek(const std::string& path, const ReadOptions& options) {
 Description describe(const std::string& path, const ReadOptions& options) {
   const Open open = options.raw_dtype ? nullptr : opener_of(path);
   if (open == open_hdf5) return describe_hdf5(path, options);
+  if (open == open_las) return describe_las(path);
   return open == open_netcdf ? describe_netcdf(path, options) : Description{};
 }
 
@@ -189,6 +193,13 @@ std::string output_file_of(const std::string& name) {
 bool holds_tables(const std::string& name) {
   return holds_text_table(name) || format_of(name).output == parquet_output;
 }
+
+bool holds_variables(const std::string& name) {
+  const auto output = format_of(output_file_of(name)).output;
+  return output == hdf5_output || output == netcdf_output;
+}
+
+bool holds_rasters(const std::string& name) { return format_of(name).output == geotiff_output; }
 
 bool holds_points(const std::string& name) {
   const auto output = format_of(output_file_of(name)).output;

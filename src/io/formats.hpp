@@ -106,6 +106,12 @@ std::string output_file_of(const std::string& name);
 /// Whether the output `name` is text or Parquet.
 bool holds_tables(const std::string& name);
 
+/// Whether it is HDF5 or NetCDF, in which each array is called by its role.
+bool holds_variables(const std::string& name);
+
+/// Whether it is a GeoTIFF.
+bool holds_rasters(const std::string& name);
+
 /// Whether the output `name` is a file of points, which takes a table whose columns are named, from x, y and z on.
 bool holds_points(const std::string& name);
 

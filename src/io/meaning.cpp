@@ -118,6 +118,7 @@ std::vector<std::string> Meaning::axis_names() const {
 }
 
 void Meaning::put_in(MessageBuffer& message_buffer) const {
+  message_buffer.put(chunk);
   message_buffer.put(std::ssize(columns));
   message_buffer.put(std::ssize(axes));
   for_each_member(*this, [&]<class T>(const T& member) {
@@ -133,6 +134,7 @@ void Meaning::put_in(MessageBuffer& message_buffer) const {
 
 Meaning Meaning::from(MessageBuffer& message_buffer) {
   Meaning meaning;
+  meaning.chunk = message_buffer.list(&MessageBuffer::number);
   meaning.columns.resize(message_buffer.number());
   meaning.axes.resize(message_buffer.number());
   for_each_member(meaning, [&]<class T>(T& member) {

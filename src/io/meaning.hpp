@@ -59,6 +59,8 @@ struct Meaning {
   /// The names of the columns that are read, or none.
   std::vector<std::string> columns;
   CoordinateSystem system;
+  /// The extents of the chunks that it is stored in, or none.
+  std::vector<Index> chunk;
 
   /// The names are the words of a comment, which may be something else.
   bool columns_are_guessed = false;

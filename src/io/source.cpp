@@ -37,6 +37,19 @@ void Source::read_rectangle(const Rectangle& part, std::byte* destination) const
   }
 }
 
+void Source::read_box(const Box& box, std::byte* destination) const {
+  for_each_rectangle(shape(), box, [&](const Rectangle& part, Index place) {
+    read_rectangle(part, destination + place * size_of(dtype()));
+  });
+}
+
+Shape Source::chunk() const {
+  Shape extents = meaning_.chunk.size() == shape().size() ? meaning_.chunk : Shape(shape().size());
+  for (std::size_t axis = 0; axis < extents.size(); ++axis)
+    extents[axis] = std::max<Index>(std::min(extents[axis], shape()[axis]), 1);
+  return extents;
+}
+
 Description Source::description() const {
   return files_ ? describe(model_of(files_->members).path, files_->options) : Description{};
 }

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "io/array.hpp"
+#include "io/arrays/boxes.hpp"
 #include "io/description.hpp"
 
 namespace rankfold::io {
@@ -16,12 +17,18 @@ class Source : public Array {
   virtual void read(Range elements, std::byte* destination) const = 0;
   /// Short runs that lie close together are read in one sweep.
   virtual void read_rectangle(const Rectangle& part, std::byte* destination) const;
+  /// One that is stored in chunks decodes each of those once.
+  virtual void read_box(const Box& box, std::byte* destination) const;
 
   /// Whether a read only copies bytes, and so costs no more when it is cut into several.
   virtual bool is_plain() const { return false; }
 
   /// What the user should be told of how the file was understood.
   virtual std::vector<std::string> notices() const { return {}; }
+
+  /// The extents of what is decoded as one. They are ones if it is not stored in chunks.
+  Shape chunk() const;
+  bool is_chunked() const { return Box{{}, chunk()}.size() > 1; }
 
   const Meaning& meaning() const { return meaning_; }
   Meaning& meaning() { return meaning_; }

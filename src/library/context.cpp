@@ -2,9 +2,11 @@
 
 #include "algorithms/denoise/denoise.hpp"
 #include "algorithms/histogram.hpp"
+#include "algorithms/points/align/align.hpp"
 #include "algorithms/points/change/change.hpp"
 #include "algorithms/points/nearest/nearest.hpp"
 #include "algorithms/small_jobs.hpp"
+#include "algorithms/stats/stats.hpp"
 #include "algorithms/vectors/galleries.hpp"
 #include "algorithms/vectors/kmeans/kmeans.hpp"
 #include "algorithms/vectors/score.hpp"
@@ -95,12 +97,21 @@ ChangeResult Context::change(const Input& after, const Input& before, const Chan
   return parts_->run<ChangeResult>("change", [&](Job& job) { return algorithms::change(job, after, before, options); });
 }
 
+AlignResult Context::align(const Input& moving, const Input& reference, const AlignOptions& options) {
+  return parts_->run<AlignResult>("align",
+                                  [&](Job& job) { return algorithms::align(job, moving, reference, options); });
+}
+
 DenoiseResult Context::denoise(const Input& signals, const DenoiseOptions& options) {
   return parts_->run<DenoiseResult>("denoise", [&](Job& job) { return algorithms::denoise(job, signals, options); });
 }
 
 HistogramResult Context::histogram(const Input& data, const HistogramOptions& options) {
-  return parts_->run<HistogramResult>("histogram", [&](Job& job) { return algorithms::histogram(job, data, options); });
+  return histogram(data, {}, options);
+}
+
+HistogramResult Context::histogram(const Input& x, const Input& y, const HistogramOptions& options) {
+  return parts_->run<HistogramResult>("histogram", [&](Job& job) { return algorithms::histogram(job, x, y, options); });
 }
 
 StatsResult Context::stats(const Input& data, const StatsOptions& options) {

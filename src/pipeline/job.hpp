@@ -40,6 +40,14 @@ struct OutputPlan {
   std::vector<Range> shares;
   /// For a file that `io::holds_tables`.
   std::optional<io::Tabulation> table;
+  /// If they are not those of `rows_of`.
+  std::optional<std::vector<io::OutputAxis>> axes;
+  /// Its own, in place of any that it keeps.
+  io::AttributeMap attributes;
+  /// For a raster, whose shape is (rows, columns, bands).
+  std::optional<io::Placement> placement;
+  /// For points that are those of `rows_of`, moved. The job may set its value at any time before it returns.
+  std::shared_ptr<const io::Motion> motion;
 };
 
 /// One file of an input.
@@ -127,11 +135,15 @@ class Job {
   virtual Resident load(const io::Source& source, const Rectangle& part) = 0;
   /// The same, into device memory that is at hand.
   virtual void read(const io::Source& source, const Rectangle& part, void* destination) = 0;
+  virtual void read(const io::Source& source, const io::Box& box, void* destination) = 0;
 
   /// For a result that every rank has: which of these elements of the output this rank should `write`.
   virtual Range own_part(const io::Sink& sink, Range elements) const = 0;
   /// From device memory.
-  virtual void write(io::Sink& sink, Range elements, const void* source) = 0;
+  virtual void write_rectangle(io::Sink& sink, const Rectangle& part, const void* source) = 0;
+  void write(io::Sink& sink, Range elements, const void* source) {
+    write_rectangle(sink, Rectangle::of(elements), source);
+  }
   /// Both of those, if there is a sink. Every rank has all the elements at `source`.
   void write_merged(io::Sink* sink, Range elements, const void* source) {
     if (!sink) return;

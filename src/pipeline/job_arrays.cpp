@@ -140,6 +140,7 @@ std::shared_ptr<const io::Source> JobArrays::open_streamed(const Input& input, c
                                                            const io::ReadOptions& options) {
   std::unique_ptr<io::Source> source = io::streamed_source(role, std::get<Reader>(input.origin));
   if (!input.labels) return source;
+  source->meaning().chunk = input.labels->chunk;
   files_.guard().protect("the array " + role, [labels = input.labels] { return labels->objects; });
   source = io::interpreted(std::move(source), io::lookup_in(input.labels->attributes), options,
                            input.labels->has_default_fill);
@@ -225,6 +226,15 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
     if (spec.input) spec.members = spec.input->members;
     spec.likeness = plan.likeness;
     spec.table = plan.table;
+    spec.attributes = plan.attributes;
+    spec.placement = plan.placement;
+    spec.motion = plan.motion;
+    if (plan.likeness != io::Likeness::none) {
+      const io::Meaning& meaning = plan.rows_of->meaning();
+      for (const std::string& name : meaning.axis_names()) spec.axes.push_back({name});
+      if (!spec.input && plan.likeness == io::Likeness::quantity) spec.attributes.merge(io::units_of(meaning));
+    }
+    if (plan.axes) spec.axes = *plan.axes;
     const auto [sink, notices] = files_.output(*path, spec);
     std::ranges::for_each(notices, notice_);
     return sink;
@@ -240,7 +250,12 @@ io::Sink* JobArrays::output(const Output& output, const OutputPlan& plan) {
 
 void JobArrays::expect_output(const Output& output, const OutputPlan& plan) {
   const auto* path = std::get_if<std::string>(&output.destination);
-  if (path) files_.expect_output(*path, {.dtype = plan.dtype, .shape = plan.shape, .role = plan.role});
+  if (path)
+    files_.expect_output(*path, {.dtype = plan.dtype,
+                                 .shape = plan.shape,
+                                 .column_names = plan.column_names,
+                                 .role = plan.role,
+                                 .placement = plan.placement});
   if (output && !path) refuse_with_checkpoint(plan.role);
 }
 

@@ -314,16 +314,31 @@ void RunningJob::read(const io::Source& source, const Rectangle& part, void* des
   timed(seconds_.read, [&] { read_now(runtime_, source, part, static_cast<std::byte*>(destination)); });
 }
 
+void RunningJob::read(const io::Source& source, const io::Box& box, void* destination) {
+  auto* values = static_cast<std::byte*>(destination);
+  const Index width = size_of(source.dtype());
+  if (!source.is_chunked()) {
+    return io::for_each_rectangle(
+        source.shape(), box, [&](const Rectangle& part, Index place) { read(source, part, values + place * width); });
+  }
+  runtime_.volumes().read += box.size() * width;
+  timed(seconds_.read, [&] {
+    if (!device().is_gpu()) return source.read_box(box, values);
+    const auto host = Cpu(1).allocate_lasting(box.size() * width);
+    source.read_box(box, host.get());
+    device().upload(values, host.get(), box.size() * width);
+  });
+}
+
 Range RunningJob::own_part(const io::Sink& sink, Range elements) const {
   if (sink.is_distributed()) return elements.within(sink.reach_of(world_.rank()));
   const Range part = share(elements.size());
   return {elements.begin + part.begin, elements.begin + part.end};
 }
 
-void RunningJob::write(io::Sink& sink, Range elements, const void* source) {
+void RunningJob::write_rectangle(io::Sink& sink, const Rectangle& part, const void* source) {
   files_.open();
-  timed(seconds_.write,
-        [&] { write_now(runtime_, sink, Rectangle::of(elements), static_cast<const std::byte*>(source)); });
+  timed(seconds_.write, [&] { write_now(runtime_, sink, part, static_cast<const std::byte*>(source)); });
 }
 
 bool RunningJob::asked_to_stop() {

@@ -72,8 +72,9 @@ class RunningJob final : public Job {
   Resident gather(const io::Source& source, const Rectangle& part) override;
   std::shared_ptr<const io::Source> whole(std::shared_ptr<const io::Source> source) override;
   void read(const io::Source& source, const Rectangle& part, void* destination) override;
+  void read(const io::Source& source, const io::Box& box, void* destination) override;
   Range own_part(const io::Sink& sink, Range elements) const override;
-  void write(io::Sink& sink, Range elements, const void* source) override;
+  void write_rectangle(io::Sink& sink, const Rectangle& part, const void* source) override;
   ScratchSpace& scratch() override { return scratch_; }
   void notice(const std::string& message) override;
 

@@ -261,6 +261,27 @@ Heights logarithmic_heights(std::vector<double> heights) {
   return {base, Axis(base, std::max(base * 100, Wide{greatest} * 2), most_ticks - 1).make_logarithmic()};
 }
 
+using EdgeOf = std::function<Wide(Index)>;
+
+std::string painted(Chart chart, const CellMap& map, const EdgeOf& x_of, const EdgeOf& y_of) {
+  std::vector<std::string> outlines(map.palette.size());
+  for (Index first = 0, end = 1; first < std::ssize(map.colours); first = end++) {
+    while (end % map.columns != 0 && map.colours[end] == map.colours[first]) ++end;
+    if (map.colours[first] == CellMap::blank) continue;
+    const Index row = first / map.columns;
+    const Wide from = x_of(first % map.columns), to = x_of(end - row * map.columns);
+    outlines[map.colours[first]] += chart.point('M', from, y_of(row)) + chart.point('L', to, y_of(row)) +
+                                    chart.point('L', to, y_of(row + 1)) + chart.point('L', from, y_of(row + 1)) + 'Z';
+  }
+  for (std::size_t i = 0; i < outlines.size(); ++i) {
+    const CellMap::Colour& colour = map.palette[i];
+    // A thin outline closes the seams between cells.
+    if (!outlines[i].empty()) chart.path(outlines[i], colour.code, colour.code, 0.5);
+    if (!colour.name.empty()) chart.add_to_legend(colour.name, colour.code);
+  }
+  return chart.finish();
+}
+
 }  // namespace
 
 std::string histogram_svg(const PlotLabels& labels, const Bins& bins) {
@@ -324,24 +345,19 @@ std::string cells_svg(const PlotLabels& labels, const CellMap& map) {
   const Wide pixel = map.side * std::max(Wide(map.columns) / least_width, Wide(rows) / (bottom - top));
   const auto [first_x, first_y] = axes_at(pixel, least_width);
   const auto [x, y] = axes_at(pixel, Chart(labels, first_x, first_y).width());
-  Chart chart(labels, x, y);
+  return painted({labels, x, y}, map, x_of, y_of);
+}
 
-  std::vector<std::string> outlines(map.palette.size());
-  for (Index first = 0, end = 1; first < std::ssize(map.colours); first = end++) {
-    while (end % map.columns != 0 && map.colours[end] == map.colours[first]) ++end;
-    if (map.colours[first] == CellMap::blank) continue;
-    const Index row = first / map.columns;
-    const Wide from = x_of(first % map.columns), to = x_of(end - row * map.columns);
-    outlines[map.colours[first]] += chart.point('M', from, y_of(row)) + chart.point('L', to, y_of(row)) +
-                                    chart.point('L', to, y_of(row + 1)) + chart.point('L', from, y_of(row + 1)) + 'Z';
-  }
-  for (std::size_t i = 0; i < outlines.size(); ++i) {
-    const CellMap::Colour& colour = map.palette[i];
-    // A thin outline closes the seams between cells.
-    if (!outlines[i].empty()) chart.path(outlines[i], colour.code, colour.code, 0.5);
-    if (!colour.name.empty()) chart.add_to_legend(colour.name, colour.code);
-  }
-  return chart.finish();
+std::string grid_svg(const PlotLabels& labels, const CellMap& map, std::span<const double> x_edges,
+                     std::span<const double> y_edges, bool log_x) {
+  Axis x = horizontal_axis(x_edges.front(), x_edges.back());
+  return painted(
+      {labels, log_x ? x.make_logarithmic() : x, Axis(y_edges.front(), y_edges.back(), most_ticks - 1)}, map,
+      [&](Index column) { return x_edges[column]; }, [&](Index row) { return y_edges[row]; });
+}
+
+std::string with_units(const std::string& label, const std::string& units) {
+  return units.empty() ? label : fmt::format("{} ({})", label, units);
 }
 
 std::string stacked_svg(std::span<const std::string> charts) {

@@ -60,6 +60,13 @@ struct CellMap {
 /// Both axes have the same scale.
 std::string cells_svg(const PlotLabels& labels, const CellMap& map);
 
+/// Cells between any edges, which are finite and increasing. The map's own corner and side are not used.
+std::string grid_svg(const PlotLabels& labels, const CellMap& map, std::span<const double> x_edges,
+                     std::span<const double> y_edges, bool log_x);
+
+/// With the units in brackets, if there are any.
+std::string with_units(const std::string& label, const std::string& units);
+
 /// Charts one above another, on one page.
 std::string stacked_svg(std::span<const std::string> charts);
 

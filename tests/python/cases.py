@@ -139,7 +139,7 @@ CASES = {
     "nearest groups": Case(
         "nearest",
         {"queries": values("float32", 1001, 2)},
-        {"max_distance": 2},
+        {"max_distance": 2, "box": [50, 70]},
         {"counts": "counts", "groups": "groups"},
         rows_of=("queries",),
     ),
@@ -149,6 +149,19 @@ CASES = {
         {"normal_radius": [12, 20], "radius": 8, "depth": 15, "towards": (0, -5, 900)},
         {"out": "values"},
         rows_of=("after",),
+    ),
+    "change cells": Case(
+        "change",
+        {"after": values("float32", 3001, 3), "before": values("int16", 2001, 3)},
+        {"spacing": 9},
+        {"out": "values"},
+    ),
+    "align": Case(
+        "align",
+        {"moving": values("float32", 901, 3) / [1, 1, 30], "reference": values("float64", 1201, 3) / [1, 1, 30]},
+        {"max_distance": 9, "iterations": 2},
+        {"out": "points"},
+        rows_of=("moving",),
     ),
     "denoise": denoise(with_gaps(values("float32", 301, 101)), wavelet="sym4", gaps="invalid"),
     "denoise drop": denoise(values("int16", 33, 7, 128), drop=["d1", "a"], rate=360),
@@ -170,6 +183,12 @@ CASES = {
         "histogram", {"data": values("int16", 3001, 7)}, {"log": True}, COUNTS, {"weights": values("float32", 3001, 7)}
     ),
     "stats": Case("stats", {"data": with_gaps(values("float64", 7001, 3))}, {"quantiles": [0.9, 0.1]}, {}),
+    "histogram joint": Case(
+        "histogram",
+        {"data": values("int16", 3001, 7), "y": values("float32", 3001, 7)},
+        {"bins": 5},
+        COUNTS | {"y_edges": "y_edges"},
+    ),
     "dot": Case("dot", {"a": values("float32", 30_001), "b": values("float64", 30_001)}, outputs={}),
     "dot integers": Case("dot", {"a": values("int64", 999, 7) << 50, "b": values("int32", 999, 7)}, outputs={}),
     "add": Case("add", {"a": values("int8", 1001, 3, 11), "b": values("float16", 1001, 3, 11)}, rows_of=("a", "b")),

@@ -20,6 +20,7 @@ JOBS = [
     "kmeans",
     "score",
     "nearest",
+    "align",
     "change",
     "denoise",
     "histogram",
@@ -53,6 +54,7 @@ def test_known_answers_and_how_results_unpack():
     assert result.summary["mean"] == 4 and result[1] is indices
     assert pickle.loads(pickle.dumps(result)).summary == result.summary
 
+    assert rf.histogram([1, 2, 9], [5, 5, 7], bins=[0, 3, np.inf]).counts.tolist() == [[2, 0], [0, 1]]
     counts, edges = rf.histogram(array.array("d", [1, 2, 2, 5]), bins=2)
     assert (counts.tolist(), edges.tolist()) == ([3, 1], [1, 3, 5])
     assert rf.histogram(b"aab").counts[97:99].tolist() == [2, 1]
@@ -78,6 +80,24 @@ def test_empty_arrays_give_empty_results(backend):
     assert (distances.shape, indices.shape) == ((0,), (0,))
     assert rf.denoise(np.zeros((0, 64)), backend=backend).shape == (0, 64)
     assert rf.dot([], [], backend=backend) == 0
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_the_fields_of_cells_are_arrays(library, backend):
+    found = rf.stats(to_library(library, POINTS.reshape(5, 100, 3)), axis=[1], quantiles=[0, 1], backend=backend)
+    lows, highs = POINTS.reshape(5, 100, 3).min(1), POINTS.reshape(5, 100, 3).max(1)
+    np.testing.assert_array_equal(to_numpy(found.quantiles), [lows, highs])
+    assert to_numpy(found.count).tolist() == [[100] * 3] * 5 and to_numpy(found.nan).dtype.kind == "i"
+    assert rf.stats([1, 2], axis=0, weights=[3, 1]).mean == 1.25
+
+
+def test_a_kept_tree_serves_a_periodic_box(backend):
+    for points in SURFACE, SURFACE % 9:
+        tree = rf.Tree(points, backend=backend)
+        for box in 9, (20, 0, 200):
+            assert_same_bytes(
+                rf.nearest(POINTS, tree, box=box, backend=backend).indices, rf.nearest(POINTS, points, box=box).indices
+            )
 
 
 def test_outputs_can_be_declined():

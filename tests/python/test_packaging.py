@@ -26,7 +26,8 @@ def run_example(rankfold, *surveys):
 
 
 def test_the_lidar_example_finds_a_known_shift(rankfold):
-    before = np.random.default_rng(0).random((5000, 3)) * 10
+    before = np.random.default_rng(0).random((5000, 3)) * 20
+    before[:, 2] = np.sin(before[:, 0]) + np.sin(before[:, 1])
     (first, *_, last), text = run_example(
         rankfold, rankfold.save("a.npy", before + [0.05, 0, 0]), rankfold.save("b.npy", before)
     )

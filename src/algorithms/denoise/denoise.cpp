@@ -150,6 +150,7 @@ Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
   if (request) {
     result.envelope = blank_envelope(*request, work);
     result.input_name = stored->name();
+    result.units = stored->meaning().units;
     result.in_columns = axis == 0 && stored->shape().size() == 2;
   }
 

@@ -18,7 +18,7 @@ struct Denoised : DenoiseResult {
   std::optional<denoise::Recipe> recipe;
   std::optional<Envelope> envelope;
   /// For the envelope's title.
-  std::string input_name;
+  std::string input_name, units;
   bool in_columns = false;
 };
 

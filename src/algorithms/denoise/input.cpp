@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "algorithms/axes.hpp"
 #include "algorithms/denoise/denoise.hpp"
 #include "io/lines/cells.hpp"
 #include "io/output/kept_columns.hpp"
@@ -12,8 +13,8 @@ using Timeliness = io::Axis::Timeliness;
 
 constexpr Index kept_rows_per_look = 16 * kibibyte;
 
-std::optional<Index> given_axis(const DenoiseOptions& options) {
-  return options.columns && !options.axis ? 0 : options.axis;
+std::optional<AxisKey> given_axis(const DenoiseOptions& options) {
+  return options.columns && !options.axis ? Index{0} : options.axis;
 }
 
 /// How surely the likeliest of its axes is time.
@@ -44,11 +45,8 @@ std::size_t axis_of(const DenoiseOptions& options, const Shape& shape, const io:
                     const std::string& name) {
   const auto axes = std::ssize(shape);
   if (axes == 0) throw InputError("{} is a single value, and a signal needs at least 2 samples", name);
-  const std::optional<Index> axis = given_axis(options);
-  if (!axis) return time_axis(meaning, name).value_or(axes - 1);
-  if (*axis >= -axes && *axis < axes) return *axis < 0 ? *axis + axes : *axis;
-  throw InputError("{}: {} has shape {}, so its axes are 0 to {}", mention("axis", *axis), name, to_string(shape),
-                   axes - 1);
+  const std::optional<AxisKey> axis = given_axis(options);
+  return axis ? find_axis(*axis, shape, meaning, name) : time_axis(meaning, name).value_or(axes - 1);
 }
 
 /// Whether the samples of `later` can follow those of `earlier`.
@@ -78,7 +76,7 @@ void require_continuation(const io::Member& earlier, const io::Member& later, st
 /// Files continue each other along the axis that they name as time, and otherwise along their first.
 std::size_t joint_of(const io::SourceFiles& files, const DenoiseOptions& options) {
   const io::Member& model = io::model_of(files.members);
-  if (options.axis == -1 || files.options.ignore_metadata || model.row_count() == 0) return 0;
+  if (options.axis == AxisKey(-1) || files.options.ignore_metadata || model.row_count() == 0) return 0;
   const std::size_t axis = axis_of(options, model.shape, *model.meaning, model.path);
   const std::vector<io::Axis>& axes = model.meaning->axes;
   if (axis > 0 && (axis >= axes.size() || axes[axis].timeliness == Timeliness::none)) return 0;

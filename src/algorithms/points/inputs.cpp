@@ -11,6 +11,8 @@ namespace rankfold::algorithms {
 namespace {
 
 constexpr Index last_las_class = 255;
+// Between these, no square of a length overflows or underflows.
+constexpr double least_length = 1e-100, greatest_length = 1e100;
 /// Room for an intensity.
 constexpr Index widest_plain_point = 4;
 
@@ -41,6 +43,19 @@ void check_shape(Job& job, const io::Source& points) {
 const KeptCloud* kept_cloud(const Input& input) {
   const auto* tree = std::get_if<Tree>(&input.origin);
   return tree ? tree->cloud.get() : nullptr;
+}
+
+void check_length(const char* option, const std::optional<double>& length) {
+  require({option, length});
+  if (*length >= least_length && *length <= greatest_length) return;
+  throw InputError("{} is a length, so it must be from {} to {}, not {}", mention(option), least_length,
+                   greatest_length, *length);
+}
+
+void check_tree(const Input& input, const char* role, const std::optional<double>& z_scale) {
+  const KeptCloud* kept = kept_cloud(input);
+  if (!kept || kept->options().z_scale.value_or(1) == z_scale.value_or(1)) return;
+  throw InputError("{} is a tree that was built with another {}; give the same", role, mention("z-scale"));
 }
 
 void check_shaping(const TreeOptions& options) {

@@ -12,6 +12,10 @@ namespace rankfold::algorithms {
 const KeptCloud* kept_cloud(const Input& input);
 
 void check_shaping(const TreeOptions& options);
+/// For one that is required.
+void check_length(const char* option, const std::optional<double>& length);
+/// For a job that reads only a tree's points.
+void check_tree(const Input& input, const char* role, const std::optional<double>& z_scale);
 
 /// The clouds of one job, which must lie in one space. All of its functions are collective.
 class PointInputs {

@@ -61,4 +61,66 @@ std::vector<Box> boxes_of(const Shape& shape, const Rectangle& part) {
   return boxes;
 }
 
+Shape strides_of(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (std::size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+void for_each_rectangle(const Shape& shape, const Box& box, const std::function<void(const Rectangle&, Index)>& take) {
+  const Shape strides = strides_of(shape);
+  Rectangle part{std::inner_product(strides.begin(), strides.end(), box.start.begin(), Index{0}), 1, 1, 1};
+  // The last axes make one run as far as they are whole, and the next ones its repeats likewise.
+  std::size_t axis = shape.size();
+  for (Index* count : {&part.columns, &part.rows}) {
+    while (count == &part.rows && axis > 0 && box.extent[axis - 1] == 1) --axis;
+    part.pitch = axis > 0 ? strides[axis - 1] : part.columns;
+    for (bool is_whole = true; is_whole && axis > 0; is_whole = box.extent[axis] == shape[axis])
+      *count *= box.extent[--axis];
+  }
+  for (Index done = 0; done < box.size(); done += part.size()) {
+    Rectangle next = part;
+    Index rest = done / part.size();
+    for (std::size_t outer = axis; outer-- > 0; rest /= box.extent[outer])
+      next.first += rest % box.extent[outer] * strides[outer];
+    take(next, done);
+  }
+}
+
+BoxGrid BoxGrid::of(const Shape& shape, Shape unit, Index most) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    unit[axis] = std::max<Index>(std::min(unit[axis], shape[axis]), 1);
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    const Index fitting = most / (Box{{}, unit}.size() / unit[axis]);
+    unit[axis] = std::max(unit[axis], fitting >= shape[axis] ? shape[axis] : fitting - fitting % unit[axis]);
+    if (unit[axis] < shape[axis]) break;
+  }
+  return {shape, std::move(unit)};
+}
+
+Index BoxGrid::count() const {
+  return std::inner_product(shape.begin(), shape.end(), extent.begin(), Index{1}, std::multiplies(), ceil_div);
+}
+
+Box BoxGrid::operator[](Index number) const {
+  Box box{extent, extent};
+  for (std::size_t axis = shape.size(); axis-- > 0; number /= ceil_div(shape[axis], extent[axis])) {
+    box.start[axis] = number % ceil_div(shape[axis], extent[axis]) * extent[axis];
+    box.extent[axis] = std::min(extent[axis], shape[axis] - box.start[axis]);
+  }
+  return box;
+}
+
+std::pair<Box, Index> BoxGrid::locate(Index element) const {
+  Box box{shape, shape};
+  Index before = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Index layer = box.size() / shape[axis];
+    box.start[axis] = (element - before) / layer / extent[axis] * extent[axis];
+    box.extent[axis] = std::min(extent[axis], shape[axis] - box.start[axis]);
+    before += box.start[axis] * layer;
+  }
+  return {box, before};
+}
+
 }  // namespace rankfold::io

@@ -26,6 +26,10 @@ class ConvertedSource final : public Source {
     stored_->read_rectangle(part, destination);
     convert_all(destination, part.size());
   }
+  void read_box(const Box& box, std::byte* destination) const override {
+    stored_->read_box(box, destination);
+    convert_all(destination, box.size());
+  }
   bool is_plain() const override { return stored_->is_plain(); }
   std::vector<std::string> notices() const override { return stored_->notices(); }
   bool needs_calling_thread() const override { return stored_->needs_calling_thread(); }

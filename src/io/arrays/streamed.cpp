@@ -25,6 +25,9 @@ class StreamedSource final : public Source {
   void read_rectangle(const Rectangle& part, std::byte* destination) const override {
     box_by_box(*this, part, destination, reader_.read);
   }
+  void read_box(const Box& box, std::byte* destination) const override {
+    reader_.read(box.start, box.extent, destination);
+  }
   bool needs_calling_thread() const override { return true; }
 
  private:

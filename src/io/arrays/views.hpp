@@ -37,4 +37,14 @@ std::unique_ptr<Sink> streamed_sink(std::string name, Writer writer, int ranks);
 /// array in C order. It must not be spread over the ranks.
 std::unique_ptr<Source> transposed(std::shared_ptr<const Source> stored);
 
+/// An array of `shape` whose axis i is the stored one's `order[i]` or, where that is negative, repeats it.
+std::unique_ptr<Source> rearranged(std::shared_ptr<const Source> stored, std::vector<Index> order, const Shape& shape);
+/// For such an order: what a box needs of the stored array, and the steps through that along each of the box's axes.
+Box stored_box(const Box& box, const std::vector<Index>& order, std::size_t stored_axes);
+Shape strides_along(const std::vector<Index>& order, const Shape& stored_strides);
+
+/// All the elements along one axis, in an order that finishes each chunk of `model`, of the same shape, before the
+/// next.
+std::unique_ptr<Source> chunk_by_chunk(std::shared_ptr<const Source> stored, const Source& model);
+
 }  // namespace rankfold::io

@@ -190,6 +190,7 @@ class NoticedSource final : public Source {
   void read_rectangle(const Rectangle& part, std::byte* destination) const override {
     values_->read_rectangle(part, destination);
   }
+  void read_box(const Box& box, std::byte* destination) const override { values_->read_box(box, destination); }
   bool is_plain() const override { return values_->is_plain(); }
   bool needs_calling_thread() const override { return values_->needs_calling_thread(); }
   std::vector<std::string> notices() const override { return notices_; }
@@ -287,9 +288,11 @@ Attributes lookup_in(const AttributeMap& attributes) {
 std::unique_ptr<Source> interpreted(std::unique_ptr<Source> stored, const Attributes& attributes,
                                     const ReadOptions& options, bool has_default_fill) {
   const bool was_whole = !is_float(stored->dtype());
+  const Shape chunk = stored->meaning().chunk;
   std::unique_ptr<Source> values =
       options.stored ? std::move(stored) : masked_and_unpacked(std::move(stored), attributes, has_default_fill);
   values->meaning() = meaning_in(attributes);
+  values->meaning().chunk = chunk;
   values->meaning().is_widened = was_whole && is_float(values->dtype());
   return values;
 }
@@ -310,6 +313,13 @@ AttributeMap describing(AttributeMap attributes, bool stored) {
   if (stored) return attributes;
   for (const char* name : {"scale_factor", "add_offset"}) attributes.erase(name);
   return without_value_ranges(std::move(attributes));
+}
+
+AttributeMap units_of(const Meaning& meaning) {
+  AttributeMap attributes;
+  if (!meaning.units.empty()) attributes["units"] = Attribute::of(meaning.units);
+  if (!meaning.calendar.empty()) attributes["calendar"] = Attribute::of(meaning.calendar);
+  return attributes;
 }
 
 AttributeMap without_value_ranges(AttributeMap attributes) {

@@ -29,6 +29,9 @@ Axis axis_of(const std::string& name, const Attributes& attributes = {}, const S
 /// read as `stored`, and without those that tie it to the rest of its file.
 AttributeMap describing(AttributeMap attributes, bool stored);
 
+/// With any calendar.
+AttributeMap units_of(const Meaning& meaning);
+
 /// Those that still hold once the values have been changed.
 AttributeMap without_value_ranges(AttributeMap attributes);
 

@@ -25,10 +25,10 @@ class BoxSource : public Source {
   void read(Range elements, std::byte* destination) const final;
   /// Some columns of a table need only the chunks that hold them. Other runs may be many and short, and are swept.
   void read_rectangle(const Rectangle& part, std::byte* destination) const final;
+  void read_box(const Box& box, std::byte* destination) const override = 0;
 
  protected:
   using Source::Source;
-  virtual void read_box(const Box& box, std::byte* destination) const = 0;
 
  private:
   void read_boxes(const Rectangle& part, std::byte* destination) const;

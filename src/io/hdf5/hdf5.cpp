@@ -163,6 +163,7 @@ class Hdf5Source final : public BoxSource {
         storage_(std::move(storage)),
         is_virtual_(!storage_.mappings.empty()),
         type_(type_of(dtype, H5T_ORDER_LE)) {
+    meaning().chunk = storage_.chunk;
     if (std::ssize(storage_.mappings) > most_open_sources()) {
       reopened_.emplace(std::move(storage_.mappings), [this] { return open_data_set(); });
     } else {
@@ -299,6 +300,7 @@ std::unique_ptr<Source> open_numbers(const std::shared_ptr<const OpenFile>& open
   values = interpreted(std::move(values), attributes, options);
   Meaning meaning = values->meaning();
   if (opened->is_matlab) values = transposed(std::move(values));
+  if (opened->is_matlab || !choice.columns.empty()) meaning.chunk.clear();
   const bool is_table = values->shape().size() == 2;
   ColumnList columns{is_table ? values->shape()[1] : 0, attributes("columns").value_or(Attribute{}).texts};
   if (std::ssize(columns.names) != columns.count) columns.names.clear();

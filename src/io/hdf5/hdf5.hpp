@@ -33,5 +33,8 @@ void add_netcdf_objects_read(StoredObjects& objects, const std::string& path, co
 /// A contiguous data set. The library only makes room for it, so ranks and threads write the values as in a flat file.
 /// A file that exists is copied and extended.
 std::unique_ptr<OutputFormat> hdf5_output(OutputSpec spec);
+/// NetCDF-4, written in the same way. A file that exists is replaced.
+std::unique_ptr<OutputFormat> netcdf_output(OutputSpec spec);
+[[noreturn]] void reject_absent_netcdf(const std::string& path);
 
 }  // namespace rankfold::io

@@ -116,6 +116,11 @@ Dataset::Dataset(const std::string& path) : library(Library::load(path)), path_(
   call(&Library::open, std::filesystem::canonical(path).c_str(), NC_NOWRITE, &id_);
 }
 
+Dataset::Dataset(const std::string& path, const std::string& name)
+    : library(Library::load(name)), path_(name), is_new_(true) {
+  call(&Library::create, path.c_str(), NC_NETCDF4, &id_);
+}
+
 Dataset::~Dataset() {
   const hdf5::LibraryLock lock;
   library.close(id_);
@@ -125,7 +130,7 @@ void Dataset::check(int status) const {
   if (status == NC_NOERR) return;
   const std::string_view cause = library.strerror(status);
   const bool lacks_filter = cause.find("Filter") != std::string_view::npos;
-  throw InputError("{}: cannot be read as NetCDF: {}{}", path_, cause,
+  throw InputError("{}: cannot be {} as NetCDF: {}{}", path_, is_new_ ? "written" : "read", cause,
                    lacks_filter ? "; install its compressor's plugin, and name the folder in HDF5_PLUGIN_PATH" : "");
 }
 

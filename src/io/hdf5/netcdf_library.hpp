@@ -34,6 +34,14 @@ struct Library {
   RANKFOLD_NETCDF_FUNCTION(get_att);
   RANKFOLD_NETCDF_FUNCTION(free_string);
   RANKFOLD_NETCDF_FUNCTION(get_vara);
+  RANKFOLD_NETCDF_FUNCTION(create);
+  RANKFOLD_NETCDF_FUNCTION(def_dim);
+  RANKFOLD_NETCDF_FUNCTION(inq_dimid);
+  RANKFOLD_NETCDF_FUNCTION(inq_varid);
+  RANKFOLD_NETCDF_FUNCTION(def_var);
+  RANKFOLD_NETCDF_FUNCTION(def_var_fill);
+  RANKFOLD_NETCDF_FUNCTION(put_att);
+  RANKFOLD_NETCDF_FUNCTION(put_vara);
 #undef RANKFOLD_NETCDF_FUNCTION
 };
 
@@ -41,6 +49,8 @@ struct Library {
 class Dataset {
  public:
   explicit Dataset(const std::string& path);
+  /// A new NetCDF-4 file, which errors call `name`.
+  Dataset(const std::string& path, const std::string& name);
   Dataset(const Dataset&) = delete;
   ~Dataset();
 
@@ -60,6 +70,7 @@ class Dataset {
  private:
   std::string path_;
   int id_ = -1;
+  bool is_new_ = false;
 };
 
 /// The library reads zeros past the end of a classic file, so one that is cut short is refused here.

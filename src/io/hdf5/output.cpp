@@ -7,26 +7,12 @@
 #include "core/error.hpp"
 #include "io/conventions/conventions.hpp"
 #include "io/hdf5/attributes.hpp"
+#include "io/hdf5/data_set_output.hpp"
 
 namespace rankfold::io {
 namespace {
 
 using namespace hdf5;
-
-constexpr hsize_t page_bytes = 4 * kibibyte;
-constexpr hsize_t least_aligned_bytes = 256 * kibibyte;
-
-/// Ample for a data set's header and its attributes.
-constexpr Index metadata_bytes = 256 * kibibyte;
-
-/// The run's own claim guards the staged file, and on NFS the library's lock would meet that.
-Handle staged_access() {
-  Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  turn_locks_off(access);
-  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_LATEST);  // the first with attributes of any size
-  H5Pset_alignment(access, least_aligned_bytes, page_bytes);
-  return access;
-}
 
 Handle timeless(hid_t kind) {
   Handle creation(H5Pcreate(kind));
@@ -34,15 +20,9 @@ Handle timeless(hid_t kind) {
   return creation;
 }
 
-Handle open_staged(const std::string& path, unsigned mode, const std::string& name) {
-  return Handle(checked(H5Fopen(path.c_str(), mode, staged_access()), name));
-}
-
-class Hdf5Output final : public OutputFormat {
+class Hdf5Output final : public DataSetOutput {
  public:
-  using OutputFormat::OutputFormat;
-
-  bool shares_files() const override { return true; }
+  using DataSetOutput::DataSetOutput;
 
   StoredObjects objects_replaced() const override {
     StoredObjects objects;
@@ -63,14 +43,11 @@ class Hdf5Output final : public OutputFormat {
       const File original = File::open_input(draft.destination);
       draft.file.copy(0, original, {0, original.size()});
     }
-    // The library crashes at exit after a write that found no room, so that must show here.
-    const Index size = draft.file.size();
-    draft.file.reserve(size + spec().byte_count() + metadata_bytes);
-    draft.file.truncate(size);
+    require_room(draft.file);
     {
       const Handle file = is_new ? Handle(written(H5Fcreate(draft.path.c_str(), H5F_ACC_TRUNC,
                                                             timeless(H5P_FILE_CREATE), staged_access())))
-                                 : open_staged(draft.path, H5F_ACC_RDWR, spec().path);
+                                 : open_staged(draft.path, H5F_ACC_RDWR);
       if (is_new) set_attributes(file, inherited.file_attributes);
       AttributeMap for_the_root = spec().file_attributes;
       // In a file that is kept, other data sets may depend on what it says.
@@ -84,22 +61,7 @@ class Hdf5Output final : public OutputFormat {
     return draft.file.size();
   }
 
-  Index find_values(const std::string& path) const override {
-    const LibraryLock lock;
-    const Handle file = open_staged(path, H5F_ACC_RDONLY, spec().path);
-    const haddr_t offset =
-        H5Dget_offset(Handle(checked(H5Dopen2(file, spec().part.c_str(), H5P_DEFAULT), spec().name())));
-    if (offset == HADDR_UNDEF && spec().byte_count() > 0) reject(spec().name());
-    return offset == HADDR_UNDEF ? 0 : static_cast<Index>(offset);
-  }
-
  private:
-  template <class Result>
-  Result written(Result result) const {
-    if (result < 0) throw RunError("{}: cannot write: {}", spec().name(), last_cause());
-    return result;
-  }
-
   /// Whether the file that will be replaced has anything that this run does not write again.
   bool holds_more(const Draft& draft, const Description& inherited) const {
     if (FileState::of(draft.destination).size <= 0) return false;
@@ -165,6 +127,10 @@ class Hdf5Output final : public OutputFormat {
     AttributeMap attributes = without_value_ranges(inherited.attributes);
     if (!inherited.axes.empty() && inherited.axes.size() == spec().shape.size()) {
       attributes["DIMENSION_LABELS"] = {.texts = inherited.axes, .shape = {std::ssize(inherited.axes)}};
+    }
+    // A plain data set has no coordinates, so those that are its own become attributes.
+    for (const OutputAxis& axis : spec().axes) {
+      if (axis.coordinates.is_read()) attributes[axis.name] = axis.coordinates;
     }
     const std::vector<std::string>& columns = spec().column_names.empty() ? inherited.columns : spec().column_names;
     if (!columns.empty()) attributes["columns"] = {.texts = columns, .shape = {std::ssize(columns)}};

@@ -48,6 +48,13 @@ std::unique_ptr<Source> open_las(const std::string& path, const ReadOptions& opt
   return points;
 }
 
+Description describe_las(const std::string& path) {
+  const File file = File::open_input(path);
+  const std::string wkt = LasRecords(file, LasHeader::of(file).records).wkt;
+  if (wkt.empty()) return {};
+  return {.file_attributes = {{"crs_wkt", Attribute::of(wkt.substr(0, wkt.find('\0')))}}};
+}
+
 void read_las_records(const File& file, Range rows, Index size, Index pitch, char* destination) {
   const LasHeader header = LasHeader::of(file);
   if (header.record_size != size) reject_changed_file(file.name());

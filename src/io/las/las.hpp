@@ -34,4 +34,7 @@ CoordinateSystem system_from_wkt(std::string_view text);
 /// From GeoTIFF's directory of keys, and the text that some of them point into.
 CoordinateSystem system_from_geo_keys(std::string_view directory, std::string_view text);
 
+/// Its file has the attribute `crs_wkt`, as CF calls it, if it declares its coordinate system so.
+Description describe_las(const std::string& path);
+
 }  // namespace rankfold::io

@@ -5,7 +5,7 @@
 #include "io/las/formats.hpp"
 #include "io/las/las.hpp"
 #include "io/las/laz/writer.hpp"
-#include "io/las/output_header.hpp"
+#include "io/las/moving.hpp"
 #include "io/output/point_output.hpp"
 
 namespace rankfold::io {
@@ -19,9 +19,10 @@ class RecordOutput : public PointOutput {
     for (const Member& member : this->spec().members) ends_.push_back(rows += member.row_count());
   }
 
-  std::vector<std::string> notices() const override { return las_header(converts()).notices(); }
+  std::vector<std::string> notices() const override { return las_header(is_compressed()).notices(); }
 
  protected:
+  bool is_compressed() const { return extension_of(spec().path) == ".laz"; }
   LasOutputHeader las_header(bool compressed) const { return {spec(), compressed, widens()}; }
   Index result_bytes() const { return result_count() * size_of(spec().dtype); }
 
@@ -129,8 +130,8 @@ class LasOutput final : public RecordOutput {
   mutable Sizes sizes_;
 };
 
-/// Only the results are staged. The records are copied as they are compressed.
-class LazOutput final : public RecordOutput {
+/// Only the results are staged. The records are copied at the end, as they are compressed or moved.
+class LateOutput final : public RecordOutput {
  public:
   using RecordOutput::RecordOutput;
 
@@ -148,20 +149,27 @@ class LazOutput final : public RecordOutput {
   }
 
   void convert(const Source& results, Appender& file) const override {
-    LasOutputHeader header = las_header(true);
-    if (file.team().rank == 0) header.include_others();
+    LasOutputHeader header = las_header(is_compressed());
+    if (file.team().rank == 0 || spec().motion) header.include_others();
     file.append(header.head(0));
     const Index size = header.record_size();
-    append_laz_points(file, results.row_count(), header.point_format(), size, spec().path, [&](Range rows) {
+    std::optional<LasMover> mover;
+    if (spec().motion) mover.emplace(spec(), header.model());
+    const auto records_of = [&](Range rows) {
       std::string records(rows.size() * size, '\0');
       read_input(rows, size, records.data());
+      if (mover) mover->move(records, size);
+      if (result_count() == 0) return records;
       std::vector<std::byte> values(rows.size() * result_bytes());
       results.read(results.elements_of(rows), values.data());
       for (Index row = 0; row < rows.size(); ++row) {
         std::memcpy(&records[(row + 1) * size - result_bytes()], &values[row * result_bytes()], result_bytes());
       }
       return records;
-    });
+    };
+    if (is_compressed()) append_laz_points(file, spec().shape[0], header.point_format(), size, spec().path, records_of);
+    if (!is_compressed()) file.append_each(spec().shape[0], ceil_div(mebibyte, size), records_of);
+    if (mover) mover->describe(header, file.team());
     file.amend(0, header.head(file.size()));
     header.copy_tail([&](std::string_view piece) { file.append(piece); });
   }
@@ -180,11 +188,11 @@ std::unique_ptr<OutputFormat> las_output(OutputSpec spec) {
         "{}: a LAS or LAZ output copies the records of LAS or LAZ inputs, and these points have none; use .ply",
         spec.path);
   }
-  if (!compressed) return std::make_unique<LasOutput>(std::move(spec));
-  if (!std::in_range<std::uint32_t>(spec.shape[0])) {
+  if (!compressed && !spec.motion) return std::make_unique<LasOutput>(std::move(spec));
+  if (compressed && !std::in_range<std::uint32_t>(spec.shape[0])) {
     throw InputError("{}: LASzip can find only the first 2^32 points of a file; use .las, or {{stem}}", spec.path);
   }
-  return std::make_unique<LazOutput>(std::move(spec));
+  return std::make_unique<LateOutput>(std::move(spec));
 }
 
 }  // namespace rankfold::io

@@ -157,7 +157,7 @@ void LasOutputHeader::describe_results() {
   if (!std::in_range<std::uint16_t>(record_size_)) {
     throw InputError("{}: the records of {} have no room for more bytes; use .ply", spec_.path, file_.name());
   }
-  add_record("LASF_Spec", 4, descriptions);
+  if (!descriptions.empty()) add_record("LASF_Spec", 4, descriptions);
 }
 
 void LasOutputHeader::include_others() {
@@ -181,6 +181,11 @@ void LasOutputHeader::include_others() {
     if (other.bytes.compare(at_source, 2, model_.bytes, at_source, 2) != 0)
       put(model_.bytes, at_source, std::uint16_t{0});
   }
+  put(model_.bytes, at_bounds, bounds);
+}
+
+void LasOutputHeader::place(const std::array<double, 3>& offset, const LasBounds& bounds) {
+  put(model_.bytes, at_offset, offset);
   put(model_.bytes, at_bounds, bounds);
 }
 

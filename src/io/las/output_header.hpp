@@ -6,6 +6,9 @@
 
 namespace rankfold::io {
 
+/// Each axis's greatest, and then its least.
+using LasBounds = std::array<double, 6>;
+
 /// All of a LAS output but its points: the input's header and records, as version 1.4 or 1.5, with the results
 /// described.
 class LasOutputHeader {
@@ -17,6 +20,10 @@ class LasOutputHeader {
   /// Takes in the counts and bounds of the other members. One whose records do not agree is an InputError.
   void include_others();
 
+  /// For points that have been moved.
+  void place(const std::array<double, 3>& offset, const LasBounds& bounds);
+
+  const LasHeader& model() const { return model_; }
   int point_format() const { return point_format_; }
   Index record_size() const { return record_size_; }
   const std::vector<std::string>& notices() const { return notices_; }

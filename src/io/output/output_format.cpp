@@ -1,6 +1,7 @@
 #include "io/output/output_format.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/parallel.hpp"
 #include "io/arrays/raw.hpp"
@@ -9,6 +10,8 @@ namespace rankfold::io {
 namespace {
 
 constexpr Index pieces_per_thread = 4;
+/// They list the axes or the columns in the order in which they were stored.
+constexpr std::array axis_lists{"Dimensions", "DasDimensions", "_ARRAY_DIMENSIONS", "columns"};
 
 void keep_shared(AttributeMap& kept, const AttributeMap& other) {
   std::erase_if(kept, [&](const auto& entry) {
@@ -17,22 +20,15 @@ void keep_shared(AttributeMap& kept, const AttributeMap& other) {
   });
 }
 
-}  // namespace
-
-Description OutputSpec::inherited() const {
-  if (likeness == Likeness::none || members.empty()) return {};
+Description shared_by(std::span<const Member> members, const SourceFiles* input) {
   const Member& model = model_of(members);
   const std::vector<std::string> columns = input->options.header && !model.meaning->columns_are_guessed
                                                ? model.meaning->columns
                                                : std::vector<std::string>();
-  if (likeness == Likeness::columns) return {.columns = columns};
   Description shared = describe(model.path, input->options);
-  shared.axes = model.meaning->axis_names();
   shared.columns = columns;
   if (model.meaning->is_rearranged) {
-    // They list the axes or the columns in the order in which they were stored.
-    for (const char* list : {"Dimensions", "DasDimensions", "_ARRAY_DIMENSIONS", "columns"})
-      shared.attributes.erase(list);
+    for (const char* list : axis_lists) shared.attributes.erase(list);
     if (!model.meaning->units.empty()) shared.attributes["units"] = Attribute::of(model.meaning->units);
   }
   for (const Member& member : members) {
@@ -43,6 +39,24 @@ Description OutputSpec::inherited() const {
     keep_shared(shared.file_attributes, other.file_attributes);
   }
   return shared;
+}
+
+}  // namespace
+
+Description OutputSpec::inherited() const {
+  Description kept = likeness == Likeness::none || members.empty() ? Description{} : shared_by(members, input.get());
+  if (likeness != Likeness::quantity) kept.attributes.clear();
+  for (const auto& [key, own] : attributes) {
+    // CF lists the methods in the order in which they were applied.
+    const bool goes_on = key == "cell_methods" && kept.attributes.contains(key);
+    kept.attributes[key] = goes_on ? Attribute::of(kept.attributes[key].text() + " " + own.text()) : own;
+  }
+  for (const OutputAxis& axis : axes) kept.axes.push_back(axis.name);
+  if (!members.empty() && kept.axes != model_of(members).meaning->axis_names()) {
+    kept.columns.clear();
+    for (const char* list : axis_lists) kept.attributes.erase(list);
+  }
+  return kept;
 }
 
 void Appender::append(std::string_view bytes) {

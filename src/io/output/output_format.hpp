@@ -35,12 +35,18 @@ struct OutputSpec {
   Likeness likeness = Likeness::none;
   /// Only if `holds_tables` says so.
   std::optional<Tabulation> table;
+  /// One for each, or none.
+  std::vector<OutputAxis> axes;
+  AttributeMap attributes;
+  std::optional<Placement> placement;
+  /// Of the input's points as the job has read them. It is known only by the time of `convert`.
+  std::shared_ptr<const Motion> motion;
 
   std::string name() const { return part.empty() ? path : path + ":" + part; }
   Index byte_count() const { return element_count(shape, path) * size_of(dtype); }
   /// Of a table: one if it has a single axis.
   Index column_count() const { return shape.size() > 1 ? shape[1] : 1; }
-  /// What all of its members say alike, as far as `likeness` lets that hold.
+  /// What all of its members say alike, as far as `likeness` lets that hold, with its own axes and attributes.
   Description inherited() const;
 };
 

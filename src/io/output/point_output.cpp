@@ -5,8 +5,9 @@
 namespace rankfold::io {
 
 void PointOutput::require_points(const OutputSpec& spec, std::string_view format) {
-  if (spec.shape.size() == 2 && spec.shape[1] == std::ssize(spec.column_names) && spec.shape[1] > first_result &&
-      spec.column_names[0] == "x" && (spec.dtype == DType::float32 || spec.dtype == DType::float64)) {
+  if (spec.shape.size() == 2 && spec.shape[1] == std::ssize(spec.column_names) &&
+      (spec.shape[1] > first_result || spec.motion) && spec.column_names[0] == "x" &&
+      (spec.dtype == DType::float32 || spec.dtype == DType::float64)) {
     return;
   }
   throw InputError("{}: {} is for points with their distances, which this output is not; use .npy or .csv", spec.path,

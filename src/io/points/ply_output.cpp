@@ -31,13 +31,14 @@ std::string header_for(const OutputSpec& spec, Index vertices) {
   for (Index column = PointOutput::first_result; column < spec.shape[1]; ++column)
     add_property("scalar_" + spec.column_names[column]);
   // MeshLab loads just one scalar, which must have this name.
-  add_property("quality");
+  if (spec.shape[1] > PointOutput::first_result) add_property("quality");
   return header + "end_header\n";
 }
 
 /// The input's points as their files have them, if the job has read them with scaled heights.
 std::unique_ptr<Source> stored_points(const OutputSpec& spec) {
-  if (std::ranges::none_of(spec.members, [](const Member& member) { return member.meaning->has_scaled_heights; }))
+  if (spec.motion ||
+      std::ranges::none_of(spec.members, [](const Member& member) { return member.meaning->has_scaled_heights; }))
     return nullptr;
   const auto files =
       std::make_shared<SourceFiles>(SourceFiles{{spec.members.begin(), spec.members.end()}, spec.input->options});
@@ -81,7 +82,7 @@ class PlyOutput final : public PointOutput {
   }
 
  private:
-  Index properties() const { return first_result + 2 * result_count() + 1; }
+  Index properties() const { return first_result + 2 * result_count() + (result_count() > 0); }
   Index vertex_bytes() const { return properties() * Index{sizeof(T)}; }
 
   /// Makes vertices of the finite ones among `count` rows that lie `pitch` values apart, and returns their number.
@@ -98,7 +99,8 @@ class PlyOutput final : public PointOutput {
         store(scalars + result * sizeof(T), value);
         store(scalars + (results + result) * sizeof(T), value);
       }
-      next = store(scalars + 2 * results * sizeof(T), load<T>(reinterpret_cast<char*>(scalars)));
+      next =
+          results == 0 ? scalars : store(scalars + 2 * results * sizeof(T), load<T>(reinterpret_cast<char*>(scalars)));
       ++kept;
     }
     return kept;

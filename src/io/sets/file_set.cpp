@@ -115,6 +115,33 @@ class FileSet final : public Source {
     });
   }
 
+  void read_box(const Box& box, std::byte* destination) const override {
+    if (!is_chunked()) return Source::read_box(box, destination);
+    const std::size_t axis = files()->axis;
+    const Index width = size_of(dtype());
+    const Range wanted{box.start[axis], box.start[axis] + box.extent[axis]};
+    std::vector<std::byte> values;
+    Index first = 0;
+    for (std::size_t file = 0; file < members_.size() && first < wanted.end;
+         first += row_count_of({&members_[file++], 1}, axis)) {
+      const Range shared = wanted.within({first, first + row_count_of({&members_[file], 1}, axis)});
+      if (shared.empty()) continue;
+      Box own = box, among{Shape(box.start.size()), box.extent};
+      own.start[axis] = shared.begin - first;
+      among.start[axis] = shared.begin - wanted.begin;
+      own.extent[axis] = among.extent[axis] = shared.size();
+      values.resize(own.size() * width);
+      const std::shared_ptr<const Source> source = opened(file);
+      source->read_box(own, values.data());
+      if (source->dtype() != dtype()) widen_to_float(source->dtype(), values.data(), own.size());
+      for_each_rectangle(box.extent, among, [&](const Rectangle& part, Index place) {
+        for (Index row = 0; row < part.rows; ++row)
+          std::copy_n(&values[(place + row * part.columns) * width], part.columns * width,
+                      destination + part.run(row).begin * width);
+      });
+    }
+  }
+
   /// What is said of many files alike is said once, of the first.
   std::vector<std::string> notices() const override {
     std::vector<std::string> said, patterns;

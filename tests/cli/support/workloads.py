@@ -40,6 +40,9 @@ WORKLOADS = {
     "histogram": Workload("histogram a.npy -o out.npy --edges out-edges.txt", VECTORS),
     "histogram weights": Workload("histogram a.npy --weights b.npy --log -o out.npy", VECTORS),
     "stats": Workload("stats a.npy", VECTORS),
+    "stats cells": Workload("stats a.npy --axis 0 -o out.npy", {"a.npy": ((40, 3001), "float32")}),
+    "stats stretches": Workload("stats a.npy --axis 0 -o out.npy", {"a.npy": ((20_001, 2), "int16")}),
+    "histogram joint": Workload("histogram a.npy b.npy --bins 9 -o out.npy", VECTORS),
     "dot": Workload("dot a.npy b.npy", VECTORS),
     "add": Workload("add a.npy b.npy -o out.npy", VECTORS),
     "recur chains": Workload("recur --chains 3001 --steps 50 -o out.npy", {}),
@@ -60,6 +63,10 @@ WORKLOADS = {
         "nearest a.npy --batch --symmetric -o out.npy --each out-each.npy", {"a.npy": ((401, 50, 3), "float32")}
     ),
     "change": Workload("change a.npy b.npy --normal-radius 9 --radius 3 --depth 4 --towards 0 0 0 -o out.npy", CLOUDS),
+    "change cells": Workload("change a.npy b.npy --spacing 5 -o out.npy", CLOUDS),
+    "align": Workload(
+        "align a.npy b.npy --max-distance 9 --iterations 1 -o out.npy", CLOUDS | {"a.npy": ((4001, 3), "float32")}
+    ),
     "denoise": Workload("denoise a.npy -o out.npy", {"a.npy": ((2001, 128), "float32")}),
     "denoise long": Workload(
         "denoise a.npy --gaps bridge -o out.npy --sigmas out-sigmas.npy", {"a.npy": (40_001, "float32")}

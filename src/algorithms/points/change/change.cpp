@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "algorithms/points/change/cells.hpp"
 #include "algorithms/points/change/passes.hpp"
 #include "algorithms/points/inputs.hpp"
 #include "algorithms/quantiles.hpp"
@@ -10,39 +11,22 @@
 namespace rankfold::algorithms {
 namespace {
 
-// Between these, no square of a length overflows or underflows.
-constexpr double least_length = 1e-100, greatest_length = 1e100;
-// The distances that wait for their median, and for the plot, may take this much of the memory.
+// What waits for the median, the plot and the volumes may take this much of the memory.
 constexpr double memory_share_of_distances = 0.125;
-// The plot's colours reach these quantiles, so that a few outliers do not wash them out.
-constexpr double plotted_tail = 0.02;
-
-void check_length(const char* option, const std::optional<double>& length) {
-  require({option, length});
-  if (*length >= least_length && *length <= greatest_length) return;
-  throw InputError("{} is a length, so it must be from {} to {}, not {}", mention(option), least_length,
-                   greatest_length, *length);
-}
-
-void check_tree(const Input& input, const char* role, const ChangeOptions& options) {
-  const KeptCloud* kept = kept_cloud(input);
-  if (!kept || kept->options().z_scale.value_or(1) == options.z_scale.value_or(1)) return;
-  throw InputError("{} is a tree that was built with another {}; give the same", role, mention("z-scale"));
-}
 
 void declare_output(Job& job, const Output& out, const io::Source& cores, ChangeOutputs& outputs) {
-  std::vector<std::string> names{"distance",      "lod",          "significant", "count_before", "count_after",
-                                 "spread_before", "spread_after", "nx",          "ny",           "nz"};
   const auto* name = std::get_if<std::string>(&out.destination);
-  const bool with_points = name && io::holds_points(*name);
-  if (with_points) names.insert(names.begin(), {"x", "y", "z"});
+  const bool with_points = name && (io::holds_points(*name) || io::holds_tables(*name));
+  const std::vector<std::string> names = change_columns(with_points);
   (with_points ? outputs.table : outputs.changes) =
       job.output(out, {"out", DType::float64, {cores.row_count(), std::ssize(names)}, &cores, names});
 }
 
+bool is_cliff(const ChangeTotals& sums) { return 2 * sums.normals.level > sums.normals.normals; }
+
 /// Refuses a result that is probably wrong, and says what else may surprise.
 void review(Job& job, const ChangeOptions& options, const ChangeTotals& sums, Index cores) {
-  if (2 * sums.normals.level > sums.normals.normals && !options.towards && !options.towards_up) {
+  if (is_cliff(sums) && !options.towards && !options.towards_up) {
     throw InputError(
         "this is a cliff: {} of {} normals are within 15 degrees of level, so up does not tell gain from loss; give {} "
         "a position that it faces, such as the scanner's, or {}",
@@ -69,10 +53,13 @@ void review(Job& job, const ChangeOptions& options, const ChangeTotals& sums, In
 }  // namespace
 
 void check(const ChangeOptions& options) {
-  require({"normal-radius", !options.normal_radius.empty()});
+  if (options.spacing) check_length("spacing", options.spacing);
+  forbid_together({"spacing", options.spacing}, {"cores", options.cores});
+  if (!options.spacing) require({"normal-radius", !options.normal_radius.empty()});
+  require_with({"towards", options.towards}, {"normal-radius", !options.normal_radius.empty()});
   for (const double radius : options.normal_radius) check_length("normal-radius", radius);
-  check_length("radius", options.radius);
-  check_length("depth", options.depth);
+  if (!options.spacing || options.radius) check_length("radius", options.radius);
+  if (!options.spacing || options.depth) check_length("depth", options.depth);
   if (!(options.registration_error >= 0 && std::isfinite(options.registration_error))) {
     throw InputError("{} must be finite, and 0 or more, not {}", mention("registration-error"),
                      options.registration_error);
@@ -86,45 +73,61 @@ void check(const ChangeOptions& options) {
 
 Changed change(Job& job, const Input& after, const Input& before, const ChangeOptions& options, bool mapped) {
   check(options);
-  check_tree(after, "after", options);
-  check_tree(before, "before", options);
-  check_tree(options.cores, "cores", options);
+  check_tree(after, "after", options.z_scale);
+  check_tree(before, "before", options.z_scale);
+  check_tree(options.cores, "cores", options.z_scale);
   PointInputs clouds(job, {options.z_scale, options.classes});
   const auto later = clouds.open(after, "after");
   const auto earlier = clouds.open(before, "before");
-  const auto cores = options.cores ? clouds.open_places(options.cores, "cores") : later;
-  for (const auto& points : {later, earlier, cores}) {
+  const auto given_cores = options.cores ? clouds.open_places(options.cores, "cores") : later;
+  for (const auto& points : {later, earlier, given_cores}) {
     if (coordinates_of(*points) == 3) continue;
     throw InputError("{} has only two coordinates, and change along a normal needs z", points->name());
   }
   clouds.require_one_space(options.towards ? "towards" : nullptr);
   ChangeOutputs outputs;
-  declare_output(job, options.out, *cores, outputs);
+  std::optional<ChangeCells> cells;
+  if (options.spacing) {
+    ChangeCells::expect_output(job, options.out);
+    cells.emplace(job, *later, *earlier, options);
+  } else {
+    declare_output(job, options.out, *given_cores, outputs);
+  }
+  const io::Source& cores = cells ? cells->cores() : *given_cores;
+  const ChangeOptions complete = cells ? cells->completed() : options;
 
-  const Index count = cores->row_count(), columns = mapped ? 1 + change::Report::map_columns : 1;
-  const ScratchNeeds needs{
-      count * columns * Index{sizeof(double)} / job.ranks(), memory_share_of_distances, options.scratch, {options.out}};
+  const Index map_columns = mapped ? change::Report::map_columns : 0,
+              table_columns = cells ? change::Report::table_columns : 0;
+  const ScratchNeeds needs{cores.row_count() * (1 + map_columns + table_columns) * Index{sizeof(double)} / job.ranks(),
+                           memory_share_of_distances,
+                           options.scratch,
+                           {options.out}};
   const ScratchPlace place = job.scratch().place(needs);
-  const auto distances = job.scratch().array(place, DType::float64, {count}, cores->shares());
-  const auto map =
-      mapped ? job.scratch().array(place, DType::float64, {count, change::Report::map_columns}, cores->shares())
-             : nullptr;
-  outputs.distances = &distances->sink();
-  outputs.map = map ? &map->sink() : nullptr;
+  const auto waiting = [&](Index columns, io::Sink*& sink) -> std::unique_ptr<SpillArray> {
+    if (columns == 0) return nullptr;
+    auto array = job.scratch().array(place, DType::float64, {cores.row_count(), columns}, cores.shares());
+    sink = &array->sink();
+    return array;
+  };
+  const auto distances = waiting(1, outputs.distances), map = waiting(map_columns, outputs.map),
+             table = waiting(table_columns, outputs.table);
 
-  const ChangeTotals sums = measure_change(job, {*later, *earlier, *cores}, options, needs, outputs);
-  review(job, options, sums, count);
+  const ChangeTotals sums = measure_change(job, {*later, *earlier, cores}, complete, needs, outputs);
+  const Index count = cells ? cells->occupied() : cores.row_count(), measured = sums.tally.measured;
+  review(job, complete, sums, count);
   clouds.note_noise();
   distances->seal();
-  const std::vector<double> found =
-      quantiles(job, distances->source(), mapped ? std::vector{0.5, plotted_tail, 1 - plotted_tail} : std::vector{0.5});
-  Changed result{{count, sums.tally.measured, sums.tally.significant,
-                  exact::mean(exact::finite_part(sums.distances), sums.tally.measured), found[0]},
+  Changed result{{count, measured, sums.tally.significant, exact::mean(exact::finite_part(sums.distances), measured),
+                  quantiles(job, distances->source(), {0.5}).front()},
                  later->name(),
                  earlier->name()};
+  if (cells) {
+    table->seal();
+    result.volume = cells->report(table->source(), measured);
+  }
   if (!map) return result;
   map->seal();
-  result.map = map_change(job, map->source(), sums.tally.measured, std::max(std::abs(found[1]), std::abs(found[2])));
+  result.map = map_change(job, map->source(), sums.tally, is_cliff(sums), options.spacing);
   return result;
 }
 

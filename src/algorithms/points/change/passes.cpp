@@ -105,14 +105,13 @@ class Comparer {
     const auto work_bytes = [&](Index rows) {
       return dispatch(job_.device(), [&]<class On>(const On&) { return change::Workspace<On>::bytes(rows); });
     };
-    const SpatialProblem<double> problem{
-        .queries = cores_,
-        .references = {&after_, &before_},
-        .reach = {std::max(std::ranges::max(options_.normal_radius), std::sqrt(cylinder_.reach()))},
-        .answer_bytes = sizeof(Change),
-        .work_bytes = work_bytes,
-        .task_rows = job_.device().is_gpu() ? gpu_tile_rows : cpu_tile_rows,
-        .scratch = std::move(needs)};
+    const SpatialProblem<double> problem{.queries = cores_,
+                                         .references = {&after_, &before_},
+                                         .reach = reach(),
+                                         .answer_bytes = sizeof(Change),
+                                         .work_bytes = work_bytes,
+                                         .task_rows = job_.device().is_gpu() ? gpu_tile_rows : cpu_tile_rows,
+                                         .scratch = std::move(needs)};
     const std::unique_ptr<SpatialIndex<double>> index = plan_index(job_, problem);
     Index rows_to_spare = first_rows_to_spare;
     const Solver<double> solver = [&](const Task<double>& task) {
@@ -128,6 +127,12 @@ class Comparer {
     return {points, layout_of<double>(points, false, z_scale_)};
   }
 
+  Reach reach() const {
+    const double slanted = std::sqrt(cylinder_.reach());
+    if (options_.normal_radius.empty()) return {slanted, false, cylinder_.radius};
+    return {std::max(std::ranges::max(options_.normal_radius), slanted)};
+  }
+
   static Index change_bytes(Index rows) { return round_up(rows * Index{sizeof(Change)}, device_alignment); }
 
   void measure(const Task<double>& task, const TreesNear& after, const TreesNear& before) const {
@@ -141,7 +146,7 @@ class Comparer {
           workspace.find_normals(radius, options_.towards ? &viewpoint : nullptr, survey);
         }
       };
-      find_normals(before);
+      options_.normal_radius.empty() ? workspace.point_normals_up() : find_normals(before);
       if (workspace.settle_normals()) find_normals(after);
       workspace.compare(cylinder_, options_.registration_error, before, after, static_cast<Change*>(task.answers));
     });

@@ -29,12 +29,17 @@ void Neighbourhoods::check(const NearestOptions& options, bool has_reference) {
 
 Neighbourhoods::Neighbourhoods(Job& job, const NearestOptions& options) : job_(job), options_(options) {
   if (!options.pair_counts) return;
-  bin_edges_ = job.input(whole(options.bin_edges), "bin_edges");
-  edges_ = given_edges(job, {.bins = options.bins, .range = {{0, *options.max_distance}}}, bin_edges_.get());
-  const double last = (*edges_)[edges_->outer.bins];
-  if (last <= *options.max_distance) return;
+  rule_ = {.bins = options.bins, .listed = options.bin_edges};
+  if (!options.bin_edges) rule_.range = {0, *options.max_distance};
+  bins_ = rule_.open(job);
+}
+
+Edges Neighbourhoods::edges() const {
+  Edges edges = rule_.edges(job_);
+  const double last = edges.limits().second;
+  if (last <= *options_.max_distance) return edges;
   throw InputError("{} reach {}, beyond {}, where nothing is counted; raise that", mention("bin-edges"), last,
-                   mention("max-distance", *options.max_distance));
+                   mention("max-distance", *options_.max_distance));
 }
 
 void Neighbourhoods::declare(const io::Source* queries, Index count) {
@@ -43,7 +48,7 @@ void Neighbourhoods::declare(const io::Source* queries, Index count) {
   const PairOutputs expected(job_, options_.pairs, options_.pairs ? options_.out : unwanted);
   counts_ = job_.output(options_.counts, {"counts", DType::int64, {count}, queries});
   groups_ = job_.output(options_.groups, {"groups", DType::int64, {count}, queries});
-  pair_counts_ = job_.output(options_.pair_counts, {"pair_counts", DType::int64, {edges_ ? edges_->outer.bins : 0}});
+  pair_counts_ = job_.output(options_.pair_counts, {"pair_counts", DType::int64, {bins_}});
   if (groups_) Groups::require_room(job_, count);
 }
 
@@ -54,7 +59,7 @@ void Neighbourhoods::find(const Direction& direction, const NearestRules& rules,
   std::optional<Bins> bins;
   uses.counts = counts_;
   if (groups_) uses.groups = &groups.emplace(job_, direction.queries.row_count());
-  if (pair_counts_) uses.bins = &bins.emplace(job_.device(), *edges_);
+  if (pair_counts_) uses.bins = &bins.emplace(job_.device(), edges());
   result.pairs = find_pairs(job_, direction, rules, uses);
   if (bins) job_.write_merged(pair_counts_, {0, pair_counts_->size()}, bins->limbs.data());
   if (!groups) return;

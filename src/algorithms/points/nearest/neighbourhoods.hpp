@@ -19,10 +19,12 @@ class Neighbourhoods {
   void find(const Direction& direction, const NearestRules& rules, NearestResult& result);
 
  private:
+  Edges edges() const;
+
   Job& job_;
   const NearestOptions& options_;
-  std::shared_ptr<const io::Source> bin_edges_;
-  std::optional<Edges> edges_;
+  EdgeRule rule_;
+  Index bins_ = 0;
   io::Sink* counts_ = nullptr;
   io::Sink* groups_ = nullptr;
   io::Sink* pair_counts_ = nullptr;

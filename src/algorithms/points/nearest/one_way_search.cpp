@@ -120,6 +120,8 @@ Index OneWaySearch<T>::tile_rows() const {
 
 template <class T>
 SpatialProblem<T> OneWaySearch<T>::problem() const {
+  std::shared_ptr<const Shards<T>> shards;
+  if constexpr (std::is_same_v<T, double>) shards = direction.shards;
   return {.queries = queries,
           .references = {&reference},
           .answer_bytes = direction.top * Index{sizeof(Match)},
@@ -127,7 +129,7 @@ SpatialProblem<T> OneWaySearch<T>::problem() const {
           .task_rows = tile_rows(),
           .scratch = rules.scratch,
           .split = rules.split,
-          .kept = direction.kept ? direction.kept->shards(job, reference, direction.signs) : nullptr};
+          .kept = direction.kept ? direction.kept->shards(job, reference, direction.signs) : shards};
 }
 
 /// The outputs that were asked for, in the order in which `report_for` takes them.

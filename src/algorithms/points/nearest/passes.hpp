@@ -53,6 +53,8 @@ struct Direction {
   const Signs* signs = nullptr;
   /// Each rank's, if a query is to pass over the row that has its place among the rank's own.
   std::vector<nearest::OwnRows> own_rows;
+  /// The reference's trees, if the job measures to it again and again in float64.
+  std::shared_ptr<const Shards<double>> shards;
 };
 
 struct Measurement {

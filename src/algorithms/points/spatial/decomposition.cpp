@@ -159,7 +159,7 @@ Decomposition<T> decompose(const Sampler<T>& sampler, const Reach& reach) {
   if (!reach.radius) return decomposition;
   decomposition.squared_margin = 0;  // a halo serves only the queries that are within the domain
   for (tree::Box<T>& part : parts) {
-    if (part.low.x <= part.high.x) part = tree::grown(part, static_cast<T>(*reach.radius));
+    if (part.low.x <= part.high.x) part = tree::grown(part, {0, reach.radius, reach.in_plan});
   }
   decomposition.covers = top_tree_of(parts);
   return decomposition;

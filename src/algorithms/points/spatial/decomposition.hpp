@@ -41,6 +41,8 @@ struct Reach {
   std::optional<double> radius;
   /// Whether its work is a pair for each point within that.
   bool has_lists = false;
+  /// If it is less along x and y.
+  std::optional<double> in_plan;
 };
 
 /// Collective. With a radius, the queries must have shaped the domains.

@@ -288,7 +288,8 @@ std::unique_ptr<SpatialIndex<T>> spilled_index(Job& job, const SpatialProblem<T>
   if (are_tiles && (&problem.queries.source == &first.source || is_tiled(job, problem.queries, sizes.task_rows)))
     return streamed();
 
-  const tree::Halo halo{problem.reach.radius || first.layout.corners > 1 ? 0 : halo_share, problem.reach.radius};
+  const tree::Halo halo{problem.reach.radius || first.layout.corners > 1 ? 0 : halo_share, problem.reach.radius,
+                        problem.reach.in_plan};
   // An outer region with no end would take an image of every point.
   tree::Box<T> bounds = tree::Box<T>::everything();
   if (first.layout.period.wraps()) {

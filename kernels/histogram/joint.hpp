@@ -1,0 +1,41 @@
+#pragma once
+
+// The steps that make a joint histogram a plain one. There is one for each pair of values.
+
+#include <cmath>
+
+#include "kernels/histogram/weights.hpp"
+
+namespace rankfold::histogram {
+
+/// Gives each value, or NaN if its partner is not finite.
+struct KeepFinitePairs {
+  exact::Operand values, partners;
+  double* kept;
+
+  RANKFOLD_HD void operator()(Index pair) const {
+    kept[pair] = std::isfinite(exact::element_as<double>(partners, pair)) ? exact::element_as<double>(values, pair)
+                                                                          : quiet_nan<double>();
+  }
+};
+
+/// Gives the number of its bin, in C order. It is NaN if either value is; and otherwise minus infinity if either is
+/// below its bins, or else infinity if either is above.
+struct NumberPairs {
+  exact::Operand x, y;
+  Slots x_slots, y_slots;
+  float* numbers;
+
+  RANKFOLD_HD void operator()(Index pair) const {
+    static_assert(most_bins <= 1 << 24, "a float32 holds each number");
+    const int row = x_slots.of(exact::element_as<double>(x, pair)),
+              column = y_slots.of(exact::element_as<double>(y, pair));
+    const Binning &rows = x_slots.outer, &columns = y_slots.outer;
+    numbers[pair] = row < rows.bins && column < columns.bins           ? static_cast<float>(row * columns.bins + column)
+                    : row == rows.nan() || column == columns.nan()     ? quiet_nan<float>()
+                    : row == rows.below() || column == columns.below() ? -INFINITY
+                                                                       : INFINITY;
+  }
+};
+
+}  // namespace rankfold::histogram
