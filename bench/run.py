@@ -22,6 +22,8 @@ SCRIPTS = {
     "score-files": ["score_files.py", "--json"],
     "search-sweep": ["search_sweep.py"],
     "kmeans": ["kmeans_peers.py"],
+    "arrays": ["array_peers.py"],
+    "clouds": ["cloud_peers.py"],
     "cpu": ["cpu_peers.py"],
 }
 GROUPS = ["kernels", *SCRIPTS]

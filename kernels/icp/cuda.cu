@@ -4,7 +4,7 @@
 namespace rankfold {
 
 template void for_each(const Gpu&, Index, const icp::FindMatches&);
-template void for_each(const Gpu&, Index, const icp::FindTerms&);
+template void for_each(const Gpu&, Index, const icp::SumTerms&);
 template void for_each(const Gpu&, Index, const icp::FitNormals&);
 template void for_each(const Gpu&, Index, const icp::Move&);
 template void for_each(const Gpu&, Index, const icp::SizeResiduals&);

@@ -4,7 +4,9 @@
 //
 // Method: point-to-plane ICP, with Tukey's biweight. Ours: the normal equations are summed as integers, in any order.
 
+#include "core/atomics.hpp"
 #include "kernels/change/normal.hpp"
+#include "kernels/sums/sums.hpp"
 #include "kernels/tree/build.hpp"
 
 namespace rankfold::icp {
@@ -123,21 +125,15 @@ struct FindTerms {
   double longest_arm, longest_residual;
   /// Greater residuals have no weight.
   double cutoff;
-  Terms* terms;
-  /// 0, or -1 for a point that has no plane.
-  Index* labels;
 
-  RANKFOLD_HD void operator()(Index row) const {
-    const double residual = planes.residual(row);
-    labels[row] = std::isfinite(residual) ? 0 : -1;
-    if (labels[row] < 0) return;
+  RANKFOLD_HD Terms of(Index row, double residual) const {
     const Normal normal = planes.normal(row);
     const Vector arm = (planes.point(row) - planes.nudge - centre) * (1 / longest_arm),
                  turn = cross(arm, normal.direction);
     const double slopes[] = {turn.x, turn.y, turn.z, normal.direction.x, normal.direction.y, normal.direction.z};
     const double share = residual / cutoff, root = tree::greater_of(1 - share * share, 0.0), weight = root * root;
     const double scaled = residual / longest_residual;
-    Terms& own = terms[row];
+    Terms own{};
     for (int i = 0, next = 0; i < Terms::unknowns; ++i) {
       for (int j = 0; j <= i; ++j) own.matrix[next++] = weight * slopes[i] * slopes[j];
       own.gradient[i] = weight * slopes[i] * scaled;
@@ -147,6 +143,42 @@ struct FindTerms {
     own.squared_arm = weight * squared_length(arm);
     own.variance = weight * normal.variance;
     own.squared_residual = scaled * scaled;
+    return own;
+  }
+};
+
+/// A step for each run of points, which adds their terms to the table's one label.
+struct SumTerms {
+  static constexpr int count = sizeof(Terms) / sizeof(double);
+
+  FindTerms finding;
+  sums::Table table;
+  double factor;
+  Index rows;
+  /// A run has up to `length` rows, `stride` apart, and starts `pitch` after the last.
+  Index length, stride, pitch;
+
+  RANKFOLD_HD void operator()(Index run) const {
+    struct Values {
+      double of[count];
+    };
+    Index highs[count]{}, lows[count]{}, matched = 0;
+    for (Index row = run * pitch, taken = 0; row < rows && taken < length; row += stride, ++taken) {
+      const double residual = finding.planes.residual(row);
+      if (!std::isfinite(residual)) continue;
+      ++matched;
+      const auto values = bits_as<Values>(finding.of(row, residual));
+      for (int term = 0; term < count; ++term) {
+        const sums::Limbs limbs = table.limbs_of(values.of[term], factor);
+        highs[term] += limbs.high;
+        lows[term] += limbs.low;
+      }
+    }
+    fetch_add(table.words, matched);
+    for (int term = 0; term < count; ++term) {
+      fetch_add(table.highs(0) + term, highs[term]);
+      fetch_add(table.lows(0) + term, lows[term]);
+    }
   }
 };
 

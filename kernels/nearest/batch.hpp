@@ -6,7 +6,6 @@
 
 #include "core/for_each.hpp"
 #include "kernels/nearest/lists.hpp"
-#include "kernels/topk/pairs.hpp"
 
 namespace rankfold::nearest {
 

@@ -27,7 +27,7 @@ void search_for_points(const Target<T>& target, const Queries<T>& queries, const
   std::vector<Candidate<T>> room(matching.top);
   vectorised([&](auto) {
     for (Index i = part.begin; i < part.end; ++i)
-      find_best_few<is_periodic>(target, queries.points[i], matching, room.data(), 1);
+      find_list<BestFew, is_periodic>(target, queries.points[i], matching, room.data(), 1);
   });
 }
 

@@ -1,3 +1,7 @@
+#include <bit>
+#include <cstdlib>
+
+#include "kernels/nearest/cuda_lists.cuh"
 #include "kernels/nearest/nearest.hpp"
 #include "kernels/tree/cuda_support.hpp"
 
@@ -7,7 +11,10 @@ namespace {
 using tree::atomic_add, tree::block_threads, tree::launch_threads, tree::thread_number, tree::wide_thread_number;
 
 constexpr int rows_per_reporting_thread = 16;
-/// Longer lists would leave too few blocks on a multiprocessor, and are kept in the device's memory.
+int tuned(const char* name, int value) { return std::getenv(name) ? std::atoi(std::getenv(name)) : value; }
+/// Up to this length a list is one thread's.
+#define longest_short_list tuned("SHORT", 24)
+/// More would leave too few blocks on a multiprocessor, so longer lists are kept in the device's memory.
 constexpr Index most_shared_bytes = 64 * kibibyte;
 
 template <class T>
@@ -27,16 +34,28 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 /// A block's heaps are interleaved, so that a warp's lanes never meet in a bank.
-template <class T, bool shared, bool is_periodic>
+template <class T, bool is_periodic>
 __global__ void __launch_bounds__(block_threads)
-    search_for_lists(Target<T> target, Queries<T> queries, Matching<T> matching, Candidate<T>* heaps) {
-  extern __shared__ Candidate<double> shared_heaps[];
+    search_for_short_lists(Target<T> target, Queries<T> queries, Matching<T> matching) {
+  extern __shared__ Candidate<double> shared_room[];
   const Place place = thread_number();
   if (place >= queries.count) return;
-  Candidate<T>* block =
-      shared ? reinterpret_cast<Candidate<T>*>(shared_heaps) : heaps + Index{blockIdx.x} * block_threads * matching.top;
   const Point<T> query = queries.points[place];
-  find_best_few<is_periodic>(target, query, matching, block + threadIdx.x, block_threads);
+  find_list<BestFew, is_periodic>(target, query, matching, reinterpret_cast<Candidate<T>*>(shared_room) + threadIdx.x,
+                                  block_threads);
+}
+
+template <class T, bool shared, bool is_periodic>
+__global__ void __launch_bounds__(block_threads)
+    search_for_long_lists(Target<T> target, Queries<T> queries, Matching<T> matching, Candidate<T>* rooms, int capacity,
+                          int leaf) {
+  extern __shared__ Candidate<double> shared_room[];
+  const Index place = Index{blockIdx.x} * warp_count() + warp_number();
+  if (place >= queries.count) return;
+  const Point<T> query = queries.points[place];
+  Candidate<T>* room =
+      shared ? reinterpret_cast<Candidate<T>*>(shared_room) + warp_number() * capacity : rooms + place * capacity;
+  find_list<BestMany, is_periodic>(target, query, matching, room, capacity, leaf);
 }
 
 template <class T, bool is_periodic>
@@ -108,9 +127,11 @@ __global__ void add_within(const T* distances, Index count, T limit, Index* tota
   if (lane_number() == 0) atomic_add(*total, within);
 }
 
+int capacity_for(int top) { return static_cast<int>(std::bit_ceil(0U + top + std::max(top / 2, warp_size))); }
+
 template <class T>
-Index block_heap_bytes(int top) {
-  return Index{top} * block_threads * Index{sizeof(Candidate<T>)};
+Index room_bytes(int top) {
+  return capacity_for(top) * Index{sizeof(Candidate<T>)};
 }
 
 }  // namespace
@@ -122,14 +143,14 @@ void frame_triangles(const Gpu& gpu, const Tree<T>& tree, Frame<T>* frames) {
 
 template <class T>
 Index search_work_bytes(const Gpu&, Index queries, int top) {
-  return block_heap_bytes<T>(top) <= most_shared_bytes ? 0
-                                                       : ceil_div(queries, block_threads) * block_heap_bytes<T>(top);
+  return room_bytes<T>(top) <= most_shared_bytes ? 0 : round_up(queries * room_bytes<T>(top), device_alignment);
 }
 
 template <class T>
 void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching,
             Scratch work) {
   constexpr const char* doing = "searching the tree";
+  if (queries.count == 0) return;
   const bool wraps = matching.period.wraps();
   if (target.frames || !matching.needs_lists()) {
     const auto kernel = target.frames ? search_for_best<T, TriangleFormula<T>, false>
@@ -137,14 +158,21 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, 
                                       : search_for_best<T, PointFormula<T>, false>;
     return launch_threads(gpu, doing, kernel, queries.count, target, queries, matching);
   }
+  if (matching.top <= longest_short_list) {
+    const Index heap_bytes = matching.top * Index{sizeof(Candidate<T>)};
+    return launch(gpu, doing, wraps ? search_for_short_lists<T, true> : search_for_short_lists<T, false>,
+                  {ceil_div(queries.count, block_threads), block_threads, block_threads * heap_bytes}, target, queries,
+                  matching);
+  }
   const Index work_bytes = search_work_bytes<T>(gpu, queries.count, matching.top);
   const bool shared = work_bytes == 0;
-  const auto kernel = wraps ? (shared ? search_for_lists<T, true, true> : search_for_lists<T, false, true>)
-                            : (shared ? search_for_lists<T, true, false> : search_for_lists<T, false, false>);
-  launch(gpu, doing, kernel,
-         {ceil_div(queries.count, block_threads), block_threads, shared ? block_heap_bytes<T>(matching.top) : 0},
-         target, queries, matching,
-         shared ? nullptr : reinterpret_cast<Candidate<T>*>(work.take<std::byte>(work_bytes)));
+  const Index shared_bytes = shared ? room_bytes<T>(matching.top) : 0;
+  const Index warps = std::min<Index>(block_threads / warp_size, most_shared_bytes / std::max<Index>(shared_bytes, 1));
+  const auto kernel = wraps ? (shared ? search_for_long_lists<T, true, true> : search_for_long_lists<T, false, true>)
+                            : (shared ? search_for_long_lists<T, true, false> : search_for_long_lists<T, false, false>);
+  launch(gpu, doing, kernel, {ceil_div(queries.count, warps), warps * warp_size, warps * shared_bytes}, target, queries,
+         matching, shared ? nullptr : reinterpret_cast<Candidate<T>*>(work.take<std::byte>(work_bytes)),
+         capacity_for(matching.top), tuned("LEAF", 64));
 }
 
 template <class T>

@@ -2,7 +2,10 @@
 
 // The visitors that find several points for a query: the K nearest, or all within a distance.
 
+#include <algorithm>
+
 #include "kernels/nearest/search.hpp"
+#include "kernels/topk/pairs.hpp"
 
 namespace rankfold::nearest {
 
@@ -53,35 +56,88 @@ struct alignas(2 * sizeof(T)) Candidate {
   Place place;
 };
 
-/// Keeps the `top` least (squared distance, row) that might beat the bar.
+/// What it takes to find the `top` least (squared distance, row) that might beat the bar, however they are kept.
 template <class T, class Space>
-class BestFew {
+class Shortlist {
  public:
   static constexpr int slack = tree::point_slack;
 
-  RANKFOLD_HD BestFew(const Space& space, const Target<T>& target, const Point<T>& query, const Matching<T>& matching,
-                      const Match<T>& bar, Candidate<T>* room, int stride)
+  RANKFOLD_HD Shortlist(const Space& space, const Target<T>& target, const Point<T>& query, const Matching<T>& matching,
+                        const Match<T>& bar)
       : space_(space),
         target_(target),
         matching_(matching),
         query_(query.at),
         excluded_(matching.excluded_for(query)),
-        heap_{room, stride, {target.tree.points, bar.index < matching.reference.first ? 0 : nowhere}},
+        row_of_bar_(bar.index < matching.reference.first ? 0 : nowhere),
         worst_{bar.squared, nowhere} {}
 
   RANKFOLD_HD T reach() const { return worst_.squared; }
-  RANKFOLD_HD bool wants_tie(Place row) const { return row < heap_.precedes.row_of(worst_); }
+  RANKFOLD_HD bool wants_tie(Place row) const {
+    return row < (worst_.place == nowhere ? row_of_bar_ : target_.tree.points[worst_.place].row);
+  }
+
+ protected:
+  /// Rows are looked up only for ties, which keeps the entries small.
+  struct Nearer {
+    const Point<T>* points;
+
+    RANKFOLD_HD bool operator()(const Candidate<T>& a, const Candidate<T>& b) const {
+      if (a.squared == b.squared) return points[a.place].row < points[b.place].row;
+      return a.squared < b.squared;
+    }
+  };
+
+  /// Measures the candidate's point, and says whether it beats the worst.
+  RANKFOLD_HD bool admits(Candidate<T>& one) const {
+    const Point<T> point = target_.tree.points[one.place];
+    one.squared = squared_length(space_.offset(query_, point.at));
+    if (!(one.squared <= worst_.squared) || (one.squared == worst_.squared && !wants_tie(point.row))) return false;
+    return excluded_ < 0 || matching_.reference.of(point.row) != excluded_;
+  }
+
+  /// Each of so many threads writes its share of the list.
+  template <class Sorted>
+  RANKFOLD_HD void write(const Sorted& sorted, Match<T>* list, int thread = 0, int threads = 1) const {
+    const auto match = [&](int rank) {
+      return rank < count_ ? PointFormula<T>::match(space_, target_, sorted[rank].place, query_, matching_.reference)
+                           : Match<T>::none();
+    };
+    if (!matching_.improves) {
+      for (int rank = thread; rank < matching_.top; rank += threads) list[rank] = match(rank);
+    } else if (thread == 0) {
+      merge_lists(list, matching_.top, match);
+    }
+  }
+
+  Space space_;
+  const Target<T>& target_;
+  const Matching<T>& matching_;
+  Vector<T> query_;
+  Index excluded_;
+  Place row_of_bar_;
+  Candidate<T> worst_;
+  int count_ = 0;
+};
+
+/// One thread keeps them in a heap of `top` entries, `stride` apart.
+template <class T, class Space>
+class BestFew : public Shortlist<T, Space> {
+  using Base = Shortlist<T, Space>;
+  using Base::count_, Base::matching_, Base::worst_;
+
+ public:
+  RANKFOLD_HD BestFew(const Base& shortlist, Candidate<T>* room, int stride)
+      : Base(shortlist), heap_{room, stride, {this->target_.tree.points}} {}
 
   RANKFOLD_HD void take(Place begin, Place end) {
     for (Place place = begin; place < end; ++place) {
-      const Point<T> point = target_.tree.points[place];
-      const T squared = squared_length(space_.offset(query_, point.at));
-      if (!(squared <= worst_.squared) || (squared == worst_.squared && !wants_tie(point.row))) continue;
-      if (excluded_ >= 0 && matching_.reference.of(point.row) == excluded_) continue;
+      Candidate<T> one{0, place};
+      if (!this->admits(one)) continue;
       if (count_ == matching_.top) {
-        heap_.replace(0, {squared, place}, count_);
+        heap_.replace(0, one, count_);
       } else {
-        heap_[count_++] = {squared, place};
+        heap_[count_++] = one;
         if (count_ < matching_.top) continue;
         heap_.build(count_);
       }
@@ -92,50 +148,24 @@ class BestFew {
   RANKFOLD_HD void finish(Match<T>* list) const {
     if (count_ < matching_.top) heap_.build(count_);
     heap_.sort(count_);
-    const auto match = [&](int rank) {
-      return rank < count_ ? PointFormula<T>::match(space_, target_, heap_[rank].place, query_, matching_.reference)
-                           : Match<T>::none();
-    };
-    if (matching_.improves) return merge_lists(list, matching_.top, match);
-    for (int rank = 0; rank < matching_.top; ++rank) list[rank] = match(rank);
+    this->write(heap_, list);
   }
 
  private:
-  /// Rows are looked up only for ties, which keeps the entries small.
-  struct Nearer {
-    const Point<T>* points;
-    Place row_of_bar;
-
-    RANKFOLD_HD Place row_of(const Candidate<T>& one) const {
-      return one.place == nowhere ? row_of_bar : points[one.place].row;
-    }
-    RANKFOLD_HD bool operator()(const Candidate<T>& a, const Candidate<T>& b) const {
-      if (a.squared == b.squared) return points[a.place].row < points[b.place].row;
-      return a.squared < b.squared;
-    }
-  };
-
-  Space space_;
-  const Target<T>& target_;
-  const Matching<T>& matching_;
-  Vector<T> query_;
-  Index excluded_;
-  Heap<Candidate<T>, Nearer> heap_;
-  Candidate<T> worst_;
-  int count_ = 0;
+  Heap<Candidate<T>, typename Base::Nearer> heap_;
 };
 
-/// `room` has `matching.top` entries, `stride` apart.
-template <bool is_periodic, class T>
-RANKFOLD_HD void find_best_few(const Target<T>& target, const Point<T>& query, const Matching<T>& matching,
-                               Candidate<T>* room, int stride) {
+/// A `Keeper` is made of a shortlist and the rest of the arguments.
+template <template <class, class> class Keeper, bool is_periodic, class T, class... Room>
+RANKFOLD_HD void find_list(const Target<T>& target, const Point<T>& query, const Matching<T>& matching, Room... room) {
   const Match<T> bar = matching.bar_for(query);
   if (matching.can_skip(query.at, bar)) return;
   tree::search_in<is_periodic>(matching.period, target.tree, query.at, [&](auto space, T clearance) {
-    BestFew few(space, target, query, matching, bar, room, stride);
-    tree::Walk(target.tree, query.at, few, space).visit_all();
-    if (is_periodic && !(few.reach() < clearance)) return false;
-    few.finish(matching.list_of(query));
+    Keeper<T, decltype(space)> best({space, target, query, matching, bar}, room...);
+    tree::Walk(target.tree, query.at, best, space).visit_all();
+    if constexpr (requires { best.settle(); }) best.settle();
+    if (is_periodic && !(best.reach() < clearance)) return false;
+    best.finish(matching.list_of(query));
     return true;
   });
 }
@@ -156,6 +186,8 @@ struct Pairing : Limits<T> {
   /// May be null. Each has so many columns.
   T* offsets = nullptr;
   int columns = 3;
+  /// If it has parents, a cloud meets itself, and each pair is joined in it.
+  topk::Forest forest{};
 };
 
 template <class T, class Space>
@@ -170,6 +202,7 @@ class AllWithin {
         pairing_(pairing),
         query_(query.at),
         excluded_(pairing.excluded_for(query)),
+        joins_below_(pairing.forest.parents ? pairing.queries.of(query.row) : 0),
         pairs_(pairs) {}
 
   RANKFOLD_HD T reach() const { return pairing_.greatest_square; }
@@ -182,6 +215,7 @@ class AllWithin {
       if (!(squared_length(space_.offset(query_, point.at)) <= reach())) continue;
       const Index index = pairing_.reference.of(point.row);
       if (index == excluded_) continue;
+      if (index < joins_below_) pairing_.forest.join(index, joins_below_);
       if (pairs_) pairs_[count_] = {place, index};
       ++count_;
     }
@@ -194,7 +228,7 @@ class AllWithin {
   const Point<T>* points_;
   const Pairing<T>& pairing_;
   Vector<T> query_;
-  Index excluded_;
+  Index excluded_, joins_below_;
   Pair* pairs_;
   Index count_ = 0;
 };
@@ -209,9 +243,13 @@ RANKFOLD_HD void find_pairs_in(const Space& space, const Tree<T>& tree, const Po
   pairing.places[query.row] += all.count();
   if (!pairs) return;
   const auto by_point = [](const Pair& a, const Pair& b) { return a.point < b.point; };
+#ifdef __CUDA_ARCH__
   const Heap<Pair, decltype(by_point), Index> heap{pairs, 1, by_point};
   heap.build(all.count());
   heap.sort(all.count());
+#else
+  std::sort(pairs, pairs + all.count(), by_point);
+#endif
   for (Index i = 0; i < all.count(); ++i) {
     const Vector<T> offset = space.offset(query.at, tree.points[pairs[i].query].at);
     if (pairing.distances) pairing.distances[first + i] = std::sqrt(squared_length(offset));

@@ -3,7 +3,15 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "core/gpu/cuda_for_each.cuh"
+#include "kernels/sums/counts.hpp"
 #include "kernels/sums/sums.hpp"
+
+namespace rankfold {
+
+template void for_each(const Gpu&, Index, const sums::StartLists&);
+template void for_each(const Gpu&, Index, const sums::TotalCounts&);
+
+}  // namespace rankfold
 
 namespace rankfold::sums {
 namespace {

@@ -4,6 +4,13 @@
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/pairs.hpp"
 
+namespace rankfold {
+
+template void for_each(const Gpu&, Index, const topk::CountFollowers&);
+template void for_each(const Gpu&, Index, const topk::FindRoots&);
+
+}  // namespace rankfold
+
 namespace rankfold::topk {
 namespace {
 

@@ -51,6 +51,24 @@ struct Forest {
   }
 };
 
+/// A step for each row.
+struct FindRoots {
+  Forest forest;
+  Index* roots;
+
+  RANKFOLD_HD void operator()(Index row) const { roots[row] = forest.root_of(row); }
+};
+
+/// A step for each row, which counts for its root unless it is one.
+struct CountFollowers {
+  const Index* roots;
+  Index* followers;
+
+  RANKFOLD_HD void operator()(Index row) const {
+    if (roots[row] != row) fetch_add(followers + roots[row], 1);
+  }
+};
+
 /// Pairs in any order, in device memory. A key is `probe * rows + row`, with the probe counted within its block.
 struct PairTable {
   /// The pairs that were added. Those beyond the capacity are lost.

@@ -8,6 +8,7 @@
 //     void take(Place begin, Place end) looks at those points of the tree
 //     static constexpr int slack        the margin of the cylinders' bounds, for the visitor's own formula
 //     bool meets(const Box<T>&) const   optional: false if it wants nothing in a box, even within reach
+//     Place leaf_size() const           optional: it takes any subtree of so few points as one leaf
 
 #include <type_traits>
 
@@ -94,7 +95,12 @@ class Walk {
       if (!visitor_.meets(node.boxes[0])) left = infinity<T>;
       if (!visitor_.meets(node.boxes[1])) right = infinity<T>;
     }
-    return {left, right, node.children[0], node.children[1]};
+    Children children{left, right, node.children[0], node.children[1]};
+    if constexpr (requires { visitor_.leaf_size(); }) {
+      if (size(2 * link) <= visitor_.leaf_size()) children.left = ~(2 * link);
+      if (size(2 * link + 1) <= visitor_.leaf_size()) children.right = ~(2 * link + 1);
+    }
+    return children;
   }
 
   /// Pruning ties by row keeps a million equal points, or a query so far off that all distances round alike, cheap.

@@ -1,6 +1,6 @@
 #include "kernels/add/add.hpp"
 
-#include "algorithms/axes.hpp"
+#include "algorithms/chunks.hpp"
 #include "algorithms/small_jobs.hpp"
 #include "core/checks.hpp"
 #include "io/conventions/conventions.hpp"
@@ -29,10 +29,13 @@ Added add(Job& job, const Input& first, const Input& second, const AddOptions& o
                                .likeness = io::Likeness::place,
                                .attributes = keeps_units ? io::units_of(a->meaning()) : io::AttributeMap()});
 
+  const Readable left(job, *a, ReadingOrder::by_rows, {}, options.out),
+      right(job, *b, ReadingOrder::by_rows, {}, options.out);
   job.run({.name = "adding",
            .rows = a->size(),
-           .inputs = {{a.get(), by_rows(1)}, {b.get(), by_rows(1)}},
+           .inputs = {{left.get(), by_rows(1)}, {right.get(), by_rows(1)}},
            .outputs = {{sums, by_rows(1)}},
+           .granule = left.get()->is_chunked() ? a->elements_of({0, a->chunk().front()}).size() : 1,
            .compute = [&](const Tile& tile) {
              dispatch(job.device(), [&](const auto& on) {
                add::add(on, {tile.input(0), a->dtype()}, {tile.input(1), b->dtype()}, tile.rows.size(), tile.output(0));

@@ -8,13 +8,9 @@
 #include "io/arrays/views.hpp"
 #include "io/lines/cells.hpp"
 #include "kernels/exact/operand.hpp"
-#include "pipeline/files/scratch.hpp"
 
 namespace rankfold::algorithms {
 namespace {
-
-/// A file's reader keeps a layer of chunks that is no larger, and all threads then share the work.
-constexpr Index most_layer_bytes = 32 * mebibyte;
 
 std::vector<std::string> names_of(const io::Meaning& meaning) {
   return meaning.is_ignored ? std::vector<std::string>() : meaning.axis_names();
@@ -130,19 +126,6 @@ Broadcast Broadcast::open(Job& job, const Input& input, const std::string& role,
 SourcePointer Broadcast::spread_over(const io::Source& data) const {
   if (!source || (source->shape() == data.shape() && std::ranges::is_sorted(order))) return source;
   return io::rearranged(source, order, data.shape());
-}
-
-void follow_chunks(Job& job, std::initializer_list<SourcePointer*> sources) {
-  const SourcePointer model = **sources.begin();
-  if (!model->is_chunked() || model->size() == 0) return;
-  const Index layer_bytes = model->elements_of({0, model->chunk().front()}).size() * size_of(model->dtype());
-  if (!model->needs_calling_thread() && layer_bytes <= most_layer_bytes) return;
-  const auto is_distributed = [](const SourcePointer* source) { return *source && (*source)->is_distributed(); };
-  // A checkpoint counts the elements in C order.
-  if (std::ranges::any_of(sources, is_distributed) || !job.scratch().fits_in_memory({})) return;
-  for (SourcePointer* source : sources) {
-    if (*source) *source = io::chunk_by_chunk(*source, *model);
-  }
 }
 
 }  // namespace rankfold::algorithms

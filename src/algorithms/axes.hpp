@@ -31,8 +31,4 @@ struct Broadcast {
   SourcePointer spread_over(const io::Source& data) const;
 };
 
-/// For a job to which the order of the elements is nothing. If the first is stored in chunks, all of these arrays of
-/// its shape are made to follow them, so that a pass decodes each once. Some may be null.
-void follow_chunks(Job& job, std::initializer_list<SourcePointer*> sources);
-
 }  // namespace rankfold::algorithms

@@ -1,6 +1,6 @@
 #include "kernels/dot/dot.hpp"
 
-#include "algorithms/axes.hpp"
+#include "algorithms/chunks.hpp"
 #include "algorithms/small_jobs.hpp"
 
 namespace rankfold::algorithms {

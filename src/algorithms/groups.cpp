@@ -1,5 +1,7 @@
 #include "algorithms/groups.hpp"
 
+#include "algorithms/stretches.hpp"
+
 namespace rankfold::algorithms {
 
 Groups::Groups(Job& job, Index rows) : job_(job), parents_(job.device(), rows) {
@@ -18,9 +20,10 @@ Fold Groups::fold() {
           }};
 }
 
-std::vector<Index> Groups::take_least_rows() {
-  std::vector<Index> rows = std::exchange(parents_, {}).download();
-  for (Index& parent : rows) parent = rows[parent];  // lesser rows are done
+Buffer<Index> Groups::take_least_rows() {
+  Buffer<Index> rows(job_.device(), parents_.size());
+  take_steps(job_, rows.size(), topk::FindRoots{forest(), rows.data()});
+  parents_ = {};
   return rows;
 }
 
@@ -36,14 +39,13 @@ Index write_rows(Job& job, io::Sink& sink, const std::vector<Index>& rows) {
   return count;
 }
 
-Index largest_group(std::vector<Index> least_rows) {
-  // The place of a group's least row is its count from then on.
-  Index largest = 0;
-  for (Index row = 0; row < std::ssize(least_rows); ++row) {
-    const Index least = std::exchange(least_rows[row], 0);
-    largest = std::max(largest, ++least_rows[least]);
-  }
-  return largest;
+GroupSizes write_groups(Job& job, io::Sink& sink, const Buffer<Index>& least_rows) {
+  const Range rows{0, least_rows.size()}, own = job.own_part(sink, rows);
+  if (!own.empty()) job.write(sink, own, least_rows.data() + own.begin);
+  auto followers = Buffer<Index>::zeros(job.device(), rows.size());
+  take_steps(job, rows.size(), topk::CountFollowers{least_rows.data(), followers.data()});
+  const sums::Total all = Stretches(job, followers.data(), rows).all;
+  return {rows.size() - all.sum, rows.empty() ? 0 : all.greatest + 1};
 }
 
 }  // namespace rankfold::algorithms

@@ -17,7 +17,7 @@ class Groups {
   topk::Forest forest() { return {parents_.data()}; }
   Fold fold();
   /// Once it is merged. Each row's least row, which spends the forest.
-  std::vector<Index> take_least_rows();
+  Buffer<Index> take_least_rows();
 
  private:
   Job& job_;
@@ -27,6 +27,11 @@ class Groups {
 /// Writes this rank's part of a row for each row, which every rank has. Returns how many name themselves.
 Index write_rows(Job& job, io::Sink& sink, const std::vector<Index>& rows);
 
-Index largest_group(std::vector<Index> least_rows);
+struct GroupSizes {
+  Index count, largest;
+};
+
+/// Writes this rank's part of the least rows, which every rank has.
+GroupSizes write_groups(Job& job, io::Sink& sink, const Buffer<Index>& least_rows);
 
 }  // namespace rankfold::algorithms

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "algorithms/axes.hpp"
+#include "algorithms/chunks.hpp"
 #include "algorithms/distributor.hpp"
 #include "core/checks.hpp"
 #include "core/error.hpp"

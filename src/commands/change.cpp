@@ -42,7 +42,7 @@ plot::CellMap coloured(const ChangeMap& map) {
     cells.palette.push_back({diverging[level + levels_each_way], level == 0 ? "0" : name});
   }
   const int grey = static_cast<int>(cells.palette.size());
-  cells.palette.push_back({"#b0b7bf", "noise"});
+  cells.palette.push_back({"#b0b7bf", "not significant"});
   cells.palette.push_back({"#1a1a1a"});
   for (const ChangeMap::Cell& cell : map.cells) {
     const double share =
@@ -62,7 +62,8 @@ std::string plot_svg(const Changed& result) {
   const plot::Bins bins{
       .count = ChangeMap::bin_count,
       .edge = [&](Index edge) { return reach * (2.0 * static_cast<double>(edge) / ChangeMap::bin_count - 1); },
-      .tallest = [&](Range some) { return *std::max_element(counts + some.begin, counts + some.end); }};
+      .tallest = [&](Range some) { return *std::max_element(counts + some.begin, counts + some.end); },
+      .log_heights = true};
   constexpr std::array axes{"x", "y", "z"};
   const bool is_clipped = map.bins.front() + map.bins.back() > 0;
   return plot::stacked_svg(std::array{

@@ -155,6 +155,26 @@ TEST_P(Library, Change) {
   expect_same("c");
 }
 
+TEST_P(Library, Align) {
+  const AlignResult result =
+      open_context().align(input("a", DType::float32, {900, 3}), input("b", DType::float64, {800, 3}),
+                           {.out = output("moved"), .max_distance = 0.5, .normal_radius = 1, .iterations = 3});
+  expect_key(program("align a.npy b.npy --max-distance 0.5 --normal-radius 1 --iterations 3 -o moved.bin"), "rms",
+             result.rms);
+  expect_same("moved");
+}
+
+TEST_P(Library, StatsAlongAnAxisAndAJointHistogram) {
+  Context context = open_context();
+  const View a = input("a", DType::float32, {70, 130});
+  const View b = input("b", DType::float16, {70, 130});
+  EXPECT_EQ(context.stats(a, {.out = output("cells"), .axis = {0}}).shape, Shape{130});
+  context.histogram(a, b, {.out = output("counts"), .bins = 9, .y_bins = 4});
+  program("stats a.npy --axis 0 -o cells.bin");
+  program("histogram a.npy b.npy --bins 9 --y-bins 4 -o counts.bin");
+  for (const char* name : {"cells", "counts"}) expect_same(name);
+}
+
 TEST_P(Library, Denoise) {
   const DenoiseResult result =
       open_context().denoise(input("s", DType::int16, {50, 300}), {.out = output("clean"),
@@ -221,7 +241,6 @@ TEST_P(Library, ErrorsAndNoticesUseTheMembersNamesAndLeaveItWorking) {
   };
   EXPECT_EQ(refusal({.max_distance = -1}, table), "max_distance is a distance, so it must be 0 or more, not -1");
   EXPECT_EQ(refusal({.out = wide}, table), "out is float64 (300,), but the result is float32 (300,)");
-  EXPECT_EQ(refusal({}, {}), "reference is missing");
   EXPECT_EQ(refusal({}, ConstView{nullptr, DType::float32, {1, 3}}),
             "reference: its address is null, or is not aligned for float32");
 

@@ -132,6 +132,8 @@ def test_xarray_in_gives_xarray_out(archive, backend):
         lambda data: rf.histogram(data, range=(0, 1), memory="1M").counts,
         lambda data: rf.stats(data, axis=0, memory="1M").quantiles,
         lambda data: rf.stats(data, axis=(1, 2), quantiles=[], memory="1M").mean,
+        lambda data: rf.denoise(data, axis=0, memory="4M"),
+        lambda data: rf.add(data, np.ones(data.shape, "f4"), memory="1M"),
     ],
 )
 def test_each_chunk_is_decoded_once(chunks, call):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "algorithms/chunks.hpp"
 #include "algorithms/denoise/long/cutting.hpp"
 #include "algorithms/denoise/routes.hpp"
 #include "io/arrays/views.hpp"
@@ -177,13 +178,17 @@ Denoised denoise(Job& job, const Input& input, const DenoiseOptions& options,
     return result;
   }
 
-  const std::unique_ptr<io::Source> transpose = transposed ? io::transposed(job.whole(stored)) : nullptr;
+  const Route route = transposed ? Route::slabs : choose_route(job, options, work);
+  const bool by_columns = transposed || (route != Route::slabs && work.width > efficient_columns / 4);
+  const Readable readable(job, *stored, by_columns ? ReadingOrder::by_columns : ReadingOrder::by_rows, options.scratch,
+                          options.out);
+  work.source = readable.get();
+  const std::unique_ptr<io::Source> transpose = transposed ? io::transposed(job.whole({stored, work.source})) : nullptr;
   if (transposed) {
     work.source = transpose.get();
     std::swap(work.slabs, work.width);
   }
-  const DenoiseTotals totals = run(job, options, work, transposed ? Route::slabs : choose_route(job, options, work),
-                                   result.envelope ? &*result.envelope : nullptr);
+  const DenoiseTotals totals = run(job, options, work, route, result.envelope ? &*result.envelope : nullptr);
   result.invalid = totals.invalid;
   if (options.measure) result.removed = share_removed(totals);
   if (result.invalid > 0) {

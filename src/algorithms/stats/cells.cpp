@@ -6,48 +6,19 @@
 #include <algorithm>
 #include <numeric>
 
+#include "algorithms/chunks.hpp"
 #include "algorithms/distributor.hpp"
 #include "algorithms/quantiles.hpp"
 #include "algorithms/stats/partition.hpp"
 #include "algorithms/stats/slices.hpp"
-#include "pipeline/files/scratch.hpp"
 
 namespace rankfold::algorithms {
 namespace {
 
 using stats::Fields;
 
-constexpr Index most_staged_bytes = 256 * mebibyte;
 /// A slice of fewer places cannot overflow a limb.
 constexpr Index places_without_carries = Index{1} << 28;
-
-/// A plain copy in scratch space, for chunks that would otherwise be decoded again and again. Null if there is no room.
-std::unique_ptr<SpillArray> decoded_copy(Job& job, const io::Source& data, const Budget& budget,
-                                         const StatsOptions& options) {
-  const auto place =
-      job.scratch().find_place({.memory_share = -1, .folder = options.scratch, .outputs = {options.out}});
-  if (!place) return nullptr;
-  std::unique_ptr<SpillArray> copy = job.scratch().array(*place, data.dtype(), data.shape());
-  const Index width = size_of(data.dtype());
-  const Index most = std::min(std::min(budget.memory, most_staged_bytes) / width, ceil_div(data.size(), budget.ranks));
-  const io::BoxGrid boxes = io::BoxGrid::of(data.shape(), data.chunk(), most);
-  const auto copy_box = [&](const Tile& tile) {
-    const io::Box box = boxes[tile.rows.begin];
-    Buffer<std::byte> values(job.device(), box.size() * width);
-    job.read(data, box, values.data());
-    io::for_each_rectangle(data.shape(), box, [&](const Rectangle& part, Index first) {
-      job.write_rectangle(copy->sink(), part, values.data() + first * width);
-    });
-  };
-  job.run({.name = "decoding",
-           .rows = boxes.count(),
-           .outputs = {{&copy->sink(), by_rows(0)}},
-           .preferred_tile_rows = 1,
-           .compute = copy_box,
-           .work_per_row = 0});
-  copy->seal();
-  return copy;
-}
 
 /// None has rows of two ranks.
 class Blocks {
@@ -269,7 +240,7 @@ void reduce_cells(Job& job, const Reduction& reduction, const CellOutputs& outpu
   const io::Source& data = *reduction.data;
   const Budget budget(job, data);
   std::optional<Partition> partition = Partition::of(reduction, budget, data.chunk());
-  const std::unique_ptr<SpillArray> copy = partition ? nullptr : decoded_copy(job, data, budget, options);
+  const std::unique_ptr<SpillArray> copy = partition ? nullptr : decoded_copy(job, data, options.scratch, options.out);
   if (!partition) partition = Partition::of(reduction, budget, Shape(data.shape().size(), 1));
   Reducer reducer(job, reduction, copy ? copy->source() : data, *partition, outputs);
   if (!partition->stretches) return reducer.share_out_blocks();

@@ -1,5 +1,6 @@
 #include "algorithms/stats/stats.hpp"
 
+#include "algorithms/chunks.hpp"
 #include "algorithms/quantiles.hpp"
 #include "algorithms/stats/cells.hpp"
 #include "core/checks.hpp"

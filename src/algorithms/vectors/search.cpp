@@ -168,10 +168,11 @@ class SearchRun {
     kept_ = nullptr;
   }
 
-  void write_groups(io::Sink& sink, std::vector<Index> least_rows) {
-    if (copies_) least_rows = copies_->groups_of_all(least_rows);
-    result_.groups = write_rows(job_, sink, least_rows);
-    result_.largest_group = largest_group(std::move(least_rows));
+  void report_groups(io::Sink& sink, Buffer<Index> least_rows) {
+    if (copies_) least_rows = {job_.device(), copies_->groups_of_all(std::exchange(least_rows, {}).download())};
+    const GroupSizes sizes = write_groups(job_, sink, least_rows);
+    result_.groups = sizes.count;
+    result_.largest_group = sizes.largest;
   }
 
   /// A pass in which the probes meet some rows.
@@ -237,7 +238,7 @@ class SearchRun {
     };
     PairListing listing(job_, driver.blocks(), gallery_.rows, finder, outputs.are_wanted(), groups ? &forest : nullptr);
     result_.pairs = listing.count();
-    if (groups) write_groups(*groups, forest.take_least_rows());
+    if (groups) report_groups(*groups, forest.take_least_rows());
     listing.write(outputs, {probes_.ids, gallery_.ids});
   }
 

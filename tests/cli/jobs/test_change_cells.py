@@ -47,6 +47,13 @@ def test_cells_and_volumes_are_those_of_brute_force(rankfold, backend):
     assert summary["cores"] == len(cells) > summary["measured"]
 
 
+def test_cells_too_small_for_the_surveys_get_a_notice(rankfold):
+    after, before = surveys()
+    line = ["change", rankfold.save("a.npy", after), rankfold.save("b.npy", before), "--spacing"]
+    assert "too sparse for --spacing 0.25" in rankfold.run(*line, 0.25).stderr
+    assert "too sparse" not in rankfold.run(*line, 2).stderr
+
+
 def test_a_slope_has_the_same_volume_along_its_normals(rankfold):
     x, y = np.mgrid[0.1:20:0.2, 0.1:20:0.2].reshape(2, -1)
     files = [rankfold.save(f"{height}.npy", np.column_stack([x, y, x + height])) for height in (0.5, 0)]

@@ -129,6 +129,17 @@ def test_a_signal_cut_into_files_has_no_seam(rankfold, backend):
         assert np.concatenate(cleaned).tobytes() == rankfold.load("out.npy").tobytes()
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_wide_text_in_many_files_is_parsed_into_scratch(rankfold, ranks):
+    table = np.random.default_rng(0).integers(-99, 99, (18, 10, 4000)) / 4
+    for number, part in enumerate(table):
+        np.savetxt(rankfold.folder / f"part{number}.csv", part, delimiter=",", fmt="%.2f")
+    rankfold.run("denoise", rankfold.save("whole.npy", np.vstack(table)), "--axis", 0, "-o", "expected.npy")
+    summary = rankfold.json("denoise", "part*.csv", "--axis", 0, "--memory", "4M", "-o", "out.npy", ranks=ranks)
+    np.testing.assert_array_equal(rankfold.load("out.npy"), rankfold.load("expected.npy"))
+    assert summary["bytes"]["written"] == 2 * table.nbytes
+
+
 def test_memory_does_not_grow_with_the_length(rankfold):
     def peak(samples):
         rankfold.save("in.npy", np.resize(recording(70_001, 1, "i2"), samples))

@@ -86,7 +86,7 @@ def test_a_plot_can_have_logarithmic_axes(rankfold):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--weights table.npy", "a weight for each value"),
+        ("--weights table.npy", "weights must broadcast"),
         ("--bin-edges a.npy", "edge 2 of a.npy, counted from 0, is 2"),
         ("--bin-edges table.npy", "must be a list"),
         ("--bin-edges a.npy --bins 3", "--bins"),

@@ -58,7 +58,7 @@ def test_each_commands_help_has_an_example_that_parses(rankfold, command):
         ("histogram data.npy --comm ncl", "did you mean nccl?"),
         ("histogram data.npy --dtype flaot32", "did you mean float32?"),
         ("histogram", "DATA is missing"),
-        ("histogram data.npy more.npy", "'more.npy' is one operand too many"),
+        ("stats data.npy more.npy", "'more.npy' is one operand too many"),
         ("histogram data.npy --checkpoint --json", "--checkpoint is missing a value"),
         ("histogram data.npy --bins 3.5", "--bins: '3.5' is not a whole number"),
         ("histogram data.npy --threads 0", "--threads"),

@@ -29,17 +29,24 @@ TEST_P(Nearest, EqualsBruteForceOnEveryShapeInFloat64) { try_every_shape<double>
 TEST_P(Nearest, ListsEqualBruteForceOnEveryShape) {
   try_every_shape<float>(16, 1000);
   try_every_shape<double>(5, 1000);
+  try_every_shape<float>(70, 500);
+  try_every_shape<double>(40, 500);
 }
 
 TEST_P(Nearest, ListsOfAnyLengthEqualBruteForce) {
   for (const char* name : {"cube", "lattice", "with holes"}) {
     const auto points = draw<float>(shapes<float>().at(name), 300, 1);
-    for (const int top : {1, 2, 64, 65, 299, 301}) {
+    for (const int top : {1, 2, 24, 32, 33, 64, 86, 299, 301}) {
       SCOPED_TRACE(std::to_string(top) + " " + name);
       expect_brute_force(points, points, {.top = top, .excludes_self = top != 2});
       expect_brute_force(points, points, {.max_distance = 0.25, .top = top});
     }
   }
+}
+
+TEST_P(Nearest, ListsTooLongForSharedMemoryEqualBruteForce) {
+  const auto& lattice = shapes<double>().at("lattice");
+  expect_brute_force(draw<double>(lattice, 5, 1), draw<double>(lattice, 20000, 2), {.top = 3000});
 }
 
 TEST_P(Nearest, ListsAllPairsWithinADistance) {

@@ -18,7 +18,9 @@ constexpr Index gpu_tile_rows = Index{1} << 22, cpu_task_rows = Index{1} << 18;
 constexpr double share_with_neighbours = 0.75;
 constexpr int neighbours = 24;
 constexpr Index sampled_regions = 16;
-constexpr Index term_count = sizeof(icp::Terms) / sizeof(double);
+constexpr Index term_count = icp::SumTerms::count;
+/// A step ends with an atomic addition for each limb.
+constexpr Index gpu_summing_steps = 1 << 14, cpu_summing_rows = 256;
 
 }  // namespace
 
@@ -191,25 +193,18 @@ Fitter::Equations Fitter::solve(const tree::Box<double>& box, double cutoff) {
                          .longest_residual = longest,
                          .cutoff = cutoff};
   const std::vector<double> factors(term_count, sums::Table::factor_for(2, base));
-  const Buffer<double> on_device(device, factors);
   auto words = Buffer<Index>::zeros(device, sums::Table::word_count(1, term_count));
   Pass pass = pass_over_planes("summing equations");
   pass.folds = {{words, comm::Reduction::sum}};
-  pass.preferred_tile_rows = device.is_gpu() ? gpu_tile_rows : Index{device.threads()} << 13;
-  pass.scratch_bytes = [&](Index rows) {
-    return rows * Index{sizeof(icp::Terms) + sizeof(Index)} + 2 * device_alignment +
-           dispatch(device, [&](const auto& on) { return sums::adding_bytes(on, rows, 1); });
-  };
   pass.compute = [&](const Tile& tile) {
-    Scratch scratch = tile.scratch;
     finding.planes = planes_in(tile);
-    finding.terms = scratch.take<icp::Terms>(tile.rows.size());
-    finding.labels = scratch.take<Index>(tile.rows.size());
-    take_steps(job_, tile.rows.size(), finding);
-    dispatch(device, [&](const auto& on) {
-      sums::add(on, {{finding.terms, DType::float64}, tile.rows.size(), term_count, finding.labels},
-                {words.data(), 1, term_count, on_device.data(), base}, scratch);
-    });
+    const Index rows = tile.rows.size(), steps = device.is_gpu() ? gpu_summing_steps : ceil_div(rows, cpu_summing_rows);
+    const Index length = ceil_div(rows, steps);
+    // Neighbouring threads of a GPU take neighbouring rows.
+    const Index stride = device.is_gpu() ? steps : 1, pitch = device.is_gpu() ? 1 : length;
+    const sums::Table table{words.data(), 1, term_count, nullptr, base};
+    take_steps(job_, std::min(steps, rows),
+               icp::SumTerms{finding, table, factors.front(), rows, length, stride, pitch});
   };
   job_.run(pass);
 

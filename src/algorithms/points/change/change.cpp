@@ -47,6 +47,11 @@ void review(Job& job, const ChangeOptions& options, const ChangeTotals& sums, In
   if (cores > 0 && sums.tally.measured == 0) {
     job.notice(fmt::format("no core was measured; if the surveys overlap, then {}, {} or {} is too small for them",
                            mention("normal-radius"), mention("radius"), mention("depth")));
+  } else if (options.spacing && sums.tally.measured < cores / 4 * 3) {
+    job.notice(
+        fmt::format("only {} of {} cells were measured, and the volumes leave out the rest; if the surveys cover the "
+                    "same ground, they are too sparse for {}",
+                    sums.tally.measured, cores, mention("spacing", *options.spacing)));
   }
 }
 

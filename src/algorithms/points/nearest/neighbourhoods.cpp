@@ -63,9 +63,9 @@ void Neighbourhoods::find(const Direction& direction, const NearestRules& rules,
   result.pairs = find_pairs(job_, direction, rules, uses);
   if (bins) job_.write_merged(pair_counts_, {0, pair_counts_->size()}, bins->limbs.data());
   if (!groups) return;
-  std::vector<Index> least_rows = groups->take_least_rows();
-  result.groups = write_rows(job_, *groups_, least_rows);
-  result.largest_group = largest_group(std::move(least_rows));
+  const GroupSizes sizes = write_groups(job_, *groups_, groups->take_least_rows());
+  result.groups = sizes.count;
+  result.largest_group = sizes.largest;
 }
 
 }  // namespace rankfold::algorithms

@@ -7,13 +7,15 @@
 #include "algorithms/groups.hpp"
 #include "algorithms/histogram.hpp"
 #include "algorithms/points/nearest/one_way_search.hpp"
+#include "algorithms/stretches.hpp"
 #include "kernels/nearest/batch.hpp"
 
 namespace rankfold::algorithms {
 namespace {
 
 constexpr Index group_rows = 1 << 10;
-constexpr Index most_task_rows = 1 << 22;
+static_assert(group_rows % Stretches::longest == 0);
+constexpr Index most_task_rows = 1 << 22, long_list = 1 << 16;
 
 template <class T>
 class PairLister {
@@ -33,8 +35,10 @@ class PairLister {
     lister_.list = [this](const Task<T>& task, typename Lister<T>::Columns columns) { pair_up(task, columns); };
   }
 
-  Index run(const PairUses& uses) {
-    count(uses.counts);
+  Index run(PairUses uses) {
+    // Counting joins the groups too, unless there is a checkpoint: that may hold counts from a pass with no forest.
+    count(uses.counts,
+          uses.groups && job_.scratch().fits_in_memory({}) ? std::exchange(uses.groups, nullptr) : nullptr);
     const Index total = group_starts_.back();
     if (!uses.pairs && !uses.groups && !uses.bins) return total;
     const auto declare = [&](const Output& output, const char* role, DType dtype, const Shape& shape) {
@@ -52,6 +56,8 @@ class PairLister {
 
     const Lists<T> found = index_->lists(lister_);
     Pass pass = found.pass;
+    // A list is made again for each tile that it reaches into.
+    if (longest_list_ > long_list) pass.preferred_tile_rows = 2 * longest_list_;
     pass.name = "listing pairs";
     pass.rows = total;
     pass.shares = pair_shares_;
@@ -98,6 +104,7 @@ class PairLister {
   /// With no columns it counts. The trees come in the order of their points, so each query's pairs stay in order.
   void pair_up(const Task<T>& task, typename Lister<T>::Columns made) const {
     nearest::Pairing<T> pairing{one_way_.matching(nullptr, task.indices), static_cast<Index*>(task.answers)};
+    pairing.forest = forest_;
     if (!made.empty()) {
       pairing.pairs = reinterpret_cast<nearest::Pair*>(made[0]);
       pairing.distances = reinterpret_cast<T*>(made[1]);
@@ -111,7 +118,8 @@ class PairLister {
         });
   }
 
-  void count(io::Sink* each) {
+  void count(io::Sink* each, Groups* groups) {
+    if (groups) forest_ = groups->forest();
     std::vector<Range> shares = queries_.source.shares();
     // Each rank lists the pairs of its own domain. With a checkpoint the ranks may change.
     if (shares.empty() && index_->keeps_domains() && job_.scratch().fits_in_memory({}))
@@ -124,6 +132,7 @@ class PairLister {
     pass.folds = {{totals, comm::Reduction::sum}, {longest, comm::Reduction::max}};
     if (each) pass.outputs = {{each, answers.slicing(1)}};
     if (!shares.empty()) pass.folds.emplace_back(by_rank, comm::Reduction::sum);
+    if (groups) pass.folds.push_back(groups->fold());
     pass.scratch_bytes = [&](Index runs) {
       const Index rows = runs * answers.run_rows;
       return round_up(rows * Index{sizeof(Index)}, device_alignment) + answers.scratch_bytes(rows);
@@ -135,24 +144,25 @@ class PairLister {
       device_.set_bytes(found, 0, rows.size() * Index{sizeof(Index)});
       answers.find(rows, tile, found, scratch);
       if (each) device_.copy(tile.output(0), found, rows.size() * Index{sizeof(Index)});
-      const std::vector<Index> counts = device_.fetch(found, rows.size());
-      const auto add_to = [&](Index* sums, Index count, const auto& part) {
+      const Stretches counted(job_, found, rows, shares);
+      const auto add_to = [&](Index* sums, Index count, const auto& part_of) {
         std::vector<Index> values = device_.fetch(sums, count);
-        for (Index i = 0; i < count; ++i) {
-          const Range own = part(i).within(rows);
-          for (Index row = own.begin; row < own.end; ++row) values[i] += counts[row - rows.begin];
-        }
+        for (std::size_t i = 0; i < counted.totals.size(); ++i)
+          values[part_of(rows.begin + counted.cuts[i])] += counted.totals[i].sum;
         device_.upload(sums, values.data(), count * Index{sizeof(Index)});
       };
       const Index first = rows.begin / group_rows;
-      add_to(totals.data() + first, ceil_div(rows.end, group_rows) - first, [&](Index i) {
-        return Range{(first + i) * group_rows, (first + i + 1) * group_rows};
-      });
-      if (!shares.empty()) add_to(by_rank.data(), by_rank.size(), [&](Index rank) { return shares[rank]; });
-      const Index most = std::max(longest.download().front(), std::ranges::max(counts));
+      add_to(totals.data() + first, ceil_div(rows.end, group_rows) - first,
+             [&](Index row) { return row / group_rows - first; });
+      if (!shares.empty()) {
+        add_to(by_rank.data(), by_rank.size(),
+               [&](Index row) { return std::ranges::upper_bound(shares, row, {}, &Range::end) - shares.begin(); });
+      }
+      const Index most = std::max(longest.download().front(), counted.all.greatest);
       device_.upload(longest.data(), &most, sizeof most);
     };
     job_.run(pass);
+    forest_ = {};
 
     longest_list_ = round_up(longest.download().front(), tile_alignment / Index{sizeof(T)});
     const std::vector<Index> sums = totals.download();
@@ -179,13 +189,18 @@ class PairLister {
     const Range rows = Range{group * group_rows, end_group * group_rows}.within(held);
 
     Index next = rows.begin == group * group_rows ? group_starts_[group] : pair_shares_[job_.rank()].begin;
-    const typename Lists<T>::Placer place = [&](std::vector<Index>& lengths) {
-      for (Index& length : lengths) {
-        const Range own{next, next + length};
-        if (length > longest_list_) io::reject_changed_file(queries_.source.name());
-        length = own.within(tile.rows).empty() ? -1 : own.begin - tile.rows.begin + longest_list_;
-        next = own.end;
-      }
+    const typename Lists<T>::Placer place = [&](Index* lengths, Index count) {
+      const Stretches counted(job_, lengths, {0, count});
+      if (counted.all.greatest > longest_list_) io::reject_changed_file(queries_.source.name());
+      std::vector<Index> starts;
+      starts.reserve(counted.totals.size());
+      for (const sums::Total& total : counted.totals)
+        starts.push_back(std::exchange(next, next + total.sum) - tile.rows.begin + longest_list_);
+      const Buffer<Index> on_device(device_, starts);
+      const Range wanted{longest_list_, longest_list_ + tile.rows.size()};
+      take_steps(job_, on_device.size(),
+                 sums::StartLists{lengths, counted.cuts_on_device.data(), on_device.data(), wanted});
+      return counted.all.sum;
     };
     for (Index first = rows.begin; first < rows.end; first += found.most_rows)
       found.find({first, std::min(first + found.most_rows, rows.end)}, place, made);
@@ -200,6 +215,7 @@ class PairLister {
   SpatialProblem<T> problem_;
   std::unique_ptr<SpatialIndex<T>> index_;
   Lister<T> lister_;
+  topk::Forest forest_;
   /// Empty unless each rank lists those of its own queries.
   std::vector<Range> pair_shares_;
   std::vector<Index> group_starts_{0};

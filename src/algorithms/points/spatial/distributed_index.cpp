@@ -60,7 +60,8 @@ class DistributedIndex final : public SpatialIndex<T> {
     const auto idle_turn = [this, &lister] {
       const std::vector<std::byte*> nowhere(lister.entry_bytes.size());
       list_anywhere(
-          lister, owners_.to_homes(problem_.queries.rows(nullptr, 0), 0), [](std::vector<Index>&) {}, nowhere);
+          lister, owners_.to_homes(problem_.queries.rows(nullptr, 0), 0), [](Index*, Index) { return Index{0}; },
+          nowhere);
     };
     return {find, tile_rows(), {.reserved_bytes = reserved_bytes() + 2 * list_bytes, .idle_turn = idle_turn}};
   }
@@ -123,8 +124,7 @@ class DistributedIndex final : public SpatialIndex<T> {
     }
     answer(lister.count, homes, false, counted.data());
     const std::vector<Index> lengths = counted.download();
-    std::vector<Index> starts = lengths;
-    place(starts);
+    const std::vector<Index> starts = this->starts_of(lengths, place);
 
     const Buffer<Index> wanted(device, starts);
     const Distributor queries = Distributor::of(job_, tree::WantedToOwners<T>{homes, wanted.data()});

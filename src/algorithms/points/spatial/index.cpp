@@ -20,11 +20,16 @@ template <class T>
 void SpatialIndex<T>::list(const Lister<T>& lister, const Task<T>& task, const typename Lists<T>::Placer& place,
                            typename Lister<T>::Columns columns) const {
   lister.count(task);
-  std::vector<Index> places = job_.device().fetch(static_cast<const Index*>(task.answers), task.rows.count);
-  job_.count_work(std::reduce(places.begin(), places.end()));
-  place(places);
-  job_.device().upload(task.answers, places.data(), std::ssize(places) * Index{sizeof(Index)});
+  job_.count_work(place(static_cast<Index*>(task.answers), task.rows.count));
   lister.list(task, columns);
+}
+
+template <class T>
+std::vector<Index> SpatialIndex<T>::starts_of(const std::vector<Index>& lengths,
+                                              const typename Lists<T>::Placer& place) const {
+  Buffer<Index> starts(job_.device(), lengths);
+  place(starts.data(), starts.size());
+  return starts.download();
 }
 
 template <class T>

@@ -102,8 +102,8 @@ struct Lister {
 /// How a pass comes by the lists.
 template <class T>
 struct Lists {
-  /// Turns the lengths of the lists into their starts, or -1 for those that are not wanted.
-  using Placer = std::function<void(std::vector<Index>&)>;
+  /// Turns the lengths of lists, on the device, into their starts, or -1 for those not wanted. Returns their sum.
+  using Placer = std::function<Index(Index* lengths, Index count)>;
 
   /// For up to `most_rows` queries, which this rank must hold if they are distributed.
   std::function<void(Range rows, const Placer&, typename Lister<T>::Columns)> find;
@@ -146,6 +146,7 @@ class SpatialIndex : NonCopyable {
   /// Counts a prepared task's lists, and writes them where the placer says.
   void list(const Lister<T>& lister, const Task<T>& task, const typename Lists<T>::Placer& place,
             typename Lister<T>::Columns columns) const;
+  std::vector<Index> starts_of(const std::vector<Index>& lengths, const typename Lists<T>::Placer& place) const;
   /// Writes all the lists of a task, whose lengths are known, one after another.
   std::vector<Buffer<std::byte>> list_packed(const Lister<T>& lister, const Task<T>& task,
                                              std::vector<Index> lengths) const;

@@ -238,7 +238,7 @@ class SpilledIndex final : public SpatialIndex<T> {
     std::vector<List> lists;
     std::vector<Index> places;
     for (Index row = rows.begin; row < rows.end; ++row) places.push_back(lists.emplace_back(stored_list(row)).count);
-    place(places);
+    places = this->starts_of(places, place);
     for (std::size_t i = 0; i < lists.size(); ++i) lists[i].to = places[i];
     std::erase_if(lists, [](const List& list) { return list.to < 0 || list.count == 0; });
     std::ranges::sort(lists, {}, &List::from);

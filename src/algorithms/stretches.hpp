@@ -1,0 +1,37 @@
+#pragma once
+
+#include "algorithms/distributor.hpp"
+#include "kernels/sums/counts.hpp"
+
+namespace rankfold::algorithms {
+
+/// The totals of short stretches of some counts that are on the device.
+struct Stretches {
+  /// It divides the groups of rows that callers add up.
+  static constexpr Index longest = 256;
+
+  /// `counts` are those of `rows`. The stretches end at multiples of `longest`, and also where any of `parts` does.
+  Stretches(const Job& job, const Index* counts, Range rows, const std::vector<Range>& parts = {}) : cuts{0} {
+    for (Index row = round_up(rows.begin + 1, longest); row < rows.end; row += longest)
+      cuts.push_back(row - rows.begin);
+    const auto regular = std::ssize(cuts);
+    for (const Range& part : parts) cuts.push_back(std::clamp(part.end, rows.begin, rows.end) - rows.begin);
+    cuts.push_back(rows.size());
+    std::ranges::inplace_merge(cuts, cuts.begin() + regular);
+    cuts.erase(std::ranges::unique(cuts).begin(), cuts.end());
+
+    cuts_on_device = {job.device(), cuts};
+    Buffer<sums::Total> found(job.device(), std::ssize(cuts) - 1);
+    take_steps(job, found.size(), sums::TotalCounts{counts, cuts_on_device.data(), found.data()});
+    totals = found.download();
+    for (const sums::Total& total : totals) all = {all.sum + total.sum, std::max(all.greatest, total.greatest)};
+  }
+
+  /// Counted from the first row.
+  std::vector<Index> cuts;
+  Buffer<Index> cuts_on_device;
+  std::vector<sums::Total> totals;
+  sums::Total all;
+};
+
+}  // namespace rankfold::algorithms
