@@ -1,5 +1,4 @@
 #include <bit>
-#include <cstdlib>
 
 #include "kernels/nearest/cuda_lists.cuh"
 #include "kernels/nearest/nearest.hpp"
@@ -11,10 +10,7 @@ namespace {
 using tree::atomic_add, tree::block_threads, tree::launch_threads, tree::thread_number, tree::wide_thread_number;
 
 constexpr int rows_per_reporting_thread = 16;
-int tuned(const char* name, int value) { return std::getenv(name) ? std::atoi(std::getenv(name)) : value; }
-/// Up to this length a list is one thread's.
-#define longest_short_list tuned("SHORT", 24)
-/// More would leave too few blocks on a multiprocessor, so longer lists are kept in the device's memory.
+/// More for a block would leave too few on a multiprocessor.
 constexpr Index most_shared_bytes = 64 * kibibyte;
 
 template <class T>
@@ -47,15 +43,15 @@ __global__ void __launch_bounds__(block_threads)
 
 template <class T, bool shared, bool is_periodic>
 __global__ void __launch_bounds__(block_threads)
-    search_for_long_lists(Target<T> target, Queries<T> queries, Matching<T> matching, Candidate<T>* rooms, int capacity,
-                          int leaf) {
+    search_for_long_lists(Target<T> target, Queries<T> queries, Matching<T> matching, Candidate<T>* rooms,
+                          int capacity) {
   extern __shared__ Candidate<double> shared_room[];
   const Index place = Index{blockIdx.x} * warp_count() + warp_number();
   if (place >= queries.count) return;
   const Point<T> query = queries.points[place];
   Candidate<T>* room =
       shared ? reinterpret_cast<Candidate<T>*>(shared_room) + warp_number() * capacity : rooms + place * capacity;
-  find_list<BestMany, is_periodic>(target, query, matching, room, capacity, leaf);
+  find_list<BestMany, is_periodic>(target, query, matching, room, capacity);
 }
 
 template <class T, bool is_periodic>
@@ -158,11 +154,10 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, 
                                       : search_for_best<T, PointFormula<T>, false>;
     return launch_threads(gpu, doing, kernel, queries.count, target, queries, matching);
   }
-  if (matching.top <= longest_short_list) {
-    const Index heap_bytes = matching.top * Index{sizeof(Candidate<T>)};
+  const Index heap_bytes = Index{matching.top} * block_threads * Index{sizeof(Candidate<T>)};
+  if (heap_bytes <= most_shared_bytes) {
     return launch(gpu, doing, wraps ? search_for_short_lists<T, true> : search_for_short_lists<T, false>,
-                  {ceil_div(queries.count, block_threads), block_threads, block_threads * heap_bytes}, target, queries,
-                  matching);
+                  {ceil_div(queries.count, block_threads), block_threads, heap_bytes}, target, queries, matching);
   }
   const Index work_bytes = search_work_bytes<T>(gpu, queries.count, matching.top);
   const bool shared = work_bytes == 0;
@@ -172,7 +167,7 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, 
                             : (shared ? search_for_long_lists<T, true, false> : search_for_long_lists<T, false, false>);
   launch(gpu, doing, kernel, {ceil_div(queries.count, warps), warps * warp_size, warps * shared_bytes}, target, queries,
          matching, shared ? nullptr : reinterpret_cast<Candidate<T>*>(work.take<std::byte>(work_bytes)),
-         capacity_for(matching.top), tuned("LEAF", 64));
+         capacity_for(matching.top));
 }
 
 template <class T>

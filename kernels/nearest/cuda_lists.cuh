@@ -16,10 +16,10 @@ class BestMany : public Shortlist<T, Space> {
   using Base::count_, Base::matching_, Base::worst_;
 
  public:
-  __device__ BestMany(const Base& shortlist, Candidate<T>* room, int capacity, int leaf)
-      : Base(shortlist), room_(room), capacity_(capacity), leaf_(leaf) {}
+  __device__ BestMany(const Base& shortlist, Candidate<T>* room, int capacity)
+      : Base(shortlist), room_(room), capacity_(capacity) {}
 
-  __device__ Place leaf_size() const { return leaf_; }
+  __device__ Place leaf_size() const { return 4 * warp_size; }
 
   __device__ void take(Place begin, Place end) {
     for (Place first = begin; first < end; first += warp_size) {
@@ -63,7 +63,7 @@ class BestMany : public Shortlist<T, Space> {
   }
 
   Candidate<T>* room_;
-  int capacity_, leaf_;
+  int capacity_;
 };
 
 }  // namespace rankfold::nearest

@@ -8,7 +8,8 @@
 namespace rankfold::algorithms {
 namespace {
 
-constexpr Index gpu_box_bytes = 2 * gibibyte, cpu_box_bytes_per_thread = 4 * mebibyte,
+/// On a GPU, a box's scratch should stay cached from one job to the next.
+constexpr Index gpu_box_bytes = most_cached_bytes / 4 * 3, cpu_box_bytes_per_thread = 4 * mebibyte,
                 streamed_box_bytes = 64 * mebibyte;
 /// One thread, or one CUDA block, selects in a whole slice.
 constexpr Index longest_whole_slice = 1 << 21;

@@ -150,7 +150,8 @@ def stop_in_the_last_pass(rankfold, job):
     for output in job.outputs:
         (rankfold.folder / output).unlink()
     process = rankfold.start(line)
-    step = sorted(steps)[1] if "--groups" in job.line else max(steps)  # its last passes are too short to stop in
+    ends_in_short_passes = re.search("search.*--(groups|duplicates)", job.line)
+    step = sorted(steps)[len(steps) // 2 if "--duplicates" in job.line else 1] if ends_in_short_passes else max(steps)
     assert wait_until(lambda: step in unfinished_steps(rankfold.folder), process)
     send(ranks_of(process), signal.SIGUSR1)
     rankfold.finish(process, status=75)

@@ -36,7 +36,7 @@ TEST_P(Nearest, ListsEqualBruteForceOnEveryShape) {
 TEST_P(Nearest, ListsOfAnyLengthEqualBruteForce) {
   for (const char* name : {"cube", "lattice", "with holes"}) {
     const auto points = draw<float>(shapes<float>().at(name), 300, 1);
-    for (const int top : {1, 2, 24, 32, 33, 64, 86, 299, 301}) {
+    for (const int top : {1, 2, 64, 65, 85, 86, 299, 301}) {
       SCOPED_TRACE(std::to_string(top) + " " + name);
       expect_brute_force(points, points, {.top = top, .excludes_self = top != 2});
       expect_brute_force(points, points, {.max_distance = 0.25, .top = top});
