@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from common import Workspace, measure_each, report, verify
+from common import Workspace, measure_each, median_seconds, report, verify
 from library import WHO, module_of, seconds_of
 
 
@@ -55,11 +55,13 @@ def surveys(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def time_align(case: str, align: Callable[..., Any]) -> None:
-    """The normals are fitted in the first iterations, so the later ones are timed apart."""
+    """An iteration is timed from the right pose, where no normal is refitted. A wide cutoff needs several."""
     warnings.simplefilter("ignore")
-    whole, steps = seconds_of(align, 3), align().summary["iterations"]
-    report(f"{case}, all {steps} iterations", WHO, whole)
-    report(f"{case}, a later iteration", WHO, (whole - seconds_of(partial(align, iterations=2), 3)) / (steps - 2))
+    fitted = align()
+    report(f"{case}, all {fitted.summary['iterations']} iterations", WHO, seconds_of(align, 3))
+    again = partial(align, init=fitted.matrix, max_distance=1000)
+    extra = seconds_of(again, 3) - seconds_of(partial(again, iterations=0), 3)
+    report(f"{case}, an iteration", WHO, extra / again().summary["iterations"])
 
 
 def align_on_the_gpu(space: Workspace) -> None:
@@ -76,13 +78,13 @@ def align_on_the_cpu(space: Workspace) -> None:
     case = f"CPU, {threads} threads: align, 10^6 points"
     time_align(case, partial(module_of(space).align, moving, reference, max_distance=1, backend="cpu"))
 
-    def of_small_gicp() -> None:
+    def of_small_gicp() -> int:
         target, source = small_gicp.PointCloud(reference), small_gicp.PointCloud(moving)
         tree = small_gicp.KdTree(target, num_threads=threads)
         small_gicp.estimate_normals(target, tree, num_neighbors=24, num_threads=threads)
-        small_gicp.align(target, source, tree, registration_type="PLANE_ICP", num_threads=threads)
+        return small_gicp.align(target, source, tree, registration_type="PLANE_ICP", num_threads=threads).iterations + 1
 
-    report(case, "small_gicp", seconds_of(of_small_gicp, 3))
+    report(f"{case}, all {of_small_gicp()} iterations", "small_gicp", median_seconds(of_small_gicp, 1))
 
 
 if __name__ == "__main__":

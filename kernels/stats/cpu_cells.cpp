@@ -69,19 +69,23 @@ void gather(const Cpu& cpu, const Gathering& job) {
   constexpr Index tile_cells = 16, tile_places = 64;
   const Index across = ceil_div(job.places, tile_places);
   quantile::visit_bits(job.from.dtype, [&]<class Stored>(Stored) {
+    const auto gather_tiles = [&](Range tiles, int) {
+      // Rows that lie a power of two apart would evict each other, so each is read only once.
+      Stored turned[tile_cells][tile_places];
+      for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+        const Index first_cell = tile / across * tile_cells, first = tile % across * tile_places;
+        const Index cells = std::min(tile_cells, job.cells - first_cell),
+                    count = std::min(tile_places, job.places - first);
+        for (Index i = 0; i < count; ++i) {
+          const Stored* from = static_cast<const Stored*>(job.from.data) + job.place_offsets[first + i];
+          for (Index cell = 0; cell < cells; ++cell) turned[cell][i] = from[job.cell_offsets[first_cell + cell]];
+        }
+        for (Index cell = 0; cell < cells; ++cell)
+          std::copy_n(turned[cell], count, static_cast<Stored*>(job.lists) + (first_cell + cell) * job.places + first);
+      }
+    };
     parallel_for(cpu.threads(), ceil_div(job.cells, tile_cells) * across, values_per_task / tile_cells / tile_places,
-                 [&](Range tiles, int) {
-                   for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-                     const Index first_cell = tile / across * tile_cells, first = tile % across * tile_places;
-                     const Index* offsets = job.place_offsets + first;
-                     const Index count = std::min(tile_places, job.places - first);
-                     for (Index cell = first_cell; cell < std::min(first_cell + tile_cells, job.cells); ++cell) {
-                       const Stored* from = static_cast<const Stored*>(job.from.data) + job.cell_offsets[cell];
-                       Stored* to = static_cast<Stored*>(job.lists) + cell * job.places + first;
-                       for (Index i = 0; i < count; ++i) to[i] = from[offsets[i]];
-                     }
-                   }
-                 });
+                 gather_tiles);
   });
 }
 
