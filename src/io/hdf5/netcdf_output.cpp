@@ -291,7 +291,7 @@ std::unique_ptr<OutputFormat> netcdf_output(OutputSpec spec) {
     name = last_part_of(spec.input->options.part.empty() ? model_of(spec.members).meaning->variable
                                                          : spec.input->options.part);
   const bool is_taken = std::ranges::count(spec.axes, name, &OutputAxis::name) > 0;
-  spec.part = "/" + (name.empty() || name == "out" || is_taken ? "data" : name);
+  spec.part = fmt::format("/{}", name.empty() || name == "out" || is_taken ? "data" : name);
   return std::make_unique<NetcdfOutput>(std::move(spec));
 }
 

@@ -74,7 +74,7 @@ void ChangeCells::lay_out() {
   if (!(columns * rows <= std::max(most_cells_anyway, most_cells_per_point * points) &&
         std::max(columns, rows) < 0x1p31)) {
     throw InputError(
-        "{} makes {:.0f} by {:.0f} cells for {} points, from ({}, {}) to ({}, {}); raise it, or leave out any stray "
+        "{} makes {:.12g} by {:.12g} cells for {} points, from ({}, {}) to ({}, {}); raise it, or leave out any stray "
         "points",
         mention("spacing", side), columns, rows, points, box_.low.x, box_.low.y, box_.high.x, box_.high.y);
   }
