@@ -6,6 +6,7 @@ option(RANKFOLD_OPTIONAL_FORMATS "Use the optional file format libraries that ar
 option(RANKFOLD_PYTHON_MODULE "Build the Python module, which needs nanobind" OFF)
 option(RANKFOLD_TESTS "Build the tests" OFF)
 option(RANKFOLD_BENCHMARKS "Build the benchmarks" OFF)
+option(RANKFOLD_UNITY "Compile a folder at a time, which is faster from cold and slower after an edit" ON)
 option(RANKFOLD_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)

@@ -91,7 +91,9 @@ JOBS = {
     **spatial_jobs("domains", cloud(domains), 1.2),
     **spatial_jobs("shuffled", cloud(shuffled), 1.2),
     **spatial_jobs("Plummer", cloud(plummer), 1.2),
-    "search, large gallery": Job(f"search a.npy b.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 5.5e11),
+    "search, large gallery": Job(
+        f"search a.npy b.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 5.5e11
+    ),
     "search, many probes": Job(f"search b.npy a.npy {LISTS}", {"a": (VECTORS, 2**20), "b": (VECTORS, 10_000)}, 5.5e11),
     "search --groups": Job(
         "search a.npy --threshold 0.5 --pairs out.npy --groups out.ibin",

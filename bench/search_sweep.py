@@ -15,21 +15,20 @@ from typing import Any
 import numpy as np
 from common import Workspace, measure_each, report
 from library import module_of, seconds_of
+from numpy.random import Generator
 from search_peers import sound_faiss
 
-Random = np.random.Generator
 
-
-def falling(random: Random, rows: int, dims: int) -> np.ndarray:
+def falling(random: Generator, rows: int, dims: int) -> np.ndarray:
     return random.standard_normal((rows, dims), np.float32) * np.arange(1, dims + 1, dtype=np.float32) ** -0.5 + 0.05
 
 
-def clustered(centres: int, noise: float, random: Random, rows: int, dims: int) -> np.ndarray:
+def clustered(centres: int, noise: float, random: Generator, rows: int, dims: int) -> np.ndarray:
     means = random.standard_normal((centres, dims), np.float32)
     return means[random.integers(centres, size=rows)] + noise * random.standard_normal((rows, dims), np.float32)
 
 
-KINDS: dict[str, Callable[[Random, int, int], np.ndarray]] = {
+KINDS: dict[str, Callable[[Generator, int, int], np.ndarray]] = {
     "normal": lambda random, rows, dims: random.standard_normal((rows, dims), np.float32),
     "falling spectrum": falling,
     "3 large dimensions": lambda random, rows, dims: (
@@ -64,7 +63,7 @@ class Case:
         return np.split(values.astype(self.dtype), [self.rows])
 
 
-def draw_case(random: Random, most_values: float, products: tuple[float, float]) -> Case:
+def draw_case(random: Generator, most_values: float, products: tuple[float, float]) -> Case:
     def between(least: float, most: float) -> int:
         return round(math.exp(random.uniform(math.log(least), math.log(most))))
 

@@ -10,6 +10,21 @@ function(rankfold_sources result folder)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Compiles each of the target's folders as one file, since reading headers is most of a small file's time. So the private
+# names in a folder must differ.
+function(rankfold_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${RANKFOLD_UNITY} UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    get_filename_component(folder "${source}" DIRECTORY)
+    get_filename_component(folder "${folder}" NAME)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()
+
 # Lets `target` and its users include "<last part of folder>/file.hpp".
 function(rankfold_expose target scope folder)
   get_filename_component(name "${folder}" NAME)
@@ -23,6 +38,7 @@ endfunction()
 function(rankfold_layer name folder)
   rankfold_sources(sources ${folder})
   add_library(rankfold_${name} STATIC ${sources})
+  rankfold_unite(rankfold_${name})
   rankfold_expose(rankfold_${name} PUBLIC ${folder})
   list(TRANSFORM ARGN PREPEND rankfold_)
   target_link_libraries(rankfold_${name} PUBLIC ${ARGN})

@@ -9,7 +9,7 @@
 namespace rankfold {
 namespace {
 
-constexpr std::array<const char*, 3> names{"baseline", "avx2", "avx512"};
+constexpr std::array<const char*, 3> isa_names{"baseline", "avx2", "avx512"};
 
 Isa supported_isa() {
 #ifdef __x86_64__
@@ -24,7 +24,7 @@ Isa supported_isa() {
 
 Isa allowed_isa() {
   const char* limit = std::getenv("RANKFOLD_ISA");
-  return limit ? static_cast<Isa>(choose("RANKFOLD_ISA", limit, {names.begin(), names.end()})) : Isa::avx512;
+  return limit ? static_cast<Isa>(choose("RANKFOLD_ISA", limit, {isa_names.begin(), isa_names.end()})) : Isa::avx512;
 }
 
 }  // namespace
@@ -34,6 +34,6 @@ Isa best_isa() {
   return best;
 }
 
-std::string_view name_of(Isa isa) { return names[static_cast<std::size_t>(isa)]; }
+std::string_view name_of(Isa isa) { return isa_names[static_cast<std::size_t>(isa)]; }
 
 }  // namespace rankfold

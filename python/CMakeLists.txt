@@ -11,6 +11,7 @@ list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w)
 target_link_libraries(rankfold_python PRIVATE rankfold_commands)
 target_compile_definitions(rankfold_python PRIVATE RANKFOLD_VERSION="${PROJECT_VERSION}")
+rankfold_unite(rankfold_python)
 rankfold_expose(rankfold_python PRIVATE python)
 rankfold_export_only(rankfold_python PyInit__native)
 

@@ -16,6 +16,7 @@ function(rankfold_tests folder layer)
   endif()
   get_filename_component(name ${folder} NAME)
   add_executable(test_${name} ${sources})
+  rankfold_unite(test_${name})
   target_link_libraries(test_${name} PRIVATE rankfold_test_support $<TARGET_NAME_IF_EXISTS:rankfold_${layer}>)
   gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        PROPERTIES TIMEOUT 300 LABELS "quick-unit")

@@ -83,11 +83,11 @@ class PieceAdder {
     Index nan = 0, others = 0, greatest = Sums::no_key, least = Sums::no_key;
     for (int i = 0; i < count(); ++i) {
       const double value = values_[i];
-      const bool counts = is_finite(value) & (Team::size == 1 || place(i) < piece_.count);
+      const bool finite = is_finite(value), real = Team::size == 1 || place(i) < piece_.count, counts = finite & real;
       const Index key = ordered_key(value), mask = counts ? -1 : 0;
       const Index up = (key & mask) | (Sums::no_key & ~mask), down = (~key & mask) | (Sums::no_key & ~mask);
       nan += std::isnan(value) ? 1 : 0;
-      others += is_finite(value) ? 0 : 1;
+      others += finite ? 0 : 1;
       greatest = up > greatest ? up : greatest;
       least = down > least ? down : least;
     }

@@ -72,7 +72,7 @@ std::vector<Box<T>> cells_of(const std::vector<Cut<T>>& cuts, const Box<T>& boun
 
 /// It surrounds all that could seem to be within the halo's distance of the cell, however that rounds.
 template <class T>
-Box<T> grown(Box<T> cell, const Halo& halo);
+Box<T> grown(Box<T> cell, const Halo& wanted);
 
 /// Regions with equal numbers of the samples. A halo serves only the queries within `bounds`.
 template <class T>

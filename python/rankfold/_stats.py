@@ -88,7 +88,8 @@ def stats(
     )
     summary = json.loads(report.json())
     if "shape" not in summary:
-        fields = {key: number_in(summary[key]) for key in _FIGURES} | {key: summary[key] for key in _COUNTS}
+        fields: dict[str, Any] = {key: number_in(summary[key]) for key in _FIGURES}
+        fields |= {key: summary[key] for key in _COUNTS}
         return Statistics(report, quantiles=[float(value) for value in summary["quantiles"]], **fields)
     if out is None or out is True:
         arrays = _fields_of(results["out"])

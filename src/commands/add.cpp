@@ -4,12 +4,10 @@
 namespace rankfold::commands {
 namespace {
 
-using Settings = AddOptions;
+const OptionTable<AddOptions> add_table{{&AddOptions::out, {"output", "FILE", "where to write the sums"}}};
 
-const OptionTable<Settings> table{{&Settings::out, {"output", "FILE", "where to write the sums"}}};
-
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_add(const Arguments& arguments) {
+  const AddOptions options = add_table.read(arguments);
   algorithms::check(options);
   return [options, a = arguments.operand(0), b = arguments.operand(1), path = arguments.text_if_given("output")](
              Job& job, Summary& summary) {
@@ -27,9 +25,9 @@ Command add_command() {
   return {.name = "add",
           .purpose = "The sum of two arrays, element by element",
           .operands = {"A", "B"},
-          .options = table.options(),
+          .options = add_table.options(),
           .example = "rankfold add a.npy b.npy -o sum.npy",
-          .prepare = prepare};
+          .prepare = prepare_add};
 }
 
 }  // namespace rankfold::commands

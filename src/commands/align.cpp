@@ -21,25 +21,24 @@ void summarise(Summary& summary, const AlignResult& result) {
   summary.say("  rms along the normals {:.4g}, from {:.4g}", result.rms, result.rms_before);
 }
 
-using Settings = AlignOptions;
-
-const OptionTable<Settings> table{
-    {&Settings::out, {"output", "FILE", "all of MOVING, moved; LAS and LAZ keep their records"}},
-    {&Settings::matrix, {"matrix", "FILE", "the motion from MOVING to REFERENCE, 4 x 4"}},
-    {&Settings::max_distance,
+const OptionTable<AlignOptions> align_table{
+    {&AlignOptions::out, {"output", "FILE", "all of MOVING, moved; LAS and LAZ keep their records"}},
+    {&AlignOptions::matrix, {"matrix", "FILE", "the motion from MOVING to REFERENCE, 4 x 4"}},
+    {&AlignOptions::max_distance,
      {"max-distance", "D", "match only points this near: a little more than they are out of line"}},
-    {&Settings::normal_radius,
+    {&AlignOptions::normal_radius,
      {"normal-radius", "R", "fit each normal to the reference's points this near; by default, from their spacing"}},
-    {&Settings::init, {"init", "FILE", "a matrix to start from"}},
-    {&Settings::iterations, {"iterations", "N", "at most so many", "50"}},
-    {&Settings::vertices, {"vertices", "", "fit to a mesh's vertices, and not to its surface"}},
-    {&Settings::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
-    {&Settings::z_scale, {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
-    {read_classes<Settings>, {"classes", "LIST", "fit only these LAS classes, such as 2; by default, all but noise"}},
-    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
+    {&AlignOptions::init, {"init", "FILE", "a matrix to start from"}},
+    {&AlignOptions::iterations, {"iterations", "N", "at most so many", "50"}},
+    {&AlignOptions::vertices, {"vertices", "", "fit to a mesh's vertices, and not to its surface"}},
+    {&AlignOptions::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
+    {&AlignOptions::z_scale, {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
+    {read_classes<AlignOptions>,
+     {"classes", "LIST", "fit only these LAS classes, such as 2; by default, all but noise"}},
+    {&AlignOptions::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_align(const Arguments& arguments) {
+  const AlignOptions options = align_table.read(arguments);
   algorithms::check(options);
   return [options, moving = arguments.operand(0), reference = arguments.operand(1)](Job& job, Summary& summary) {
     summarise(summary, algorithms::align(job, moving, reference, options));
@@ -52,9 +51,9 @@ Command align_command() {
   return {.name = "align",
           .purpose = "The rigid motion that brings one cloud onto another, or onto a mesh (ICP)",
           .operands = {"MOVING", "REFERENCE"},
-          .options = table.options(),
+          .options = align_table.options(),
           .example = "rankfold align 'after/*.laz' 'before/*.laz' --classes 2 --max-distance 1 -o 'aligned/{stem}.laz'",
-          .prepare = prepare};
+          .prepare = prepare_align};
 }
 
 }  // namespace rankfold::commands

@@ -74,38 +74,40 @@ std::string plot_svg(const Changed& result) {
           bins)});
 }
 
-using Settings = Plotted<ChangeOptions>;
+using ChangeSettings = Plotted<ChangeOptions>;
 
-void read_towards(Value value, Settings& options) {
+void read_towards(Value value, ChangeSettings& options) {
   value.words().size() == 1 ? value >> options.towards_up : value >> options.towards;
 }
 
-const OptionTable<Settings> table{
-    {&Settings::out,
+const OptionTable<ChangeSettings> change_table{
+    {&ChangeSettings::out,
      {"output", "FILE", "ten columns for each core; a table or a point file gets the cores too; or a .tif raster"}},
-    {&Settings::normal_radius,
+    {&ChangeSettings::normal_radius,
      {"normal-radius", "LIST",
       "fit each normal to BEFORE's points this near, or else AFTER's; of several, the flattest wins"}},
-    {&Settings::radius, {"radius", "R", "the radius of the cylinder around the normal"}},
-    {&Settings::depth, {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"}},
-    {&Settings::cores, {"cores", "FILE", "the points to measure at; by default, AFTER's"}},
-    {&Settings::spacing,
+    {&ChangeSettings::radius, {"radius", "R", "the radius of the cylinder around the normal"}},
+    {&ChangeSettings::depth,
+     {"depth", "H", "how far the cylinder reaches each way: the largest change that can be seen"}},
+    {&ChangeSettings::cores, {"cores", "FILE", "the points to measure at; by default, AFTER's"}},
+    {&ChangeSettings::spacing,
      {"spacing", "S", "measure at the cells of a grid, by default vertically, and add up their volumes"}},
-    {&Settings::registration_error, {"registration-error", "E", "how far the surveys may be out of line", "0"}},
+    {&ChangeSettings::registration_error, {"registration-error", "E", "how far the surveys may be out of line", "0"}},
     {read_towards,
      {.name = "towards",
       .values = "X Y Z",
       .help = "turn the normals to this position, or up; for a cliff it must be given",
       .fallback = "up",
       .or_words = {"up"}}},
-    {&Settings::z_scale, {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"}},
-    {read_classes<Settings>,
+    {&ChangeSettings::z_scale,
+     {"z-scale", "F", "multiply z by this in all inputs, in place of what LAS files declare"}},
+    {read_classes<ChangeSettings>,
      {"classes", "LIST", "keep only these LAS classes of the surveys, such as 2; by default, all but noise"}},
-    {&Settings::plot, {"plot", "FILE.svg", "a map of the change, and its distribution"}},
-    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
+    {&ChangeSettings::plot, {"plot", "FILE.svg", "a map of the change, and its distribution"}},
+    {&ChangeSettings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_change(const Arguments& arguments) {
+  const ChangeSettings options = change_table.read(arguments);
   algorithms::check(options);
   return [options, after = arguments.operand(0), before = arguments.operand(1)](Job& job, Summary& summary) {
     Document* plot = options.declare_plot(job);
@@ -121,10 +123,10 @@ Command change_command() {
   return {.name = "change",
           .purpose = "What moved between two surveys, along the local normal, and whether it is more than noise (M3C2)",
           .operands = {"AFTER", "BEFORE"},
-          .options = table.options(),
+          .options = change_table.options(),
           .example =
               "rankfold change after.laz before.laz --classes 2 --normal-radius 3 --radius 1 --depth 4 -o change.laz",
-          .prepare = prepare};
+          .prepare = prepare_change};
 }
 
 }  // namespace rankfold::commands

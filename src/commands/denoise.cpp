@@ -80,12 +80,12 @@ std::string plot_svg(const DenoiseOptions& options, const Denoised& result) {
   return plot::stacked_svg(charts);
 }
 
-struct Settings : Plotted<DenoiseOptions> {
+struct DenoiseSettings : Plotted<DenoiseOptions> {
   std::optional<std::pair<Index, Index>> plot_range;
   std::optional<Index> plot_signal;
 };
 
-std::optional<algorithms::EnvelopeRequest> envelope_request(const Settings& options) {
+std::optional<algorithms::EnvelopeRequest> envelope_request(const DenoiseSettings& options) {
   const Given plot{"plot", !options.plot.empty()};
   require_with({"plot-signal", options.plot_signal}, plot);
   require_with({"plot-range", options.plot_range}, plot);
@@ -99,45 +99,47 @@ std::optional<algorithms::EnvelopeRequest> envelope_request(const Settings& opti
 
 bool is_stationary(const Arguments& arguments);
 
-const OptionTable<Settings> table{
-    {&Settings::out, {"output", "FILE", "the denoised signals, in the input's shape and units"}},
-    {&Settings::stationary,
+const OptionTable<DenoiseSettings> denoise_table{
+    {&DenoiseSettings::out, {"output", "FILE", "the denoised signals, in the input's shape and units"}},
+    {&DenoiseSettings::stationary,
      {"stationary", "", "average over every shift, which is better and slower; it takes sym4, universal and hard"}},
-    {&Settings::decimated,
+    {&DenoiseSettings::decimated,
      {"decimated", "", "halve the signal at each level, for --highpass too, which can add false tones"}},
-    {&Settings::wavelet,
+    {&DenoiseSettings::wavelet,
      {"wavelet", "NAME", "haar, db1-38, sym2-20, coif1-17, biorN.M or rbioN.M", "db3", true, is_stationary}},
-    {&Settings::levels, {"levels", "J", "how many times to halve the bandwidth; by default, from the length"}},
-    {&Settings::threshold,
+    {&DenoiseSettings::levels, {"levels", "J", "how many times to halve the bandwidth; by default, from the length"}},
+    {&DenoiseSettings::threshold,
      {"threshold", "RULE", "bayes, universal, minimax, sure or a number; bayes unless bands are dropped"}},
-    {&Settings::shrink,
-     {"shrink", one_of<Settings::Shrink>(), "--stationary takes hard, except for bayes and sure", "soft", true,
+    {&DenoiseSettings::shrink,
+     {"shrink", one_of<DenoiseSettings::Shrink>(), "--stationary takes hard, except for bayes and sure", "soft", true,
       is_stationary}},
-    {&Settings::noise,
+    {&DenoiseSettings::noise,
      {"noise", "FROM", "estimate it from the finest band or from each level, or give its sigma", "finest"}},
-    {&Settings::drop, {"drop", "BANDS", "bands to remove, such as d1,a: d1 is the finest, a the baseline; or none"}},
-    {&Settings::rate, {"rate", "HZ", "samples a second, to report bands in hertz"}},
-    {&Settings::highpass,
+    {&DenoiseSettings::drop,
+     {"drop", "BANDS", "bands to remove, such as d1,a: d1 is the finest, a the baseline; or none"}},
+    {&DenoiseSettings::rate, {"rate", "HZ", "samples a second, to report bands in hertz"}},
+    {&DenoiseSettings::highpass,
      {"highpass", "HZ", "remove the baseline, up to at most this frequency; it implies --stationary"}},
-    {&Settings::boundary, {"boundary", "MODE", "circular, periodization, symmetric or reflect; by default, symmetric"}},
-    {&Settings::gaps,
-     {"gaps", one_of<Settings::Gaps>(),
+    {&DenoiseSettings::boundary,
+     {"boundary", "MODE", "circular, periodization, symmetric or reflect; by default, symmetric"}},
+    {&DenoiseSettings::gaps,
+     {"gaps", one_of<DenoiseSettings::Gaps>(),
       "bridge samples that are not finite, as by default; or make their signals invalid"}},
-    {&Settings::axis,
+    {&DenoiseSettings::axis,
      {"axis", "N|NAME", "the axis of time, counted from 0; by default, the one named so, or the last"}},
-    {&Settings::columns, {"columns", "", "the same as --axis 0: the signals run down the columns of a table"}},
-    {&Settings::keep_columns, {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"}},
-    {&Settings::sigmas, {"sigmas", "FILE", "each signal's noise, as float64"}},
-    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
-    {&Settings::plot, {"plot", "FILE.svg", "draw one signal before and after, and what was removed"}},
-    {&Settings::plot_range, {"plot-range", "A B", "only the samples from A up to B, counted from 0"}},
-    {&Settings::plot_signal,
+    {&DenoiseSettings::columns, {"columns", "", "the same as --axis 0: the signals run down the columns of a table"}},
+    {&DenoiseSettings::keep_columns, {"keep-columns", "LIST", "columns to copy untouched, such as 0 for the time"}},
+    {&DenoiseSettings::sigmas, {"sigmas", "FILE", "each signal's noise, as float64"}},
+    {&DenoiseSettings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+    {&DenoiseSettings::plot, {"plot", "FILE.svg", "draw one signal before and after, and what was removed"}},
+    {&DenoiseSettings::plot_range, {"plot-range", "A B", "only the samples from A up to B, counted from 0"}},
+    {&DenoiseSettings::plot_signal,
      {"plot-signal", "N", "which one, counted from 0; by default, the first that is denoised"}}};
 
-bool is_stationary(const Arguments& arguments) { return algorithms::is_stationary(table.read(arguments)); }
+bool is_stationary(const Arguments& arguments) { return algorithms::is_stationary(denoise_table.read(arguments)); }
 
-Task prepare(const Arguments& arguments) {
-  Settings options = table.read(arguments);
+Task prepare_denoise(const Arguments& arguments) {
+  DenoiseSettings options = denoise_table.read(arguments);
   options.measure = arguments.has("json");
   algorithms::check(options);
   return [options, request = envelope_request(options), signals = arguments.operand(0)](Job& job, Summary& summary) {
@@ -155,9 +157,9 @@ Command denoise_command() {
   return {.name = "denoise",
           .purpose = "Remove noise or frequency bands from each of many signals, with wavelets",
           .operands = {"SIGNALS"},
-          .options = table.options(),
+          .options = denoise_table.options(),
           .example = "rankfold denoise ecg.npy -o clean.npy --wavelet sym4",
-          .prepare = prepare};
+          .prepare = prepare_denoise};
 }
 
 }  // namespace rankfold::commands

@@ -4,7 +4,7 @@
 namespace rankfold::commands {
 namespace {
 
-Task prepare(const Arguments& arguments) {
+Task prepare_dot(const Arguments& arguments) {
   return [a = arguments.operand(0), b = arguments.operand(1)](Job& job, Summary& summary) {
     const DotResult result = algorithms::dot(job, a, b);
     const auto report = [&](const auto& value) {
@@ -23,7 +23,7 @@ Command dot_command() {
           .purpose = "The exact dot product of two arrays",
           .operands = {"A", "B"},
           .example = "rankfold dot a.npy b.npy",
-          .prepare = prepare};
+          .prepare = prepare_dot};
 }
 
 }  // namespace rankfold::commands

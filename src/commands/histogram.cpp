@@ -131,29 +131,31 @@ std::string plot_svg(const Counted& counted, const HistogramOptions& options, bo
        .log_heights = log_counts});
 }
 
-struct Settings : Plotted<HistogramOptions> {
+struct HistogramSettings : Plotted<HistogramOptions> {
   bool plot_log = false;
 };
 
-const OptionTable<Settings> table{
-    {&Settings::out,
+const OptionTable<HistogramSettings> histogram_table{
+    {&HistogramSettings::out,
      {"output", "FILE", "the counts, as int64, or with weights float64; without it the summary draws them"}},
-    {&Settings::edges, {"edges", "FILE", "the bins' edges, as float64"}},
-    {&Settings::bins, {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"}},
-    {&Settings::range, {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"}},
-    {&Settings::log, {"log", "", "bins of equal ratio; by default from the least value above 0"}},
-    {&Settings::bin_edges, {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"}},
-    {&Settings::y_edges, {"y-edges", "FILE", "with Y, the edges of its bins"}},
-    {&Settings::y_bins, {"y-bins", "N", "by default, as many as DATA has"}},
-    {&Settings::y_range, {"y-range", "LO HI", "as --range, for Y"}},
-    {&Settings::y_bin_edges, {"y-bin-edges", "FILE", "as --bin-edges, for Y"}},
-    {&Settings::weights,
+    {&HistogramSettings::edges, {"edges", "FILE", "the bins' edges, as float64"}},
+    {&HistogramSettings::bins, {"bins", "N", "up to 2^24; by default 256, which for 8-bit data is one for each value"}},
+    {&HistogramSettings::range,
+     {"range", "LO HI", "the outer edges; by default the least and the greatest finite value"}},
+    {&HistogramSettings::log, {"log", "", "bins of equal ratio; by default from the least value above 0"}},
+    {&HistogramSettings::bin_edges,
+     {"bin-edges", "FILE", "the bins' increasing edges, in place of --bins and --range"}},
+    {&HistogramSettings::y_edges, {"y-edges", "FILE", "with Y, the edges of its bins"}},
+    {&HistogramSettings::y_bins, {"y-bins", "N", "by default, as many as DATA has"}},
+    {&HistogramSettings::y_range, {"y-range", "LO HI", "as --range, for Y"}},
+    {&HistogramSettings::y_bin_edges, {"y-bin-edges", "FILE", "as --bin-edges, for Y"}},
+    {&HistogramSettings::weights,
      {"weights", "FILE", "they broadcast to the data's shape; a bin is their exact sum, rounded once"}},
-    {&Settings::plot, {"plot", "FILE.svg", "draw the histogram"}},
-    {&Settings::plot_log, {"plot-log", "", "with a logarithmic axis for the counts"}}};
+    {&HistogramSettings::plot, {"plot", "FILE.svg", "draw the histogram"}},
+    {&HistogramSettings::plot_log, {"plot-log", "", "with a logarithmic axis for the counts"}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_histogram(const Arguments& arguments) {
+  const HistogramSettings options = histogram_table.read(arguments);
   const Input second = arguments.operands.size() > 1 ? arguments.operand(1) : Input();
   algorithms::check(second, options);
   require_with(arguments.given("plot-log"), arguments.given("plot"));
@@ -172,9 +174,9 @@ Command histogram_command() {
   return {.name = "histogram",
           .purpose = "Count values in bins, as numpy.histogram does, comparing them in float64",
           .operands = {"DATA", "[Y]"},
-          .options = table.options(),
+          .options = histogram_table.options(),
           .example = "rankfold histogram samples.npy --bins 100 --range -4 4 -o counts.npy",
-          .prepare = prepare};
+          .prepare = prepare_histogram};
 }
 
 }  // namespace rankfold::commands

@@ -91,57 +91,63 @@ std::string plot_svg(const Measured& result) {
        .tallest = [&](Range bins) { return *std::max_element(counts + bins.begin, counts + bins.end); }});
 }
 
-using Settings = Plotted<NearestOptions>;
+using NearestSettings = Plotted<NearestOptions>;
 
-void read_exclude_self(Value value, Settings& options) {
+void read_exclude_self(Value value, NearestSettings& options) {
   options.exclude_self = true;
   if (!value.words().empty()) value >> options.self_rows;
 }
 
-const OptionTable<Settings> table{
-    {&Settings::out,
+const OptionTable<NearestSettings> nearest_table{
+    {&NearestSettings::out,
      {"output", "FILE", "the distances; a .ply, .las or .laz file gets the queries with their distances"}},
-    {&Settings::indices, {"indices", "FILE", "each query's nearest row or face of the reference"}},
-    {&Settings::offsets, {"offsets", "FILE", "each query minus its nearest point"}},
-    {&Settings::plot, {"plot", "FILE.svg", "a chart of the distances' distribution"}},
-    {&Settings::max_distance, {"max-distance", "D", "leave farther queries unmatched"}},
-    {&Settings::box, {"box", "LX,LY,LZ", "space is periodic, with these sides; 0 leaves an axis open"}},
-    {&Settings::symmetric, {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"}},
-    {&Settings::top, {"top", "K", "the K nearest for each query"}},
+    {&NearestSettings::indices, {"indices", "FILE", "each query's nearest row or face of the reference"}},
+    {&NearestSettings::offsets, {"offsets", "FILE", "each query minus its nearest point"}},
+    {&NearestSettings::plot, {"plot", "FILE.svg", "a chart of the distances' distribution"}},
+    {&NearestSettings::max_distance, {"max-distance", "D", "leave farther queries unmatched"}},
+    {&NearestSettings::box, {"box", "LX,LY,LZ", "space is periodic, with these sides; 0 leaves an axis open"}},
+    {&NearestSettings::symmetric,
+     {"symmetric", "", "measure the other way too, for the Hausdorff and Chamfer distances"}},
+    {&NearestSettings::top, {"top", "K", "the K nearest for each query"}},
     {read_exclude_self,
      {.name = "exclude-self", .help = "pass over reference row i for query i", .or_words = words_of<RowNumbers>()}},
-    {&Settings::pairs, {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"}},
-    {&Settings::counts, {"counts", "FILE", "how many points are within --max-distance of each query"}},
-    {&Settings::groups,
+    {&NearestSettings::pairs,
+     {"pairs", "FILE", "all pairs of rows within --max-distance; -o and --offsets are then theirs"}},
+    {&NearestSettings::counts, {"counts", "FILE", "how many points are within --max-distance of each query"}},
+    {&NearestSettings::groups,
      {"groups", "FILE", "with no REFERENCE, the least row that a chain of such pairs joins each to"}},
-    {&Settings::pair_counts, {"pair-counts", "FILE", "a histogram of those pairs' distances, from 0"}},
-    {&Settings::bins, {"bins", "N", "its equal bins", "256"}},
-    {&Settings::bin_edges, {"bin-edges", "FILE", "its edges, in their place"}},
-    {&Settings::batch, {"batch", "", "the inputs are (clouds, points, 3), and each pair of clouds is measured apart"}},
-    {&Settings::each, {"each", "FILE", "with --batch, a row of figures for each pair of clouds"}},
-    {&Settings::reverse, {"reverse", "FILE", "with --batch and --symmetric, the distances of the way back"}},
-    {&Settings::reverse_indices, {"reverse-indices", "FILE", "and their indices"}},
-    {&Settings::surface, {"surface", "", "measure to the reference's triangles, as is the default if it has faces"}},
-    {&Settings::vertices, {"vertices", "", "measure to a mesh's vertices"}},
-    {&Settings::signed_distances, {"signed", "", "negative inside the reference's surface"}},
-    {&Settings::sign,
+    {&NearestSettings::pair_counts, {"pair-counts", "FILE", "a histogram of those pairs' distances, from 0"}},
+    {&NearestSettings::bins, {"bins", "N", "its equal bins", "256"}},
+    {&NearestSettings::bin_edges, {"bin-edges", "FILE", "its edges, in their place"}},
+    {&NearestSettings::batch,
+     {"batch", "", "the inputs are (clouds, points, 3), and each pair of clouds is measured apart"}},
+    {&NearestSettings::each, {"each", "FILE", "with --batch, a row of figures for each pair of clouds"}},
+    {&NearestSettings::reverse, {"reverse", "FILE", "with --batch and --symmetric, the distances of the way back"}},
+    {&NearestSettings::reverse_indices, {"reverse-indices", "FILE", "and their indices"}},
+    {&NearestSettings::surface,
+     {"surface", "", "measure to the reference's triangles, as is the default if it has faces"}},
+    {&NearestSettings::vertices, {"vertices", "", "measure to a mesh's vertices"}},
+    {&NearestSettings::signed_distances, {"signed", "", "negative inside the reference's surface"}},
+    {&NearestSettings::sign,
      {"sign", "inside|side", "sign by winding number, or by the nearest face; by default, as suits each part"}},
-    {&Settings::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
-    {&Settings::query_faces, {"query-faces", "FILE", "the same for the queries"}},
-    {&Settings::samples, {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"}},
-    {&Settings::seed, {"seed", "S", "for the samples", "0"}},
-    {&Settings::within,
+    {&NearestSettings::faces, {"faces", "FILE", "the reference's faces, if its own file has none"}},
+    {&NearestSettings::query_faces, {"query-faces", "FILE", "the same for the queries"}},
+    {&NearestSettings::samples,
+     {"samples", "N", "measure from N points spread over a mesh, and not from its vertices"}},
+    {&NearestSettings::seed, {"seed", "S", "for the samples", "0"}},
+    {&NearestSettings::within,
      {"within", "LIST", "report the share of points within each distance: precision, recall and F-score"}},
-    {&Settings::quantiles, {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"}},
-    {&Settings::z_scale, {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
-    {read_classes<Settings>,
+    {&NearestSettings::quantiles, {"quantiles", "LIST", "report these quantiles of the distances, such as 0.5,0.95"}},
+    {&NearestSettings::z_scale,
+     {"z-scale", "F", "multiply z by this in both inputs, in place of what LAS files declare"}},
+    {read_classes<NearestSettings>,
      {"classes", "LIST", "keep only these LAS classes, such as 2,6 or 0-255; by default, all but noise"}},
-    {&Settings::grid, {"grid", "", "two files of three axes are each one grid of points", "", false}},
-    {&Settings::split, {"split", one_of<Split>(), "what the ranks share out", "auto", false}},
-    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
+    {&NearestSettings::grid, {"grid", "", "two files of three axes are each one grid of points", "", false}},
+    {&NearestSettings::split, {"split", one_of<Split>(), "what the ranks share out", "auto", false}},
+    {&NearestSettings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_nearest(const Arguments& arguments) {
+  const NearestSettings options = nearest_table.read(arguments);
   const Input queries = arguments.operand(0);
   const Input reference = arguments.operands.size() > 1 ? arguments.operand(1) : Input();
   algorithms::check(reference, options);
@@ -156,7 +162,7 @@ Task prepare(const Arguments& arguments) {
 }  // namespace
 
 TreeOptions tree_options(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+  const NearestSettings options = nearest_table.read(arguments);
   return {options.z_scale, options.classes, options.surface, options.faces, options.vertices};
 }
 
@@ -164,9 +170,9 @@ Command nearest_command() {
   return {.name = "nearest",
           .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",
           .operands = {"QUERIES", "[REFERENCE]"},
-          .options = table.options(),
+          .options = nearest_table.options(),
           .example = "rankfold nearest after.las before.las -o change.ply --symmetric --within 0.05",
-          .prepare = prepare};
+          .prepare = prepare_nearest};
 }
 
 }  // namespace rankfold::commands

@@ -22,9 +22,7 @@ void summarise(Summary& summary, const RecurResult& result) {
   summary.say("Sum of all final states: {}", result.sum);
 }
 
-using Settings = RecurOptions;
-
-void read_permutation(Value value, Settings& options) {
+void read_permutation(Value value, RecurOptions& options) {
   const std::string word = value.arguments.text_if_given(value.name).value_or("");
   if (word == "identity") {
     options.permutation = RecurOptions::Permutation::identity;
@@ -34,29 +32,31 @@ void read_permutation(Value value, Settings& options) {
 }
 
 using Defaults = algorithms::RecurDefaults;
-const OptionTable<Settings> table{
-    {&Settings::out, {"output", "FILE", "where to write the final states, (chains, lanes)"}},
-    {&Settings::lanes,
+const OptionTable<RecurOptions> recur_table{
+    {&RecurOptions::out, {"output", "FILE", "where to write the final states, (chains, lanes)"}},
+    {&RecurOptions::lanes,
      {"lanes", "N", "values in a state, unless a file's shape says", std::to_string(Defaults::lanes)}},
-    {&Settings::steps, {"steps", "N", "steps in a chain, unless a file's shape says", std::to_string(Defaults::steps)}},
-    {&Settings::chains,
+    {&RecurOptions::steps,
+     {"steps", "N", "steps in a chain, unless a file's shape says", std::to_string(Defaults::steps)}},
+    {&RecurOptions::chains,
      {"chains", "N", "independent chains, unless a file's shape says", std::to_string(Defaults::chains)}},
-    {&Settings::seed, {"seed", "N", "the key of the random increments", std::to_string(Defaults::seed)}},
+    {&RecurOptions::seed, {"seed", "N", "the key of the random increments", std::to_string(Defaults::seed)}},
     {read_permutation,
      {.name = "permutation",
       .values = "shuffle|identity|FILE",
       .help = "the lane that each lane takes its value from",
       .fallback = "shuffle",
       .role = Option::Role::input}},
-    {&Settings::initial, {"initial", "FILE", "the state to start from, (lanes) or (chains, lanes)"}},
-    {&Settings::increments,
+    {&RecurOptions::initial, {"initial", "FILE", "the state to start from, (lanes) or (chains, lanes)"}},
+    {&RecurOptions::increments,
      {"increments", "FILE", "integers to use instead, (steps, lanes) or (chains, steps, lanes)"}},
-    {&Settings::history, {"history", "FILE", "where to write the states along the way, (chains, steps / N, lanes)"}},
-    {&Settings::every,
+    {&RecurOptions::history,
+     {"history", "FILE", "where to write the states along the way, (chains, steps / N, lanes)"}},
+    {&RecurOptions::every,
      {"every", "N", "keep the state after every Nth step in the history", std::to_string(Defaults::every)}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_recur(const Arguments& arguments) {
+  const RecurOptions options = recur_table.read(arguments);
   algorithms::check(options);
   return [options](Job& job, Summary& summary) { summarise(summary, algorithms::recur(job, options)); };
 }
@@ -66,9 +66,9 @@ Task prepare(const Arguments& arguments) {
 Command recur_command() {
   return {.name = "recur",
           .purpose = "A loop that adds to lanes and permutes them, run in parallel over time",
-          .options = table.options(),
+          .options = recur_table.options(),
           .example = "rankfold recur --steps 1000000 --history states.npy --every 1000",
-          .prepare = prepare};
+          .prepare = prepare_recur};
 }
 
 }  // namespace rankfold::commands

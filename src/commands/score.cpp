@@ -26,30 +26,29 @@ void summarise(Summary& summary, const algorithms::Scored& result) {
   if (result.top > 0) summarise_lists(summary, result.probes, result.top, {result.full, result.first_matches});
 }
 
-using Settings = ScoreOptions;
-
-void read_step(Value value, Settings& options) {
+void read_step(Value value, ScoreOptions& options) {
   options.step = value.text() == "all" ? ScoreOptions::all : value.parsed<Index>(value.text());
 }
 
-const OptionTable<Settings> table{
-    {&Settings::out, {"output", "FILE", "the scores: (probes, gallery), or (probes, K) with --top"}},
-    {&Settings::top, {"top", "K", "keep each probe's K best matches, best first"}},
-    {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
-    {&Settings::exclude_self, {"exclude-self", "", "with --top, pass over gallery row i for probe i"}},
-    {&Settings::min_score, {"min-score", "S", "with --top, pass over scores below S"}},
+const OptionTable<ScoreOptions> score_table{
+    {&ScoreOptions::out, {"output", "FILE", "the scores: (probes, gallery), or (probes, K) with --top"}},
+    {&ScoreOptions::top, {"top", "K", "keep each probe's K best matches, best first"}},
+    {&ScoreOptions::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
+    {&ScoreOptions::exclude_self, {"exclude-self", "", "with --top, pass over gallery row i for probe i"}},
+    {&ScoreOptions::min_score, {"min-score", "S", "with --top, pass over scores below S"}},
     {read_step,
      {"step", "DIMS", "dimensions in a segment, or 'all' for the plain cosine",
       std::to_string(ScoreOptions::usual_step)}},
-    {&Settings::prefix, {"prefix", "DIMS", "use only the first DIMS dimensions of each member"}},
-    {&Settings::gallery_weights, {"gallery-weights", "FILE", "floats, (items, members, segments) or (items, members)"}},
-    {&Settings::probe_weights, {"probe-weights", "FILE", "the same for the probes"}},
-    {&Settings::bound,
-     {"bound", one_of<Settings::Bound>(), "with --top on a GPU, skip pairs that cannot rank; changes only the speed",
-      "auto", false}}};
+    {&ScoreOptions::prefix, {"prefix", "DIMS", "use only the first DIMS dimensions of each member"}},
+    {&ScoreOptions::gallery_weights,
+     {"gallery-weights", "FILE", "floats, (items, members, segments) or (items, members)"}},
+    {&ScoreOptions::probe_weights, {"probe-weights", "FILE", "the same for the probes"}},
+    {&ScoreOptions::bound,
+     {"bound", one_of<ScoreOptions::Bound>(),
+      "with --top on a GPU, skip pairs that cannot rank; changes only the speed", "auto", false}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_score(const Arguments& arguments) {
+  const ScoreOptions options = score_table.read(arguments);
   algorithms::check(options);
   return [options, gallery = arguments.operand(0), probes = arguments.operand(1)](Job& job, Summary& summary) {
     summarise(summary, algorithms::score(job, gallery, probes, options));
@@ -62,9 +61,9 @@ Command score_command() {
   return {.name = "score",
           .purpose = "Compare each probe with each gallery item, by a weighted sum of prefix cosines",
           .operands = {"GALLERY", "PROBES"},
-          .options = table.options(),
+          .options = score_table.options(),
           .example = "rankfold score gallery.npy probes.npy --top 10 -o scores.npy --indices indices.npy",
-          .prepare = prepare};
+          .prepare = prepare_score};
 }
 
 }  // namespace rankfold::commands

@@ -34,30 +34,30 @@ void summarise(Summary& summary, const algorithms::Searched& result, bool meets_
   }
 }
 
-using Settings = SearchOptions;
-
-const OptionTable<Settings> table{
-    {&Settings::metric,
+const OptionTable<SearchOptions> search_table{
+    {&SearchOptions::metric,
      {"metric", one_of<Metric>(), "by default, what the file's attribute 'distance' says, or else cosine"}},
-    {&Settings::top, {"top", "K", "keep each probe's K best matches, best first"}},
-    {&Settings::threshold, {"threshold", "T", "keep only matches that are at least as good as T"}},
-    {&Settings::out, {"output", "FILE", "the matches' values: (probes, K) with --top, or else one for each pair"}},
-    {&Settings::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
-    {&Settings::pairs, {"pairs", "FILE", "without --top, each pair's probe and gallery row"}},
-    {&Settings::groups, {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"}},
-    {&Settings::duplicates,
+    {&SearchOptions::top, {"top", "K", "keep each probe's K best matches, best first"}},
+    {&SearchOptions::threshold, {"threshold", "T", "keep only matches that are at least as good as T"}},
+    {&SearchOptions::out, {"output", "FILE", "the matches' values: (probes, K) with --top, or else one for each pair"}},
+    {&SearchOptions::indices, {"indices", "FILE", "with --top, the gallery rows of those matches"}},
+    {&SearchOptions::pairs, {"pairs", "FILE", "without --top, each pair's probe and gallery row"}},
+    {&SearchOptions::groups,
+     {"groups", "FILE", "with no PROBES, the least row that a chain of pairs joins each row to"}},
+    {&SearchOptions::duplicates,
      {"duplicates", "FILE", "with no PROBES, the first kept row that matches each row, or itself if it is kept"}},
-    {&Settings::as_distance, {"as-distance", "", "write 1 - cosine, and take the threshold as that"}},
-    {&Settings::labels, {"labels", "FILE", "an integer or text for each row; pairs with equal labels are passed over"}},
-    {&Settings::probe_labels, {"probe-labels", "FILE", "the same for the probes"}},
-    {&Settings::same_label, {"same-label", "", "keep only the pairs with equal labels instead"}},
-    {&Settings::mask, {"mask", "FILE", "true for the gallery rows to keep"}},
-    {&Settings::ids, {"ids", "COLUMN", "names the gallery's rows in Parquet and text outputs; or FILE:COLUMN"}},
-    {&Settings::probe_ids, {"probe-ids", "COLUMN", "the same for the probes"}},
-    {&Settings::skip_nan, {"skip-nan", "", "pass over a row that is all NaN, as over a null vector"}}};
+    {&SearchOptions::as_distance, {"as-distance", "", "write 1 - cosine, and take the threshold as that"}},
+    {&SearchOptions::labels,
+     {"labels", "FILE", "an integer or text for each row; pairs with equal labels are passed over"}},
+    {&SearchOptions::probe_labels, {"probe-labels", "FILE", "the same for the probes"}},
+    {&SearchOptions::same_label, {"same-label", "", "keep only the pairs with equal labels instead"}},
+    {&SearchOptions::mask, {"mask", "FILE", "true for the gallery rows to keep"}},
+    {&SearchOptions::ids, {"ids", "COLUMN", "names the gallery's rows in Parquet and text outputs; or FILE:COLUMN"}},
+    {&SearchOptions::probe_ids, {"probe-ids", "COLUMN", "the same for the probes"}},
+    {&SearchOptions::skip_nan, {"skip-nan", "", "pass over a row that is all NaN, as over a null vector"}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_search(const Arguments& arguments) {
+  const SearchOptions options = search_table.read(arguments);
   const bool has_probes = arguments.operands.size() > 1;
   algorithms::check(options, has_probes);
   return [options, gallery = arguments.operand(0), probes = has_probes ? arguments.operand(1) : Input()](
@@ -68,15 +68,15 @@ Task prepare(const Arguments& arguments) {
 
 }  // namespace
 
-GalleryOptions gallery_options(const Arguments& arguments) { return {table.read(arguments).metric}; }
+GalleryOptions gallery_options(const Arguments& arguments) { return {search_table.read(arguments).metric}; }
 
 Command search_command() {
   return {.name = "search",
           .purpose = "Find each probe's exact nearest vectors, or all pairs that reach a threshold",
           .operands = {"GALLERY", "[PROBES]"},
-          .options = table.options(),
+          .options = search_table.options(),
           .example = "rankfold search gallery.npy probes.npy --top 10 -o scores.npy --indices indices.npy",
-          .prepare = prepare};
+          .prepare = prepare_search};
 }
 
 }  // namespace rankfold::commands

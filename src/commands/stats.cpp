@@ -31,24 +31,22 @@ void summarise(Summary& summary, const StatsOptions& options, const StatsResult&
   }
 }
 
-using Settings = StatsOptions;
-
-void read_quantiles(Value value, Settings& options) {
+void read_quantiles(Value value, StatsOptions& options) {
   value.text() == "none" ? options.quantiles.clear() : value >> options.quantiles;
 }
 
-const OptionTable<Settings> table{
-    {&Settings::out,
+const OptionTable<StatsOptions> stats_table{
+    {&StatsOptions::out,
      {"output", "FILE", "each cell's figures: a variable for each in NetCDF or HDF5, or else a column"}},
-    {&Settings::axis, {"axis", "LIST", "the axes to reduce, by number or by name; by default, all"}},
-    {&Settings::weights, {"weights", "FILE", "for the sum, mean and variance; they broadcast to the data's shape"}},
-    {&Settings::by,
+    {&StatsOptions::axis, {"axis", "LIST", "the axes to reduce, by number or by name; by default, all"}},
+    {&StatsOptions::weights, {"weights", "FILE", "for the sum, mean and variance; they broadcast to the data's shape"}},
+    {&StatsOptions::by,
      {"by", "FILE", "an integer for each place on the one reduced axis; each label gets its own figures"}},
-    {&Settings::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
+    {&StatsOptions::scratch, {"scratch", "DIR", "a folder for what does not fit in memory, which all hosts share"}},
     {read_quantiles, {"quantiles", "LIST", "shares from 0 to 1, or none to read the data only once", "0.25,0.5,0.75"}}};
 
-Task prepare(const Arguments& arguments) {
-  const Settings options = table.read(arguments);
+Task prepare_stats(const Arguments& arguments) {
+  const StatsOptions options = stats_table.read(arguments);
   forbid_together({"weights", options.weights},
                   {"quantiles", arguments.has("quantiles") && !options.quantiles.empty()});
   algorithms::check(options);
@@ -63,9 +61,9 @@ Command stats_command() {
   return {.name = "stats",
           .purpose = "The exact mean, variance and quantiles of an array, or along some of its axes",
           .operands = {"DATA"},
-          .options = table.options(),
+          .options = stats_table.options(),
           .example = "rankfold stats samples.npy --quantiles 0.05,0.5,0.95",
-          .prepare = prepare};
+          .prepare = prepare_stats};
 }
 
 }  // namespace rankfold::commands

@@ -11,7 +11,7 @@
 namespace rankfold::algorithms {
 namespace {
 
-constexpr Index least_rows = 2048;
+constexpr Index least_rows_for_copies = 2048;
 constexpr Index sampled_rows = 128;
 // One pair in 128 is then of equal rows, and those cost a tenth as much as all the rest.
 constexpr Index least_equal_pairs = 64;
@@ -20,7 +20,7 @@ constexpr Index least_equal_pairs = 64;
 
 Copies::Copies(Job& job, const io::Source& rows)
     : job_(job), rows_(rows), dims_(rows.shape()[1]), row_bytes_(dims_ * size_of(rows.dtype())) {
-  if (rows.row_count() < least_rows) return;
+  if (rows.row_count() < least_rows_for_copies) return;
   if (const std::string patterns = frequent_rows(); !patterns.empty()) match(patterns);
 }
 

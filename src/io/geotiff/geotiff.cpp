@@ -25,6 +25,7 @@ constexpr unsigned gdal_metadata_tag = 42112, gdal_no_data_tag = 42113;
 struct Library {
   SharedLibrary loaded{RANKFOLD_GEOTIFF_LIBRARY};
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define RANKFOLD_TIFF_FUNCTION(name) decltype(&::name) name = loaded.function<decltype(::name)>(#name)
   RANKFOLD_TIFF_FUNCTION(XTIFFClientOpen);
   RANKFOLD_TIFF_FUNCTION(XTIFFClose);

@@ -22,15 +22,15 @@ bool has_wide_classes(const Member& member) {
 }
 
 void widen_record(char* record, int point_format, Index extra_bytes, bool is_las_1_0) {
-  constexpr int at_returns = 14, colour_bytes = 6;
+  constexpr int at_return_numbers = 14, colour_bytes = 6;
   const LasFormat &from = las_formats[point_format], &to = las_formats[widened(point_format)];
   const std::string old(record, from.size);
   std::memmove(record + to.size, record + from.size, extra_bytes);
-  std::fill(record + at_returns, record + to.size, '\0');
+  std::fill(record + at_return_numbers, record + to.size, '\0');
 
-  const int returns = load<std::uint8_t>(&old[at_returns]), class_byte = load<std::uint8_t>(&old[15]);
+  const int returns = load<std::uint8_t>(&old[at_return_numbers]), class_byte = load<std::uint8_t>(&old[15]);
   const int flags = is_las_1_0 ? 0 : class_byte >> 5;
-  auto* next = reinterpret_cast<std::byte*>(record + at_returns);
+  auto* next = reinterpret_cast<std::byte*>(record + at_return_numbers);
   // The returns get four bits each, and the scan's two flags move to the next byte.
   for (const int byte :
        {(returns & 0x07) | (returns & 0x38) << 1, flags | (returns & 0xc0), class_byte - (flags << 5), int{old[17]}}) {

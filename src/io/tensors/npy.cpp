@@ -13,8 +13,7 @@ namespace rankfold::io {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr Index longest_header = 64 * kibibyte;
-constexpr std::size_t most_axes = 64;
+constexpr Index longest_npy_header = 64 * kibibyte;
 
 /// NumPy's code without the byte order, such as "f4".
 std::string type_code(DType dtype) {
@@ -219,8 +218,9 @@ Range locate_header(const File& file) {
     const Index begin = version == 1 ? 10 : 12;
     Index length = 0;
     std::memcpy(&length, lead.data() + 8, begin - 8);
-    if (length > longest_header) {
-      throw InputError("{}: the .npy header is longer than the limit, {}", file.name(), format_bytes(longest_header));
+    if (length > longest_npy_header) {
+      throw InputError("{}: the .npy header is longer than the limit, {}", file.name(),
+                       format_bytes(longest_npy_header));
     }
     if (begin + length <= file.size()) return {begin, begin + length};
   }

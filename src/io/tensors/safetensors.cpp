@@ -17,7 +17,6 @@ using Json = nlohmann::json;
 
 constexpr Index length_bytes = 8;
 constexpr Index longest_header = 16 * mebibyte;
-constexpr std::size_t most_axes = 64;
 /// In the order of `all_dtypes`.
 constexpr std::array<std::string_view, all_dtypes.size()> type_codes{"I8",  "U8",  "I16", "U16", "I32", "U32",
                                                                      "I64", "U64", "F16", "F32", "F64"};

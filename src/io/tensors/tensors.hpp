@@ -9,6 +9,9 @@
 
 namespace rankfold::io {
 
+/// NumPy's limit.
+inline constexpr std::size_t most_axes = 64;
+
 // NumPy's .npy, versions 1 to 3.
 
 std::unique_ptr<Source> open_npy(const std::string& path, const ReadOptions& options);

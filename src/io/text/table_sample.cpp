@@ -13,7 +13,7 @@ namespace {
 /// In order of preference: a line of tabs splits as well at blanks, but would then hide its empty cells.
 constexpr std::array separators{'\t', ';', '|', ',', blanks};
 constexpr std::string_view byte_order_mark = "\ufeff";
-constexpr std::string_view digits = "0123456789";
+constexpr std::string_view decimal_digits = "0123456789";
 
 /// How many of the sample's last rows show what the table is like. The last, since titles and headers come first.
 constexpr Index rows_consulted = 32;
@@ -30,7 +30,7 @@ bool starts_with_spreadsheet_error(std::string_view text) {
 bool may_be_meant_as_number(std::string_view cell) {
   constexpr std::array<std::string_view, 5> missing{"na", "n/a", "<na>", "null", "none"};
   const std::size_t first = cell.find_first_not_of("+-.,($<>");
-  return (first < cell.size() && digits.find(cell[first]) != std::string_view::npos) ||
+  return (first < cell.size() && decimal_digits.find(cell[first]) != std::string_view::npos) ||
          starts_with_spreadsheet_error(cell) || std::ranges::count(missing, lower_case(cell.substr(0, 5))) > 0;
 }
 

@@ -12,7 +12,7 @@
 namespace rankfold::io {
 namespace {
 
-constexpr Index values_per_piece = 16 * kibibyte;
+constexpr Index printed_at_once = 16 * kibibyte;
 
 /// Floats are printed as the float64 of equal value, since that is how text is read, and never look whole.
 template <class T>
@@ -55,7 +55,7 @@ class TextOutput final : public OutputFormat {
     if (names.empty() && spec().input && spec().input->options.header) names = spec().inherited().columns;
     file.append(header_line(names));
     if (spec().likeness == Likeness::none || !spec().input || spec().input->options.kept_columns.empty()) {
-      file.append_each(values.size(), values_per_piece, [&](Range elements) { return printed(values, elements); });
+      file.append_each(values.size(), printed_at_once, [&](Range elements) { return printed(values, elements); });
       return;
     }
     Index first_row = 0;
@@ -70,7 +70,7 @@ class TextOutput final : public OutputFormat {
     std::vector<std::string> names;
     for (const TableColumn& column : table.columns_of(values, {})) names.push_back(column.name);
     file.append(header_line(names));
-    file.append_each(table.items, values_per_piece, [&](Range items) {
+    file.append_each(table.items, printed_at_once, [&](Range items) {
       const std::vector<TableColumn> columns = table.columns_of(values, items);
       const TableColumn& first = columns.front();
       const std::size_t rows = first.dtype ? first.numbers.size() / size_of(*first.dtype) : first.texts.size();
@@ -122,7 +122,7 @@ class TextOutput final : public OutputFormat {
     const ReadOptions& options = spec().input->options;
     member.require_unchanged();
     const KeptCells cells_of = kept_cells_of(member, options);
-    file.append_each(member.row_count(), ceil_div(values_per_piece, columns), [&](Range rows) {
+    file.append_each(member.row_count(), ceil_div(printed_at_once, columns), [&](Range rows) {
       const std::vector<char> numbers =
           read(values, values.elements_of({first_row + rows.begin, first_row + rows.end}));
       std::vector<std::vector<std::string>> kept(columns);

@@ -43,7 +43,7 @@ Recipe random_recipe(Random& random, const std::string& wavelet, Index samples) 
 }
 
 enum class Kind { noisy, stepped, dropout, huge, not_finite, constant, tiny, offset };
-constexpr int kinds = 8;
+constexpr int kind_count = 8;
 
 /// Rows of each kind in turn.
 template <class Real>
@@ -52,7 +52,7 @@ std::vector<Real> make_signals(Random& random, Index rows, Index samples, Kind f
   std::normal_distribution<double> noise;
   std::vector<Real> values;
   for (Index row = 0; row < rows; ++row) {
-    const auto kind = static_cast<Kind>((static_cast<int>(first) + row) % kinds);
+    const auto kind = static_cast<Kind>((static_cast<int>(first) + row) % kind_count);
     const Index spoilt = between(random, 0, samples - 1);
     for (Index t = 0; t < samples; ++t) {
       double value = 8 * std::sin(0.05 * static_cast<double>(t + row)) + noise(random) + (t % 97 < 40 ? 6 : 0);
@@ -113,7 +113,7 @@ void expect_reference_bits(const Device& device, const Recipe& recipe, const std
 
 /// In float32 or float64, as chance has it.
 void expect_reference_bits(const Device& device, Random& random, const Recipe& recipe, Index rows) {
-  const auto first = static_cast<Kind>(rows < kinds ? random() % 3 : 0);
+  const auto first = static_cast<Kind>(rows < kind_count ? random() % 3 : 0);
   if (random() % 3 == 0)
     return expect_reference_bits(device, recipe, make_signals<double>(random, rows, recipe.samples, first));
   expect_reference_bits(device, recipe, make_signals<float>(random, rows, recipe.samples, first));
@@ -127,7 +127,7 @@ TEST_P(Denoising, MatchesTheReferenceWithEveryFilterLength) {
   std::set<int> lengths;
   for (const std::string& wavelet : wavelet_names()) {
     if (!lengths.insert(find_wavelet(wavelet).taps()).second) continue;
-    expect_reference_bits(device(), random, random_recipe(random, wavelet, between(random, 2, 300)), kinds);
+    expect_reference_bits(device(), random, random_recipe(random, wavelet, between(random, 2, 300)), kind_count);
   }
 }
 
@@ -148,7 +148,7 @@ TEST_P(Denoising, MatchesTheReferenceWhenFilteringCircularPowersOfTwo) {
       recipe.boundary = Boundary::circular;
       recipe.thresholding = {};
       if (random() % 2 == 0) recipe.levels = floor_log2(samples);
-      expect_reference_bits(device(), random, recipe, kinds + 1 + 4096 / samples);
+      expect_reference_bits(device(), random, recipe, kind_count + 1 + 4096 / samples);
     }
   }
 }
@@ -161,7 +161,7 @@ TEST_P(Denoising, MatchesTheReferenceWhenFilteringMirroredRows) {
       recipe.boundary = random() % 2 == 0 ? Boundary::symmetric : Boundary::reflect;
       recipe.thresholding = {};
       if (random() % 2 == 0) recipe.levels = floor_log2(samples);
-      expect_reference_bits(device(), random, recipe, samples < 200 ? 37 : kinds + 1);
+      expect_reference_bits(device(), random, recipe, samples < 200 ? 37 : kind_count + 1);
     }
   }
 }
@@ -170,7 +170,7 @@ TEST_P(Denoising, MatchesTheReferenceOnRowsThatFillABlock) {
   Random random(3);
   for (const Index samples : {1025, 2043, 4096, 4097, 13'000}) {
     for (const char* wavelet : {"db3", "db4", "sym5"}) {
-      expect_reference_bits(device(), random, random_recipe(random, wavelet, samples), samples < 2000 ? kinds : 1);
+      expect_reference_bits(device(), random, random_recipe(random, wavelet, samples), samples < 2000 ? kind_count : 1);
     }
   }
 }
@@ -191,7 +191,7 @@ TEST_P(Denoising, MatchesTheReferenceOnLongRowsWithEveryBoundary) {
 TEST_P(Denoising, MatchesTheReferenceOnLongRowsOfEveryKind) {
   Random random(5);
   const Recipe recipe{find_wavelet("db3"), 33'001, 9, Boundary::symmetric, {Rule::bayes}};
-  expect_reference_bits(device(), recipe, make_signals<float>(random, kinds, recipe.samples));
+  expect_reference_bits(device(), recipe, make_signals<float>(random, kind_count, recipe.samples));
   const Recipe by_level{
       find_wavelet("haar"), 35'001, 15, Boundary::circular, {Rule::bayes, Shrink::hard, Noise::level}};
   expect_reference_bits(device(), by_level, make_signals<double>(random, 3, by_level.samples, Kind::stepped));
@@ -209,7 +209,7 @@ TEST_P(Denoising, MatchesTheReferenceWithSureOnBandsThatABlockSorts) {
   Random random(10);
   for (const Index samples : {9, 700, 4096, 16'000}) {
     const Recipe recipe{find_wavelet(samples == 700 ? "haar" : "db3"), samples, 3, Boundary::symmetric, {Rule::sure}};
-    expect_reference_bits(device(), recipe, make_signals<float>(random, kinds, samples));
+    expect_reference_bits(device(), recipe, make_signals<float>(random, kind_count, samples));
     expect_reference_bits(device(), recipe, make_signals<double>(random, 3, samples));
   }
 }
@@ -220,7 +220,7 @@ TEST_P(Denoising, MatchesTheStationaryReferenceAtAnyLengthAndReach) {
     for (const char* wavelet : {"haar", "db3", "sym4", "bior4.4", samples < 500 ? "coif17" : "sym4"}) {
       Recipe recipe = random_recipe(random, wavelet, samples);
       recipe.stationary = true;
-      expect_reference_bits(device(), random, recipe, samples < 500 ? kinds : 2);
+      expect_reference_bits(device(), random, recipe, samples < 500 ? kind_count : 2);
     }
   }
 }

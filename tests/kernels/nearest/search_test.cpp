@@ -45,7 +45,7 @@ TEST_P(Nearest, ListsOfAnyLengthEqualBruteForce) {
 }
 
 TEST_P(Nearest, ListsTooLongForSharedMemoryEqualBruteForce) {
-  const auto& lattice = shapes<double>().at("lattice");
+  const auto lattice = shapes<double>().at("lattice");
   expect_brute_force(draw<double>(lattice, 5, 1), draw<double>(lattice, 20000, 2), {.top = 3000});
 }
 

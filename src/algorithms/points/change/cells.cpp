@@ -12,7 +12,7 @@ namespace {
 using change::Vector;
 
 constexpr Index run_cells = 256;
-constexpr int width = change::Report::table_columns, band_count = 5;
+constexpr int table_width = change::Report::table_columns, band_count = 5;
 /// A cell's sums, for each survey, as they merge, and on the host.
 constexpr Index bytes_per_cell = 4 * Index{3 * sizeof(Index)};
 constexpr double memory_share_of_cores = 0.125;
@@ -25,7 +25,7 @@ bool is_raster(const Output& out) {
 }
 
 OutputPlan plan_for(const Output& out, Index occupied, const change::Raster& raster) {
-  OutputPlan plan{.role = "out", .shape = {occupied, width}, .column_names = change_columns(true)};
+  OutputPlan plan{.role = "out", .shape = {occupied, table_width}, .column_names = change_columns(true)};
   if (!is_raster(out)) return plan;
   plan.shape = {raster.rows, raster.columns, band_count};
   plan.column_names = change_columns(false);
@@ -157,21 +157,21 @@ ChangeResult::Volume ChangeCells::report(const io::Source& table, Index measured
   const auto fetch_sums = [&] { return device.fetch(reinterpret_cast<const Sums*>(words.data()), 1).front(); };
   Pass pass{.name = "adding up volumes",
             .rows = std::ssize(run_starts_) - 1,
-            .inputs = {{&table, by_runs_of_rows(cells, run_cells, width)}},
+            .inputs = {{&table, by_runs_of_rows(cells, run_cells, table_width)}},
             .folds = {{words, comm::Reduction::sum}},
             .work_per_row = 0};
   const auto occupied_in = [this](Range runs) {
-    return by_rows(width).part({run_starts_[runs.begin], run_starts_[runs.end]});
+    return by_rows(table_width).part({run_starts_[runs.begin], run_starts_[runs.end]});
   };
   if (out_)
-    pass.outputs = {
-        {out_, is_dense ? by_runs_of_rows(cells, run_cells, band_count) : Slicing{run_cells * width, occupied_in}}};
+    pass.outputs = {{out_, is_dense ? by_runs_of_rows(cells, run_cells, band_count)
+                                    : Slicing{run_cells * table_width, occupied_in}}};
   pass.compute = [&](const Tile& tile) {
     Sums sums = fetch_sums();
     std::vector<double> written;
     for (const Row& row : device.fetch(tile.input<Row>(0),
                                        cells.within({tile.rows.begin * run_cells, tile.rows.end * run_cells}).size())) {
-      const auto values = bits_as<std::array<double, width>>(row);
+      const auto values = bits_as<std::array<double, table_width>>(row);
       if (is_dense) {
         for (int band = 0; band < band_count; ++band)
           written.push_back(row.at.finite() ? values[3 + band] : quiet_nan<double>());

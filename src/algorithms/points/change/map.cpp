@@ -13,7 +13,7 @@ namespace {
 constexpr double most_columns = 240, most_rows = 120;
 constexpr double cores_in_a_cell = 4;
 constexpr Index cell_words = sizeof(ChangeMap::Cell) / sizeof(Index);
-constexpr int width = change::Report::map_columns, distance_column = 3, significant_column = 4;
+constexpr int map_width = change::Report::map_columns, distance_column = 3, significant_column = 4;
 // The colours reach these quantiles, so that a few outliers do not wash them out, but a small slide still counts.
 constexpr double plotted_tail = 0.002;
 
@@ -70,7 +70,7 @@ ChangeMap map_change(Job& job, const io::Source& rows, const change::Tally& tall
   const std::vector<double> ends = quantiles_of_column(
       job, rows, tally.significant > 0 ? significant_column : distance_column, {plotted_tail, 1 - plotted_tail});
   map.scale = rounded_up(std::max(std::abs(ends[0]), std::abs(ends[1])));
-  const Cloud<double> cloud{rows, {.columns = width}};
+  const Cloud<double> cloud{rows, {.columns = map_width}};
   const tree::Box<double> box = Survey(job, cloud, cloud.count(), 1).box();
   if (is_cliff) map.axes = {box.half_sides().x >= box.half_sides().y ? 0 : 1, 2};
   const Index cells = lay_out(map, box, tally.measured, is_cliff ? std::nullopt : spacing);
@@ -78,12 +78,12 @@ ChangeMap map_change(Job& job, const io::Source& rows, const change::Tally& tall
   auto words = Buffer<Index>::zeros(job.device(), ChangeMap::bin_count + cells * cell_words);
   Pass pass{.name = "mapping",
             .rows = cloud.count(),
-            .inputs = {{&rows, by_rows(width)}},
+            .inputs = {{&rows, by_rows(map_width)}},
             .folds = {{words, comm::Reduction::sum}}};
   pass.compute = [&](const Tile& tile) {
-    const std::vector<double> values = job.device().fetch(tile.input<double>(0), tile.rows.size() * width);
+    const std::vector<double> values = job.device().fetch(tile.input<double>(0), tile.rows.size() * map_width);
     std::vector<Index> counts = words.download();
-    for (std::size_t first = 0; first < values.size(); first += width) count(map, &values[first], counts);
+    for (std::size_t first = 0; first < values.size(); first += map_width) count(map, &values[first], counts);
     job.device().upload(words.data(), counts.data(), words.bytes());
   };
   job.run(pass);

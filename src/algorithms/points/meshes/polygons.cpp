@@ -7,7 +7,7 @@ namespace rankfold::algorithms {
 namespace {
 
 using Vector = nearest::Vector<double>;
-using Triangle = std::array<Index, 3>;
+using TriangleRows = std::array<Index, 3>;
 
 // A fan's triangle may turn backwards by this share of the face's area, as rounding makes a flat one do.
 constexpr double negligible_area = 0x1p-40;
@@ -15,7 +15,7 @@ constexpr double negligible_area = 0x1p-40;
 /// A face's corners in the plane of the two axes that it is nearest to, anticlockwise.
 class Outline {
  public:
-  Outline(std::span<const Triangle> fan, std::span<const Vector> vertices, const Vector& normal) {
+  Outline(std::span<const TriangleRows> fan, std::span<const Vector> vertices, const Vector& normal) {
     const Vector sizes = magnitudes(normal);
     const int up = sizes.x == sizes.largest() ? 0 : sizes.y == sizes.largest() ? 1 : 2;
     const int across = (up + (normal.along(up) > 0 ? 1 : 2)) % 3, count = static_cast<int>(fan.size()) + 2;
@@ -30,7 +30,7 @@ class Outline {
     std::ranges::sort(reflex_);
   }
 
-  void cut(std::span<Triangle> triangles) {
+  void cut(std::span<TriangleRows> triangles) {
     int tip = 0;
     bool is_simple = true;
     for (Index left = std::ssize(corners_); left > 2; --left) {
@@ -90,13 +90,13 @@ class Outline {
   std::vector<std::pair<double, int>> reflex_;
 };
 
-void cut_if_concave(std::span<Triangle> fan, std::span<const Vector> vertices) {
-  const auto normal_of = [&](const Triangle& at) {
+void cut_if_concave(std::span<TriangleRows> fan, std::span<const Vector> vertices) {
+  const auto normal_of = [&](const TriangleRows& at) {
     return cross(vertices[at[1]] - vertices[at[0]], vertices[at[2]] - vertices[at[0]]);
   };
   Vector normal{};
-  for (const Triangle& triangle : fan) normal = normal + normal_of(triangle);
-  const auto turns_back = [&](const Triangle& triangle) {
+  for (const TriangleRows& triangle : fan) normal = normal + normal_of(triangle);
+  const auto turns_back = [&](const TriangleRows& triangle) {
     return dot(normal_of(triangle), normal) < -negligible_area * squared_length(normal);
   };
   if (normal.finite() && std::ranges::any_of(fan, turns_back)) Outline(fan, vertices, normal).cut(fan);
