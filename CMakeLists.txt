@@ -19,10 +19,8 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 if(NOT DEFINED ENV{CONDA_PREFIX}) # conda-forge has no static Boost
   set(Boost_USE_STATIC_LIBS ON)
 endif()
-set(MPI_CXX_SKIP_MPICXX ON)
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS program_options)
 find_package(fmt 8 REQUIRED)
-find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
@@ -41,9 +39,10 @@ if(RANKFOLD_WITH_CUDA)
 endif()
 
 rankfold_layer(comm comm core)
-target_link_libraries(rankfold_comm PRIVATE MPI::MPI_CXX "${HWLOC_LIBRARY}")
+target_link_libraries(rankfold_comm PRIVATE "${HWLOC_LIBRARY}")
 target_include_directories(rankfold_comm SYSTEM PRIVATE "${HWLOC_INCLUDE_DIR}")
 include(cmake/Nccl.cmake)
+include(cmake/Mpi.cmake)
 
 rankfold_kernel_layers()
 
@@ -73,15 +72,17 @@ add_executable(rankfold src/main.cpp)
 target_link_libraries(rankfold PRIVATE rankfold_program)
 target_compile_definitions(rankfold PRIVATE RANKFOLD_VERSION="${PROJECT_VERSION}")
 
-add_library(rankfold_library SHARED src/library/context.cpp)
-add_library(rankfold::rankfold ALIAS rankfold_library)
-target_link_libraries(rankfold_library PUBLIC MPI::MPI_CXX PRIVATE rankfold_algorithms)
-target_include_directories(rankfold_library PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-target_compile_features(rankfold_library PUBLIC cxx_std_20)
-rankfold_export_only(rankfold_library "_ZN8rankfold7Context*; _ZNK8rankfold7Context*; _ZN8rankfold7releaseEv; _ZT?N8rankfold5ErrorE")
-# The structs of options grow from release to release, so callers are compiled again for each.
-set_target_properties(rankfold_library PROPERTIES OUTPUT_NAME rankfold EXPORT_NAME rankfold VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(NOT SKBUILD)
+  add_library(rankfold_library SHARED src/library/context.cpp)
+  add_library(rankfold::rankfold ALIAS rankfold_library)
+  target_link_libraries(rankfold_library PUBLIC MPI::MPI_CXX PRIVATE rankfold_algorithms)
+  target_include_directories(rankfold_library PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+  target_compile_features(rankfold_library PUBLIC cxx_std_20)
+  rankfold_export_only(rankfold_library "_ZN8rankfold7Context*; _ZNK8rankfold7Context*; _ZN8rankfold7releaseEv; _ZT?N8rankfold5ErrorE")
+  # The structs of options grow from release to release, so callers are compiled again for each.
+  set_target_properties(rankfold_library PROPERTIES OUTPUT_NAME rankfold EXPORT_NAME rankfold VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 if(RANKFOLD_PYTHON_MODULE OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -1,11 +1,10 @@
 # `cmake --install build`, and `cpack` in the build folder for a .deb and an archive.
 
 include(GNUInstallDirs)
-set_target_properties(rankfold rankfold_library PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(rankfold PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # A wheel holds the module, the program and the launcher.
 if(SKBUILD)
-  set_target_properties(rankfold_library PROPERTIES EXCLUDE_FROM_ALL ON)
   install(TARGETS rankfold DESTINATION "${SKBUILD_SCRIPTS_DIR}")
   install(PROGRAMS jobs/launch DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME rankfold-launch)
   return()

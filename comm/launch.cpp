@@ -20,6 +20,8 @@ constexpr std::array local_ranks{"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"
 /// Any of these shows that something is there to join the tasks.
 constexpr std::array manager_signs{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK",  "PMI_RANK", "PMI_ID",
                                    "MV2_COMM_WORLD_SIZE",  "PALS_RANKID"};
+/// Only the launchers of MPICH's family set these.
+constexpr std::array mpich_signs{"MPI_LOCALRANKID", "MV2_COMM_WORLD_SIZE", "PALS_RANKID"};
 
 bool is_set(const char* name) { return std::getenv(name) != nullptr; }
 
@@ -48,12 +50,12 @@ void refuse_separate_worlds(int world_size) {
   if (!variable || number_in(variable) <= world_size) return;
   const std::string seen = world_size == 1 ? "this one alone" : fmt::format("only {} together", world_size);
   if (variable != slurm_task_count && number_in(variable) != number_in(slurm_task_count)) {
-    throw InputError("this process is one of {}, but MPI sees {}; use the mpirun of the MPI that built rankfold",
+    throw InputError("this process is one of {}, but MPI sees {}; set RANKFOLD_MPI to the launcher's own library",
                      number_in(variable), seen);
   }
   throw InputError(
       "srun started {} tasks, but MPI sees {}, so all would write the same files; use `srun --mpi=pmix` "
-      "(`srun --mpi=list` shows the choices) or the mpirun of the MPI that built rankfold, or unset {} if each task "
+      "(`srun --mpi=list` shows the choices) or mpirun, or unset {} if each task "
       "has its own files",
       number_in(variable), seen, variable);
 }
@@ -74,21 +76,20 @@ double patience_seconds() {
 }
 
 Launch::RunningMpi::RunningMpi() {
-  int granted = MPI_THREAD_SINGLE;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted);
-  if (granted >= MPI_THREAD_FUNNELED) return;
-  MPI_Finalize();
-  throw InputError("this MPI allows a process no other threads; use one that grants MPI_THREAD_FUNNELED");
+  const bool by_open_mpi = is_set("OMPI_COMM_WORLD_SIZE"), by_mpich = std::ranges::any_of(mpich_signs, is_set);
+  const bool is_open_mpi = by_open_mpi || (!by_mpich && is_set("PMIX_RANK"));
+  MpiLibrary::open(is_open_mpi ? MpiFamily::open_mpi : MpiFamily::mpich, by_open_mpi || by_mpich);
+  start_mpi();
 }
 
-Launch::RunningMpi::~RunningMpi() { MPI_Finalize(); }
+Launch::RunningMpi::~RunningMpi() { end_mpi(); }
 
 Launch::Launch(const std::function<void(const Fault&)>& last_words) {
   if (may_have_peers()) {
     mpi_.emplace();
-    world_.emplace(Communicator{MPI_Comm_c2f(MPI_COMM_WORLD)}, [last_words](const Fault& fault) {
+    world_.emplace(Communicator{MpiGroup::of_all_ranks().fortran_handle()}, [last_words](const Fault& fault) {
       last_words(fault);
-      MPI_Abort(MPI_COMM_WORLD, static_cast<int>(fault.status()));
+      MpiGroup::of_all_ranks().abort(static_cast<int>(fault.status()));
     });
   } else {
     world_.emplace();

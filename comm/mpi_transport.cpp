@@ -31,6 +31,9 @@ class MpiTransport final : public Transport {
     bool is_outgoing;
     int tag;
     std::byte* slot = nullptr;
+    /// For the piece that is on its way.
+    MpiRequest request{};
+    bool has_ended = false;
   };
 
   int piece_of(const Message& message) const { return static_cast<int>(std::min(message.bytes, piece_bytes_)); }
@@ -64,8 +67,7 @@ class MpiTransport final : public Transport {
         streams_.push_back({message, is_outgoing, next_tags[message.peer]++, message.data});
     }
     if (gpu_) give_slots();
-    requests_.assign(streams_.size(), MPI_REQUEST_NULL);
-    for (std::size_t i = 0; i < streams_.size(); ++i) post_piece(i);
+    for (Stream& stream : streams_) post_piece(stream);
     world_.call_while_waiting([this] { advance(); });
   }
 
@@ -82,34 +84,35 @@ class MpiTransport final : public Transport {
   }
 
   /// A rank that has failed sends empty pieces, so that no peer takes them for data.
-  void post_piece(std::size_t which) {
-    const Stream& stream = streams_[which];
+  void post_piece(Stream& stream) {
     std::byte* host = gpu_ ? stream.slot : stream.data;
-    MPI_Comm all = world_.mpi().data;
+    const MpiGroup& all = world_.mpi().data;
     const int bytes = piece_of(stream);
-    if (!stream.is_outgoing)
-      return check_mpi(MPI_Irecv(host, bytes, MPI_BYTE, stream.peer, stream.tag, all, &requests_[which]));
-    if (gpu_) attempt([&] { gpu_->copy_beside_kernels(host, stream.data, bytes); });
-    check_mpi(MPI_Isend(host, failure_ ? 0 : bytes, MPI_BYTE, stream.peer, stream.tag, all, &requests_[which]));
+    if (stream.is_outgoing && gpu_) attempt([&] { gpu_->copy_beside_kernels(host, stream.data, bytes); });
+    stream.request = stream.is_outgoing ? all.send(host, failure_ ? 0 : bytes, stream.peer, stream.tag)
+                                        : all.receive(host, bytes, stream.peer, stream.tag);
   }
 
   /// Follows up the pieces that have arrived or left, and returns whether any are still on their way.
   bool advance() {
-    while (true) {
-      int which = 0, has_ended = 0, bytes = 0;
-      MPI_Status status;
-      check_mpi(MPI_Testany(static_cast<int>(requests_.size()), requests_.data(), &which, &has_ended, &status));
-      if (which == MPI_UNDEFINED) return !has_ended;
-      Stream& stream = streams_[which];
+    for (Stream& stream : streams_) stream.has_ended = stream.has_ended || !advance(stream);
+    std::erase_if(streams_, [](const Stream& stream) { return stream.has_ended; });
+    return !streams_.empty();
+  }
+
+  bool advance(Stream& stream) {
+    while (stream.request.has_ended()) {
       if (!stream.is_outgoing) {
-        MPI_Get_count(&status, MPI_BYTE, &bytes);
+        const int bytes = stream.request.received_bytes();
         peer_has_failed_ |= bytes == 0;
         if (gpu_) attempt([&] { gpu_->copy_beside_kernels(stream.data, stream.slot, bytes); });
       }
       stream.data += piece_of(stream);
       stream.bytes -= piece_of(stream);
-      if (stream.bytes > 0) post_piece(which);
+      if (stream.bytes == 0) return false;
+      post_piece(stream);
     }
+    return true;
   }
 
   void complete() override {
@@ -132,14 +135,11 @@ class MpiTransport final : public Transport {
 
   void all_reduce(std::int64_t* values, Index count, Reduction reduction) override {
     constexpr Index width = sizeof(std::int64_t), piece = longest_staged_piece / width;
-    // Unsigned sums are sure to wrap.
-    MPI_Datatype type = reduction == Reduction::sum ? MPI_UINT64_T : MPI_INT64_T;
-    MPI_Op operation = reduction == Reduction::sum ? MPI_SUM : reduction == Reduction::min ? MPI_MIN : MPI_MAX;
     for (Index first = 0; first < count; first += piece) {
       const Index size = std::min(piece, count - first);
       void* host = gpu_ ? static_cast<void*>(pinned(size * width)) : values + first;
       if (gpu_) gpu_->copy_beside_kernels(host, values + first, size * width);
-      check_mpi(MPI_Allreduce(MPI_IN_PLACE, host, static_cast<int>(size), type, operation, world_.mpi().data));
+      world_.mpi().data.all_reduce(host, static_cast<int>(size), reduction);
       if (gpu_) gpu_->copy_beside_kernels(values + first, host, size * width);
     }
   }
@@ -152,7 +152,6 @@ class MpiTransport final : public Transport {
   /// Takes what arrives if no memory could be pinned.
   std::vector<std::byte> drain_;
   std::vector<Stream> streams_;
-  std::vector<MPI_Request> requests_;
   std::exception_ptr failure_;
   bool peer_has_failed_ = false;
 };

@@ -96,7 +96,7 @@ class NcclTransport final : public Transport {
     ncclUniqueId id{};
     if (world_.leads()) finish(nccl().ncclGetUniqueId(&id));
     world_.barrier();
-    check_mpi(MPI_Bcast(&id, sizeof(id), MPI_BYTE, 0, world_.mpi().data));
+    world_.mpi().data.broadcast(&id, sizeof(id), 0);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     finish(nccl().ncclCommInitRankConfig(&communicator_, world_.size(), id, world_.rank(), &config));

@@ -26,16 +26,16 @@ constexpr Index all_is_well = std::numeric_limits<Index>::max();
 Index precedence(const Error& error, int rank) { return Index{error.status() == Status::stopped} << 32 | rank; }
 
 template <class Values>
-void broadcast_from(int sender, Values& values, MPI_Comm communicator) {
+void broadcast_from(int sender, Values& values, const MpiGroup& group) {
   int count = static_cast<int>(values.size());
-  check_mpi(MPI_Bcast(&count, 1, MPI_INT, sender, communicator));
+  group.broadcast(&count, sizeof(count), sender);
   values.resize(count);
-  check_mpi(MPI_Bcast(values.data(), count * static_cast<int>(sizeof(values[0])), MPI_BYTE, sender, communicator));
+  group.broadcast(values.data(), count * static_cast<int>(sizeof(values[0])), sender);
 }
 
-SharedError broadcast_error(const Fault* own, int sender, MPI_Comm communicator) {
+SharedError broadcast_error(const Fault* own, int sender, const MpiGroup& group) {
   std::string message = own ? static_cast<char>(own->status()) + own->message() : "";
-  broadcast_from(sender, message, communicator);
+  broadcast_from(sender, message, group);
   return {static_cast<Status>(message.front()), message.substr(1)};
 }
 
@@ -51,25 +51,19 @@ World::World() = default;
 
 World::World(Communicator borrowed, std::function<void(const Fault&)> abort) : abort_(std::move(abort)) {
   require_usable_mpi();
-  MPI_Comm communicator = MPI_Comm_f2c(borrowed.handle);
-  int is_inter = 0;
-  if (communicator != MPI_COMM_NULL) check_mpi(MPI_Comm_test_inter(communicator, &is_inter));
-  if (communicator == MPI_COMM_NULL || is_inter) throw InputError("the communicator is null, or joins two groups");
-  mpi_ = std::make_unique<Mpi>(communicator);
-  MPI_Comm_rank(mpi_->control, &rank_);
-  MPI_Comm_size(mpi_->control, &size_);
-  MPI_Comm host = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split_type(mpi_->control, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &host));
-  MPI_Comm_rank(host, &rank_on_host_);
-  MPI_Comm_size(host, &ranks_on_host_);
-  host_ = rank_;
-  check_mpi(MPI_Bcast(&host_, 1, MPI_INT, 0, host));
-  MPI_Comm_free(&host);
-  MPI_Comm_size(MPI_COMM_WORLD, &launched_ranks_);
+  const MpiGroup given(MpiLibrary::get().from_fortran(borrowed.handle)), all = MpiGroup::of_all_ranks();
+  if (!given.is_plain()) throw InputError("the communicator is null, or joins two groups");
+  mpi_ = std::make_unique<Mpi>(given);
+  rank_ = host_ = given.rank();
+  size_ = given.size();
+  MpiGroup host = mpi_->control.on_this_host();
+  rank_on_host_ = host.rank();
+  ranks_on_host_ = host.size();
+  host.broadcast(&host_, sizeof(host_), 0);
+  host.free();
+  launched_ranks_ = all.size();
   // A part cannot ask the other ranks. Without the launcher's word, a host's ranks are taken to follow each other.
-  int launched_rank = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &launched_rank);
-  place_on_host_ = size_ < launched_ranks_ ? local_rank().value_or(launched_rank) : rank_on_host_;
+  place_on_host_ = size_ < launched_ranks_ ? local_rank().value_or(all.rank()) : rank_on_host_;
 }
 
 World::~World() = default;
@@ -95,9 +89,7 @@ void World::together(const std::function<void()>& work, const std::function<void
 bool World::has_failure_message() {
   if (advance_) advance_();
   if (size_ == 1 || failure_sent_) return failure_sent_;
-  int waiting = 0;
-  check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, failure_tag, mpi_->control, &waiting, MPI_STATUS_IGNORE));
-  if (waiting) send_failure();
+  if (mpi_->control.has_message(failure_tag)) send_failure();
   return failure_sent_;
 }
 
@@ -106,17 +98,16 @@ bool World::has_failure_message() {
 void World::send_failure() {
   if (std::exchange(failure_sent_, true)) return;
   for (int distance = 1; distance < size_; distance *= 2) {
-    MPI_Isend(nullptr, 0, MPI_BYTE, (rank_ + distance) % size_, failure_tag, mpi_->control,
-              &mpi_->failures_sent.emplace_back());
+    mpi_->failures_sent.push_back(mpi_->control.send(nullptr, 0, (rank_ + distance) % size_, failure_tag));
   }
 }
 
 void World::clear_failures() {
   send_failure();
   for (int distance = 1; distance < size_; distance *= 2) {
-    MPI_Recv(nullptr, 0, MPI_BYTE, (rank_ - distance + size_) % size_, failure_tag, mpi_->control, MPI_STATUS_IGNORE);
+    mpi_->control.receive(nullptr, 0, (rank_ - distance + size_) % size_, failure_tag).wait();
   }
-  MPI_Waitall(static_cast<int>(mpi_->failures_sent.size()), mpi_->failures_sent.data(), MPI_STATUSES_IGNORE);
+  for (MpiRequest& sent : mpi_->failures_sent) sent.wait();
   mpi_->failures_sent.clear();
   failure_sent_ = false;
 }
@@ -126,15 +117,14 @@ Index World::hold_barrier(const Fault* own, const std::function<void()>& while_w
   ++counts_.waits;
   std::array<Index, 2> least{own ? precedence(*own, rank_) : all_is_well, value};
   const Index& winner = least[0];
-  MPI_Request barrier = MPI_REQUEST_NULL;
-  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, least.data(), 2, MPI_INT64_T, MPI_MIN, mpi_->control, &barrier));
+  MpiRequest barrier = mpi_->control.start_minimum(least.data(), 2);
 
   // Higher ranks wait longer, so that when many have failed only one speaks.
   const bool failed = own && own->status() != Status::stopped;
   const double patience = patience_seconds() + 2 * std::bit_width(static_cast<unsigned>(rank_));
   const Stopwatch waiting;
   std::exception_ptr interruption;
-  for (int complete = 0; check_mpi(MPI_Test(&barrier, &complete, MPI_STATUS_IGNORE)), !complete;) {
+  while (!barrier.has_ended()) {
     if (failed && abort_ && waiting.seconds() > patience) abort_(*own);
     try {
       if (while_waiting && !interruption) while_waiting();
@@ -160,8 +150,7 @@ std::vector<Index> World::sum(std::vector<Index> values) {
   if (size_ == 1) return values;
   barrier();
   counts_.received += std::ssize(values) * Index{sizeof(Index)};
-  check_mpi(
-      MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_SUM, mpi_->data));
+  mpi_->data.all_reduce(values.data(), static_cast<int>(values.size()), Reduction::sum);
   return values;
 }
 
@@ -170,7 +159,7 @@ std::vector<Index> World::all_to_all(std::vector<Index> values) {
   barrier();
   counts_.received += (size_ - 1) * Index{sizeof(Index)};
   std::vector<Index> received(size_);
-  check_mpi(MPI_Alltoall(values.data(), 1, MPI_INT64_T, received.data(), 1, MPI_INT64_T, mpi_->data));
+  mpi_->data.all_to_all(values.data(), received.data());
   return received;
 }
 
@@ -181,18 +170,18 @@ void World::all_to_all(const void* sent, const std::vector<Index>& bytes, void* 
     return;
   }
   barrier();
-  std::vector<MPI_Request> requests;
+  std::vector<MpiRequest> requests;
   const auto post = [&](const auto& start, auto* data, const std::vector<Index>& lengths) {
     for (int peer = 0; peer < size_; data += lengths[peer++]) {
       for (Index done = 0; done < lengths[peer]; done += most_bytes_at_once) {
         const auto count = static_cast<int>(std::min(lengths[peer] - done, most_bytes_at_once));
-        check_mpi(start(data + done, count, MPI_BYTE, peer, values_tag, mpi_->data, &requests.emplace_back()));
+        requests.push_back((mpi_->data.*start)(data + done, count, peer, values_tag));
       }
     }
   };
-  post(MPI_Irecv, static_cast<char*>(received), coming);
-  post(MPI_Isend, static_cast<const char*>(sent), bytes);
-  check_mpi(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
+  post(&MpiGroup::receive, static_cast<char*>(received), coming);
+  post(&MpiGroup::send, static_cast<const char*>(sent), bytes);
+  for (MpiRequest& request : requests) request.wait();
   counts_.received += std::reduce(coming.begin(), coming.end()) - coming[rank_];
 }
 
@@ -200,11 +189,10 @@ void World::relay(std::span<std::byte> bytes, const std::function<void()>& step)
   if (size_ == 1) return step();
   barrier();
   const int count = static_cast<int>(bytes.size());
-  if (rank_ > 0)
-    check_mpi(MPI_Recv(bytes.data(), count, MPI_BYTE, rank_ - 1, values_tag, mpi_->data, MPI_STATUS_IGNORE));
+  if (rank_ > 0) mpi_->data.receive(bytes.data(), count, rank_ - 1, values_tag).wait();
   step();
-  if (rank_ + 1 < size_) check_mpi(MPI_Send(bytes.data(), count, MPI_BYTE, rank_ + 1, values_tag, mpi_->data));
-  check_mpi(MPI_Bcast(bytes.data(), count, MPI_BYTE, size_ - 1, mpi_->data));
+  if (rank_ + 1 < size_) mpi_->data.send(bytes.data(), count, rank_ + 1, values_tag).wait();
+  mpi_->data.broadcast(bytes.data(), count, size_ - 1);
   counts_.received += Index{2} * count;
   counts_.waits += 2;
 }
@@ -226,7 +214,7 @@ std::vector<std::string> World::gather(const std::string& text) {
   barrier();
   const Index length = std::ssize(text), step = most_bytes_at_once / size_;
   std::vector<Index> lengths(size_);
-  check_mpi(MPI_Allgather(&length, 1, MPI_INT64_T, lengths.data(), 1, MPI_INT64_T, mpi_->data));
+  mpi_->data.all_gather(length, lengths.data());
   std::vector<std::string> texts(size_);
   for (Index done = 0; done < std::ranges::max(lengths); done += step) {
     std::vector<int> counts(size_), starts(size_ + 1);
@@ -234,8 +222,7 @@ std::vector<std::string> World::gather(const std::string& text) {
       counts[rank] = static_cast<int>(std::clamp<Index>(lengths[rank] - done, 0, step));
     std::partial_sum(counts.begin(), counts.end(), starts.begin() + 1);
     std::string joined(starts.back(), '\0');
-    check_mpi(MPI_Allgatherv(text.data() + std::min(done, length), counts[rank_], MPI_CHAR, joined.data(),
-                             counts.data(), starts.data(), MPI_CHAR, mpi_->data));
+    mpi_->data.all_gather(text.data() + std::min(done, length), joined.data(), counts, starts);
     for (int rank = 0; rank < size_; ++rank) texts[rank].append(joined, starts[rank], counts[rank]);
   }
   return texts;

@@ -19,13 +19,16 @@ std::string host_name();
 /// Throws unless MPI is running, and lets this thread call it.
 void require_usable_mpi();
 
+/// The MPI that is running: its name, its version and its file, or "none".
+std::string describe_mpi();
+
 /// An error that every rank has learned of, and is throwing.
 class SharedError : public Fault {
  public:
   using Fault::Fault;
 };
 
-/// An MPI communicator, by the handle that MPI_Comm_c2f gives, so that only comm/ needs MPI's header.
+/// An MPI communicator, by the handle that MPI_Comm_c2f gives, which is an int in every MPI.
 struct Communicator {
   int handle;
 };

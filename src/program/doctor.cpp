@@ -68,8 +68,10 @@ void run_doctor(Session& session, const Arguments& arguments) {
       "doctor", {runtime.world().size(), runtime.backend_name(), runtime.comm_name(), runtime.device().threads()});
   describe_ranks(runtime, summary);
   const bool spans_hosts = runtime.world().spans_hosts();
+  summary.say("\nMPI: {}", comm::describe_mpi());
+  summary.set("mpi", comm::describe_mpi());
   summary.say(
-      "\nA checked sum over {} rank(s) was right. Outputs are written {}.", runtime.world().size(),
+      "A checked sum over {} rank(s) was right. Outputs are written {}.", runtime.world().size(),
       spans_hosts ? "under locks where the file system needs them, as the ranks are on several hosts" : "directly");
 
   std::vector<std::string> findings = runtime.take_remarks();

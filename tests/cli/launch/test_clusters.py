@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import AS_SEPARATE_HOSTS, ROOT, need_gpu
+from harness import AS_SEPARATE_HOSTS, PROGRAM, ROOT, mpirun, need_gpu
 from shims import NO_LOCKS, NO_THREADS_IN_MPI, SEPARATE_HOSTS, preloading
 from workloads import WORKLOADS, wait_until
 
@@ -100,17 +100,9 @@ def test_a_job_that_merges_nothing_never_starts_nccl(rankfold, data):
     assert rankfold.load("out.npy").sum() == 72
 
 
-@pytest.mark.skipif("RANKFOLD_TEST_MPICH" not in os.environ, reason="it builds again: set RANKFOLD_TEST_MPICH")
-def test_a_build_against_mpich(rankfold, data):
-    build = ROOT / "build-mpich"
-    options = [
-        "-DRANKFOLD_CUDA=OFF",
-        "-DRANKFOLD_OPTIONAL_FORMATS=OFF",
-        f"-DMPI_CXX_COMPILER={shutil.which('mpicxx.mpich')}",
-    ]
-    subprocess.run(["cmake", "-S", ROOT, "-B", build, *options], check=True)
-    subprocess.run(["cmake", "--build", build, "--target", "rankfold", "--parallel", "2"], check=True)
-    mpich = ["mpiexec.mpich", "-n", "3", build / "rankfold"]
+@pytest.mark.skipif(not shutil.which("mpiexec.mpich"), reason="no MPICH: run scripts/setup mpich")
+def test_the_same_program_runs_under_mpich(rankfold, data):
+    mpich = ["mpiexec.mpich", "-n", "3", PROGRAM]
     in_one_task_step = {"SLURM_STEP_NUM_TASKS": "1"}
 
     for workload in WORKLOADS.values():
@@ -121,7 +113,8 @@ def test_a_build_against_mpich(rankfold, data):
         assert {name: (rankfold.folder / name).read_bytes() for name in workload.outputs} == expected
     assert rankfold.finish(rankfold.start([*mpich, "dot", "a.npy", "absent.npy"]), status=2).stderr.count("error") == 1
 
-    (rankfold.folder / "mpirun").symlink_to(shutil.which("mpirun.mpich"))
+    for name, program in ("mpirun", "mpirun.mpich"), ("hydra_pmi_proxy", "hydra_pmi_proxy"):
+        (rankfold.folder / name).symlink_to(shutil.which(program))
     env = {"PATH": f"{rankfold.folder}:{os.environ['PATH']}", "RANKFOLD": str(mpich[-1]), "SLURM_JOB_ID": ""}
     launch = [ROOT / "jobs/launch", "--ranks", "2"]
     assert rankfold.finish(rankfold.start([*launch, "doctor", "--json"], env)).json["ranks"] == 2
@@ -132,6 +125,15 @@ def test_a_build_against_mpich(rankfold, data):
     process.terminate()
     assert "stopped, with progress saved" in rankfold.finish(process, status=75).stderr
 
-    # Each MPI's launcher with the other's program.
-    for line in ([*mpich[:3], *rankfold.command_line(["doctor"])], ["mpirun", "-n", "3", mpich[-1], "doctor"]):
-        assert "one of 3" in rankfold.finish(rankfold.start(line, in_one_task_step), status=2).stderr
+    for line, name, other in (mpich, "MPICH", "libmpi.so.40"), ([*mpirun(3), PROGRAM], "Open MPI", "libmpich.so.12"):
+        assert rankfold.finish(rankfold.start([*line, "doctor", "--json"])).json["mpi"].startswith(name)
+        mismatched = rankfold.start([*line, "doctor"], in_one_task_step | {"RANKFOLD_MPI": other})
+        assert "one of 3" in rankfold.finish(mismatched, status=2).stderr
+
+
+def test_only_ranks_load_mpi(rankfold):
+    assert "libmpi" not in subprocess.check_output(["ldd", PROGRAM], text=True)
+    absent = {"RANKFOLD_MPI": "libabsent.so"}
+    assert rankfold.finish(rankfold.start([PROGRAM, "doctor", "--json"], absent)).json["mpi"] == "none"
+    refusal = rankfold.finish(rankfold.start([*mpirun(2), PROGRAM, "doctor"], absent), status=2).stderr
+    assert "several ranks need MPI, but libabsent.so" in refusal

@@ -1,0 +1,25 @@
+# MPI is opened at run time. Only the C++ library, whose callers give it an MPI_Comm, is built against one.
+
+set(MPI_CXX_SKIP_MPICXX ON)
+if(SKBUILD)
+  find_package(MPI QUIET COMPONENTS CXX)
+else()
+  find_package(MPI REQUIRED COMPONENTS CXX)
+endif()
+
+# The one that is found is the first choice wherever the launcher allows it.
+set(mpi_name "")
+set(mpi_libraries ${MPI_CXX_LIBRARIES})
+list(FILTER mpi_libraries INCLUDE REGEX "/libmpi[^/]*\\.so")
+list(FILTER mpi_libraries EXCLUDE REGEX "(cxx|\\+\\+)[^/]*$")
+if(mpi_libraries)
+  list(GET mpi_libraries 0 mpi_library)
+  file(REAL_PATH "${mpi_library}" mpi_library)
+  string(REGEX REPLACE ".*/(.*\\.so(\\.[0-9]+)?)[.0-9]*$" "\\1" mpi_name "${mpi_library}")
+  get_filename_component(mpi_folder "${mpi_library}" DIRECTORY)
+  if(NOT mpi_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    list(APPEND CMAKE_BUILD_RPATH "${mpi_folder}")
+    list(APPEND CMAKE_INSTALL_RPATH "${mpi_folder}")
+  endif()
+endif()
+set_source_files_properties(comm/mpi_library.cpp PROPERTIES COMPILE_DEFINITIONS RANKFOLD_MPI_NAME="${mpi_name}")
