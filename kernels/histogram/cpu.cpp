@@ -7,6 +7,7 @@
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 #include "kernels/histogram/histogram.hpp"
+#include "kernels/histogram/joint.hpp"
 
 namespace rankfold::histogram {
 namespace {
@@ -128,6 +129,26 @@ void count(const Cpu& cpu, const void* values, DType dtype, Index size, const Bi
       count_privately<1>(values, dtype, chunk, binning, counts);
     } else {
       count_shared(values, dtype, chunk, binning, counts);
+    }
+  });
+}
+
+void for_each(const Cpu& cpu, Index count, const NumberPairs& step) {
+  const auto slots_of = [](exact::Operand operand, Range batch, const Slots& slots, int* found) {
+    if (!slots.edges && size_of(operand.dtype) > 1)
+      return find_slots(operand.data, operand.dtype, batch, slots.outer, found);
+    for (Index i = 0; i < batch.size(); ++i) found[i] = slots.of(exact::element_as<double>(operand, batch.begin + i));
+  };
+  parallel_for(cpu.threads(), count, 16 * batch_values, [&](Range part, int) {
+    std::array<int, batch_values> rows, columns;
+    for (Index first = part.begin; first < part.end; first += batch_values) {
+      const Range batch{first, std::min(first + batch_values, part.end)};
+      slots_of(step.x, batch, step.x_slots, rows.data());
+      slots_of(step.y, batch, step.y_slots, columns.data());
+      vectorised([&](auto) {
+        const NumberPairs own = step;  // a copy that the stores cannot alias
+        for (Index i = 0; i < batch.size(); ++i) own.numbers[batch.begin + i] = own.number_of(rows[i], columns[i]);
+      });
     }
   });
 }

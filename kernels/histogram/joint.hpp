@@ -26,16 +26,22 @@ struct NumberPairs {
   Slots x_slots, y_slots;
   float* numbers;
 
-  RANKFOLD_HD void operator()(Index pair) const {
+  RANKFOLD_HD float number_of(int row, int column) const {
     static_assert(most_bins <= 1 << 24, "a float32 holds each number");
-    const int row = x_slots.of(exact::element_as<double>(x, pair)),
-              column = y_slots.of(exact::element_as<double>(y, pair));
     const Binning &rows = x_slots.outer, &columns = y_slots.outer;
-    numbers[pair] = row < rows.bins && column < columns.bins           ? static_cast<float>(row * columns.bins + column)
-                    : row == rows.nan() || column == columns.nan()     ? quiet_nan<float>()
-                    : row == rows.below() || column == columns.below() ? -INFINITY
-                                                                       : INFINITY;
+    const auto bin = static_cast<float>(static_cast<int>(static_cast<unsigned>(row) * columns.bins + column));
+    const float beyond = (row == rows.below()) | (column == columns.below()) ? -INFINITY : INFINITY;
+    const float outside = (row == rows.nan()) | (column == columns.nan()) ? quiet_nan<float>() : beyond;
+    return (row < rows.bins) & (column < columns.bins) ? bin : outside;
+  }
+
+  RANKFOLD_HD void operator()(Index pair) const {
+    numbers[pair] =
+        number_of(x_slots.of(exact::element_as<double>(x, pair)), y_slots.of(exact::element_as<double>(y, pair)));
   }
 };
+
+/// Takes the steps in batches, which vectorise.
+void for_each(const Cpu& cpu, Index count, const NumberPairs& step);
 
 }  // namespace rankfold::histogram

@@ -13,8 +13,7 @@ using topk::Precision, topk::QuantisedCodes;
 constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17;
 constexpr Index turn_row_values = Index{3} << 19;
-/// Quantising a row costs as much as estimating its keys with this many probes.
-constexpr Index few_probes = 8;
+constexpr Index dense_turn_values = Index{1} << 17, narrow_turn_probes = 1024;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
 constexpr Index streamed_values = Index{1} << 23;
 /// So that a job can still be stopped within a second or two.
@@ -26,6 +25,25 @@ Index turn_rows_for(const Plan& plan) {
 
 Index quantised_rows_for(const Cpu& cpu, const Plan& plan) {
   return std::min(turn_rows_for(plan) * cpu.threads(), most_tile_rows);
+}
+
+enum class Path { codes, estimates, dense, narrow };
+
+/// The cheapest, by the nanoseconds that each takes on one core with AVX-512. Only their ratios matter.
+Path path_for(const Plan& plan, const Vectors& gallery) {
+  if (plan.tuning.is_dense.value_or(false)) return Path::dense;
+  const auto probes = static_cast<double>(plan.probes), dims = static_cast<double>(plan.dims);
+  const auto rows = static_cast<double>(gallery.rows.size());
+  const double quantising = 40 + 0.6 * dims, turning = 1 + 0.35 * dims;
+  const double refining = probes * std::min<double>(static_cast<double>(plan.top), rows) * (20 + 0.4 * dims);
+  const double costs[] = {
+      (probes + (gallery.kept ? 0 : rows)) * quantising + probes * (100 + rows * (0.15 + 0.005 * dims)) + refining,
+      plan.probes > 8 || gallery.kept ? INFINITY : rows * probes * (8 + 0.1 * dims) + refining,
+      plan.tuning.is_dense.has_value()
+          ? INFINITY
+          : rows * std::ceil(probes / most_turn_probes) * turning + probes * (150 + rows * (0.1 + 0.025 * dims)),
+      plan.assigns && plan.dims <= 4096 ? probes * (turning + rows * (0.04 + 0.01 * dims)) : INFINITY};
+  return static_cast<Path>(std::ranges::min_element(costs) - costs);
 }
 
 struct Resident {
@@ -50,13 +68,47 @@ class CpuSearcher final : public Searcher {
         probes_{.stored = probes, .codes = resident_.codes, .terms = resident_.terms} {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
-    if (is_narrow(plan_, probes_.stored, gallery))
-      return assign_narrow(cpu_, plan_, probes_.stored, gallery, target.lists);
-    prepare_probes(gallery);
-    const Index rows = gallery.rows.size();
     TileWork work{plan_, probes_, gallery, target, selection_for(plan_, probes_.stored, gallery)};
-    if (plan_.top > 0 && rows > turn_rows_for(plan_)) work.waiting.resize(plan_.probes, {-INFINITY});
     std::vector<Worker> workers(cpu_.threads(), Worker(work));
+    switch (path_for(plan_, gallery)) {
+      case Path::narrow:
+        search_narrow(work, workers);
+        break;
+      case Path::dense:
+        search_densely(work, workers);
+        break;
+      case Path::estimates:
+        widen_probes();
+        prefilter(work, workers, scratch);
+        break;
+      case Path::codes:
+        quantise_probes(gallery);
+        prefilter(work, workers, scratch);
+    }
+    counts_.computed += work.computed;
+  }
+
+  PrefilterCounts counts() const override { return counts_; }
+
+ private:
+  void search_narrow(const TileWork& work, std::vector<Worker>& workers) const {
+    const NarrowGallery narrow(plan_.measure, plan_.dims, work.gallery);
+    parallel_for(cpu_.threads(), plan_.probes, narrow_turn_probes,
+                 [&](Range probes, int thread) { workers[thread].take_narrow_turn(probes, narrow); });
+  }
+
+  void search_densely(TileWork& work, std::vector<Worker>& workers) const {
+    const Index all = work.gallery.rows.size(), rows = round_up(ceil_div(dense_turn_values, plan_.dims), 64);
+    work.shares_lists = all > rows;
+    share_out(all, rows, most_turn_probes,
+              [&](Range probes, Range part, int thread) { workers[thread].take_dense_turn(probes, part); });
+  }
+
+  void prefilter(TileWork& work, std::vector<Worker>& workers, const Scratch& scratch) {
+    const Vectors& gallery = work.gallery;
+    const Index rows = gallery.rows.size();
+    work.shares_lists = plan_.top > 0 && rows > turn_rows_for(plan_);
+    if (work.shares_lists) work.waiting.resize(plan_.probes, {-INFINITY});
     const bool quantises = !gallery.kept && probes_.wide.empty();
     const Index at_once = quantises ? quantised_rows_for(cpu_, plan_) : rows;
     for (Index first = 0; first < rows; first += at_once) {
@@ -72,32 +124,37 @@ class CpuSearcher final : public Searcher {
     parallel_for(cpu_.threads(), std::ssize(work.waiting), ceil_div(most_turn_probes, std::max<Index>(plan_.top, 1)),
                  [&](Range probes, int thread) { workers[thread].finish(probes); });
     counts_.bounded[static_cast<int>(Precision::int16)] += plan_.probes * rows;
-    counts_.computed += work.computed;
   }
 
-  PrefilterCounts counts() const override { return counts_; }
-
- private:
-  void prepare_probes(const Vectors& gallery) {
-    probes_.wide.resize(plan_.probes <= few_probes && !gallery.kept ? plan_.probes : 0);
-    for (Index probe = 0; probe < std::ssize(probes_.wide); ++probe)
+  void widen_probes() {
+    probes_.wide.resize(plan_.probes);
+    for (Index probe = 0; probe < plan_.probes; ++probe)
       probes_.wide[probe].load(plan_.measure, plan_.dims, probes_.stored, probe);
-    if (!probes_.wide.empty() || serves(probes_.frame, gallery)) return;
+  }
+
+  void quantise_probes(const Vectors& gallery) {
+    probes_.wide.clear();
+    if (serves(probes_.frame, gallery)) return;
     probes_.frame = frame_for(cpu_, plan_, gallery, resident_.centre);
     quantise(cpu_, probes_.frame, Side::probes, probes_.stored, {0, plan_.probes}, resident_.codes, resident_.terms);
   }
 
   void take_turns(std::vector<Worker>& workers, Range stretch, const QuantisedCodes& codes) const {
     const Index rows = turn_rows_for(plan_);
-    const Index probes = std::clamp<Index>(turn_pairs / rows, 1, most_turn_probes);
+    share_out(stretch.size(), rows, std::clamp<Index>(turn_pairs / rows, 1, most_turn_probes),
+              [&](Range probes, Range part, int thread) {
+                workers[thread].take_turn(probes, {stretch.begin + part.begin, stretch.begin + part.end},
+                                          codes.values ? codes.part(part) : codes);
+              });
+  }
+
+  /// Turns of so many rows and probes.
+  void share_out(Index all_rows, Index rows, Index probes, const std::function<void(Range, Range, int)>& take) const {
     const Index groups = ceil_div(plan_.probes, probes);
-    parallel_for(cpu_.threads(), groups * ceil_div(stretch.size(), rows), 1, [&](Range turns, int thread) {
+    parallel_for(cpu_.threads(), groups * ceil_div(all_rows, rows), 1, [&](Range turns, int thread) {
       for (Index turn = turns.begin; turn < turns.end; ++turn) {
         const Index probe = turn % groups * probes, row = turn / groups * rows;
-        const Range part{row, std::min(row + rows, stretch.size())};
-        workers[thread].take_turn({probe, std::min(probe + probes, plan_.probes)},
-                                  {stretch.begin + part.begin, stretch.begin + part.end},
-                                  codes.values ? codes.part(part) : codes);
+        take({probe, std::min(probe + probes, plan_.probes)}, {row, std::min(row + rows, all_rows)}, thread);
       }
     });
   }

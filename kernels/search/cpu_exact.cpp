@@ -7,27 +7,8 @@
 namespace rankfold::search {
 namespace {
 
-/// Dimensions that are turned at a time, so that the scattered stores stay in the nearest cache.
-constexpr Index turned_dims = 128;
-
-template <class Step>
-WideRows::Keys sum_in_order(Index dims, const Step& step) {
-  WideRows::Keys result;
-  vectorised([&](auto) {
-    WideRows::Keys sums{};
-    for (Index dim = 0; dim < dims; ++dim) {
-#pragma omp simd
-      for (int lane = 0; lane < WideRows::lanes; ++lane) sums[lane] = step(sums[lane], dim, lane);
-    }
-    result = sums;
-  });
-  return result;
-}
-
-double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row) {
-  if (!is_scaled(measure, vectors.dtype)) return 1;
-  return unit_for(greatest_magnitude(static_cast<const double*>(vectors.values) + row * dims, dims));
-}
+/// Dimensions that are widened at a time, so that they stay in the nearest cache.
+constexpr Index widened_dims = 128;
 
 /// Part of a row, scaled.
 void widen(const Vectors& vectors, Range elements, double unit, double* into) {
@@ -77,7 +58,7 @@ void compute_some(Measure measure, Index dims, const Vectors& probes, const Vect
     }
     sums.add(left, right, dims);
   } else {
-    double room[count][2][turned_dims], units[count][2];
+    double room[count][2][widened_dims], units[count][2];
     const double *left[count], *right[count];
     for (int i = 0; i < count; ++i) {
       left[i] = room[i][0];
@@ -85,8 +66,8 @@ void compute_some(Measure measure, Index dims, const Vectors& probes, const Vect
       units[i][0] = unit_of(measure, dims, probes, pair(i).probe);
       units[i][1] = unit_of(measure, dims, gallery, pair(i).row);
     }
-    for (Index start = 0; start < dims; start += turned_dims) {
-      const Index end = std::min(start + turned_dims, dims);
+    for (Index start = 0; start < dims; start += widened_dims) {
+      const Index end = std::min(start + widened_dims, dims);
       for (int i = 0; i < count; ++i) {
         widen(probes, {pair(i).probe * dims + start, pair(i).probe * dims + end}, units[i][0], room[i][0]);
         widen(gallery, {pair(i).row * dims + start, pair(i).row * dims + end}, units[i][1], room[i][1]);
@@ -98,6 +79,11 @@ void compute_some(Measure measure, Index dims, const Vectors& probes, const Vect
 }
 
 }  // namespace
+
+double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row) {
+  if (!is_scaled(measure, vectors.dtype)) return 1;
+  return unit_for(greatest_magnitude(static_cast<const double*>(vectors.values) + row * dims, dims));
+}
 
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair> pairs) {
@@ -117,43 +103,13 @@ void WideRow::load(Measure measure, Index dims, const Vectors& vectors, Index ro
   values.resize(dims);
   vectorised([&](auto) {
     widen(vectors, {row * dims, (row + 1) * dims}, unit_of(measure, dims, vectors, row), values.data());
-    double sum = 0;
-    for (const double value : values) sum = add_product(sum, value, value);
+    const double* own = values.data();
+    // Only a cosine's are part of a key, and must be added in order.
+    double sum = is_cosine(measure) ? 0 : sum_of<double>(dims, [=](Index dim) { return own[dim] * own[dim]; });
+    for (Index dim = 0; is_cosine(measure) && dim < dims; ++dim) sum = add_product(sum, own[dim], own[dim]);
     squares = sum;
   });
   if (!std::isfinite(squares) && !std::isfinite(greatest_magnitude(values.data(), dims))) reject_values(vectors, row);
-}
-
-void WideRows::load(const Vectors& gallery, Range rows) {
-  values_.resize(dims_);
-  Keys* values = values_.data();
-  Keys units{};
-  for (Index lane = 0; lane < rows.size(); ++lane) units[lane] = unit_of(measure_, dims_, gallery, rows.begin + lane);
-  for (Index start = 0; start < dims_; start += turned_dims) {
-    const Index count = std::min(turned_dims, dims_ - start);
-    for (Index lane = 0; lane < rows.size(); ++lane) {
-      double room[turned_dims];
-      const Index element = (rows.begin + lane) * dims_ + start;
-      widen(gallery, {element, element + count}, units[lane], room);
-      for (Index dim = 0; dim < count; ++dim) values[start + dim][lane] = room[dim];
-    }
-  }
-  if (!is_cosine(measure_)) return;
-  squares_ = sum_in_order(
-      dims_, [=](double sum, Index dim, int lane) { return add_product(sum, values[dim][lane], values[dim][lane]); });
-}
-
-WideRows::Keys WideRows::keys(const WideRow& probe) const {
-  const auto keys_of = [&]<bool l2>(std::bool_constant<l2>) {
-    Keys sums =
-        sum_in_order(dims_, [values = values_.data(), own = probe.values.data()](double sum, Index dim, int lane) {
-          return add_term<l2>(sum, values[dim][lane], own[dim]);
-        });
-    for (int lane = 0; lane < lanes; ++lane)
-      sums[lane] = key_of<l2>(measure_, sums[lane], squares_[lane], probe.squares);
-    return sums;
-  };
-  return is_l2(measure_) ? keys_of(std::true_type{}) : keys_of(std::false_type{});
 }
 
 }  // namespace rankfold::search

@@ -2,7 +2,7 @@
 
 // The steps that the CPU's searcher is made of.
 
-#include <array>
+#include <functional>
 #include <vector>
 
 #include "kernels/search/search.hpp"
@@ -39,6 +39,9 @@ void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vect
 
 // cpu_exact.cpp
 
+/// What a row is multiplied by.
+double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row);
+
 /// A row in float64, scaled.
 struct WideRow {
   std::vector<double> values;
@@ -46,24 +49,6 @@ struct WideRow {
 
   /// It checks that the row is finite.
   void load(Measure measure, Index dims, const Vectors& vectors, Index row);
-};
-
-/// A few gallery rows in float64, one in each vector lane, so that their sums can be taken in order.
-class WideRows {
- public:
-  static constexpr int lanes = 16;
-  using Keys = std::array<double, lanes>;
-
-  WideRows(Measure measure, Index dims) : measure_(measure), dims_(dims) {}
-
-  void load(const Vectors& gallery, Range rows);
-  Keys keys(const WideRow& probe) const;
-
- private:
-  Measure measure_;
-  Index dims_;
-  std::vector<Keys> values_;
-  Keys squares_{};
 };
 
 /// Its probe and its row count within their vectors.
@@ -75,11 +60,40 @@ struct ScatteredPair {
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair> pairs);
 
+// cpu_dense.cpp
+
+/// Takes a probe's matches, which it may leave in any order, and returns the match that another must beat.
+using Deliver = std::function<topk::Match(Index probe, std::vector<topk::Match>& matches)>;
+
+/// Computes every pair of some probes and rows, and checks that both are finite.
+void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
+                     Range rows, const Deliver& deliver);
+
 // cpu_narrow.cpp
 
-/// Whether the plan assigns probes to so few values that it is best to compute every pair, as the second does.
-bool is_narrow(const Plan& plan, const Vectors& probes, const Vectors& gallery);
-void assign_narrow(const Cpu& cpu, const Plan& plan, const Vectors& probes, const Vectors& gallery, topk::Lists lists);
+/// The prefilter that assigns probes to the best of a few short rows, in float32.
+class NarrowGallery {
+ public:
+  NarrowGallery(Measure measure, Index dims, const Vectors& gallery);
+
+  /// Lists each probe with the row that is surely its best, or else as doubtful. So is any that is not finite.
+  void assign(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure, std::vector<Index>& doubtful) const;
+
+ private:
+  double error_share() const { return static_cast<double>(dims_ + 8) * 0x1p-23; }
+  template <int lanes>
+  void assign_some(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure,
+                   std::vector<Index>& doubtful) const;
+
+  Measure measure_;
+  Index dims_;
+  std::vector<double> centre_;
+  /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length.
+  std::vector<float> rows_;
+  std::vector<double> lengths_;
+  double centre_length_ = 0;
+  bool is_tame_ = true;
+};
 
 // cpu_estimates.cpp
 

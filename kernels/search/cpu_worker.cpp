@@ -8,9 +8,8 @@ namespace {
 
 using topk::Match, topk::PrefilteredProbe, topk::Survivor;
 
-constexpr int lanes = WideRows::lanes;
-/// With this many survivors for each row, it is faster to widen every row once than to read it for each probe.
-constexpr Index dense_survivors = 6;
+/// A line is not given up for fewer survivors than this, beyond its list.
+constexpr Index least_hopeless_survivors = 96;
 constexpr Index spare_survivors = 16;
 
 void drop_below_threshold(PrefilteredProbe& line) {
@@ -54,11 +53,17 @@ void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& cod
     line.pruning_threshold = pruning_threshold_for(probe, least_keys_[probe - probes.begin] = least_key(probe));
     if (!work_.waiting.empty())
       line.pruning_threshold = std::max(line.pruning_threshold, work_.waiting[probe].pruning_threshold);
-    line.crowd = plan_.top > 0 ? 2 * plan_.top + spare_survivors : rows.size() + 1;
+    line.crowd = plan_.top > 0 ? 2 * plan_.top + spare_survivors : least_hopeless_survivors;
   }
-  const auto narrow_down = [&](Index line) {
-    drop_passed_over(probes.begin + line, rows, lines_[line]);
-    thin(lines_[line]);
+  const auto narrow_down = [&](Index which) {
+    PrefilteredProbe& line = lines_[which];
+    drop_passed_over(probes.begin + which, rows, line);
+    thin(line);
+    const bool is_given_up = std::ranges::count(dense_, probes.begin + which) > 0;
+    if (!is_given_up && !has_too_many(line)) return;
+    if (!is_given_up) dense_.push_back(probes.begin + which);
+    line.survivors.clear();
+    line.pruning_threshold = INFINITY;
   };
   const topk::Prefiltering into{lines_, plan_.top == 1 && !work_.selection.passes_over_any(), narrow_down};
   if (const std::span wide = work_.probes.wide; wide.empty()) {
@@ -67,18 +72,31 @@ void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& cod
     prefilter_stored(plan_.measure, wide.subspan(probes.begin, probes.size()), work_.gallery, rows, least_keys_, into);
   }
 
-  Index left = 0;
   for (Index probe = probes.begin; probe < probes.end; ++probe) {
     narrow_down(probe - probes.begin);
     wait_or_list(probe, rows, line_of(probe));
-    left += std::ssize(line_of(probe).survivors);
-  }
-  if (left >= dense_survivors * rows.size()) compute_row_by_row(probes, rows);
-  for (Index probe = probes.begin; probe < probes.end; ++probe) {
     list(probe, rows.begin, line_of(probe).survivors);
     line_of(probe).survivors.clear();
   }
   compute_listed();
+  compute_dense(rows);
+}
+
+void Worker::take_dense_turn(Range probes, Range rows) {
+  for (Index probe = probes.begin; probe < probes.end; ++probe) dense_.push_back(probe);
+  compute_dense(rows);
+}
+
+void Worker::take_narrow_turn(Range probes, const NarrowGallery& narrow) {
+  narrow.assign(work_.probes.stored, probes, listed_, dense_);
+  compute_keys(plan_.measure, plan_.dims, work_.probes.stored, work_.gallery, listed_);
+  for (const auto [probe, row, key] : listed_) {
+    const Match match{key, work_.gallery.rows.begin + row};
+    if (ranks_before(match, bar_of(probe))) work_.target.lists.set(probe, match);
+  }
+  work_.computed += std::ssize(listed_);
+  listed_.clear();
+  compute_dense({0, work_.gallery.rows.size()});
 }
 
 void Worker::finish(Range probes) {
@@ -91,14 +109,23 @@ void Worker::finish(Range probes) {
   compute_listed();
 }
 
-/// Only turns whose survivors wait can have the same list.
 std::unique_lock<std::mutex> Worker::lock(Index probe) {
-  return work_.waiting.empty() ? std::unique_lock<std::mutex>()
-                               : std::unique_lock(work_.locks[probe % work_.locks.size()]);
+  return work_.shares_lists ? std::unique_lock(work_.locks[probe % work_.locks.size()])
+                            : std::unique_lock<std::mutex>();
 }
 
-double Worker::least_key(Index probe) const {
-  return std::max(plan_.top > 0 ? work_.target.lists.of(probe).last().score : -INFINITY, work_.selection.min_score);
+Match Worker::bar_of(Index probe) const {
+  const Match last = plan_.top > 0 ? work_.target.lists.of(probe).last() : topk::empty_place();
+  return last.index >= 0 && last.score >= work_.selection.min_score ? last
+                                                                    : Match{work_.selection.min_score, INT64_MAX};
+}
+
+/// Whether, going by the rows so far, its survivors would cost more one by one than all its pairs do side by side.
+bool Worker::has_too_many(const PrefilteredProbe& line) const {
+  const Index spare = std::ssize(line.survivors) - 2 * plan_.top;
+  if (spare < least_hopeless_survivors) return false;
+  const Index seen = std::ranges::max(line.survivors, {}, &Survivor::row).row;
+  return spare * (plan_.dims + 100) > seen * (plan_.dims + 2) / 3;
 }
 
 float Worker::pruning_threshold_for(Index probe, double key) const {
@@ -158,42 +185,25 @@ void Worker::list(Index probe, Index first_row, std::span<const Survivor> surviv
 
 void Worker::compute_listed() {
   compute_keys(plan_.measure, plan_.dims, work_.probes.stored, work_.gallery, listed_);
-  std::vector<Match>& matches = matches_.front();
   for (std::size_t i = 0; i < listed_.size(); ++i) {
-    matches.push_back({listed_[i].key, work_.gallery.rows.begin + listed_[i].row});
-    if (i + 1 == listed_.size() || listed_[i + 1].probe != listed_[i].probe) deliver(listed_[i].probe, matches);
+    matches_.push_back({listed_[i].key, work_.gallery.rows.begin + listed_[i].row});
+    if (i + 1 == listed_.size() || listed_[i + 1].probe != listed_[i].probe) deliver(listed_[i].probe, matches_);
   }
   work_.computed += std::ssize(listed_);
   listed_.clear();
 }
 
-/// Takes all lines' survivors.
-void Worker::compute_row_by_row(Range probes, Range rows) {
-  const Index runs = ceil_div(rows.size(), lanes);
-  wanted_.assign(probes.size() * runs, 0);
-  wide_probes_.resize(probes.size());
-  matches_.resize(probes.size());
-  for (Index line = 0; line < probes.size(); ++line) {
-    for (const Survivor pair : lines_[line].survivors)
-      wanted_[line * runs + pair.row / lanes] |= 1U << pair.row % lanes;
-    work_.computed += std::ssize(lines_[line].survivors);
-    lines_[line].survivors.clear();
-    wide_probes_[line].load(plan_.measure, plan_.dims, work_.probes.stored, probes.begin + line);
-  }
-  for (Index run = 0; run < runs; ++run) {
-    const Index first = rows.begin + run * lanes;
-    wide_rows_.load(work_.gallery, {first, std::min(first + lanes, rows.end)});
-    for (Index line = 0; line < probes.size(); ++line) {
-      const unsigned wanted = wanted_[line * runs + run];
-      if (wanted == 0) continue;
-      const WideRows::Keys keys = wide_rows_.keys(wide_probes_[line]);
-      for (int lane = 0; lane < lanes; ++lane) {
-        if (wanted >> lane & 1 && keys[lane] >= least_keys_[line])
-          matches_[line].push_back({keys[lane], work_.gallery.rows.begin + first + lane});
-      }
-    }
-  }
-  for (Index line = 0; line < probes.size(); ++line) deliver(probes.begin + line, matches_[line]);
+void Worker::compute_dense(Range rows) {
+  const Deliver deliver_admitted = [&](Index probe, std::vector<Match>& matches) {
+    if (work_.selection.passes_over_any())
+      std::erase_if(matches, [&](Match match) { return work_.selection.passes_over(probe, match.index); });
+    deliver(probe, matches);
+    const std::unique_lock held = lock(probe);
+    return bar_of(probe);
+  };
+  compute_densely(plan_, work_.probes.stored, dense_, work_.gallery, rows, deliver_admitted);
+  work_.computed += std::ssize(dense_) * rows.size();
+  dense_.clear();
 }
 
 void Worker::deliver(Index probe, std::vector<Match>& matches) {

@@ -28,7 +28,8 @@ struct TileWork {
   topk::Selection selection;
   /// For each probe, with rows of the tile. Empty if none are to wait.
   std::vector<topk::PrefilteredProbe> waiting;
-  /// Several turns may have the same probes.
+  /// Whether several turns may have the same lists.
+  bool shares_lists = false;
   std::array<std::mutex, 64> locks;
   std::atomic<Index> computed = 0;
 };
@@ -36,24 +37,30 @@ struct TileWork {
 /// One thread's work, with the room that it reuses.
 class Worker {
  public:
-  explicit Worker(TileWork& work) : work_(work), plan_(work.plan), wide_rows_(plan_.measure, plan_.dims) {}
+  explicit Worker(TileWork& work) : work_(work), plan_(work.plan) {}
 
   /// `rows` count within the tile. `codes` are theirs, unless the probes have none.
   void take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes);
+  /// The same with no prefilter.
+  void take_dense_turn(Range probes, Range rows);
+  /// The same against all the rows.
+  void take_narrow_turn(Range probes, const NarrowGallery& narrow);
   /// Computes the survivors that have waited.
   void finish(Range probes);
 
  private:
   std::unique_lock<std::mutex> lock(Index probe);
-  double least_key(Index probe) const;
+  topk::Match bar_of(Index probe) const;
+  double least_key(Index probe) const { return bar_of(probe).score; }
   float pruning_threshold_for(Index probe, double key) const;
+  bool has_too_many(const topk::PrefilteredProbe& line) const;
   void thin(topk::PrefilteredProbe& line) const;
   void drop_passed_over(Index probe, Range rows, topk::PrefilteredProbe& line) const;
   void compute_best(Index probe, Range rows, topk::PrefilteredProbe& line);
   void wait_or_list(Index probe, Range rows, topk::PrefilteredProbe& line);
   void list(Index probe, Index first_row, std::span<const topk::Survivor> survivors);
   void compute_listed();
-  void compute_row_by_row(Range probes, Range rows);
+  void compute_dense(Range rows);
   void deliver(Index probe, std::vector<topk::Match>& matches);
 
   TileWork& work_;
@@ -61,10 +68,9 @@ class Worker {
   std::vector<topk::PrefilteredProbe> lines_;
   std::vector<double> least_keys_;
   std::vector<ScatteredPair> listed_;
-  std::vector<std::vector<topk::Match>> matches_{1};
-  std::vector<WideRow> wide_probes_;
-  WideRows wide_rows_;
-  std::vector<unsigned> wanted_;
+  std::vector<topk::Match> matches_;
+  /// The probes whose pairs with the turn's rows are all to be computed.
+  std::vector<Index> dense_;
 };
 
 }  // namespace rankfold::search

@@ -54,6 +54,8 @@ struct Tuning {
   /// The survivors that it holds for a probe, before it computes all that probe's pairs: 0 to let it choose.
   Index capacity = 0;
   std::optional<topk::Precision> precision;
+  /// Whether a CPU computes every pair. Otherwise it chooses by cost.
+  std::optional<bool> is_dense{};
 };
 
 struct Plan {

@@ -21,6 +21,17 @@ void merge(const Cpu& cpu, Lists into, Lists from) {
 }
 
 void keep_best(Lists list, std::span<Match> matches) {
+  // So few are put in place one by one faster than they are sorted.
+  constexpr Index short_list = 24;
+  if (list.top <= short_list) {
+    for (const Match match : matches) {
+      if (!ranks_before(match, list.last())) continue;
+      Index place = list.top - 1;
+      for (; place > 0 && ranks_before(match, list[place - 1]); --place) list.set(place, list[place - 1]);
+      list.set(place, match);
+    }
+    return;
+  }
   const Index count = std::min<Index>(std::ssize(matches), list.top);
   const auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
   std::nth_element(matches.begin(), matches.begin() + count, matches.end(), by_rank);

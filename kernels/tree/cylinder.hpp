@@ -48,7 +48,17 @@ RANKFOLD_HD T least_squared(const Cylinder<T>& cylinder, const Box<T>& box, cons
   const T across = greater_of(T{0}, from_axis - cylinder.radius);
   const T reach_squared = squared_length(Vector<T>{cylinder.bottom, cylinder.top, cylinder.radius});
   const T scale = std::fma(T{16}, reach_squared, 2 * length_squared);
-  return std::fma(along, along, across * across) - std::fma(scale, static_cast<T>(slack) * epsilon<T>, least_normal<T>);
+  const T squared = std::fma(along, along, across * across);
+  const T margin = std::fma(scale, static_cast<T>(slack) * epsilon<T>, least_normal<T>);
+  if (!(squared < 64 * margin) || !cylinder.exists()) return squared - margin;
+
+  // Close to a long rod that margin is all there is, so the distance itself is bounded, with no cancelling squares.
+  // `along` is within 6u S and `beside` within 12u S. The axis's length, the roots and the squares add 11u S, and a
+  // triangle's step 16u S. The margin is at least 48u S.
+  const T beside = greater_of(T{0}, std::sqrt(squared_length(offset - cylinder.axis * height)) - cylinder.radius);
+  const T error = 24 * epsilon<T> * std::sqrt(2 * (length_squared + reach_squared));
+  const T distance = greater_of(T{0}, std::sqrt(std::fma(along, along, beside * beside)) - error);
+  return std::fma(distance, distance, -least_normal<T>);
 }
 
 /// The extent of some points along and around an axis, gathered in any order.
@@ -121,7 +131,8 @@ RANKFOLD_HD Symmetric<T> scatter(const Point<T>* points, Place begin, Place end,
 /// Chooses an axis for the points in [begin, end), and says whether a cylinder on it would be much tighter than `box`.
 template <class T>
 RANKFOLD_HD bool choose_axis(const Point<T>* points, Place begin, Place end, const Box<T>& box, Vector<T>& axis) {
-  const Place stride = (end - begin + axis_samples - 1) / axis_samples;
+  Place stride = (end - begin + axis_samples - 1) / axis_samples;
+  stride += stride % 3 == 0;  // or it would be the same corner of every triangle
   const Symmetric<T> variance = scatter(points, begin, end, stride, box);
   const Symmetric<T> inverse = variance.adjugate();
   const bool curve = inverse.trace() < static_cast<T>(curve_variance_ratio) * variance.trace() * variance.trace();

@@ -70,9 +70,14 @@ struct TreeArrays {
 };
 
 template <class T>
-RANKFOLD_HD T far_squared(Box<T> left, const Box<T>& right, bool has_cylinder) {
-  left.include(right);
-  return has_cylinder ? static_cast<T>(far_ratio) * squared_length(left.half_sides()) : infinity<T>;
+RANKFOLD_HD T far_squared(const Box<T>& left, const Box<T>& right, bool has_cylinder) {
+  if (!has_cylinder) return infinity<T>;
+  Box<T> both = left;
+  both.include(right);
+  // Long tilted triangles have much the same box, and from any distance only their cylinders tell them apart.
+  const Vector<T> apart = magnitudes(left.low - right.low) + magnitudes(left.high - right.high);
+  const bool are_alike = 4 * squared_length(apart) < squared_length(both.half_sides());
+  return are_alike ? -1 : static_cast<T>(far_ratio) * squared_length(both.half_sides());
 }
 
 }  // namespace rankfold::tree

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "finding.hpp"
 
 namespace rankfold::nearest {
@@ -86,6 +88,27 @@ class Surface : public test::OnEachDevice {
     expect_equal(find(device(), queries, corners, {.corners = 3}, {{count / 2, count}, {0, count / 2}}), expected);
   }
 
+  /// Its triangles are as long as it is, and so have much the same box.
+  template <class T>
+  static void try_a_tilted_pipe(double length, double away) {
+    constexpr int sides = 1500;
+    Dice dice(2);
+    const Vector<double> along = dice.direction(), u = normalised(cross(along, dice.direction())), v = cross(along, u);
+    const auto at = [&](double side, double share, double radius) {
+      const double angle = 2 * std::numbers::pi * side / sides;
+      return rounded<T>((u * std::cos(angle) + v * std::sin(angle)) * radius + along * (share * length + away));
+    };
+    Cloud<T> corners, queries;
+    for (int i = 0; i < sides; ++i)
+      corners.insert(corners.end(),
+                     {at(i, 0, 1), at(i + 1, 0, 1), at(i, 1, 1), at(i + 1, 0, 1), at(i + 1, 1, 1), at(i, 1, 1)});
+    for (int i = 0; i < 300; ++i) {
+      const double height = std::ldexp(dice.uniform() - 0.5, -dice.between(0, 24));
+      queries.push_back(at(dice.between(0, 2 * sides) / 2.0, 1.2 * dice.uniform() - 0.1, 1 + height));
+    }
+    expect_brute_force(queries, corners);
+  }
+
   template <class T>
   static void try_every_shape() {
     for (const auto& [name, shape] : shapes<T>()) {
@@ -104,6 +127,13 @@ RANKFOLD_ON_EACH_DEVICE(Surface);
 
 TEST_P(Surface, EqualsBruteForceOnEveryShapeInFloat32) { try_every_shape<float>(); }
 TEST_P(Surface, EqualsBruteForceOnEveryShapeInFloat64) { try_every_shape<double>(); }
+
+TEST_P(Surface, EqualsBruteForceBesideLongThinTriangles) {
+  for (const auto& [length, away] : {std::pair(20.0, 0.0), {3000.0, 0.0}, {50.0, 4000.0}}) {
+    try_a_tilted_pipe<float>(length, away);
+    try_a_tilted_pipe<double>(length, away);
+  }
+}
 
 TEST_P(Surface, EqualsBruteForceNearAndFarFromAFineMesh) {
   for (const float waviness : {0.0F, 0.05F}) {

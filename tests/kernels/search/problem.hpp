@@ -66,10 +66,12 @@ struct Answer {
 };
 
 struct Problem {
-  /// Normal values. The tuning makes a GPU prefilter even a small tile.
+  /// Normal values. The tuning makes it prefilter even a small tile.
   Problem(Index probe_count, Index row_count, Index dims, std::uint64_t seed = 1)
       : random(seed),
-        plan{.dims = dims, .probes = probe_count, .tuning = {.least_prefiltered_rows = 1, .rows_per_place = 1}} {
+        plan{.dims = dims,
+             .probes = probe_count,
+             .tuning = {.least_prefiltered_rows = 1, .rows_per_place = 1, .is_dense = false}} {
     probes.rows.assign(probe_count, Row(dims));
     gallery.rows.assign(row_count, Row(dims));
     change([&](double, Index, Index) { return normal(); });

@@ -58,7 +58,7 @@ class Searching : public test::OnEachDevice {
  protected:
   /// Each way in which the device can take a tile.
   static std::vector<Tuning> tunings() {
-    if (!device().is_gpu()) return {{}};
+    if (!device().is_gpu()) return {{.is_dense = false}, {.is_dense = true}};
     return {{1, 1, 0, Precision::int8}, {1, 1, 0, Precision::float16}, {1, 1, 260}, {most_tile_rows}};
   }
 
@@ -87,7 +87,7 @@ TEST_P(Searching, NoDataBreaksTheBound) {
   std::uint64_t seed = 0;
   for (const Attack& attack : attacks()) {
     for (const Measure measure : all_measures) {
-      constexpr Index dims[] = {1, 3, 37, 64, 132, 200};
+      constexpr Index dims[] = {1, 3, 37, 64, 132, 200, 8};
       Problem problem(13, 700, dims[seed % std::size(dims)], seed);
       problem.change([&](double value, Index row, Index dim) { return attack.value(problem, value, row, dim); });
       problem.set_type(attack.dtype);
@@ -125,8 +125,12 @@ TEST_P(Searching, NoDataBreaksALowerBound) {
       const std::vector<Row> keys = problem.serial_keys();
       for (const Index top : {1, 40}) {
         problem.plan.top = top;
-        EXPECT_TRUE(problem.answer(device()) == problem.serial_answer(keys))
-            << attack.name << ", measure " << static_cast<int>(measure) << ", top " << top;
+        const Answer expected = problem.serial_answer(keys);
+        for (const bool is_dense : {false, true}) {
+          problem.plan.tuning.is_dense = is_dense;
+          EXPECT_TRUE(problem.answer(device()) == expected)
+              << attack.name << ", measure " << static_cast<int>(measure) << ", top " << top << ", dense " << is_dense;
+        }
       }
     }
   }

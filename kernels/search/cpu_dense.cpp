@@ -1,0 +1,179 @@
+// Every pair in float64, with a gallery row in each vector lane, so that its sum is taken in order. It serves where
+// rows are too short to repay codes, and where ties defeat any bound.
+
+#include <bit>
+
+#include "kernels/exact/operand.hpp"
+#include "kernels/search/cpu_lanes.hpp"
+#include "kernels/search/cpu_steps.hpp"
+
+namespace rankfold::search {
+namespace {
+
+constexpr int lanes = Lanes::count;
+/// No sum of two rows overflows if the squares of each stay below this.
+constexpr double tame_squares = 0x1p1000;
+constexpr Index most_held_pairs = 1024;
+
+/// Some gallery rows, dimension by dimension.
+struct Panel {
+  explicit Panel(Index dims) : values(dims), room(lanes * dims) {}
+
+  void load(Measure measure, const Vectors& gallery, Range some) {
+    const Index dims = std::ssize(values);
+    rows = some;
+    const auto turn = [&](const auto* stored) {
+      for (Index lane = 0; lane < some.size(); ++lane) {
+        for (Index dim = 0; dim < dims; ++dim) values[dim].at[lane] = stored[lane * dims + dim];
+      }
+    };
+    if (gallery.dtype == DType::float32) {
+      turn(static_cast<const float*>(gallery.values) + some.begin * dims);
+    } else {
+      turn(exact::elements_as({gallery.values, gallery.dtype}, {some.begin * dims, some.end * dims}, room.data()));
+    }
+    for (Index lane = 0; is_scaled(measure, gallery.dtype) && lane < some.size(); ++lane) {
+      const double unit = unit_of(measure, dims, gallery, some.begin + lane);
+      for (Lanes& value : values) value.at[lane] *= unit;
+    }
+    measure_rows(is_cosine(measure));
+    for (Index row = some.begin; !is_tame && row < some.end; ++row) WideRow().load(measure, dims, gallery, row);
+  }
+
+  void measure_rows(bool wants_lengths) {
+    Lanes sums{};
+    for (const Lanes& value : values) {
+#pragma omp simd
+      for (int lane = 0; lane < lanes; ++lane)
+        sums.at[lane] = add_product(sums.at[lane], value.at[lane], value.at[lane]);
+    }
+    squares = sums;
+    Index wild = 0;
+#pragma omp simd reduction(| : wild)
+    for (int lane = 0; lane < lanes; ++lane) wild |= sums.at[lane] < tame_squares ? 0 : 1;
+    is_tame = wild == 0;
+    if (!wants_lengths) return;
+#pragma omp simd
+    for (int lane = 0; lane < lanes; ++lane) factors.at[lane] = 1 / std::sqrt(sums.at[lane] + 0x1p-1000);
+  }
+
+  std::vector<Lanes> values;
+  std::vector<double> room;
+  Range rows;
+  /// A sum times its row's factor is a score that grows with the key, but for rounding.
+  Lanes squares{}, factors{};
+  bool is_tame = true;
+};
+
+/// A probe, and what a row must do to match it. Rows come in order, so once the bar's own row is past, ties lose.
+struct Contest {
+  void raise_bar(Measure measure, topk::Match raised, Index next_row) {
+    bar = raised;
+    const bool ties_lose = bar.index < next_row;
+    const double best = measure == Measure::ip ? INFINITY : measure == Measure::cosine ? 1 : 0;
+    const double of_zeros = key_of<false>(measure, 0, 0, 0);
+    const double most = is_cosine(measure) && probe.squares == 0 ? of_zeros : best;
+    if (bar.score > most || (ties_lose && bar.score == most)) {
+      least_score = INFINITY;
+    } else if (measure == Measure::l2) {
+      least_score = std::max(least_score, -(bar.score * bar.score * (1 + 0x1p-48) + 0x1p-1000));
+    } else if (!is_cosine(measure)) {
+      least_score = ties_lose ? std::nextafter(bar.score, INFINITY) : bar.score;
+    } else if (ties_lose && bar.score == of_zeros) {
+      least_score = is_coarse ? 0x1p-600 : 0;
+    } else if (const double cosine = bar.score - of_zeros; cosine > -1 + 0x1p-40) {
+      least_score = (cosine - 0x1p-40) * std::sqrt(probe.squares);
+    }
+  }
+
+  Index number = 0;
+  /// Whether no sum is so small that its score underflows.
+  bool is_coarse = false;
+  WideRow probe;
+  topk::Match bar{};
+  double least_score = -INFINITY;
+  std::vector<topk::Match> matches;
+};
+
+template <Isa isa, bool l2>
+class Sweep {
+ public:
+  Sweep(const Plan& plan, const Vectors& gallery, const Deliver& deliver)
+      : plan_(plan), gallery_(gallery), deliver_(deliver), panel_(plan.dims) {
+    std::ranges::fill(panel_.factors.at, l2 ? -1 : 1);
+  }
+
+  void run(std::span<Contest> contests, Range rows) {
+    constexpr int at_once = IsaTag<isa>::vector_bytes / 16;
+    for (Contest& contest : contests) deliver(contest, rows.begin);
+    for (Index first = rows.begin; first < rows.end; first += lanes) {
+      panel_.load(plan_.measure, gallery_, {first, std::min(first + lanes, rows.end)});
+      std::size_t done = 0;
+      for (; done + at_once <= contests.size(); done += at_once) meet<at_once>(&contests[done]);
+      for (; done < contests.size(); ++done) meet<1>(&contests[done]);
+    }
+    for (Contest& contest : contests) {
+      if (!contest.matches.empty()) deliver_(contest.number, contest.matches);
+    }
+  }
+
+ private:
+  template <int count>
+  void meet(Contest* contests) {
+    const double* probes[count];
+    for (int i = 0; i < count; ++i) probes[i] = contests[i].probe.values.data();
+    Lanes sums[count];
+    unsigned chosen[count];
+    Registers<isa>::template add_up<l2>(panel_.values, probes, sums);
+    for (int i = 0; i < count; ++i)
+      chosen[i] = Registers<isa>::reaching(sums[i], panel_.factors, contests[i].least_score);
+    for (int i = 0; i < count; ++i) {
+      if (!panel_.is_tame || !(contests[i].probe.squares < tame_squares)) chosen[i] = ~0U;
+      if (chosen[i] != 0) take(contests[i], sums[i], chosen[i] & ((1U << panel_.rows.size()) - 1));
+    }
+  }
+
+  [[gnu::noinline]] void take(Contest& contest, const Lanes& sums, unsigned chosen) {
+    for (; chosen != 0; chosen &= chosen - 1) {
+      const int lane = std::countr_zero(chosen);
+      const topk::Match match{key_of<l2>(plan_.measure, sums.at[lane], panel_.squares.at[lane], contest.probe.squares),
+                              gallery_.rows.begin + panel_.rows.begin + lane};
+      if (ranks_before(match, contest.bar)) {
+        contest.matches.push_back(match);
+      } else if (l2) {  // many sums have one root
+        contest.least_score = std::max(contest.least_score, std::nextafter(-sums.at[lane], INFINITY));
+      }
+    }
+    if (std::ssize(contest.matches) > (plan_.top > 0 ? plan_.top / 2 : most_held_pairs))
+      deliver(contest, panel_.rows.end);
+  }
+
+  [[gnu::noinline]] void deliver(Contest& contest, Index next_row) {
+    contest.raise_bar(plan_.measure, deliver_(contest.number, contest.matches), gallery_.rows.begin + next_row);
+  }
+
+  const Plan& plan_;
+  const Vectors& gallery_;
+  const Deliver& deliver_;
+  Panel panel_;
+};
+
+}  // namespace
+
+void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
+                     Range rows, const Deliver& deliver) {
+  if (which.empty()) return;
+  std::vector<Contest> contests(which.size());
+  for (std::size_t i = 0; i < which.size(); ++i) {
+    contests[i].number = which[i];
+    contests[i].matches.reserve(plan.top / 2 + lanes);
+    contests[i].is_coarse = probes.dtype != DType::float64 && gallery.dtype != DType::float64;
+    contests[i].probe.load(plan.measure, plan.dims, probes, which[i]);
+  }
+  vectorised([&]<Isa isa>(IsaTag<isa>) {
+    is_l2(plan.measure) ? Sweep<isa, true>(plan, gallery, deliver).run(contests, rows)
+                        : Sweep<isa, false>(plan, gallery, deliver).run(contests, rows);
+  });
+}
+
+}  // namespace rankfold::search
