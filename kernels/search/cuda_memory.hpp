@@ -34,9 +34,9 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
                   topk::QuantisedCodes::row_multiple);
 }
 
-/// The probes that the dense kernel takes at a time.
+/// The probes that the dense kernel takes at a time. A rank may have none.
 inline Index dense_probes_for(const Plan& plan) {
-  return plan.assigns ? std::min<Index>(plan.probes, 4096) : plan.probes;
+  return std::clamp<Index>(plan.probes, 1, plan.assigns ? 4096 : INT64_MAX);
 }
 
 /// What the probes keep from tile to tile.

@@ -50,11 +50,12 @@ RANKFOLD_HD T least_squared(const Cylinder<T>& cylinder, const Box<T>& box, cons
   const T scale = std::fma(T{16}, reach_squared, 2 * length_squared);
   const T squared = std::fma(along, along, across * across);
   const T margin = std::fma(scale, static_cast<T>(slack) * epsilon<T>, least_normal<T>);
-  if (slack == point_slack || !(squared < 64 * margin) || !cylinder.exists()) return squared - margin;
+  if (sizeof(T) > sizeof(float) || slack == point_slack || !(squared < 64 * margin) || !cylinder.exists())
+    return squared - margin;
 
-  // Close to long triangles that margin is all there is, so the distance itself is bounded, with no cancelling squares.
-  // `along` is within 6u S and `beside` within 12u S. The axis's length, the roots and the squares add 11u S, and a
-  // triangle's step 16u S. The margin is at least 48u S.
+  // Close to long triangles float32's margin is all there is, so the distance itself is bounded, with no cancelling
+  // squares. `along` is within 6u S and `beside` within 12u S. The axis's length, the roots and the squares add 11u S,
+  // and a triangle's step 16u S. The margin is at least 48u S.
   const T beside = greater_of(T{0}, std::sqrt(squared_length(offset - cylinder.axis * height)) - cylinder.radius);
   const T error = 24 * epsilon<T> * std::sqrt(2 * (length_squared + reach_squared));
   const T distance = greater_of(T{0}, std::sqrt(std::fma(along, along, beside * beside)) - error);

@@ -149,6 +149,16 @@ TEST_P(Searching, ManyProbesAreAssigned) {
   }
 }
 
+TEST_P(Searching, ARankWithNoProbesCanPlan) {
+  for (const bool assigns : {false, true}) {
+    const auto bytes_for = [&](Index probes) {
+      const Plan plan{Measure::l2, 5, probes, 1, {}, {}, assigns};
+      return dispatch(device(), [&](const auto& on) { return footprint(on, plan, 3); }).scratch_bytes;
+    };
+    EXPECT_LE(bytes_for(0), bytes_for(1));
+  }
+}
+
 TEST_P(Searching, SumsThatHaveOneRootTie) {
   Problem problem(40, 3, 2);
   problem.probes.rows.assign(40, {0, 0});
