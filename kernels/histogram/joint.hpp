@@ -30,9 +30,11 @@ struct NumberPairs {
     static_assert(most_bins <= 1 << 24, "a float32 holds each number");
     const Binning &rows = x_slots.outer, &columns = y_slots.outer;
     const auto bin = static_cast<float>(static_cast<int>(static_cast<unsigned>(row) * columns.bins + column));
-    const float beyond = (row == rows.below()) | (column == columns.below()) ? -INFINITY : INFINITY;
-    const float outside = (row == rows.nan()) | (column == columns.nan()) ? quiet_nan<float>() : beyond;
-    return (row < rows.bins) & (column < columns.bins) ? bin : outside;
+    // With no branch, so that it vectorises.
+    const auto either = [](bool a, bool b) { return a | b; };
+    const float beyond = either(row == rows.below(), column == columns.below()) ? -INFINITY : INFINITY;
+    const float outside = either(row == rows.nan(), column == columns.nan()) ? quiet_nan<float>() : beyond;
+    return either(row >= rows.bins, column >= columns.bins) ? outside : bin;
   }
 
   RANKFOLD_HD void operator()(Index pair) const {

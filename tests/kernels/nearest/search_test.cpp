@@ -194,7 +194,9 @@ int check_cylinder_bounds() {
       const Vector<T> outwards = normalised(cross(axis, cross(point.at - box.centre(), axis)));
       for (const Vector<T>& away : {axis, outwards, outwards - axis}) {
         const Vector<T> query = point.at + away * static_cast<T>(std::ldexp(size, dice.between(-20, 20)));
-        EXPECT_FALSE(least_squared(cylinder, box, query) > squared_length(query - point.at)) << "trial " << trial;
+        for (const int slack : {tree::point_slack, triangle_slack})
+          EXPECT_FALSE(least_squared(cylinder, box, query, slack) > squared_length(query - point.at))
+              << "trial " << trial;
       }
     }
   }
