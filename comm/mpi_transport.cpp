@@ -33,7 +33,6 @@ class MpiTransport final : public Transport {
     std::byte* slot = nullptr;
     /// For the piece that is on its way.
     MpiRequest request{};
-    bool has_ended = false;
   };
 
   int piece_of(const Message& message) const { return static_cast<int>(std::min(message.bytes, piece_bytes_)); }
@@ -95,13 +94,13 @@ class MpiTransport final : public Transport {
 
   /// Follows up the pieces that have arrived or left, and returns whether any are still on their way.
   bool advance() {
-    for (Stream& stream : streams_) stream.has_ended = stream.has_ended || !advance(stream);
-    std::erase_if(streams_, [](const Stream& stream) { return stream.has_ended; });
+    for (Stream& stream : streams_) advance(stream);
+    std::erase_if(streams_, [](const Stream& stream) { return stream.bytes == 0; });
     return !streams_.empty();
   }
 
-  bool advance(Stream& stream) {
-    while (stream.request.has_ended()) {
+  void advance(Stream& stream) {
+    while (stream.bytes > 0 && stream.request.has_ended()) {
       if (!stream.is_outgoing) {
         const int bytes = stream.request.received_bytes();
         peer_has_failed_ |= bytes == 0;
@@ -109,10 +108,8 @@ class MpiTransport final : public Transport {
       }
       stream.data += piece_of(stream);
       stream.bytes -= piece_of(stream);
-      if (stream.bytes == 0) return false;
-      post_piece(stream);
+      if (stream.bytes > 0) post_piece(stream);
     }
-    return true;
   }
 
   void complete() override {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <vector>
 
+#include "core/atomics.hpp"
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 #include "kernels/histogram/histogram.hpp"
@@ -21,7 +21,7 @@ constexpr int most_copied_slots = 2048;
 constexpr int most_private_slots = 1 << 17;
 
 void add_to(std::int64_t& count, std::int64_t amount) {
-  if (amount != 0) std::atomic_ref(count).fetch_add(amount, std::memory_order_relaxed);
+  if (amount != 0) fetch_add(&count, amount);
 }
 
 /// One thread's 32-bit counts for one chunk.

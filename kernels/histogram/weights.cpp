@@ -1,11 +1,11 @@
 #include "kernels/histogram/weights.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cmath>
 #include <mutex>
 
+#include "core/atomics.hpp"
 #include "core/parallel.hpp"
 
 namespace rankfold::histogram {
@@ -102,7 +102,7 @@ void tally(const Cpu& cpu, exact::Operand values, exact::Operand weights, Index 
            const Digits& digits, std::int64_t* limbs) {
   const Index limb_count = Index{slots.outer.slots()} * digits.limbs();
   const auto add_to_all = [&](Index limb, std::int64_t amount) {
-    if (amount != 0) std::atomic_ref(limbs[limb]).fetch_add(amount, std::memory_order_relaxed);
+    if (amount != 0) fetch_add(&limbs[limb], amount);
   };
   parallel_for(cpu.threads(), size, chunk_values, [&](Range chunk, int) {
     std::vector<std::int64_t> own(limb_count <= chunk.size() ? limb_count : 0);

@@ -1,8 +1,8 @@
-#include <atomic>
 #include <mutex>
 #include <numeric>
 #include <span>
 
+#include "core/atomics.hpp"
 #include "core/parallel.hpp"
 #include "core/simd.hpp"
 #include "kernels/sums/sums.hpp"
@@ -34,7 +34,7 @@ void add_row(const Rows& rows, Index row, const T* values, const Table& table, I
 }
 
 void add_shared(Index* words, std::span<Index> own) {
-  for (Index& word : own) std::atomic_ref(*words++).fetch_add(std::exchange(word, 0), std::memory_order_relaxed);
+  for (Index& word : own) fetch_add(words++, std::exchange(word, 0));
 }
 
 /// For a table that stays in the cache, each thread has its own, and takes its rows as they come.

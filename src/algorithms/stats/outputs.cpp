@@ -80,7 +80,11 @@ CellOutputs::CellOutputs(Job& job, const Output& out, const Reduction& reduction
   const auto* name = std::get_if<std::string>(&out.destination);
   if (name && io::names_each_file(*name))
     throw InputError("{}: the figures are of all the files together, so the name cannot hold {{stem}}", *name);
-  name&& io::holds_variables(*name) ? declare_variables(*name) : declare_table(out);
+  if (name && io::holds_variables(*name)) {
+    declare_variables(*name);
+  } else {
+    declare_table(out);
+  }
 }
 
 void CellOutputs::declare_table(const Output& out) {
