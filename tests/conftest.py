@@ -12,6 +12,8 @@ from reading import skip_without_library  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
+    # The longest go first, so that no worker is left with them at the end.
+    items.sort(key=lambda item: item.path.name != "test_ranks.py")
     for item in items:
         if re.search("cuda|nccl|cupy", item.name.partition("[")[2]) or re.search(
             r'need_gpu|need\("(cupy|\w+-cuda)', inspect.getsource(item.function)

@@ -67,8 +67,9 @@ def same_bytes(path):
     random = np.random.default_rng(RANKS)
     expected = pickle.loads(Path(path).read_bytes())
     # Another `memory` starts NCCL afresh, so it changes only once.
-    # Ranks on one card take turns on it, so each of NCCL's many small exchanges waits for a time slice.
-    for memory, turns in ("64K", (3,) if TRANSPORT == "nccl" else (1, 3, 5)), (None, (0, 2, 4)):
+    # Ranks on one card take turns on it, so each of their many small exchanges waits for a time slice.
+    on_a_gpu = BACKEND == "cuda"
+    for memory, turns in ("64K", (3,) if on_a_gpu else (1, 3, 5)), (None, (0, 4) if on_a_gpu else (0, 2, 4)):
         for (name, (summary, outputs)), turn in itertools.product(expected.items(), turns):
             forms = ["rows"] if turn < 3 else ["rows", "whole", "path"]
             results, rows = run_case(CASES[name], summary, random, forms, memory=memory)

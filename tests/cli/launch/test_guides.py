@@ -30,7 +30,7 @@ def parts():
         yield pytest.param(text, id=page.stem)
 
 
-@pytest.mark.parametrize("text", parts())
+@pytest.mark.parametrize("text", [*parts()])
 def test_a_guide_gives_what_it_shows(rankfold, text):
     blocks = re.findall(r"^```(\w+)\n(.*?)^```$", text, re.M | re.S)
     assert "text" in dict(blocks), "the guide shows no result"
