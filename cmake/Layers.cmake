@@ -1,11 +1,11 @@
 # One static library for each layer. A layer's include path holds links to its own folder and to those of the layers
 # below it, and nothing else, so an include that points upwards does not compile.
 
-# The sources under `folder` that this build can compile. Files named cuda* need the CUDA toolkit.
+# The sources under `folder` that this build can compile. Files named cuda*, or in a folder cuda, need the CUDA toolkit.
 function(rankfold_sources result folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp" "${PROJECT_SOURCE_DIR}/${folder}/*.cu")
   if(NOT RANKFOLD_WITH_CUDA)
-    list(FILTER sources EXCLUDE REGEX "(\\.cu|/cuda[^/]*\\.cpp)$")
+    list(FILTER sources EXCLUDE REGEX "(\\.cu|/cuda(_[^/]*|/[^/]*)?\\.cpp)$")
   endif()
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()

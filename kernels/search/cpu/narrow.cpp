@@ -5,7 +5,7 @@
 
 #include "core/simd.hpp"
 #include "kernels/exact/operand.hpp"
-#include "kernels/search/cpu_steps.hpp"
+#include "kernels/search/cpu/steps.hpp"
 
 namespace rankfold::search {
 namespace {

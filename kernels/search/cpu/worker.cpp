@@ -1,4 +1,4 @@
-#include "kernels/search/cpu_worker.hpp"
+#include "kernels/search/cpu/worker.hpp"
 
 #include "core/simd.hpp"
 #include "kernels/search/common.hpp"

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "kernels/exact/operand.hpp"
-#include "kernels/search/cpu_lanes.hpp"
-#include "kernels/search/cpu_steps.hpp"
+#include "kernels/search/cpu/lanes.hpp"
+#include "kernels/search/cpu/steps.hpp"
 
 namespace rankfold::search {
 namespace {

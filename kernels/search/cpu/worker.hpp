@@ -6,7 +6,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "kernels/search/cpu_steps.hpp"
+#include "kernels/search/cpu/steps.hpp"
 
 namespace rankfold::search {
 

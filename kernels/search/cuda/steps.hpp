@@ -21,7 +21,7 @@ struct Report {
   unsigned long long failures = 0;
 };
 
-// cuda_codes.cu
+// codes.cu
 
 /// The order in which rows are quantised. It scatters them, so that those that have been prefiltered are a fair sample.
 struct Shuffle {
@@ -47,7 +47,7 @@ struct QuantiseTask {
 void inspect(const Gpu& gpu, const Stored& rows, double* units, Report* report);
 void quantise(const Gpu& gpu, const QuantiseTask& task, const topk::QuantisedCodes& into, Report* report);
 
-// cuda_survivors.cu
+// survivors.cu
 
 /// Some of a block's probes, or with no list all of them.
 struct ProbeSet {
@@ -93,17 +93,17 @@ void tighten(const Gpu& gpu, const Filtering& filtering, const Round& round, Rep
 /// Once the keys are there: empties the line of each probe for which the prefilter has proved nothing, and lists it.
 void confirm(const Gpu& gpu, const Filtering& filtering, int* failed, Report* report);
 
-// cuda_exact.cu
+// exact.cu
 
 void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery);
 
-// cuda_assign.cu
+// assign.cu
 
 /// Computes the survivors that may be a probe's best into its list, or lists the probe as failed.
 void assign(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery, int* failed,
             Report* report);
 
-// cuda_dense.cu
+// dense.cu
 
 /// The probes, and the rows, that a block of the dense kernel takes.
 inline constexpr int dense_panel_rows = 128;
@@ -132,12 +132,12 @@ void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const
 topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
                          double* keys);
 
-// cuda_distinct.cu
+// distinct.cu
 
 /// Lists in `room` the rows to compute, and the column of keys that each of the gallery's rows will have.
 void find_distinct_rows(const Gpu& gpu, const Stored& gallery, const DenseRoom& room);
 
-// cuda_offers.cu
+// offers.cu
 
 void find_overflow(const Gpu& gpu, const topk::Selection& selection, const topk::Offers& offers, Index probes,
                    Range tile, Report* report);

@@ -30,14 +30,14 @@ T sum_of(Index dims, const Term& term) {
   return sum;
 }
 
-// cpu_codes.cpp
+// codes.cpp
 
 /// Quantises some of the vectors into the codes' first rows, and checks that they are finite. For probes it also writes
 /// their terms.
 void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vectors, Range rows,
               const topk::QuantisedCodes& into, double* terms);
 
-// cpu_exact.cpp
+// exact.cpp
 
 /// What a row is multiplied by.
 double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row);
@@ -60,7 +60,7 @@ struct ScatteredPair {
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair> pairs);
 
-// cpu_dense.cpp
+// dense.cpp
 
 /// Takes a probe's matches, which it may leave in any order, and returns the match that another must beat.
 using Deliver = std::function<topk::Match(Index probe, std::vector<topk::Match>& matches)>;
@@ -69,7 +69,7 @@ using Deliver = std::function<topk::Match(Index probe, std::vector<topk::Match>&
 void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
                      Range rows, const Deliver& deliver);
 
-// cpu_narrow.cpp
+// narrow.cpp
 
 /// The prefilter that assigns probes to the best of a few short rows, in float32.
 class NarrowGallery {
@@ -95,7 +95,7 @@ class NarrowGallery {
   bool is_tame_ = true;
 };
 
-// cpu_estimates.cpp
+// estimates.cpp
 
 /// The prefilter for so few probes that codes would not repay their making. Its bounds are keys, and it drops those
 /// below `least_keys` too. It checks that the rows are finite, and counts survivors from the first.

@@ -3,7 +3,7 @@
 // How the GPU's searcher lays out its memory.
 
 #include "kernels/search/common.hpp"
-#include "kernels/search/cuda_steps.hpp"
+#include "kernels/search/cuda/steps.hpp"
 
 namespace rankfold::search {
 

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "kernels/search/common.hpp"
-#include "kernels/search/cuda_memory.hpp"
-#include "kernels/search/cuda_steps.hpp"
+#include "kernels/search/cuda/memory.hpp"
+#include "kernels/search/cuda/steps.hpp"
 #include "kernels/search/filtered.hpp"
 
 namespace rankfold::search {

@@ -5,7 +5,7 @@
 
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"
-#include "kernels/search/cuda_steps.hpp"
+#include "kernels/search/cuda/steps.hpp"
 
 namespace rankfold::search {
 namespace {

@@ -1,7 +1,7 @@
 // Settles each probe's best row. Few pairs are left, most often one, so a thread takes a probe.
 
 #include "core/gpu/cuda_launch.cuh"
-#include "kernels/search/cuda_steps.hpp"
+#include "kernels/search/cuda/steps.hpp"
 
 namespace rankfold::search {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/parallel.hpp"
 #include "kernels/search/common.hpp"
-#include "kernels/search/cpu_worker.hpp"
+#include "kernels/search/cpu/worker.hpp"
 
 namespace rankfold::search {
 namespace {
