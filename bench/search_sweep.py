@@ -19,25 +19,38 @@ from numpy.random import Generator
 from search_peers import sound_faiss
 
 
-def falling(random: Generator, rows: int, dims: int) -> np.ndarray:
-    return random.standard_normal((rows, dims), np.float32) * np.arange(1, dims + 1, dtype=np.float32) ** -0.5 + 0.05
+class Source:
+    """Seeded float32 values, from NumPy or, for the GPU, from CuPy."""
+
+    def __init__(self, library: Any, seed: int) -> None:
+        self.library, self.random = library, library.random.default_rng(seed)
+
+    def normal(self, rows: int, dims: int) -> Any:
+        return self.random.standard_normal((rows, dims), "float32")
+
+    def falling(self, rows: int, dims: int) -> Any:
+        return self.normal(rows, dims) * self.library.arange(1, dims + 1, dtype="float32") ** -0.5 + 0.05
+
+    def with_large_dims(self, rows: int, dims: int) -> Any:
+        values = self.normal(rows, dims)
+        values[:, :3] *= 100
+        return values
+
+    def clustered(self, rows: int, dims: int, centres: int, noise: float) -> Any:
+        return self.normal(centres, dims)[self.random.integers(0, centres, rows)] + noise * self.normal(rows, dims)
+
+    def sparse(self, rows: int, dims: int) -> Any:
+        return self.random.random((rows, dims), "float32") * (self.random.random((rows, dims), "float32") < 0.05)
 
 
-def clustered(centres: int, noise: float, random: Generator, rows: int, dims: int) -> np.ndarray:
-    means = random.standard_normal((centres, dims), np.float32)
-    return means[random.integers(centres, size=rows)] + noise * random.standard_normal((rows, dims), np.float32)
-
-
-KINDS: dict[str, Callable[[Generator, int, int], np.ndarray]] = {
-    "normal": lambda random, rows, dims: random.standard_normal((rows, dims), np.float32),
-    "falling spectrum": falling,
-    "3 large dimensions": lambda random, rows, dims: (
-        random.standard_normal((rows, dims), np.float32) * np.where(np.arange(dims) < 3, 100, 1).astype(np.float32)
-    ),
-    "64 centres": partial(clustered, 64, 0.1),
-    "near duplicates": partial(clustered, 1000, 0.003),
-    "sparse": lambda random, rows, dims: random.random((rows, dims), np.float32) * (random.random((rows, dims)) < 0.05),
-    "heavy tails": lambda random, rows, dims: np.exp(2 * random.standard_normal((rows, dims), np.float32)),
+KINDS: dict[str, Callable[[Source, int, int], Any]] = {
+    "normal": Source.normal,
+    "falling spectrum": Source.falling,
+    "3 large dimensions": Source.with_large_dims,
+    "64 centres": partial(Source.clustered, centres=64, noise=0.1),
+    "near duplicates": partial(Source.clustered, centres=1000, noise=0.003),
+    "sparse": Source.sparse,
+    "heavy tails": lambda source, rows, dims: source.library.exp(2 * source.normal(rows, dims).clip(max=5.5)),
 }
 
 
@@ -56,11 +69,11 @@ class Case:
         wanted = f"top {self.top}" if self.top else "threshold"
         return f"{self.rows} x {self.probes} x {self.dims}, {wanted}, {self.metric}, {self.dtype}, {self.kind}"
 
-    def vectors(self, seed: int) -> list[np.ndarray]:
-        values = KINDS[self.kind](np.random.default_rng(seed), self.rows + self.probes, self.dims)
+    def vectors(self, source: Source) -> list[Any]:
+        values = KINDS[self.kind](source, self.rows + self.probes, self.dims)
         if "int" in self.dtype:
-            values = (values - values.min()) * (127 / np.ptp(values))
-        return np.split(values.astype(self.dtype), [self.rows])
+            values = (values - values.min()) * (127 / (values.max() - values.min()))
+        return [part.astype(self.dtype) for part in (values[: self.rows], values[self.rows :])]
 
 
 def draw_case(random: Generator, most_values: float, products: tuple[float, float]) -> Case:
@@ -78,12 +91,10 @@ def draw_case(random: Generator, most_values: float, products: tuple[float, floa
             )
 
 
-def sweep(
-    rf: Any, name: str, cases: list[Case], move: Callable[[np.ndarray], Any], peer: Callable[..., object]
-) -> None:
+def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any], peer: Callable[..., object]) -> None:
     ratios = []
     for seed, case in enumerate(cases):
-        gallery, probes = map(move, case.vectors(seed))
+        gallery, probes = make(case, seed)
         search = partial(rf.search, gallery, metric=case.metric, backend="cpu" if name == "FAISS" else "cuda")
         threshold = None
         if not case.top:
@@ -109,7 +120,12 @@ def cases_within(most_values: float, products: tuple[float, float]) -> list[Case
 
 
 def on_the_gpu(space: Workspace) -> None:
+    import cupy
     import torch
+
+    def make(case: Case, seed: int) -> Any:
+        cupy.get_default_memory_pool().free_all_blocks()
+        return map(torch.from_dlpack, case.vectors(Source(cupy, seed)))
 
     def peer(gallery: Any, probes: Any, case: Case, threshold: float | None) -> None:
         gallery, probes = gallery.float(), probes.float()
@@ -127,13 +143,7 @@ def on_the_gpu(space: Workspace) -> None:
                 (scores >= threshold).nonzero()
         torch.cuda.synchronize()
 
-    sweep(
-        module_of(space),
-        "PyTorch",
-        cases_within(2**28, (1e9, 2e12)),
-        lambda array: torch.from_numpy(array).cuda(),
-        peer,
-    )
+    sweep(module_of(space), "PyTorch", cases_within(2**28, (1e9, 2e12)), make, peer)
 
 
 def on_the_cpu(space: Workspace) -> None:
@@ -151,7 +161,13 @@ def on_the_cpu(space: Workspace) -> None:
             index.add(gallery)
             index.range_search(probes, threshold ** (1 + (case.metric == "l2")))
 
-    sweep(module_of(space), "FAISS", cases_within(2**25, (3e8, 6e9)), np.asarray, peer)
+    sweep(
+        module_of(space),
+        "FAISS",
+        cases_within(2**25, (3e8, 6e9)),
+        lambda case, seed: case.vectors(Source(np, seed)),
+        peer,
+    )
 
 
 if __name__ == "__main__":

@@ -44,18 +44,18 @@ __device__ __forceinline__ T from_partner(T value, int differing_bits) {
   return shuffled(value, [=](auto part) { return __shfl_xor_sync(whole_warp, part, differing_bits); });
 }
 
-/// Gives every lane the combination of all their values: first of lanes 16 apart, then 8, and so on. The bytes of
-/// floating-point results depend on that order.
-template <class T, class Combine>
+/// Gives every lane the combination of all the values in its group of `lanes`: first of lanes 16 apart, then 8, and so
+/// on. The bytes of floating-point results depend on that order.
+template <int lanes = warp_size, class T, class Combine>
 __device__ __forceinline__ T warp_reduce(T value, Combine combine) {
 #pragma unroll
-  for (int distance = warp_size / 2; distance > 0; distance /= 2) value = combine(value, from_partner(value, distance));
+  for (int distance = lanes / 2; distance > 0; distance /= 2) value = combine(value, from_partner(value, distance));
   return value;
 }
 
-template <class T>
+template <int lanes = warp_size, class T>
 __device__ __forceinline__ T warp_sum(T value) {
-  return warp_reduce(value, [](T a, T b) { return a + b; });
+  return warp_reduce<lanes>(value, [](T a, T b) { return a + b; });
 }
 
 template <class T>
@@ -63,9 +63,9 @@ __device__ __forceinline__ T warp_min(T value) {
   return warp_reduce(value, [](T a, T b) { return min(a, b); });
 }
 
-template <class T>
+template <int lanes = warp_size, class T>
 __device__ __forceinline__ T warp_max(T value) {
-  return warp_reduce(value, [](T a, T b) { return max(a, b); });
+  return warp_reduce<lanes>(value, [](T a, T b) { return max(a, b); });
 }
 
 /// For a value that takes in another by its `include`.

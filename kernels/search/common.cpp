@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/magnitude.hpp"
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::search {
@@ -13,6 +14,8 @@ namespace {
 constexpr Index sampled_rows = 31;
 /// A usual value becomes this large, which leaves room for rows far above it and for small differences.
 constexpr int usual_exponent = 15;
+/// Rows of length 1 whose centre has more are too alike to be told apart without it.
+constexpr double most_uncentred_squares = 0.9;
 
 double median(std::vector<double>& values) {
   std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
@@ -38,35 +41,67 @@ std::vector<double> sample_of(const Device& device, Index dims, const Vectors& g
   return values;
 }
 
-double shrink_for(std::vector<double> peaks) {
-  std::erase(peaks, 0.0);
-  if (peaks.empty()) return 1;
-  return std::ldexp(1.0, std::clamp(usual_exponent - std::ilogb(median(peaks)), -490, 450));
+/// The median of those that are not 0, or else 1.
+double usual(std::vector<double> sizes) {
+  std::erase(sizes, 0.0);
+  return sizes.empty() ? 1 : median(sizes);
 }
 
-Frame find_frame(const Device& device, Measure measure, Index dims, const Vectors& gallery, double* centre) {
+/// Sorts every column at once, by Batcher's merge exchange, and returns the middle row.
+std::vector<double> medians_of(std::vector<double> table, Index rows, Index dims) {
+  for (Index run = 1; run < rows; run *= 2) {
+    for (Index gap = run; gap > 0; gap /= 2) {
+      for (Index low = gap % run; low + gap < rows; ++low) {
+        if ((low - gap % run) / gap % 2 == 1 || low / (2 * run) != (low + gap) / (2 * run)) continue;
+        double *lesser = &table[low * dims], *greater = lesser + gap * dims;
+#pragma omp simd
+        for (Index dim = 0; dim < dims; ++dim) {
+          const double a = lesser[dim], b = greater[dim];
+          lesser[dim] = a < b ? a : b;
+          greater[dim] = a > b ? a : b;
+        }
+      }
+    }
+  }
+  return {table.begin() + rows / 2 * dims, table.begin() + (rows / 2 + 1) * dims};
+}
+
+double squares_of(std::span<const double> values) {
+  return std::transform_reduce(values.begin(), values.end(), values.begin(), 0.0);
+}
+
+Frame find_frame(const Device& device, Measure measure, Index dims, const Vectors& gallery, double* centre,
+                 bool prefers_no_centre = false) {
   const Index count = std::min(sampled_rows, gallery.rows.size());
   std::vector<double> sample = sample_of(device, dims, gallery, count);
   const auto row_at = [&](Index row) { return std::span(sample).subspan(row * dims, dims); };
-  std::vector<double> peaks(count);
-  for (Index row = 0; row < count; ++row) {
-    for (const double value : row_at(row)) peaks[row] = std::max(peaks[row], std::fabs(value));
-  }
-  Frame frame{measure, dims, is_cosine(measure) ? 1 : shrink_for(peaks), centre};
+  std::vector<double> peaks(count), stored_lengths(count), lengths(count), peak_shares(count);
+  for (Index row = 0; row < count; ++row) peaks[row] = greatest_magnitude(row_at(row).data(), dims);
+  const int exponent = std::clamp(usual_exponent - std::ilogb(usual(peaks)), -490, 450);
+  Frame frame{measure, dims, is_cosine(measure) ? 1 : std::ldexp(1.0, exponent), centre};
   for (Index row = 0; row < count; ++row) {
     const std::span values = row_at(row);
-    const double unit = is_cosine(measure) ? unit_for(peaks[row]) : 1;
+    const double unit = is_scaled(measure, gallery.dtype) ? unit_for(peaks[row]) : 1;
     for (double& value : values) value *= unit;
-    const double factor = frame.factor(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+    const double squares = squares_of(values), factor = frame.factor(squares);
+    stored_lengths[row] = std::sqrt(squares);
     for (double& value : values) value = std::clamp(value * factor, -topk::greatest_length, topk::greatest_length);
   }
-  std::vector<double> medians(dims);
-  std::vector<double> column(count);
-  for (Index dim = 0; dim < dims; ++dim) {
-    for (Index row = 0; row < count; ++row) column[row] = sample[row * dims + dim];
-    medians[dim] = median(column);
-    frame.centre_squares += medians[dim] * medians[dim];
+  const std::vector<double> medians = medians_of(sample, count, dims);
+  if (prefers_no_centre && squares_of(medians) < most_uncentred_squares) {
+    device.set_bytes(centre, 0, dims * Index{sizeof(double)});
+    frame.usual_length = usual(stored_lengths);
+    return frame;
   }
+  for (Index row = 0; row < count; ++row) {
+    std::ranges::transform(row_at(row), medians, row_at(row).begin(), std::minus());
+    lengths[row] = std::sqrt(squares_of(row_at(row)));
+    peak_shares[row] = lengths[row] > 0 ? greatest_magnitude(row_at(row).data(), dims) / lengths[row] : 0;
+  }
+  frame.centre_squares = squares_of(medians);
+  frame.usual_length = usual(lengths);
+  // The greatest of n normal values is a little below sqrt(2 ln n).
+  frame.rotates = median(peak_shares) * std::sqrt(dims) > std::sqrt(2 * std::log(dims)) + 0.5;
   device.upload(centre, medians.data(), dims * Index{sizeof(double)});
   return frame;
 }
@@ -89,8 +124,10 @@ KeptCodes begin_kept_codes(const Device& device, topk::Precision precision, Meas
   return kept;
 }
 
-Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre) {
-  Frame frame = gallery.kept ? gallery.kept->frame : find_frame(device, plan.measure, plan.dims, gallery, centre);
+Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre, bool reads_once) {
+  Frame frame = gallery.kept ? gallery.kept->frame
+                             : find_frame(device, plan.measure, plan.dims, gallery, centre,
+                                          reads_once && is_cosine(plan.measure));
   frame.measure = plan.measure;  // kept codes serve cosines and their distances alike
   return frame;
 }

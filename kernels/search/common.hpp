@@ -6,8 +6,10 @@
 
 namespace rankfold::search {
 
-/// The frame of the gallery's kept codes or else a new one, whose centre is put at `centre` on the device.
-Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre);
+/// The frame of the gallery's kept codes or else a new one, whose centre is put at `centre` on the device. Whoever
+/// `reads_once` learns a row's length too late to move it, so a cosine then has its centre at 0, if that will do.
+Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre,
+                bool reads_once = false);
 
 /// Whether a tile can be searched in a frame that an earlier one gave. Any frame gives true bounds.
 inline bool serves(const Frame& frame, const Vectors& gallery) {

@@ -1,6 +1,7 @@
 #include "kernels/search/filtered.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/search/rows.hpp"
 
@@ -10,7 +11,9 @@ namespace {
 constexpr Index most_run_probes = 32768;
 
 /// Small labels are searched together, since each search has its overhead.
-Index least_run_probes(const Device& device) { return device.is_gpu() ? 16384 : 256; }
+Index least_run_probes(const Device& device) { return device.is_gpu() ? most_run_probes : 256; }
+/// One with so many probes starts a run of its own.
+Index large_label_probes(const Device& device) { return device.is_gpu() ? 8192 : 256; }
 
 Plan plan_of_run(Plan plan, Index probes) {
   plan.probes = std::min(probes, most_run_probes);
@@ -32,13 +35,11 @@ class Members {
  public:
   Members(const Device& device, const Vectors& vectors, const Filter& filter)
       : device_(device), vectors_(vectors), labels_(filter.labels) {
-    std::vector<std::pair<Index, Index>> labelled;
+    numbers_.reserve(vectors.rows.size());
     for (Index row = vectors.rows.begin; row < vectors.rows.end; ++row) {
-      if (!filter.includes || filter.includes(row)) labelled.emplace_back(label_of(row), row);
+      if (!filter.includes || filter.includes(row)) numbers_.push_back(row);
     }
-    if (!std::ranges::is_sorted(labelled)) std::ranges::sort(labelled);
-    numbers_.reserve(labelled.size());
-    for (const auto& [label, row] : labelled) numbers_.push_back(row);
+    if (!labels_.empty() && !numbers_.empty()) sort_by_label();
     on_device_ = {device, numbers_};
   }
 
@@ -69,6 +70,21 @@ class Members {
   }
 
  private:
+  /// Labels are mostly few, and then are counted.
+  void sort_by_label() {
+    const auto by_label = [&](Index row) { return labels_[row]; };
+    const auto [least, greatest] = std::ranges::minmax(labels_.subspan(vectors_.rows.begin, vectors_.rows.size()));
+    if (static_cast<std::uint64_t>(greatest) - least > 2 * numbers_.size()) {
+      std::ranges::stable_sort(numbers_, {}, by_label);
+      return;
+    }
+    std::vector<Index> starts(greatest - least + 1), sorted(numbers_.size());
+    for (const Index row : numbers_) ++starts[labels_[row] - least];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
+    for (const Index row : numbers_) sorted[starts[labels_[row] - least]++] = row;
+    numbers_ = std::move(sorted);
+  }
+
   Index label_of(Index row) const { return labels_.empty() ? 0 : labels_[row]; }
 
   const Device& device_;
@@ -104,8 +120,11 @@ class FilteredSearcher final : public Searcher {
           dispatch(device_, [&](const auto& on) { return make_searcher(on, plan_of_run(plan_, run.size()), probes); });
       for (Index first = wanted.begin; first < wanted.end; first += at_once) {
         Scratch rest = memory;
-        Vectors piece = rows.packed({first, std::min(first + at_once, wanted.end)}, plan_.dims, rest);
+        const Range places{first, std::min(first + at_once, wanted.end)};
+        Vectors piece = rows.packed(places, plan_.dims, rest);
         if (is_one_label) piece.labels = {};
+        const std::vector<SameLabel> runs = is_one_label ? std::vector<SameLabel>() : same_labels(run, rows, places);
+        piece.runs = runs;
         search_piece(*searcher, probes, piece, target, rest);
       }
       counts_.met += run.size() * wanted.size();
@@ -115,12 +134,32 @@ class FilteredSearcher final : public Searcher {
   PrefilterCounts counts() const override { return counts_; }
 
  private:
-  /// Whole labels, until there are enough. A large one starts a run of its own.
+  /// Whole labels, until there are enough.
   Range run_from(Index begin) const {
-    const auto end_of = [&](Index place) { return probes_.with_labels(probes_.label(place), probes_.label(place)); };
-    const Range last = end_of(std::min(begin + least_run_probes(device_), probes_.size()) - 1);
-    const bool is_large = last.size() >= least_run_probes(device_) && last.begin > begin;
-    return {begin, is_large ? last.begin : std::min(last.end, begin + most_run_probes)};
+    const Index enough = std::min(begin + least_run_probes(device_), probes_.size());
+    const auto label_at = [&](Index place) { return probes_.with_labels(probes_.label(place), probes_.label(place)); };
+    const auto cut = [&](Index end) { return Range{begin, std::min(end, begin + most_run_probes)}; };
+    for (Index place = begin; place < enough; place += large_label_probes(device_)) {
+      const Range label = label_at(place);
+      if (label.size() >= large_label_probes(device_)) return cut(label.begin > begin ? label.begin : label.end);
+    }
+    const Range last = label_at(enough - 1);
+    const bool is_too_much = last.size() >= large_label_probes(device_) || last.end > begin + most_run_probes;
+    return cut(is_too_much && last.begin > begin ? last.begin : last.end);
+  }
+
+  std::vector<SameLabel> same_labels(Range run, const Members& rows, Range places) const {
+    std::vector<SameLabel> found;
+    for (Index next = run.begin; plan_.selection.same_label && device_.is_gpu() && next < run.end;) {
+      const Index label = probes_.label(next);
+      const Range own = probes_.with_labels(label, label).within(run),
+                  others = rows.with_labels(label, label).within(places);
+      if (!others.empty())
+        found.push_back(
+            {{own.begin - run.begin, own.end - run.begin}, {others.begin - places.begin, others.end - places.begin}});
+      next = own.end;
+    }
+    return found;
   }
 
   void search_piece(Searcher& searcher, const Vectors& probes, const Vectors& piece, Target target,

@@ -26,6 +26,10 @@ struct Frame {
   /// In device memory, and already multiplied by `shrink`.
   const double* centre = nullptr;
   double centre_squares = 0;
+  /// Of a row in the frame or, for a cosine with no centre, as it is stored.
+  double usual_length = 1;
+  /// Whether int8 codes are made after a fixed rotation, which spreads a few large values over all the dimensions.
+  bool rotates = false;
 
   /// An inner product leaves the probes where they are: their lengths need not be anything like the gallery's.
   RANKFOLD_HD bool centres(Side side) const { return side == Side::gallery || measure != Measure::ip; }
@@ -57,9 +61,17 @@ struct Frame {
                                    float losses) const {
     const double rest =
         is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2)) * reach(side, sums);
-    const double lost = scale * std::sqrt(static_cast<double>(losses)) * (1 + 0x1p-7);
+    const double of_rotation = rotates && precision == topk::Precision::int8 ? 0x1p-18 * std::sqrt(sums.squares) : 0;
+    const double lost = scale * std::sqrt(static_cast<double>(losses)) * (1 + 0x1p-7) + of_rotation;
     const double offset = is_l2(measure) ? -sums.squares / 2 : is_cosine(measure) ? sums.along : 0;
     return topk::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset);
+  }
+
+  /// No less than how far a probe is from the centre.
+  RANKFOLD_HD float distance_from_centre(const RowSums& sums) const {
+    const double more =
+        centres(Side::probes) ? 0 : (centre_squares + sums.squares) * 0x1p-32 + centre_squares - 2 * sums.along;
+    return static_cast<float>(std::sqrt(sums.squares + more) * (1 + 0x1p-20) + topk::least_length);
   }
 
   RANKFOLD_HD double probe_term(const RowSums& sums) const {
@@ -69,14 +81,30 @@ struct Frame {
 
   /// Every pair of a probe whose key is at least this one has an upper bound of at least the result.
   RANKFOLD_HD float pruning_threshold_for(double key, double term) const {
-    double goal = key * shrink;
-    if (measure == Measure::cosine_distance) goal = 1 + key - 0x1p-51;
-    if (measure == Measure::ip) goal = goal * shrink;
-    if (measure == Measure::l2sq) goal = goal * shrink / 2;
-    if (measure == Measure::l2) goal = goal * std::fabs(goal) / 2;
+    const double goal = in_units(key) - (measure == Measure::cosine_distance ? 0x1p-51 : 0);
     if (std::isinf(goal)) return static_cast<float>(goal);
     return topk::rounded_down(goal - term - 0x1p-49 * (std::fabs(goal) + std::fabs(term)));
   }
+
+  /// Every pair of a probe whose lower bound is at least the result has at least this key.
+  RANKFOLD_HD float sure_threshold_for(double key, double term) const {
+    const double goal = in_units(key) + (is_cosine(measure) ? 0x1p-50 : 0);
+    if (std::isinf(goal)) return static_cast<float>(goal);
+    const double allowance = (is_l2(measure) ? 0x1p-28 : 0x1p-48) * (std::fabs(goal) + std::fabs(term));
+    return -topk::rounded_down(term - goal - allowance);
+  }
+
+  RANKFOLD_HD double in_units(double key) const {
+    const double goal = key * shrink;
+    if (measure == Measure::cosine_distance) return 1 + key;
+    if (measure == Measure::ip) return goal * shrink;
+    if (measure == Measure::l2sq) return goal * shrink / 2;
+    return measure == Measure::l2 ? goal * std::fabs(goal) / 2 : goal;
+  }
 };
+
+/// About a local centre, a cosine is 1 less half the squared distance. This is then a row's `along`, with 1 for the
+/// centre's squares. Unlike a dot product with the centre, it is as accurate as the row is near.
+RANKFOLD_HD double along_on_sphere(double squares, bool is_zero) { return -(squares + is_zero) / 2; }
 
 }  // namespace rankfold::search

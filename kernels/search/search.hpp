@@ -4,7 +4,7 @@
 // most pairs out, and the others get the keys of arithmetic.hpp. Every back end and every path gives the same matches.
 //
 // Method: filter and refine, on scalar-quantised codes. Ours: a proven bound on the codes' error, so the result is
-// exact.
+// exact. On a GPU, int8 codes may follow a randomised Hadamard transform, and crowded probes get local centres.
 
 #include <memory>
 #include <optional>
@@ -28,6 +28,11 @@ struct KeptCodes {
   std::shared_ptr<std::byte> memory;
 };
 
+/// Places among some probes and some rows.
+struct SameLabel {
+  Range probes, rows;
+};
+
 /// Consecutive rows as they are stored, in device memory that is aligned to 16 bytes. A value that is not finite is an
 /// InputError that names the first such row.
 struct Vectors {
@@ -43,6 +48,9 @@ struct Vectors {
   std::span<const Index> numbers{};
   const Index* device_numbers = nullptr;
 
+  /// If a gallery and its probes have been sorted by label: the runs that have the same, which alone have pairs.
+  std::span<const SameLabel> runs{};
+
   Index number_of(Index row) const { return numbers.empty() ? rows.begin + row : numbers[row]; }
 };
 
@@ -56,6 +64,16 @@ struct Tuning {
   std::optional<topk::Precision> precision;
   /// Whether a CPU computes every pair. Otherwise it chooses by cost.
   std::optional<bool> is_dense{};
+  /// Whether a GPU takes local centres for every probe that a prefilter has failed, whatever they cost.
+  bool prefers_local_centres = false;
+};
+
+/// What a GPU's searcher tells another that is to try some of its probes again.
+struct Retry {
+  bool skips_int8 = false;
+  bool skips_local_centres = false;
+  /// The probes are one crowd, and its centre is to be the frame's.
+  bool centres_on_probes = false;
 };
 
 struct Plan {
@@ -69,6 +87,9 @@ struct Plan {
   Tuning tuning;
   /// Whether each probe is only assigned its best row, of few, and no pair is passed over.
   bool assigns = false;
+  /// If not, the keys of assignments may be anything. Each tile must then have empty lists, and no least score.
+  bool wants_keys = true;
+  Retry retry{};
 };
 
 /// For a whole search, since it changes the footprint.
@@ -77,9 +98,9 @@ inline bool should_assign(const Plan& plan, Index rows) {
          plan.probes >= 8192 && rows <= 65536;
 }
 
-/// The most that is worth assigning at once. A GPU's fill the memory that it keeps between jobs.
+/// The most that is worth assigning at once.
 inline Index most_assigned_probes(const Device& device, Index dims) {
-  return std::max<Index>(device.is_gpu() ? most_cached_bytes / 8 * 7 / (2 * round_up(dims, 64) + 576) : 1 << 15, 1);
+  return device.is_gpu() ? std::clamp<Index>(gibibyte / dims, 1, 1 << 23) : 1 << 15;
 }
 
 /// Where matches go: as keys into the lists or, for a plan with no `top`, as values to the collector.
@@ -93,6 +114,8 @@ struct PrefilterCounts {
   /// Pairs that it bounded, by the precision that settled them; and pairs that were computed in float64.
   Index bounded[3] = {};
   Index computed = 0;
+  /// Pairs that were bounded again about local centres, or dismissed with their probe's whole group.
+  Index local = 0;
   /// For a filtered searcher, the pairs that it did not leave out beforehand.
   Index met = 0;
 };

@@ -1,4 +1,4 @@
-// A thread takes one column of a run of rows. For sums they are sorted by label, so that most runs have only one.
+// A thread takes a few columns of a run of rows. For sums they are sorted by label, so that most runs have only one.
 
 #include <cub/device/device_radix_sort.cuh>
 
@@ -57,49 +57,55 @@ struct NumberRows {
   }
 };
 
-template <class T>
+template <class T, int width>
 struct AddRun {
   Rows rows;
   Table table;
   const unsigned* labels;
   const int* order;
 
-  __device__ void operator()(Index run, Index column) const {
-    constexpr int at_once = 8;
+  struct alignas(std::min<std::size_t>(width * sizeof(T), tile_alignment)) Values {
+    T at[width];
+  };
+
+  __device__ void operator()(Index run, Index part) const {
+    constexpr int at_once = 4;
     const bool has_values = table.columns > 0;
-    const double factor = has_values ? table.factors[column] : 0;
-    const Index end = min((run + 1) * run_rows, rows.count);
-    Index label = labels[run * run_rows], count = 0;
-    Limbs sum;
-    const auto flush = [&] {
-      if (label < table.labels && column == 0) add_to(table.words + label, count);
-      if (label < table.labels && has_values) add_to(table.highs(label) + column, sum.high);
-      if (label < table.labels && has_values) add_to(table.lows(label) + column, sum.low);
-    };
-    for (Index first = run * run_rows; first < end; first += at_once) {
-      double values[at_once] = {};
+    const Index column = part * width;
+    const auto* own = reinterpret_cast<const Values*>(static_cast<const T*>(rows.values.data) + column);
+    const auto pitch = static_cast<int>(rows.columns / width),
+               end = static_cast<int>(min((run + 1) * run_rows, rows.count));
+    double factors[width];
+    for (int k = 0; k < width; ++k) factors[k] = has_values ? table.factors[column + k] : 0;
+    for (int first = run * run_rows; first < end;) {
+      const unsigned label = labels[first];
+      int last = labels[end - 1] == label ? end : first + 1;
+      while (last < end && labels[last] == label) ++last;
+      if (label >= table.labels) return;
+      if (column == 0) add_to(table.words + label, last - first);
+      Limbs sums[width];
+      for (; has_values && first < last; first += at_once) {
+        int numbers[at_once];
+        Values values[at_once];
 #pragma unroll
-      for (int i = 0; i < at_once; ++i) {
-        const Index row = order[min(first + i, end - 1)];
-        if (has_values)
-          values[i] = rows.weighted(
-              row, static_cast<double>(static_cast<const T*>(rows.values.data)[row * rows.columns + column]));
-      }
+        for (int i = 0; i < at_once; ++i) numbers[i] = order[min(first + i, last - 1)];
 #pragma unroll
-      for (int i = 0; i < at_once; ++i) {
-        if (first + i >= end) break;
-        if (labels[first + i] != label) {
-          flush();
-          label = labels[first + i];
-          count = 0;
-          sum = {};
+        for (int i = 0; i < at_once; ++i) values[i] = own[Index{numbers[i]} * pitch];
+#pragma unroll
+        for (int i = 0; i < at_once * width && first + i / width < last; ++i) {
+          const int k = i % width;
+          const Limbs limbs = table.limbs_of(
+              rows.weighted(numbers[i / width], static_cast<double>(values[i / width].at[k])), factors[k]);
+          sums[k] = {sums[k].high + limbs.high, sums[k].low + limbs.low};
         }
-        const Limbs limbs = table.limbs_of(values[i], factor);
-        sum = {sum.high + limbs.high, sum.low + limbs.low};
-        ++count;
       }
+#pragma unroll
+      for (int k = 0; has_values && k < width; ++k) {
+        add_to(table.highs(label) + column + k, sums[k].high);
+        add_to(table.lows(label) + column + k, sums[k].low);
+      }
+      first = last;
     }
-    flush();
   }
 };
 
@@ -137,8 +143,13 @@ void add(const Gpu& gpu, const Rows& rows, const Table& table, Scratch scratch) 
   for_each(gpu, rows.count, NumberRows{rows.labels, table.labels, order.labels.Current(), order.rows.Current()});
   order.sort(gpu);
   visit(rows.values.dtype, [&]<class T>(T) {
-    for_each(gpu, ceil_div(rows.count, run_rows), std::max<Index>(table.columns, 1),
-             AddRun<T>{rows, table, order.labels.Current(), order.rows.Current()});
+    const auto add_by = [&]<int width>(std::integral_constant<int, width>) {
+      for_each(gpu, ceil_div(rows.count, run_rows), std::max<Index>(table.columns / width, 1),
+               AddRun<T, width>{rows, table, order.labels.Current(), order.rows.Current()});
+    };
+    const bool is_aligned =
+        rows.columns % 4 == 0 && reinterpret_cast<std::uintptr_t>(rows.values.data) % tile_alignment == 0;
+    is_aligned ? add_by(std::integral_constant<int, 4>()) : add_by(std::integral_constant<int, 1>());
   });
 }
 

@@ -80,13 +80,13 @@ __device__ __forceinline__ std::uint64_t describe(const void* rows) {
 inline constexpr int lane_products = 128;
 
 /// Starts adding, or with `fresh` writing, the products of 64 rows with 256, over 32 bytes of each.
-template <Precision precision>
-__device__ __forceinline__ void multiply(std::uint32_t (&sums)[lane_products], std::uint64_t left, std::uint64_t right,
-                                         bool fresh) {
-#define RANKFOLD_4(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])
-#define RANKFOLD_16(i) RANKFOLD_4(i), RANKFOLD_4(i + 4), RANKFOLD_4(i + 8), RANKFOLD_4(i + 12)
-#define RANKFOLD_64(i) RANKFOLD_16(i), RANKFOLD_16(i + 16), RANKFOLD_16(i + 32), RANKFOLD_16(i + 48)
-#define RANKFOLD_WGMMA(types, options)                                                                           \
+template <Precision precision, bool fresh>
+__device__ __forceinline__ void multiply(std::uint32_t (&sums)[lane_products], std::uint64_t left,
+                                         std::uint64_t right) {
+#define RANKFOLD_4(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3])
+#define RANKFOLD_16(as, i) RANKFOLD_4(as, i), RANKFOLD_4(as, i + 4), RANKFOLD_4(as, i + 8), RANKFOLD_4(as, i + 12)
+#define RANKFOLD_64(as, i) RANKFOLD_16(as, i), RANKFOLD_16(as, i + 16), RANKFOLD_16(as, i + 32), RANKFOLD_16(as, i + 48)
+#define RANKFOLD_WGMMA(as, types, options)                                                                       \
   asm volatile("{ .reg .pred adds; setp.eq.b32 adds, %130, 0; wgmma.mma_async.sync.aligned.m64n256" types        \
                " "                                                                                               \
                "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "                         \
@@ -98,13 +98,13 @@ __device__ __forceinline__ void multiply(std::uint32_t (&sums)[lane_products], s
                "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, "    \
                "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}" \
                ", %128, %129, adds" options "; }"                                                                \
-               : RANKFOLD_64(0), RANKFOLD_64(64)                                                                 \
-               : "l"(left), "l"(right), "r"(int{fresh}))
-  if constexpr (precision == Precision::int8) {
-    RANKFOLD_WGMMA("k32.s32.s8.s8", "");
-  } else {
-    RANKFOLD_WGMMA("k16.f32.f16.f16", ", 1, 1, 0, 0");
-  }
+               : RANKFOLD_64(as, 0), RANKFOLD_64(as, 64)                                                         \
+               : "l"(left), "l"(right), "n"(int{fresh}))
+  // Sums that are only written leave their registers free until then.
+  if constexpr (precision == Precision::int8 && fresh) RANKFOLD_WGMMA("=r", "k32.s32.s8.s8", "");
+  if constexpr (precision == Precision::int8 && !fresh) RANKFOLD_WGMMA("+r", "k32.s32.s8.s8", "");
+  if constexpr (precision == Precision::float16 && fresh) RANKFOLD_WGMMA("=r", "k16.f32.f16.f16", ", 1, 1, 0, 0");
+  if constexpr (precision == Precision::float16 && !fresh) RANKFOLD_WGMMA("+r", "k16.f32.f16.f16", ", 1, 1, 0, 0");
 }
 
 __device__ __forceinline__ void begin_batch() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -114,7 +114,7 @@ __device__ __forceinline__ void wait_for_all_but_last_batch() {
 }
 /// Naming the sums keeps the compiler from reading them earlier.
 __device__ __forceinline__ void wait_for_products(std::uint32_t (&sums)[lane_products]) {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" : RANKFOLD_64(0), RANKFOLD_64(64)::"memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" : RANKFOLD_64("+r", 0), RANKFOLD_64("+r", 64)::"memory");
 }
 
 }  // namespace rankfold::topk::hopper

@@ -4,10 +4,11 @@
 // Those that pass gather in shared memory, are sorted there, and are merged into the list in place.
 
 #include "core/gpu/cuda_for_each.cuh"
+#include "core/gpu/cuda_warp.cuh"
 #include "kernels/topk/cuda_sorted.cuh"
 #include "kernels/topk/full_lists.hpp"
 
-template void rankfold::for_each(const Gpu&, Index, const topk::CountUnfilled&);
+template void rankfold::for_each(const Gpu&, Index, const topk::TallyLists&);
 
 namespace rankfold::topk {
 namespace {
@@ -56,12 +57,49 @@ __global__ void __launch_bounds__(block_threads) select_kernel(Selection selecti
   }
 }
 
+constexpr int list_warps = 4;
+
+// For lists that a warp's lanes can hold, a place each.
+__global__ void __launch_bounds__(list_warps* warp_size)
+    insert_kernel(Selection selection, Offers offers, Index lines, Lists lists) {
+  const Index line = Index{blockIdx.x} * list_warps + warp_number();
+  if (line >= lines) return;
+  const Index probe = offers.probe_of(line), count = offers.count_of(line);
+  const Lists list = lists.of(probe);
+  const int lane = lane_number(), last = static_cast<int>(list.top) - 1;
+  Match own = lane <= last ? list[lane] : empty_place();
+  for (Index start = 0; start < count; start += per_thread * warp_size) {
+    Match offered[per_thread];
+#pragma unroll
+    for (int i = 0; i < per_thread; ++i) {
+      const Index slot = start + i * warp_size + lane;
+      offered[i] = slot < count ? offers.at(line, slot) : empty_place();
+    }
+#pragma unroll
+    for (const Match match : offered) {
+      unsigned waiting = __ballot_sync(whole_warp, selection.admits(probe, match, from_lane(own, last)));
+      while (waiting != 0) {
+        const Match fresh = from_lane(match, __ffs(waiting) - 1), before = from_lane(own, lane - 1);
+        if (ranks_before(fresh, own)) own = lane > 0 && ranks_before(fresh, before) ? before : fresh;
+        waiting &= (waiting - 1) & __ballot_sync(whole_warp, ranks_before(match, from_lane(own, last)));
+      }
+    }
+  }
+  if (lane <= last) list.set(lane, own);
+}
+
 }  // namespace
 
 void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
   if (lists.top > most_short_places) return keep_best_in_long_lists(gpu, selection, offers, lists, room);
-  launch(gpu, "selecting the best scores", select_kernel, {offers.lines(lists.probes), block_threads}, selection,
-         offers, lists);
+  constexpr const char* doing = "selecting the best scores";
+  const Index lines = offers.lines(lists.probes);
+  // A warp is slow on a long line, which shows unless there are enough to fill the GPU.
+  if (lists.top <= warp_size && offers.count <= std::max<Index>(4 * lines, 256)) {
+    return launch(gpu, doing, insert_kernel, {ceil_div(lines, list_warps), list_warps * warp_size}, selection, offers,
+                  lines, lists);
+  }
+  launch(gpu, doing, select_kernel, {lines, block_threads}, selection, offers, lists);
 }
 
 void clear(const Gpu& gpu, Lists lists) {

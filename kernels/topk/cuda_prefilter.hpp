@@ -34,9 +34,11 @@ struct Survivors {
   int* rows;
   float* uppers;
   Index capacity;
-  /// For float16: only a line's best pair is wanted, so the prefilter raises the pruning thresholds itself, to its
-  /// survivors' lower bounds. Only the count then shows that a line has overflowed.
+  /// Only a line's best pair is wanted, so the prefilter raises the pruning thresholds itself, to its survivors' lower
+  /// bounds. It sets the counts, and only they show that a line has overflowed.
   bool wants_best = false;
+  /// In the place of the lines: a bit for each of a probe's `capacity` rows, which is set if the pair survives.
+  unsigned long long* marks = nullptr;
 };
 
 void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery, const Survivors& survivors);

@@ -51,20 +51,21 @@ struct Task {
   __device__ int steps() const { return static_cast<int>(probes.row_bytes / slab_row_bytes); }
 
   /// Calls `work(first probe, first row, slot of the bounds)` for each of this block's turns.
-  template <class Work>
+  template <bool wants_best, class Work>
   __device__ void take_turns(Work work) const {
     int slot = 0;
-    for (int turn = blockIdx.x / cluster_blocks; turn < sweep.size(); turn += gridDim.x / cluster_blocks) {
-      const Sweep::Place place = sweep[turn];
-      work((place.probe_block * cluster_blocks + member()) * slab_rows, place.row_block * block_rows, slot);
-      slot = slot + 1 == bound_slots ? 0 : slot + 1;
-    }
+    sweep.take_turns<wants_best>(
+        blockIdx.x / cluster_blocks, gridDim.x / cluster_blocks, [&](int probe_block, int row_block) {
+          work((probe_block * cluster_blocks + member()) * slab_rows, row_block * block_rows, slot);
+          slot = slot + 1 == bound_slots ? 0 : slot + 1;
+        });
   }
 };
 
+template <bool wants_best>
 __device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
   RingPlace at;
-  task.take_turns([&](int first_probe, int first_row, int slot) {
+  task.take_turns<wants_best>([&](int first_probe, int first_row, int slot) {
     for (int step = 0; step < task.steps(); ++step, ++at.count) {
       Stage& stage = memory.ring[at.stage()];
       Barrier& filled = memory.filled[at.stage()];
@@ -91,39 +92,45 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
     __syncwarp();
     if (lane_number() < cluster_blocks) memory.freed[(at.count - 1) % stages].arrive_in(lane_number());
   };
-  std::uint32_t products[lane_products] = {};
-  const auto multiply_slice = [&](int steps) {
-    for (int step = 0; step < steps; ++step, ++at.count) {
-      const Stage& stage = memory.ring[at.stage()];
-      const std::uint64_t probes = describe(stage.probes + warp / 4 * (slab_bytes / 2));
-      const std::uint64_t rows = describe(stage.gallery);
-      memory.filled[at.stage()].wait(at.parity());
-      begin_batch();
+  std::uint32_t products[lane_products];
+  const auto multiply_slabs = [&]<bool fresh>(std::bool_constant<fresh>) {
+    const Stage& stage = memory.ring[at.stage()];
+    const std::uint64_t probes = describe(stage.probes + warp / 4 * (slab_bytes / 2));
+    const std::uint64_t rows = describe(stage.gallery);
+    memory.filled[at.stage()].wait(at.parity());
+    begin_batch();
+    multiply<precision, fresh>(products, probes, rows);
 #pragma unroll
-      for (int byte = 0; byte < slab_row_bytes; byte += 32) {
-        multiply<precision>(products, probes + byte / 16, rows + byte / 16, step == 0 && byte == 0);
-      }
-      end_batch();
+    for (int byte = 32; byte < slab_row_bytes; byte += 32)
+      multiply<precision, false>(products, probes + byte / 16, rows + byte / 16);
+    end_batch();
+  };
+  const auto multiply_slice = [&](int steps) {
+    multiply_slabs(std::true_type());
+#pragma unroll 1
+    for (++at.count; --steps > 0; ++at.count) {
+      multiply_slabs(std::false_type());
       wait_for_all_but_last_batch();
-      if (step > 0) free_previous_stage();
+      free_previous_stage();
     }
     wait_for_products(products);
     free_previous_stage();
   };
   Slices<precision, lane_products> slices;
-  task.take_turns([&](int first_probe, int first_row, int slot) {
-    warp_filter.begin(task.probes.bounds, first_probe + warp * warp_probes);
-    for (int left = task.steps(); left > 0; left -= slices.steps) {
+  task.take_turns<wants_best>([&](int first_probe, int first_row, int slot) {
+    warp_filter.begin(task.probes.bounds, first_probe + warp * warp_probes, first_row);
+    int left = task.steps();
+    do {
       multiply_slice(min(left, slices.steps));
       slices.add_up(products, left == task.steps(), left <= slices.steps);
-    }
+    } while ((left -= slices.steps) > 0);
     auto& [scales, slacks, offsets] = memory.bounds[slot];
     warp_filter.filter(products, {scales, slacks, offsets}, first_row);
   });
-  warp_filter.file();
+  warp_filter.finish();
 }
 
-template <Precision precision, bool wants_best = false>
+template <Precision precision, bool wants_best>
 __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads, 1)
     prefilter_kernel(Task task, Survivors survivors) {
   extern __shared__ __align__(1024) std::byte shared[];
@@ -135,7 +142,7 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
   cluster_barrier();
   if (threadIdx.x < group_threads) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) fetch_slabs(task, memory);
+    if (threadIdx.x == 0) fetch_slabs<wants_best>(task, memory);
     cluster_barrier();  // a block must outlive the other's signals to it
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
@@ -144,18 +151,21 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
   }
 }
 
+template <Precision precision>
+auto prefilter_kernel_for(const Survivors& survivors) {
+  return survivors.wants_best ? prefilter_kernel<precision, true> : prefilter_kernel<precision, false>;
+}
+
 }  // namespace
 
 bool prefilter_on_sm90a(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
                         const Survivors& survivors) {
   if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)}) return false;
-  const auto kernel = survivors.wants_best                  ? prefilter_kernel<Precision::float16, true>
-                      : probes.precision == Precision::int8 ? prefilter_kernel<Precision::int8>
-                                                            : prefilter_kernel<Precision::float16>;
-  Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)), static_cast<int>(gallery.rows / block_rows),
-              band_slabs / cluster_blocks};
+  const auto kernel = probes.precision == Precision::int8 ? prefilter_kernel_for<Precision::int8>(survivors)
+                                                          : prefilter_kernel_for<Precision::float16>(survivors);
+  const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
+                    static_cast<int>(gallery.rows / block_rows), band_slabs / cluster_blocks};
   const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);
-  if (survivors.wants_best) sweep.band = clusters;
   launch(gpu, "prefiltering pairs", kernel, {clusters * cluster_blocks, block_threads, sizeof(Memory)},
          {probes, gallery, sweep}, survivors);
   return true;

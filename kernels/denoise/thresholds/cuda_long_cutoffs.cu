@@ -1,6 +1,7 @@
 // Cutoffs for bands in scratch memory. One sweep of the whole GPU takes the energies and counts the sizes of each long
 // band in bins, a second gathers the few that share the median's bin, and then one block for each row does the rest.
 
+#include "core/gpu/cuda_prefetch.cuh"
 #include "kernels/denoise/dwt/cuda_bands.hpp"
 #include "kernels/denoise/dwt/cuda_chain.cuh"
 #include "kernels/denoise/thresholds/cuda_statistics.cuh"
@@ -105,7 +106,7 @@ struct Leaf {
   /// Starts the whole leaf on its way to the cache: each lane asks for the line of its own number.
   __device__ __forceinline__ void prefetch() const {
     if (lane_number() * warp_size >= left) return;
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(first_value + lane_number() * warp_size));
+    prefetch_line(first_value + lane_number() * warp_size);
   }
 };
 

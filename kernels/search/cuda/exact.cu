@@ -2,8 +2,8 @@
 // through shared memory.
 
 #include "core/gpu/cuda_launch.cuh"
-#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda/steps.hpp"
+#include "kernels/search/cuda/stored.cuh"
 
 namespace rankfold::search {
 namespace {
@@ -87,8 +87,7 @@ __global__ void __launch_bounds__(survivor_warps* warp_size)
 
 template <bool l2>
 auto survivors_kernel_for(DType gallery) {
-  return promoted(gallery, DType::float32) == DType::float32 ? survivors_kernel<l2, float>
-                                                             : survivors_kernel<l2, double>;
+  return fits_float(gallery) ? survivors_kernel<l2, float> : survivors_kernel<l2, double>;
 }
 
 }  // namespace

@@ -14,74 +14,153 @@ inline constexpr Index most_round_rows = Index{1} << 18;
 inline constexpr Index dense_bytes = 96 * mebibyte;
 inline constexpr Index dense_pairs = Index{5} << 23;
 
+inline constexpr Index longest_line = 32768;
+
 inline bool may_prefilter(const Plan& plan) {
   return plan.dims <= topk::most_codes_columns && plan.top <= topk::most_short_places;
 }
 
 inline bool prefilters(const Plan& plan, Index rows) {
-  return plan.assigns || (may_prefilter(plan) &&
-                          rows >= std::max(plan.tuning.least_prefiltered_rows, plan.top * plan.tuning.rows_per_place));
+  return !plan.assigns && may_prefilter(plan) &&
+         rows >= std::max(plan.tuning.least_prefiltered_rows, plan.top * plan.tuning.rows_per_place);
 }
 
-/// The slots in a probe's line of the tables.
+/// The slots in a probe's line of the tables. Few probes can afford long ones.
 inline Index capacity_for(const Plan& plan, Index rows) {
-  const Index usual = plan.assigns ? 64 : plan.top > 0 ? std::max<Index>(1024, 12 * plan.top) : 2048;
-  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : usual);
+  const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : 2048;
+  const Index usual = std::max(
+      {least, 12 * plan.top, std::min<Index>({rows / 32, (1 << 21) / std::max<Index>(plan.probes, 1), longest_line})});
+  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : plan.assigns ? 64 : usual);
 }
 
 inline Index round_rows_for(const Plan& plan, Index rows) {
-  return round_up(plan.assigns ? rows : std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}),
+  return round_up(std::min({rows, most_round_rows, most_round_bytes / (2 * plan.dims)}),
                   topk::QuantisedCodes::row_multiple);
 }
 
 /// The probes that the dense kernel takes at a time. A rank may have none.
 inline Index dense_probes_for(const Plan& plan) {
-  return std::clamp<Index>(plan.probes, 1, plan.assigns ? 4096 : INT64_MAX);
+  return std::clamp<Index>(plan.probes, 1, plan.assigns ? 16384 : INT64_MAX);
 }
 
 /// What the probes keep from tile to tile.
 struct Resident {
   Resident(const Plan& plan, Scratch& memory)
-      : report(memory.take<Report>(1)), units(memory.take<double>(plan.probes)) {
+      : report(memory.take<Report>(1)), units(memory.take<double>(is_cosine(plan.measure) ? plan.probes : 0)) {
     if (!may_prefilter(plan)) return;
     centre = memory.take<double>(plan.dims);
-    terms = memory.take<double>(plan.probes);
-    codes = {{{topk::Precision::int8, plan.assigns ? 0 : plan.probes, plan.dims, memory},
+    failed = memory.take<int>(plan.probes);
+    if (plan.assigns) return;
+    codes = {{{topk::Precision::int8, plan.probes, plan.dims, memory},
               {topk::Precision::float16, plan.probes, plan.dims, memory}}};
-    pruning_thresholds = memory.take<float>(codes[1].rows);
-    for (int** array : {&counts, &tightened, &failed, &failed_again}) *array = memory.take<int>(codes[1].rows);
+    for (double** array : {&global.terms, &local_terms}) *array = memory.take<double>(plan.probes);
+    for (float** array : {&global.thresholds, &pruning_thresholds}) *array = memory.take<float>(codes[1].rows);
+    for (int** array : {&counts, &tightened}) *array = memory.take<int>(codes[1].rows);
   }
 
   Report* report;
   double* units;
   double* centre = nullptr;
-  double* terms = nullptr;
+  int* failed = nullptr;
   /// By precision.
   std::array<topk::QuantisedCodes, 2> codes;
+  Pruning global;
+  double* local_terms = nullptr;
   float* pruning_thresholds = nullptr;
   int* counts = nullptr;
   int* tightened = nullptr;
-  int* failed = nullptr;
-  int* failed_again = nullptr;
+};
+
+/// Room for the codes of so many rows, of either precision.
+class CodesRoom {
+ public:
+  CodesRoom(Index rows, Index dims, Scratch& memory) : dims_(dims), room_(memory) {
+    const topk::QuantisedCodes widest(topk::Precision::float16, rows, dims, memory);
+  }
+
+  topk::QuantisedCodes codes(topk::Precision precision, Index rows) const {
+    Scratch room = room_;
+    return {precision, rows, dims_, room};
+  }
+
+ private:
+  Index dims_;
+  Scratch room_;
+};
+
+struct GroupRoom {
+  GroupRoom(const Plan& plan, Index round_rows, Scratch& memory)
+      : most(std::clamp<Index>((Index{1} << 22) / plan.dims, 1, std::max<Index>(plan.probes, 1))),
+        anchor_codes(most, plan.dims, memory),
+        places(memory.take<int>(plan.probes)),
+        ranges(memory.take<Range>(most)),
+        groups{most,
+               memory.take<int>(most),
+               memory.take<int>(plan.probes),
+               memory.take<int>(most + 1),
+               memory.take<int>(plan.probes),
+               memory.take<double>(most * plan.dims),
+               memory.take<double>(most),
+               memory.take<float>(plan.probes),
+               memory.take<float>(most)},
+        thresholds(memory.take<float>(round_up(most, topk::QuantisedCodes::row_multiple))),
+        marked_counts(memory.take<int>(most)),
+        factors(memory.take<double>(is_cosine(plan.measure) ? round_rows : 0)),
+        most_turns(2 * plan.probes + round_rows / 4),
+        turns(memory.take<DirectTurn>(most_turns)) {}
+
+  Index most;
+  CodesRoom anchor_codes;
+  int* places;
+  Range* ranges;
+  ProbeGroups groups;
+  float* thresholds;
+  int* marked_counts;
+  double* factors;
+  Index most_turns;
+  DirectTurn* turns;
 };
 
 struct PrefilterRoom {
   PrefilterRoom(const Plan& plan, Index tile_rows, Scratch& memory)
       : capacity(capacity_for(plan, tile_rows)),
-        keys(memory.take<double>(plan.assigns ? 0 : plan.probes * capacity)),
+        keys(memory.take<double>(plan.probes * capacity)),
         rows(memory.take<int>(plan.probes * capacity)),
         uppers(memory.take<float>(plan.probes * capacity)),
-        likely(memory.take<float>(plan.assigns ? 0 : plan.probes * capacity)),
-        for_codes(memory) {
-    const topk::QuantisedCodes widest(topk::Precision::float16, round_rows_for(plan, tile_rows), plan.dims, memory);
-  }
+        likely(memory.take<float>(plan.probes * capacity)),
+        row_codes(round_rows_for(plan, tile_rows), plan.dims, memory),
+        groups(plan, round_rows_for(plan, tile_rows), memory) {}
 
   Index capacity;
+  /// Until they are computed, it holds the groups' marks.
   double* keys;
   int* rows;
   float* uppers;
   float* likely;
-  Scratch for_codes;
+  CodesRoom row_codes;
+  GroupRoom groups;
+};
+
+/// For the probes that are assigned at a time.
+struct AssignRoom {
+  AssignRoom(const Plan& plan, Index tile_rows, Scratch& memory)
+      : probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 / (2 * round_up(plan.dims, 64) + 540)),
+                        topk::QuantisedCodes::row_multiple)),
+        capacity(capacity_for(plan, tile_rows)),
+        probe_codes(probes, plan.dims, memory),
+        row_codes(tile_rows, plan.dims, memory),
+        terms(memory.take<double>(probes)),
+        survivors{memory.take<float>(probes),
+                  memory.take<int>(probes),
+                  memory.take<int>(probes * capacity),
+                  memory.take<float>(probes * capacity),
+                  capacity,
+                  true} {}
+
+  Index probes, capacity;
+  CodesRoom probe_codes, row_codes;
+  double* terms;
+  topk::Survivors survivors;
 };
 
 /// The prefilter is done before the dense kernel starts, so they share their room.
@@ -90,6 +169,7 @@ struct TileMemory {
       : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory) {
     Scratch shared = memory;
     if (prefilters(plan, rows)) prefilter.emplace(plan, rows, shared);
+    if (plan.assigns) assigning.emplace(plan, rows, shared);
     const Index dense_rows =
         std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
     const Index probes = dense_probes_for(plan);
@@ -102,6 +182,7 @@ struct TileMemory {
   double* units;
   topk::SortingRoom sorting;
   std::optional<PrefilterRoom> prefilter;
+  std::optional<AssignRoom> assigning;
   std::optional<DenseRoom> dense;
   Index dense_slots;
   double* dense_keys;

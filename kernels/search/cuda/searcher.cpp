@@ -1,21 +1,13 @@
-// The GPU's searcher. A tile goes through the int8 prefilter or, if too many pairs survive that, through the float16
-// one. Probes for which both fail get all their pairs computed.
+// The GPU's searcher, which picks each tile's route. It starts with the cheapest prefilter, and the probes that one
+// fails go on to a finer: int8 codes, float16 codes, local centres. Those that all fail get all their pairs computed.
 
-#include <numeric>
-
-#include "kernels/search/common.hpp"
-#include "kernels/search/cuda/memory.hpp"
-#include "kernels/search/cuda/steps.hpp"
-#include "kernels/search/filtered.hpp"
+#include "kernels/search/cuda/rounds.hpp"
 
 namespace rankfold::search {
 namespace {
 
 using topk::Precision, topk::QuantisedCodes;
 
-/// Rows are prefiltered in rounds, between which the pruning thresholds rise. Each makes the rows seen this many times
-/// as many.
-constexpr Index round_growth = 4;
 /// Of stored float32 rows: enough for the first small rounds not to count.
 constexpr Index tile_bytes = 256 * mebibyte;
 
@@ -25,116 +17,99 @@ constexpr Index trial_divisor = 16;
 constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
 /// Quantising a tile costs what int8 saves on this many probes.
-constexpr double codes_as_probes = 1700;
-/// A second prefilter costs about as much as all the pairs of one probe in this many.
-constexpr Index probes_per_failure = 32;
-
-/// A survivor costs as much as this many pairs do in the dense kernel.
-constexpr Index pairs_per_scattered_pair = 32;
-constexpr Index longest_line = 8192, least_batch = 128;
-
-/// The golden ratio spreads any run of places evenly over the rows.
-Shuffle shuffle_of(Index rows) {
-  auto stride = static_cast<Index>(0.6180339887498949 * static_cast<double>(rows));
-  while (std::gcd(stride, rows) != 1) ++stride;
-  return {rows, stride};
-}
-
-/// The rank among the rows seen that the tile's `top` best all but surely do not reach: their number there is binomial.
-Index safe_rank(Index top, Index seen, Index rows) {
-  const double expected = static_cast<double>(top * seen) / static_cast<double>(rows);
-  return std::min(top, static_cast<Index>(expected + 5.5 * std::sqrt(expected)) + 6);
-}
-
-Report fetch(const Gpu& gpu, const Report* report) {
-  Report fetched;
-  gpu.download(&fetched, report, sizeof(fetched));
-  return fetched;
-}
-
-void clear_counts(const Gpu& gpu, Report* report) {
-  gpu.set_bytes(&report->survivors, 0, sizeof(Report) - offsetof(Report, survivors));
-}
-
-void clear(const Gpu& gpu, Report* report) {
-  gpu.set_bytes(report, 0xff, offsetof(Report, survivors));
-  clear_counts(gpu, report);
-}
-
-void require_finite(const Report& report, const Vectors& vectors) {
-  if (report.bad_row != Report::none) reject_values(vectors, static_cast<Index>(report.bad_row));
-}
+constexpr double codes_as_probes = 1000;
+/// An int8 prefilter is given up if it fails more than one probe in this many.
+constexpr Index probes_per_failure = 8;
+/// Starting on local centres, or on a retry, costs as much as the dense kernel's work on so many values.
+constexpr Index least_work = Index{1} << 32;
+/// A survivor, or a pair in the dense kernel, costs as much as this many pairs do there, or in the float16 prefilter.
+constexpr Index dearer_pairs = 32;
 
 class GpuSearcher final : public Searcher {
  public:
-  GpuSearcher(const Gpu& gpu, const Plan& plan, const Vectors& probes)
-      : gpu_(gpu),
-        plan_(plan),
-        probes_(probes),
-        block_(gpu, topk::bytes_for<Resident>(plan)),
-        memory_(block_),
-        resident_(plan, memory_),
-        stored_probes_{probes.values, probes.dtype, plan.probes, plan.dims} {
-    double* units = is_scaled(plan.measure, probes.dtype) ? resident_.units : nullptr;
-    clear(gpu, resident_.report);
-    if (plan.assigns && !units) return;  // they are many, and are checked as they are quantised
-    inspect(gpu, stored_probes_, units, resident_.report);
-    require_finite(fetch(gpu, resident_.report), probes);
-    stored_probes_.units = units;
-  }
+  GpuSearcher(const Gpu& gpu, const Plan& plan, const Vectors& probes) : block_(gpu, plan, probes) {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
-    const Index rows = gallery.rows.size();
-    Tile tile{gallery,
-              target,
-              {plan_, rows, scratch},
-              selection_for(plan_, probes_, gallery),
-              {gallery.values, gallery.dtype, rows, plan_.dims}};
-    if (tile.memory.prefilter) take_frame(gallery);
-    if (plan_.assigns) {
-      quantised_probes(Precision::float16);
-      require_finite(fetch(gpu_, resident_.report), probes_);
-    }
-    const bool scaled = is_scaled(plan_.measure, gallery.dtype);
-    if (!gallery.kept && (scaled || !tile.memory.prefilter))
-      inspect(gpu_, tile.stored, scaled ? tile.memory.units : nullptr, resident_.report);
-    if (scaled) tile.stored.units = gallery.kept ? gallery.kept->units : tile.memory.units;
-
-    ProbeSet left{plan_.probes};
-    if (plan_.assigns) {
-      left = assign_best(tile);
-    } else if (tile.memory.prefilter) {
-      const Precision first = plan_.tuning.precision.value_or(
-          int8_pays(tile, 2 * expected_entrants(rows)) ? Precision::int8 : Precision::float16);
-      left = filter(tile, first, left, resident_.failed);
-      if (first == Precision::int8 && left.count > plan_.probes / probes_per_failure)
-        left = filter(tile, Precision::float16, left, resident_.failed_again);
-      // After a trial that every probe failed, no line would be long enough.
-      if (left.count > plan_.probes / probes_per_failure && !has_failed_trial_)
-        left = search_in_longer_lines(tile, left, scratch);
-    }
-    for (Index first = 0, step = dense_probes_for(plan_); first < left.count; first += step)
-      compute_every_pair(tile, {std::min(step, left.count - first), left.list + first});
-    rows_seen_ += rows;
+    const GpuTile tile = block_.open(gallery, target, scratch);
+    block_.compute_every_pair(tile, plan_.assigns           ? assign_best(block_, tile)
+                                    : tile.memory.prefilter ? prefilter(tile)
+                                                            : ProbeSet{plan_.probes});
+    rows_seen_ += tile.stored.count;
   }
 
-  PrefilterCounts counts() const override { return counts_; }
+  PrefilterCounts counts() const override { return block_.counts; }
 
  private:
-  struct Tile {
-    const Vectors& vectors;
-    const Target& target;
-    TileMemory memory;
-    topk::Selection selection;
-    Stored stored;
-  };
+  /// Returns the probes that are left.
+  ProbeSet prefilter(const GpuTile& tile) {
+    const Index rows = tile.stored.count;
+    const bool has_few_probes = plan_.probes <= 2 * direct_probes && !tile.vectors.kept && !plan_.tuning.precision &&
+                                !plan_.retry.centres_on_probes;
+    if (block_.take_frame(tile.vectors, has_few_probes)) is_quantised_ = {};
+    has_failed_trial_ = false;
+    const auto pairs_of = [&](Index probes, Index multiple) {
+      return static_cast<double>(round_up(probes, multiple) * rows);
+    };
+    if (!tile.vectors.runs.empty() && may_use_local_centres(tile, plan_.probes)) {
+      if (auto left = filter_in_labels(block_, tile, budget(0.75 * pairs_of(plan_.probes, 1))))
+        return retry(tile, *left, {.skips_local_centres = true});
+    }
 
-  double expected_entrants(Index rows) const {
-    return static_cast<double>(plan_.top * rows) / static_cast<double>(rows + rows_seen_);
+    const bool is_direct = has_few_probes && (!is_cosine(plan_.measure) || block_.frame.centre_squares == 0);
+    const double entrants = static_cast<double>(plan_.top * rows) / static_cast<double>(rows + rows_seen_);
+    const bool tries_int8 = !is_direct && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
+    Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
+    for (;; precision = Precision::float16) {
+      const ProbeSet left = filter(tile, precision, is_direct);
+      if (left.count == 0) return left;
+      const bool is_coarse = precision == Precision::int8;
+      if (may_use_local_centres(tile, left.count)) {
+        const double otherwise =
+            is_coarse ? pairs_of(left.count, 1) : dearer_pairs * pairs_of(left.count, dense_panel_rows);
+        if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
+          return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
+      }
+      if (!is_coarse || left.count < plan_.probes)
+        return retry(tile, numbers_of(gpu_, left), {.skips_int8 = true, .skips_local_centres = !is_coarse}, is_coarse);
+    }
+  }
+
+  double budget(double pairs) const { return plan_.tuning.prefers_local_centres ? INFINITY : pairs; }
+
+  bool is_worth_starting(const GpuTile& tile, Index probes) const {
+    return plan_.tuning.prefers_local_centres ||
+           round_up(probes, dense_panel_rows) * tile.stored.count * (plan_.dims + 32) >= least_work;
+  }
+
+  /// Their members' codes then take the place of the float16 ones.
+  bool may_use_local_centres(const GpuTile& tile, Index probes) {
+    const bool has_room_for_marks = 64 * tile.memory.prefilter->capacity >= QuantisedCodes::row_multiple;
+    if (plan_.retry.skips_local_centres || !has_room_for_marks || !is_worth_starting(tile, probes)) return false;
+    is_quantised_[static_cast<int>(Precision::float16)] = false;
+    return true;
+  }
+
+  /// Fewer probes can have longer lines. Batches of them are tried with those while that pays, or once anyway if the
+  /// prefilter `is_finer` too. Returns the rest.
+  ProbeSet retry(const GpuTile& tile, std::vector<int> left, Retry how, bool is_finer = false) {
+    const Index rows = tile.stored.count, own = tile.memory.prefilter->capacity, slots = plan_.probes * own;
+    const Index longest = std::min(rows / dearer_pairs, longest_line);
+    // After a trial that every probe failed, no line would be long enough.
+    bool pays = is_finer || (longest >= 2 * own && !has_failed_trial_);
+    while (pays && !left.empty() && is_worth_starting(tile, std::ssize(left))) {
+      const Index count = is_finer ? std::ssize(left) : std::min(std::ssize(left), slots / std::min(longest, 8 * own));
+      if (count < std::min<Index>(std::ssize(left), dense_panel_rows)) break;
+      const Index capacity = std::max(std::min(slots / count, longest), own);
+      const std::optional<Index> computed = block_.retry(tile, std::span(left).last(count), how, capacity);
+      pays = computed && *computed < count * rows / 2;
+      if (computed) left.resize(left.size() - count);
+    }
+    if (!left.empty()) gpu_.upload(resident_.failed, left.data(), std::ssize(left) * Index{sizeof(int)});
+    return {std::ssize(left), resident_.failed};
   }
 
   /// With this many survivors for each probe.
-  bool int8_pays(const Tile& tile, double survivors) const {
+  bool int8_pays(const GpuTile& tile, double survivors) const {
     const auto dims = static_cast<double>(plan_.dims);
     const double saved_pairs =
         static_cast<double>(tile.stored.count) * (tile.vectors.kept ? 1 + codes_as_probes / plan_.probes : 1);
@@ -142,186 +117,92 @@ class GpuSearcher final : public Searcher {
     return halves_the_work && survivors * (dims + survivor_overhead_dims) * pairs_per_survivor < saved_pairs * dims;
   }
 
-  void take_frame(const Vectors& gallery) {
-    if (serves(frame_, gallery)) return;
-    frame_ = frame_for(gpu_, plan_, gallery, resident_.centre);
-    is_quantised_ = {};
-  }
-
   const QuantisedCodes& quantised_probes(Precision precision) {
     const auto which = static_cast<std::size_t>(precision);
     if (!std::exchange(is_quantised_[which], true)) {
-      quantise(gpu_, {frame_, Side::probes, stored_probes_, {plan_.probes}, 0, resident_.terms}, resident_.codes[which],
-               resident_.report);
+      quantise(gpu_,
+               {block_.frame,
+                Side::probes,
+                block_.stored,
+                &resident_.report->bad_probe,
+                {plan_.probes},
+                0,
+                nullptr,
+                resident_.global.terms},
+               resident_.codes[which]);
     }
     return resident_.codes[which];
   }
 
-  QuantisedCodes quantised_rows(const Tile& tile, Precision precision, Shuffle order, Range places) const {
-    if (tile.vectors.kept && precision == Precision::int8) return tile.vectors.kept->codes.part(places);
-    Scratch room = tile.memory.prefilter->for_codes;
-    const QuantisedCodes rows(precision, places.size(), plan_.dims, room);
-    quantise(gpu_, {frame_, Side::gallery, tile.stored, order, places.begin}, rows, resident_.report);
-    return rows;
-  }
-
-  Filtering filtering_of(const Tile& tile, const QuantisedCodes& probes, ProbeSet open, Shuffle order) const {
-    const PrefilterRoom& room = *tile.memory.prefilter;
-    return {frame_,
-            tile.selection,
-            tile.target.lists,
-            tile.vectors.rows.begin,
-            order,
-            open,
-            probes.bounds,
-            resident_.terms,
-            {resident_.pruning_thresholds, resident_.counts, room.rows, room.uppers, room.capacity, plan_.assigns},
-            resident_.tightened,
-            room.likely,
-            room.keys};
-  }
-
-  /// In one round. Returns the probes that it could not settle.
-  ProbeSet assign_best(const Tile& tile) {
+  /// Takes the matches of the probes that it can, and returns the others.
+  ProbeSet filter(const GpuTile& tile, Precision precision, bool is_direct) {
     const Index rows = tile.stored.count;
-    const QuantisedCodes& probes = quantised_probes(Precision::float16);
-    const Filtering filtering = filtering_of(tile, probes, {plan_.probes}, {rows});
-    open_pruning_thresholds(gpu_, filtering, probes.rows);
-    topk::prefilter(gpu_, probes, quantised_rows(tile, Precision::float16, filtering.order, {0, rows}),
-                    filtering.survivors);
-    clear_counts(gpu_, resident_.report);
-    assign(gpu_, filtering, stored_probes_, tile.stored, resident_.failed, resident_.report);
-    const auto failures = static_cast<Index>(checked_report(tile).failures);
-    counts_.bounded[static_cast<int>(Precision::float16)] += (plan_.probes - failures) * rows;
-    return {failures, resident_.failed};
-  }
-
-  /// Takes the matches of those open probes that it can, and returns the others.
-  ProbeSet filter(const Tile& tile, Precision precision, ProbeSet open, int* failed) {
-    const Index rows = tile.stored.count;
-    const PrefilterRoom& room = *tile.memory.prefilter;
     const QuantisedCodes& probes = quantised_probes(precision);
-    const Filtering filtering = filtering_of(tile, probes, open, shuffle_of(rows));
-    open_pruning_thresholds(gpu_, filtering, probes.rows);
-    bool on_trial = !plan_.tuning.precision;
-    // A threshold needs no small rounds to set its pruning thresholds.
-    const Index first_round = round_up(plan_.top > 0 ? 1 : ceil_div(rows, trial_divisor), QuantisedCodes::row_multiple);
+    const Rounds rounds(block_, tile, {plan_.probes}, probes.bounds);
+    open_pruning_thresholds(gpu_, rounds.filtering, probes.rows);
+    bool on_trial = !plan_.tuning.precision && !is_direct;
+    Sample earlier;
     for (Range places; places.end < rows;) {
-      const Index size =
-          std::min(places.end > 0 ? places.end * (round_growth - 1) : first_round, round_rows_for(plan_, rows));
-      places = {places.end, std::min(places.end + size, rows)};
-      const QuantisedCodes gallery = quantised_rows(tile, precision, filtering.order, places);
-      topk::prefilter(gpu_, probes, gallery, filtering.survivors);
-      const Round round{places.begin, gallery.bounds, safe_rank(plan_.top, places.end, rows), precision};
-      const bool judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
-      if (judged) clear_counts(gpu_, resident_.report);
-      tighten(gpu_, filtering, round, judged ? resident_.report : nullptr);
-      has_failed_trial_ = judged && !passes_trial(tile, precision, open, round, places.end);
-      if (has_failed_trial_) return open;
-      on_trial &= !judged;
+      const Index most = is_direct ? rows : round_rows_for(plan_, rows);
+      places = rounds.after(places, most);
+      topk::RowBounds bounds;
+      if (is_direct) {
+        prefilter_directly(gpu_, {rounds.filtering, tile.stored, probes, places, resident_.report});
+      } else {
+        const QuantisedCodes gallery = block_.quantised_rows(tile, precision, places);
+        topk::prefilter(gpu_, probes, gallery, rounds.filtering.survivors);
+        bounds = gallery.bounds;
+      }
+      on_trial &= places.end <= rows / 2;
+      const bool judged = on_trial && places.end >= rows / trial_divisor;
+      const bool is_counted = judged || (on_trial && precision == Precision::int8 &&
+                                         rounds.after(places, most).end >= rows / trial_divisor);
+      if (is_counted) block_.clear_counts();
+      rounds.tighten(places, bounds, precision, is_counted ? resident_.report : nullptr);
+      if (!is_counted) continue;
+      const Report report = gpu_.fetch(resident_.report, 1).front();
+      const Sample sample{static_cast<double>(places.end),
+                          static_cast<double>(report.survivors) / static_cast<double>(plan_.probes)};
+      const auto failures = static_cast<Index>(report.failures);
+      const bool passes = precision == Precision::float16
+                              ? failures < plan_.probes
+                              : failures <= plan_.probes / probes_per_failure &&
+                                    (!judged || int8_pays(tile, survivors_at_last(rows, earlier, sample)));
+      has_failed_trial_ = !passes && precision == Precision::float16;
+      // No codes may now check the other rows.
+      if (has_failed_trial_) inspect(gpu_, tile.stored, nullptr, &resident_.report->bad_row);
+      if (!passes) return {plan_.probes};
+      earlier = sample;
+      on_trial = !judged;
     }
-    compute_survivors(gpu_, filtering, stored_probes_, tile.stored);
-    clear_counts(gpu_, resident_.report);
-    confirm(gpu_, filtering, failed, resident_.report);
-    take(tile, {.scores = filtering.keys,
-                .pitch = room.capacity,
-                .count = room.capacity,
-                .counts = resident_.counts,
-                .first_row = filtering.first_row,
-                .rows = room.rows});
-    const Report report = checked_report(tile);
-    const ProbeSet left{static_cast<Index>(report.failures), failed};
-    counts_.bounded[static_cast<int>(precision)] += (open.count - left.count) * rows;
-    counts_.computed += static_cast<Index>(report.survivors);
+    block_.clear_counts();
+    const ProbeSet left{static_cast<Index>(rounds.finish().failures), resident_.failed};
+    block_.counts.bounded[static_cast<int>(precision)] += (plan_.probes - left.count) * rows;
     return left;
   }
 
-  bool passes_trial(const Tile& tile, Precision precision, ProbeSet open, const Round& round, Index seen) const {
-    const Report report = fetch(gpu_, resident_.report);
-    if (precision == Precision::float16) {
-      if (static_cast<Index>(report.failures) < open.count) return true;
-      inspect(gpu_, tile.stored, nullptr, resident_.report);  // no codes will now check the other rows
-      return false;
-    }
-    const double growth =
-        plan_.top > 0 ? static_cast<double>(plan_.top) / round.rank : static_cast<double>(tile.stored.count) / seen;
-    return static_cast<Index>(report.failures) <= plan_.probes / probes_per_failure &&
-           int8_pays(tile, static_cast<double>(report.survivors) / plan_.probes * growth);
+  /// A probe's survivors among so many rows.
+  struct Sample {
+    double rows = 0, survivors = 0;
+  };
+
+  /// They grow as a power of the rows: the first, for a threshold or where rows tie.
+  double survivors_at_last(Index rows, Sample earlier, Sample latest) const {
+    const bool is_measured = plan_.top > 0 && earlier.survivors > 0 && latest.survivors > 0;
+    const double power = is_measured
+                             ? std::log(latest.survivors / earlier.survivors) / std::log(latest.rows / earlier.rows)
+                             : plan_.top == 0;
+    return latest.survivors * std::pow(static_cast<double>(rows) / latest.rows, std::clamp(power, 0.0, 1.0));
   }
 
-  /// For probes with many near ties: batches of them share the tables. Returns those that it gave up before trying.
-  ProbeSet search_in_longer_lines(const Tile& tile, ProbeSet chosen, Scratch scratch) {
-    const Index rows = tile.stored.count, capacity = std::min(rows / pairs_per_scattered_pair, longest_line);
-    const Index batch = plan_.probes * tile.memory.prefilter->capacity / std::max<Index>(capacity, 1);
-    if (plan_.tuning.capacity > 0 || capacity < 2 * tile.memory.prefilter->capacity || batch < least_batch)
-      return chosen;
-    std::vector<int> listed(chosen.count);
-    std::iota(listed.begin(), listed.end(), 0);
-    if (chosen.list) listed = gpu_.fetch(chosen.list, chosen.count);
-    Plan plan = plan_;
-    plan.tuning.capacity = capacity;
-    plan.tuning.precision = Precision::float16;
-    Index done = 0;
-    for (bool pays = true; pays && done < chosen.count; done += plan.probes) {
-      plan.probes = std::min(batch, chosen.count - done);
-      const std::vector<Index> places(listed.begin() + done, listed.begin() + done + plan.probes);
-      const Index computed =
-          search_some_probes(gpu_, plan, probes_, places, tile.vectors, tile.target, scratch).computed;
-      counts_.computed += computed;
-      pays = computed < plan.probes * rows / 2;
-    }
-    listed.erase(listed.begin(), listed.begin() + done);
-    gpu_.upload(resident_.failed, listed.data(), std::ssize(listed) * Index{sizeof(int)});
-    return {std::ssize(listed), resident_.failed};
-  }
-
-  void compute_every_pair(const Tile& tile, ProbeSet chosen) {
-    const DenseRoom& room = *tile.memory.dense;
-    const Stored& all = tile.stored;
-    const Index most = std::min(room.rows, tile.memory.dense_slots / chosen.count);
-    const Index at_once = dense_rows_at_once(gpu_, chosen.count, most);
-    arrange_probes(gpu_, stored_probes_, chosen, room);
-    for (Index first = 0; first < all.count; first += at_once) {
-      const Stored some{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
-                        std::min(at_once, all.count - first), all.dims, all.units ? all.units + first : nullptr};
-      topk::Offers offers = compute_all(gpu_, plan_.measure, chosen, some, room, tile.memory.dense_keys);
-      offers.first_row = tile.vectors.rows.begin + first;
-      take(tile, offers);
-    }
-    checked_report(tile);
-    counts_.computed += chosen.count * all.count;
-  }
-
-  void take(const Tile& tile, const topk::Offers& offers) const {
-    if (!is_cosine(plan_.measure) && (probes_.dtype == DType::float64 || tile.stored.dtype == DType::float64)) {
-      find_overflow(gpu_, tile.selection, offers, plan_.probes, tile.vectors.rows, resident_.report);
-    }
-    if (plan_.top > 0) return keep_best(gpu_, tile.selection, offers, tile.target.lists, tile.memory.sorting);
-    take_pairs(gpu_, plan_.measure, tile.selection, offers, plan_.probes, tile.target.pairs);
-  }
-
-  Report checked_report(const Tile& tile) const {
-    const Report report = fetch(gpu_, resident_.report);
-    require_finite(report, tile.vectors);
-    const auto pair = static_cast<Index>(report.overflow);
-    if (report.overflow != Report::none)
-      reject_overflow(probes_, pair / tile.stored.count, tile.vectors, pair % tile.stored.count);
-    return report;
-  }
-
-  const Gpu& gpu_;
-  Plan plan_;
-  Vectors probes_;
-  Buffer<std::byte> block_;
-  Scratch memory_;
-  Resident resident_;
-  Stored stored_probes_;
-  Frame frame_;
+  ProbeBlock block_;
+  const Gpu& gpu_ = block_.gpu;
+  const Plan& plan_ = block_.plan;
+  const Resident& resident_ = block_.resident;
   std::array<bool, 2> is_quantised_{};
   Index rows_seen_ = 0;
-  /// Whether the latest prefilter did.
+  /// Whether this tile's float16 prefilter did.
   bool has_failed_trial_ = false;
-  PrefilterCounts counts_;
 };
 
 }  // namespace
@@ -340,17 +221,6 @@ topk::Footprint footprint(const Gpu& /*gpu*/, const Plan& plan, Index tile_rows)
 
 std::unique_ptr<Searcher> make_searcher(const Gpu& gpu, const Plan& plan, const Vectors& probes) {
   return std::make_unique<GpuSearcher>(gpu, plan, probes);
-}
-
-KeptCodes keep_codes(const Gpu& gpu, Measure measure, Index dims, const Vectors& gallery) {
-  KeptCodes kept = begin_kept_codes(gpu, Precision::int8, measure, dims, gallery);
-  const Stored rows{gallery.values, gallery.dtype, kept.rows, dims, kept.units};
-  Buffer<Report> report(gpu, 1);
-  clear(gpu, report.data());
-  if (kept.units) inspect(gpu, rows, kept.units, report.data());
-  quantise(gpu, {kept.frame, Side::gallery, rows, shuffle_of(kept.rows)}, kept.codes, report.data());
-  require_finite(fetch(gpu, report.data()), gallery);
-  return kept;
 }
 
 }  // namespace rankfold::search

@@ -13,41 +13,16 @@ namespace rankfold::search {
 struct Report {
   static constexpr unsigned long long none = ~0ULL;
 
-  /// The least row that is not finite, and the least `probe * rows + row` whose sum overflowed.
+  /// The least probe and row that are not finite, and the least `probe * rows + row` whose sum overflowed.
+  unsigned long long bad_probe = none;
   unsigned long long bad_row = none;
   unsigned long long overflow = none;
   /// The survivors of all probes, and the probes for which the prefilter failed.
   unsigned long long survivors = 0;
   unsigned long long failures = 0;
+  /// Whether a prefilter has left out any.
+  unsigned long long has_sure_pairs = false;
 };
-
-// codes.cu
-
-/// The order in which rows are quantised. It scatters them, so that those that have been prefiltered are a fair sample.
-struct Shuffle {
-  Index count;
-  /// It has no factor in common with the count.
-  Index stride = 1;
-
-  RANKFOLD_HD Index operator[](Index place) const { return place * stride % count; }
-};
-
-struct QuantiseTask {
-  Frame frame;
-  Side side;
-  Stored rows;
-  Shuffle order;
-  /// The place in that order of the codes' row 0.
-  Index first = 0;
-  /// For probes.
-  double* terms = nullptr;
-};
-
-/// Both report rows that are not finite. `units` may be null.
-void inspect(const Gpu& gpu, const Stored& rows, double* units, Report* report);
-void quantise(const Gpu& gpu, const QuantiseTask& task, const topk::QuantisedCodes& into, Report* report);
-
-// survivors.cu
 
 /// Some of a block's probes, or with no list all of them.
 struct ProbeSet {
@@ -55,6 +30,68 @@ struct ProbeSet {
   const int* list = nullptr;
 
   RANKFOLD_HD Index operator[](Index which) const { return list ? list[which] : which; }
+};
+
+/// The order in which rows are prefiltered. It scatters them, so that those that have been are a fair sample.
+struct Shuffle {
+  Index count;
+  /// It has no factor in common with the count.
+  Index stride = 1;
+
+  RANKFOLD_HD Index operator[](Index place) const { return stride == 1 ? place : place * stride % count; }
+};
+
+/// Probes that have the same rows crowded about them. One of those, the anchor, is their local centre.
+struct ProbeGroups {
+  Index count = 0;
+  int* anchors;
+  /// The probes by group; where each group's start, and the last one's end; and each member's group.
+  int* members;
+  int* starts;
+  int* group_of;
+  /// In the frame.
+  double* centres;
+  double* centre_squares;
+  /// Each member's distance from its centre, and the usual one of each group's rows.
+  float* radii;
+  float* usual_lengths;
+
+  RANKFOLD_HD Frame frame_of(Index group, Frame frame) const {
+    frame.centre = centres + group * frame.dims;
+    frame.centre_squares = centre_squares[group];
+    return frame;
+  }
+};
+
+// codes.cu
+
+struct QuantiseTask {
+  Frame frame;
+  Side side;
+  Stored rows;
+  unsigned long long* bad_row;
+  /// The codes' row 0 is at the place `first` in this order. With a list of the rows, only its count matters.
+  Shuffle order;
+  Index first = 0;
+  const int* listed = nullptr;
+  /// For probes.
+  double* terms = nullptr;
+  /// What took each row into the frame, if that is wanted.
+  double* factors = nullptr;
+  /// If the rows are the members of groups. They go to their local centres, and their terms by probe.
+  ProbeGroups groups{};
+};
+
+/// Both report rows that are not finite. `units` may be null.
+void inspect(const Gpu& gpu, const Stored& rows, double* units, unsigned long long* bad_row);
+void quantise(const Gpu& gpu, const QuantiseTask& task, const topk::QuantisedCodes& into);
+
+// survivors.cu
+
+/// A prefilter's pruning thresholds, and the probes' terms in its frame.
+struct Pruning {
+  float* thresholds = nullptr;
+  double* terms = nullptr;
 };
 
 /// The filtering of one tile.
@@ -74,13 +111,16 @@ struct Filtering {
   /// Two more tables: what each survivor's upper bound would almost surely reach if it were exact, and its key.
   float* likely;
   double* keys;
+  /// What each probe had before its line overflowed. A local filtering only reads it, if its anchors mark rows by it.
+  Pruning global;
+  bool is_local = false;
 };
 
 /// Empties the lines, and sets the open probes' pruning thresholds from their lists.
 void open_pruning_thresholds(const Gpu& gpu, const Filtering& filtering, Index padded_probes);
 
 struct Round {
-  /// The place in the order of the round's first row, and the rows' bounds.
+  /// The place in the order of the round's first row, and the rows' bounds, unless the survivors have likely values.
   Index first;
   topk::RowBounds bounds;
   /// A pruning threshold rises to the likely value of the survivor of this rank, or stays if that is 0.
@@ -93,15 +133,63 @@ void tighten(const Gpu& gpu, const Filtering& filtering, const Round& round, Rep
 /// Once the keys are there: empties the line of each probe for which the prefilter has proved nothing, and lists it.
 void confirm(const Gpu& gpu, const Filtering& filtering, int* failed, Report* report);
 
+// groups.cu
+
+/// For each of the open probes, whose prefilter has failed: the first place among its survivors, or -1.
+void find_anchors(const Gpu& gpu, const Filtering& filtering, Shuffle inverse, int* places);
+void place_centres(const Gpu& gpu, const Frame& frame, const Stored& gallery, const ProbeGroups& groups);
+/// Makes each anchor's codes stand for any of its members, with the least of their pruning thresholds if
+/// those are given.
+void widen_anchors(const Gpu& gpu, const ProbeGroups& groups, const float* member_thresholds,
+                   const topk::QuantisedCodes& anchors, float* thresholds);
+/// Marks each row for the group whose range of the rows it is in. `ranges` ascend.
+void mark_ranges(const Gpu& gpu, const Range* ranges, Index groups, Shuffle order, Range places,
+                 const topk::Survivors& marked);
+void count_marks(const Gpu& gpu, const topk::Survivors& marked, Index groups);
+
+// direct.cu
+
+/// The probes that a warp takes.
+inline constexpr int direct_probes = 64;
+
+/// Some of a group's members, with one of the equal shares of a round's rows.
+struct DirectTurn {
+  int group, first, count, share, shares;
+};
+
+/// What becomes of the pairs that surely reach a threshold, if no one wants their values.
+enum class SurePairs { survive, are_left_out, alone_are_collected };
+
+struct DirectTask {
+  Filtering filtering;
+  Stored gallery;
+  topk::QuantisedCodes probes;
+  Range places;
+  Report* report;
+  /// Without groups, all the probes take all the rows.
+  ProbeGroups groups{};
+  const DirectTurn* turns = nullptr;
+  Index turn_count = 0;
+  /// Each group's rows, and for a cosine each row's factor.
+  topk::Survivors marked{};
+  const double* factors = nullptr;
+  SurePairs sure = SurePairs::survive;
+  topk::PairCollector pairs{};
+};
+
+/// A prefilter that makes its float16 codes from the stored rows as it goes, and gives its survivors likely values.
+void prefilter_directly(const Gpu& gpu, DirectTask task);
+
 // exact.cu
 
 void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery);
 
 // assign.cu
 
-/// Computes the survivors that may be a probe's best into its list, or lists the probe as failed.
-void assign(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery, int* failed,
-            Report* report);
+/// Computes the survivors that may be a probe's best into its list, or lists the probe as failed. The filtering has
+/// the probes from `first` on.
+void assign(const Gpu& gpu, const Filtering& filtering, Index first, const Stored& probes, const Stored& gallery,
+            bool wants_keys, int* failed, Report* report);
 
 // dense.cu
 

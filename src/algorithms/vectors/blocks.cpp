@@ -8,25 +8,13 @@
 namespace rankfold::algorithms {
 namespace {
 
-constexpr Index shown_probes = 5;
 /// In the place of the size of a block. Checkpoints hold it.
 constexpr Index planned_split_of_probes = -1;
-/// A tally merges as integers: the full lists, and then each shown match's score and index.
-constexpr Index tally_words = 1 + 2 * shown_probes;
 
-Index count_full(const Device& device, topk::Lists lists) {
-  auto unfilled = Buffer<Index>::zeros(device, 1);
-  dispatch(device, [&](const auto& on) { for_each(on, lists.probes, topk::CountUnfilled{lists, unfilled.data()}); });
-  return lists.probes - unfilled.download().front();
-}
-
-void add_to_tally(std::vector<Index>& tally, const Device& device, topk::Lists lists, Index first_probe) {
-  if (lists.probes == 0) return;
-  tally[0] += count_full(device, lists);
-  for (Index probe = first_probe; probe < std::min(first_probe + lists.probes, shown_probes); ++probe) {
-    device.download(&tally[1 + 2 * probe], lists.of(probe - first_probe).scores, sizeof(double));
-    device.download(&tally[2 + 2 * probe], lists.of(probe - first_probe).indices, sizeof(Index));
-  }
+void add_to_tally(Buffer<Index>& tally, const Device& device, topk::Lists lists, Index first_probe) {
+  dispatch(device, [&](const auto& on) {
+    for_each(on, lists.probes, topk::TallyLists{lists, first_probe, tally.data()});
+  });
 }
 
 Index bytes_of(const std::vector<PassInput>& inputs, Range rows) {
@@ -169,23 +157,25 @@ Pass BlockDriver::pass(const std::string& activity, Range block, Range rows) con
 }
 
 ListTally BlockDriver::run(const std::string& activity, const Meeting& meet, const ListOutputs& outputs) {
-  std::vector<Index> words = splits_probes() ? stream_probes(activity, meet, outputs) : std::vector<Index>(tally_words);
+  auto on_device = Buffer<Index>::zeros(job_.device(), topk::TallyLists::words);
+  if (splits_probes()) stream_probes(activity, meet, outputs, on_device);
   for (const Range block : blocks_) {
     require_room_for(block);
     const Offer offer = meet(block, [&](bool whole, const auto& take) { load(block, whole, take); });
     prefetch_after(block);
-    stream_gallery(activity, block, offer, outputs, words);
+    stream_gallery(activity, block, offer, outputs, on_device);
   }
   if (setup_.top == 0) return {};
+  std::vector<Index> words = on_device.download();
   if (!splits_probes()) words = job_.world().sum(std::move(words));
   ListTally tally{words[0]};
-  for (Index probe = 0; probe < std::min(setup_.probes, shown_probes); ++probe)
+  for (Index probe = 0; probe < std::min(setup_.probes, topk::TallyLists::shown_probes); ++probe)
     tally.first_matches.push_back({bits_as<double>(words[1 + 2 * probe]), words[2 + 2 * probe]});
   return tally;
 }
 
 void BlockDriver::stream_gallery(const std::string& activity, Range block, const Offer& offer,
-                                 const ListOutputs& outputs, std::vector<Index>& tally) {
+                                 const ListOutputs& outputs, Buffer<Index>& tally) {
   const Device& device = job_.device();
   const Index top = setup_.top;
   Pass streaming = pass(activity, block, {0, gallery().row_count()});
@@ -216,8 +206,8 @@ void BlockDriver::stream_gallery(const std::string& activity, Range block, const
   add_to_tally(tally, device, own, block.begin + owners[job_.rank()].begin);
 }
 
-std::vector<Index> BlockDriver::stream_probes(const std::string& activity, const Meeting& meet,
-                                              const ListOutputs& outputs) const {
+void BlockDriver::stream_probes(const std::string& activity, const Meeting& meet, const ListOutputs& outputs,
+                                Buffer<Index>& tally) const {
   const Device& device = job_.device();
   const Index top = setup_.top, rows = gallery().row_count();
   const Index block = std::min(probes_that_fit(), ceil_div(setup_.probes, job_.ranks()));
@@ -232,9 +222,8 @@ std::vector<Index> BlockDriver::stream_probes(const std::string& activity, const
   if (const Index granule = setup_.footprint(block, 1).granule; tile_rows < rows && tile_rows > granule)
     tile_rows -= tile_rows % granule;
 
-  auto words = Buffer<Index>::zeros(device, tally_words);
   Pass streaming{
-      .name = activity, .rows = setup_.probes, .inputs = setup_.probe_inputs, .folds = {{words, comm::Reduction::sum}}};
+      .name = activity, .rows = setup_.probes, .inputs = setup_.probe_inputs, .folds = {{tally, comm::Reduction::sum}}};
   for (io::Sink* sink : outputs.scores) streaming.outputs.push_back({sink, by_rows(top > 0 ? top : rows)});
   if (outputs.indices) streaming.outputs.push_back({outputs.indices, by_rows(top)});
   streaming.scratch_bytes = [&](Index probes) { return tile_bytes(probes, tile_rows); };
@@ -258,12 +247,9 @@ std::vector<Index> BlockDriver::stream_probes(const std::string& activity, const
     for (std::size_t i = 0; i < outputs.scores.size(); ++i)
       device.copy(probes.outputs[i], lists.scores, state.bytes() / 2);
     if (outputs.indices) device.copy(probes.outputs.back(), lists.indices, state.bytes() / 2);
-    std::vector<Index> tally = words.download();
     add_to_tally(tally, device, lists, probes.rows.begin);
-    device.upload(words.data(), tally.data(), words.bytes());
   };
   job_.run(streaming);
-  return words.download();
 }
 
 }  // namespace rankfold::algorithms

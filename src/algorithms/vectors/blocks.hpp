@@ -82,8 +82,9 @@ class BlockDriver {
   void replicate_gallery();
   Index preferred_tile_rows(Index probes) const;
   void stream_gallery(const std::string& activity, Range block, const Offer& offer, const ListOutputs& outputs,
-                      std::vector<Index>& tally);
-  std::vector<Index> stream_probes(const std::string& activity, const Meeting& meet, const ListOutputs& outputs) const;
+                      Buffer<Index>& tally);
+  void stream_probes(const std::string& activity, const Meeting& meet, const ListOutputs& outputs,
+                     Buffer<Index>& tally) const;
 
   Job& job_;
   Setup setup_;

@@ -137,6 +137,14 @@ struct Problem {
     return dispatch(device, [&](const auto& on) { return plan.top > 0 ? lists(on) : pairs(on); });
   }
 
+  /// Of each probe, with no table for their values.
+  template <class On>
+  std::vector<Index> pair_counts(const On& on) {
+    auto all = Buffer<Index>::zeros(on, 1), each = Buffer<Index>::zeros(on, plan.probes);
+    search_tiles(on, {.pairs = {0, std::ssize(gallery.rows), {all.data()}, each.data()}});
+    return each.download();
+  }
+
   std::mt19937_64 random;
   Plan plan;
   Table probes;

@@ -26,6 +26,13 @@ const std::vector<Attack>& attacks() {
       {"farther, in float64", f64, [](Problem&, double v, Index, Index dim) { return 1e9 * pattern(dim) + v; }},
       {"two distant clusters", f32,
        [](Problem&, double v, Index row, Index) { return (row % 2 ? 300 : -300) + v / 50; }},
+      {"crowds far tighter than their distance", f32,
+       [](Problem&, double v, Index row, Index dim) { return pattern(dim + row % 5 / 3) + v * 3e-6; }},
+      {"crowds within crowds", f64,
+       [](Problem&, double v, Index row, Index dim) {
+         return pattern(dim + row % 2) + 1e-4 * pattern(dim + row % 4 + 9) + v * (row % 11 ? 1e-11 : 1e-3);
+       }},
+      {"a few large dimensions", f32, [](Problem&, double v, Index, Index dim) { return dim < 2 ? 100 * v : v; }},
       {"huge float32", f32, [](Problem&, double v, Index, Index) { return v * 1e37; }},
       {"subnormal float32", f32, [](Problem&, double v, Index, Index) { return v * 1e-42; }},
       {"huge float64", f64, [](Problem&, double v, Index, Index) { return v * 1e151; }},
@@ -59,7 +66,12 @@ class Searching : public test::OnEachDevice {
   /// Each way in which the device can take a tile.
   static std::vector<Tuning> tunings() {
     if (!device().is_gpu()) return {{.is_dense = false}, {.is_dense = true}};
-    return {{1, 1, 0, Precision::int8}, {1, 1, 0, Precision::float16}, {1, 1, 260}, {most_tile_rows}};
+    return {{1, 1, 0, Precision::int8},
+            {1, 1, 0, Precision::float16},
+            {1, 1, 260},
+            {1, 1, 270, Precision::int8, {}, true},
+            {1, 1, 290, {}, {}, true},
+            {most_tile_rows}};
   }
 
   static void expect_serial_answer(Problem& problem, const std::vector<Row>& keys, const std::string& what) {
@@ -169,19 +181,88 @@ TEST_P(Searching, SumsThatHaveOneRootTie) {
   EXPECT_EQ(answer.indices.front(), 1);
 }
 
-TEST_P(Searching, NearDuplicatesThatOverflowTheirLines) {
-  if (!device().is_gpu()) GTEST_SKIP() << "only a GPU's lines are of fixed length";
-  Problem problem(600, 135'000, 8);
-  problem.change([](double value, Index row, Index dim) { return pattern(8 * (row % 60) + dim) + value * 1e-4; });
+class SearchingOnGpu : public test::OnGpu {
+ protected:
+  static void expect_the_cpus_answer(Problem& problem) {
+    const Answer expected = problem.answer(test::cpu());
+    EXPECT_TRUE(problem.answer(gpu()) == expected) << "measure " << static_cast<int>(problem.plan.measure);
+  }
+};
+
+TEST_F(SearchingOnGpu, CopiesThatOverflowTheirLinesGetLongerOnes) {
+  Problem problem(2100, 70'000, 8);
+  problem.change([](double, Index row, Index dim) { return pattern(8 * (row % 60) + dim); });
   problem.plan.measure = Measure::l2;
+  problem.plan.top = 5;
   problem.plan.selection.exclude_self = true;
-  const Cpu cpu(4);
-  for (const Index top : {5, 0}) {
-    problem.plan.top = top;
-    if (top == 0) problem.plan.selection.min_score = -2e-4;
-    const Answer expected = problem.answer(cpu);
-    EXPECT_TRUE(problem.answer(device()) == expected);
-    EXPECT_LT(problem.counts.computed, 600 * 135'000 / 10);
+  expect_the_cpus_answer(problem);
+  EXPECT_LT(problem.counts.computed, 2100 * 70'000 / 10);
+}
+
+TEST_F(SearchingOnGpu, LocalCentresTellCrowdedRowsApart) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const Measure measure : {Measure::cosine_distance, Measure::ip, Measure::l2}) {
+      // Each crowd has more than a slab of probes.
+      Problem problem(400, 9000, dtype == DType::float32 ? 136 : 37);
+      problem.change([](double value, Index row, Index dim) { return pattern(dim + row % 3) + value * 1e-4; });
+      problem.set_type(dtype);
+      problem.plan.measure = measure;
+      problem.plan.top = 5;
+      problem.plan.tuning = {1, 1, 600, {}, {}, true};
+      problem.plan.selection.exclude_self = true;
+      expect_the_cpus_answer(problem);
+      EXPECT_EQ(problem.counts.local, 400 * 9000);
+      EXPECT_LT(problem.counts.computed, 400 * 30);
+    }
+  }
+}
+
+TEST_F(SearchingOnGpu, ALargeCrowdGetsCodesAboutItsCentre) {
+  for (const Measure measure : {Measure::cosine, Measure::ip, Measure::l2sq}) {
+    Problem problem(900, 4000, 72);
+    problem.change([](double value, Index row, Index dim) { return pattern(dim + row % 3) + value * 1e-4; });
+    problem.plan.measure = measure;
+    problem.plan.top = 3;
+    problem.plan.tuning = {1, 1, 400, {}, {}, true};
+    expect_the_cpus_answer(problem);
+    EXPECT_GE(problem.counts.local, 600 * 4000) << "all but the crowd that may be at the centre";
+    EXPECT_LT(problem.counts.computed, 900 * 30);
+  }
+}
+
+TEST_F(SearchingOnGpu, PairsThatSurelyCountAreNotComputed) {
+  for (const Measure measure : {Measure::cosine, Measure::cosine_distance, Measure::l2, Measure::l2sq}) {
+    Problem problem(150, 5000, 24);
+    problem.change([](double value, Index row, Index dim) { return pattern(dim + row % 3) + value * 1e-3; });
+    problem.plan.measure = measure;
+    problem.plan.tuning = {1, 1, 400, {}, {}, true};
+    const std::vector<Row> keys = problem.serial_keys();
+    problem.plan.selection = {.min_score = keys[0][3], .exclude_earlier = true};
+    std::vector<Index> expected(150);
+    const std::vector<Index> pairs = problem.serial_answer(keys).indices;
+    for (std::size_t i = 0; i < pairs.size(); i += 2) ++expected[pairs[i]];
+    EXPECT_EQ(problem.pair_counts(gpu()), expected);
+    EXPECT_LT(problem.counts.computed, std::ssize(pairs) / 2 / 4);
+  }
+}
+
+TEST_F(SearchingOnGpu, ARotationSpreadsLargeDimensions) {
+  for (const Index dims : {100, 384, 768, 1300}) {
+    Problem problem(9, 3000, dims);
+    problem.change([](double value, Index, Index dim) { return value / std::sqrt(dim + 1); });
+    problem.plan.top = 5;
+    problem.plan.tuning.precision = Precision::int8;
+    expect_the_cpus_answer(problem);
+    EXPECT_LT(problem.counts.computed, 9 * 20) << dims;
+  }
+}
+
+TEST_F(SearchingOnGpu, LongRowsAreAssignedByEitherPrecision) {
+  for (const Precision precision : {Precision::int8, Precision::float16}) {
+    Problem problem(700, 900, 262);
+    problem.plan = {Measure::l2, 262, 700, 1, {}, {.precision = precision}, true};
+    expect_the_cpus_answer(problem);
+    EXPECT_LT(problem.counts.computed, 700 * 5);
   }
 }
 
@@ -297,10 +378,12 @@ TEST_P(Searching, AnOverflowIsAnErrorEvenInThePoorestPair) {
   }
 }
 
-TEST_P(Searching, RowsTooLongToQuantise) {
-  Problem problem(2, 5, topk::most_codes_columns + 1);
-  problem.plan.top = 2;
-  EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+TEST_P(Searching, RowsOfSeveralSlicesAndTooLongToQuantise) {
+  for (const Index dims : {2 * topk::slice_columns + 70, topk::most_codes_columns + 1}) {
+    Problem problem(2, 9, dims);
+    problem.plan.top = 2;
+    EXPECT_TRUE(problem.answer(device()) == problem.serial_answer());
+  }
 }
 
 }  // namespace

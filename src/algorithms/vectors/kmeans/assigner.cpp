@@ -32,10 +32,12 @@ Index Assigner::tile_rows(Index most, Index row_bytes) const {
   return ceil_div(std::max<Index>(most, 1), ceil_div(std::max<Index>(most, 1), std::max(rows, least_rows)));
 }
 
-Assigner::Result Assigner::operator()(const search::Vectors& rows, const search::RowKind* kinds) const {
+Assigner::Result Assigner::operator()(const search::Vectors& rows, const search::RowKind* kinds,
+                                      bool wants_distances) const {
   const Device& device = job_.device();
   search::Plan plan = plan_;
   plan.probes = rows.rows.size();
+  plan.wants_keys = wants_distances;
   Result result{{device, topk::Lists::bytes(plan.probes, plan.top)}};
   result.lists = topk::Lists::in(result.memory.data(), plan.probes, plan.top);
   Buffer<std::byte> scratch(device, footprint(plan.probes).scratch_bytes);

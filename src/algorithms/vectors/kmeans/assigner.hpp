@@ -22,7 +22,8 @@ class Assigner {
     topk::Lists lists;
   };
   /// Rows that `kinds` calls null get -1 and NaN. Their values must be finite all the same.
-  Result operator()(const search::Vectors& rows, const search::RowKind* kinds = nullptr) const;
+  Result operator()(const search::Vectors& rows, const search::RowKind* kinds = nullptr,
+                    bool wants_distances = true) const;
 
  private:
   topk::Footprint footprint(Index rows) const;

@@ -71,7 +71,7 @@ class KmeansRun {
       fill_empty_clusters();
       result.converged = !move_centroids();
     }
-    if (!result.converged || assignments || distances) sweep("assigning", 0, {assignments, distances});
+    sweep("assigning", 0, {assignments, distances});
     job_.write_merged(centroids, {0, clusters_ * dims_}, centroids_.data());
 
     result.inertia = inertia_;
@@ -186,8 +186,9 @@ class KmeansRun {
     });
   }
 
-  /// A pass that shows `take` each tile's rows, with their labels and distances. Make its folds first.
-  void assign(Pass pass, const std::function<void(const Tile&, const void* values, topk::Lists)>& take) const {
+  /// A pass that shows `take` each tile's rows, with their labels and perhaps distances. Make its folds first.
+  void assign(Pass pass, bool wants_distances,
+              const std::function<void(const Tile&, const void* values, topk::Lists)>& take) const {
     const Assigner nearest = assigner();
     const Index more_bytes = 64 + (is_null_.empty() ? 0 : row_bytes());
     const Index streamed_bytes = lies_on(device_, *data_) ? 0 : 2 * row_bytes();
@@ -199,7 +200,7 @@ class KmeansRun {
     pass.work_per_row = clusters_;
     pass.compute = [&](const Tile& tile) {
       const Cleaned rows = cleaned(tile);
-      take(tile, rows.vectors.values, nearest(rows.vectors, rows.kinds.data()).lists);
+      take(tile, rows.vectors.values, nearest(rows.vectors, rows.kinds.data(), wants_distances).lists);
     };
     job_.run(pass);
   }
@@ -209,7 +210,7 @@ class KmeansRun {
     io::Sink* distances = nullptr;
   };
 
-  /// Finds each cluster's count and the sums of so many columns, and the inertia.
+  /// Finds each cluster's count and the sums of so many columns or, with none, the inertia.
   void sweep(const std::string& name, Index columns, const RowSinks& sinks) {
     words_ = {};
     words_ = Buffer<Index>::zeros(device_, sums::Table::word_count(clusters_, columns));
@@ -218,8 +219,9 @@ class KmeansRun {
     for (io::Sink* sink : {sinks.assignments, sinks.distances}) {
       if (sink) pass.outputs.push_back({sink, by_rows(1)});
     }
-    assign(pass, [&](const Tile& tile, const void* values, topk::Lists found) {
+    assign(pass, columns == 0, [&](const Tile& tile, const void* values, topk::Lists found) {
       add_rows(values, found.probes, found.indices, table(columns));
+      if (columns > 0) return;
       const dot::Operand distances{found.scores, DType::float64};
       dispatch(device_, [&](const auto& on) {
         dot::accumulate(on, distances, is_cosine() ? dot::ones : distances, found.probes, limbs.data());
@@ -241,7 +243,7 @@ class KmeansRun {
     const auto merge = [&](std::byte* into, const std::byte* from) {
       dispatch(device_, [&](const auto& on) { topk::merge(on, list_at(into), list_at(from)); });
     };
-    assign({.name = "finding the farthest rows", .folds = {{state, merge}}},
+    assign({.name = "finding the farthest rows", .folds = {{state, merge}}}, true,
            [&](const Tile& tile, const void*, topk::Lists found) {
              const std::vector<double> distances = device_.fetch(found.scores, found.probes);
              const std::vector<Index> labels = device_.fetch(found.indices, found.probes);
@@ -264,7 +266,7 @@ class KmeansRun {
   /// Each takes one of the rows that are farthest from their centroids, unless that is the last of its own cluster.
   void fill_empty_clusters() {
     const Index empty = std::ranges::count(counts_, 0);
-    if (empty == 0 || inertia_ == 0) return;
+    if (empty == 0) return;
     std::vector<Index> counts = counts_;
     auto taker = counts.begin();
     const Index row_words = 2 * dims_;

@@ -1,0 +1,167 @@
+#include "kernels/search/cuda/local.hpp"
+
+namespace rankfold::search {
+namespace {
+
+using topk::Precision, topk::QuantisedCodes;
+
+/// The marks are counted on so many rows.
+constexpr Index trial_rows = 4096;
+/// What a warp should have to do in a whole round.
+constexpr Index turn_rows = 128;
+
+template <class T>
+void upload(const Gpu& gpu, T* to, const std::vector<T>& from) {
+  if (!from.empty()) gpu.upload(to, from.data(), std::ssize(from) * Index{sizeof(T)});
+}
+
+}  // namespace
+
+double cost_of_group(Index members, double rows, Index dims) {
+  // A warp's visit to a row costs as much as so many pairs, and each as if its rows were so much longer.
+  constexpr double pairs_per_visit = 320, visit_overhead_dims = 100, pair_overhead_dims = 40;
+  const auto length = static_cast<double>(dims);
+  return static_cast<double>(ceil_div(members, direct_probes)) * (rows + turn_rows) * pairs_per_visit *
+         (length + visit_overhead_dims) / (length + pair_overhead_dims);
+}
+
+LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision precision, const Grouping& grouping)
+    : block_(block),
+      gpu_(block.gpu),
+      tile_(tile),
+      room_(tile.memory.prefilter->groups),
+      grouping_(grouping),
+      groups_(room_.groups),
+      members_(block.resident.codes[1].part({0, std::ssize(grouping.members)})),
+      anchors_(room_.anchor_codes.codes(precision, grouping.size())) {
+  const Index rows = tile.stored.count,
+              bits = 64 * block.plan.probes * tile.memory.prefilter->capacity / grouping.size();
+  round_rows_ = std::min(round_rows_for(block.plan, rows), bits - bits % QuantisedCodes::row_multiple);
+  groups_.count = grouping.size();
+  upload(gpu_, groups_.anchors, grouping.anchors);
+  upload(gpu_, groups_.members, grouping.members);
+  upload(gpu_, groups_.starts, grouping.starts);
+  upload(gpu_, groups_.group_of, grouping.group_of);
+  upload(gpu_, room_.ranges, grouping.ranges);
+  Report* report = block.resident.report;
+  place_centres(gpu_, block.frame, tile.stored, groups_);
+  quantise(gpu_,
+           {block.frame,
+            Side::probes,
+            block.stored,
+            &report->bad_probe,
+            {std::ssize(grouping.members)},
+            0,
+            groups_.members,
+            block.resident.local_terms,
+            nullptr,
+            groups_},
+           members_);
+  quantise(gpu_, {block.frame, Side::probes, tile.stored, &report->bad_row, {groups_.count}, 0, groups_.anchors},
+           anchors_);
+  widen_anchors(gpu_, groups_, grouping.ranges.empty() ? block.resident.global.thresholds : nullptr, anchors_,
+                room_.thresholds);
+  for (const Range range : grouping.ranges) marked_rows_.push_back(static_cast<double>(range.size()));
+  if (!grouping.ranges.empty()) return;
+
+  // The anchors are among the first places, and so would be counted too often there.
+  const Range last{std::max<Index>(round_up(rows, QuantisedCodes::row_multiple) - std::min(trial_rows, round_rows_), 0),
+                   rows};
+  count_marks(gpu_, mark(last), groups_.count);
+  for (const int count : gpu_.fetch(room_.marked_counts, groups_.count))
+    marked_rows_.push_back(static_cast<double>(count * rows) / static_cast<double>(last.size()));
+}
+
+std::vector<int> LocalFilter::run() {
+  std::vector<int> open;
+  for (Index group = 0; group < groups_.count; ++group) {
+    if (marked_rows_[group] >= 0) std::ranges::copy(grouping_.members_of(group), std::back_inserter(open));
+  }
+  if (open.empty()) return {};
+  const bool are_all = open.size() == grouping_.members.size();
+  if (!are_all) upload(gpu_, room_.places, open);
+  const Rounds rounds(block_, tile_, {std::ssize(open), are_all ? groups_.members : room_.places}, {},
+                      grouping_.ranges.empty() ? Rounds::Kind::in_crowds : Rounds::Kind::in_labels);
+  const std::vector<DirectTurn> turns = plan_turns();
+  upload(gpu_, room_.turns, turns);
+  const bool wants_values = block_.plan.top > 0 || tile_.target.pairs.table.capacity > 0;
+  DirectTask task{rounds.filtering,
+                  tile_.stored,
+                  members_,
+                  {},
+                  block_.resident.report,
+                  groups_,
+                  room_.turns,
+                  std::ssize(turns),
+                  {},
+                  factors(),
+                  wants_values ? SurePairs::survive : SurePairs::are_left_out,
+                  tile_.target.pairs};
+  open_pruning_thresholds(gpu_, rounds.filtering, block_.resident.codes[1].rows);
+  block_.clear_counts();
+  take_rounds(rounds, task);
+  const Report report = rounds.finish();
+  // Only now is it known which probes will not be searched again. The others' lines are closed.
+  task.sure = SurePairs::alone_are_collected;
+  if (report.has_sure_pairs) take_rounds(rounds, task);
+  const auto failures = static_cast<Index>(report.failures);
+  block_.counts.local += (std::ssize(open) - failures) * tile_.stored.count;
+  return gpu_.fetch(block_.resident.failed, failures);
+}
+
+double* LocalFilter::factors() const { return is_cosine(block_.plan.measure) ? room_.factors : nullptr; }
+
+topk::Survivors LocalFilter::mark(Range places) const {
+  const QuantisedCodes rows = block_.quantised_rows(tile_, anchors_.precision, places, factors());
+  const topk::Survivors marked{.pruning_thresholds = room_.thresholds,
+                               .counts = room_.marked_counts,
+                               .capacity = rows.rows,
+                               .marks = reinterpret_cast<unsigned long long*>(tile_.memory.prefilter->keys)};
+  gpu_.set_bytes(marked.marks, 0, groups_.count * rows.rows / 8);
+  if (grouping_.ranges.empty()) {
+    topk::prefilter(gpu_, anchors_, rows, marked);
+  } else {
+    mark_ranges(gpu_, room_.ranges, groups_.count, tile_.order, places, marked);
+  }
+  return marked;
+}
+
+/// Those that read the same rows are neighbours, so that they share them in the caches.
+std::vector<DirectTurn> LocalFilter::plan_turns() const {
+  const double round_share = static_cast<double>(round_rows_) / static_cast<double>(tile_.stored.count);
+  std::vector<DirectTurn> turns;
+  for (double rows = turn_rows; turns.empty() || std::ssize(turns) > room_.most_turns; rows *= 2) {
+    turns.clear();
+    for (int group = 0; group < groups_.count; ++group) {
+      if (marked_rows_[group] < 0) continue;
+      const int shares = 1 + static_cast<int>(marked_rows_[group] * round_share / rows);
+      const Index members = std::ssize(grouping_.members_of(group)), parts = ceil_div(members, direct_probes);
+      for (Index i = 0; i < shares * parts; ++i) {
+        const Range part = balanced_part(members, parts, i % parts);
+        turns.push_back({group, grouping_.starts[group] + static_cast<int>(part.begin), static_cast<int>(part.size()),
+                         static_cast<int>(i / parts), shares});
+      }
+    }
+  }
+  return turns;
+}
+
+void LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
+  const Index rows = tile_.stored.count;
+  // The first round gives a group a few times the rows that it needs for a pruning threshold.
+  const double most_marked = std::max(std::ranges::max(marked_rows_), 1.0);
+  const auto sample =
+      static_cast<double>(std::min<Index>(32 + 2 * block_.plan.top, rounds.filtering.survivors.capacity / 2));
+  const Index first = block_.plan.top > 0
+                          ? round_up(1 + static_cast<Index>(sample / most_marked * static_cast<double>(rows)),
+                                     QuantisedCodes::row_multiple)
+                          : rows;
+  for (Range& places = task.places; places.end < rows;) {
+    places = places.end > 0 ? rounds.after(places, round_rows_) : Range{0, std::min({first, round_rows_, rows})};
+    task.marked = mark(places);
+    prefilter_directly(gpu_, task);
+    if (task.sure != SurePairs::alone_are_collected) rounds.tighten(places, {}, Precision::float16);
+  }
+}
+
+}  // namespace rankfold::search

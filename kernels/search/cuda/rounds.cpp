@@ -1,0 +1,68 @@
+#include "kernels/search/cuda/rounds.hpp"
+
+namespace rankfold::search {
+namespace {
+
+Filtering filtering_of(const ProbeBlock& block, const GpuTile& tile, ProbeSet open, topk::RowBounds probe_bounds,
+                       Rounds::Kind kind) {
+  const bool is_local = kind != Rounds::Kind::global;
+  const PrefilterRoom& room = *tile.memory.prefilter;
+  const Resident& resident = block.resident;
+  return {block.frame,
+          tile.selection,
+          tile.target.lists,
+          tile.vectors.rows.begin,
+          tile.order,
+          open,
+          probe_bounds,
+          is_local ? resident.local_terms : resident.global.terms,
+          {resident.pruning_thresholds, resident.counts, room.rows, room.uppers, room.capacity},
+          resident.tightened,
+          room.likely,
+          room.keys,
+          kind == Rounds::Kind::in_labels ? Pruning{} : resident.global,
+          is_local};
+}
+
+}  // namespace
+
+Rounds::Rounds(ProbeBlock& block, const GpuTile& tile, ProbeSet open, topk::RowBounds probe_bounds, Kind kind)
+    : filtering(filtering_of(block, tile, open, probe_bounds, kind)), block_(block), tile_(tile) {}
+
+Range Rounds::after(Range places, Index most) const {
+  constexpr Index least = topk::QuantisedCodes::row_multiple;
+  // With few probes a round costs more than its survivors do. A threshold has small rounds only to find anchors.
+  const bool is_brisk =
+      block_.plan.top == 0 || (block_.plan.probes <= 512 && filtering.survivors.capacity >= 256 * block_.plan.top);
+  const Index first = is_brisk && filtering.survivors.capacity >= 4 * least ? 4 * least : least;
+  const Index size = places.end > 0 ? places.end * (is_brisk ? 15 : 3) : first;
+  return {places.end, std::min(places.end + std::min(size, most), tile_.stored.count)};
+}
+
+/// The rank among the rows seen that the tile's best all but surely do not reach: their number there is binomial.
+Index Rounds::rank_after(Range places) const {
+  const Index top = block_.plan.top;
+  const double expected = static_cast<double>(top * places.end) / static_cast<double>(tile_.stored.count);
+  return std::min(top, static_cast<Index>(expected + 5.5 * std::sqrt(expected)) + 6);
+}
+
+void Rounds::tighten(Range places, topk::RowBounds bounds, topk::Precision precision, Report* report) const {
+  search::tighten(block_.gpu, filtering, {places.begin, bounds, rank_after(places), precision}, report);
+}
+
+Report Rounds::finish() const {
+  const topk::Survivors& survivors = filtering.survivors;
+  compute_survivors(block_.gpu, filtering, block_.stored, tile_.stored);
+  confirm(block_.gpu, filtering, block_.resident.failed, block_.resident.report);
+  block_.take(tile_, {.scores = filtering.keys,
+                      .pitch = survivors.capacity,
+                      .count = survivors.capacity,
+                      .counts = survivors.counts,
+                      .first_row = filtering.first_row,
+                      .rows = survivors.rows});
+  const Report report = block_.checked_report(tile_);
+  block_.counts.computed += static_cast<Index>(report.survivors);
+  return report;
+}
+
+}  // namespace rankfold::search

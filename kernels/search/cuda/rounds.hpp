@@ -1,0 +1,30 @@
+#pragma once
+
+// A tile is prefiltered in growing rounds, between which the pruning thresholds rise.
+
+#include "kernels/search/cuda/block.hpp"
+
+namespace rankfold::search {
+
+class Rounds {
+ public:
+  enum class Kind { global, in_crowds, in_labels };
+
+  Rounds(ProbeBlock& block, const GpuTile& tile, ProbeSet open, topk::RowBounds probe_bounds, Kind kind = Kind::global);
+
+  /// The places of the round after this one, of up to `most` rows. The first follows an empty one.
+  Range after(Range places, Index most) const;
+  /// `bounds` as in a Round.
+  void tighten(Range places, topk::RowBounds bounds, topk::Precision precision, Report* report = nullptr) const;
+  Index rank_after(Range places) const;
+  /// Computes the survivors into the tile's target, and lists the probes that have failed. It adds to the counts.
+  Report finish() const;
+
+  const Filtering filtering;
+
+ private:
+  ProbeBlock& block_;
+  const GpuTile& tile_;
+};
+
+}  // namespace rankfold::search
