@@ -3,6 +3,7 @@
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/exact/cuda_sweep.cuh"
 #include "kernels/histogram/histogram.hpp"
+#include "kernels/histogram/weights.hpp"
 
 namespace rankfold::histogram {
 namespace {
@@ -13,7 +14,7 @@ constexpr int block_threads = exact::sweep_threads;
 constexpr int blocks_per_multiprocessor = blocks_that_fit(block_threads, 2);
 /// A table no larger than this leaves room for two blocks on a multiprocessor.
 constexpr int preferred_table_bytes = 96 * 1024;
-constexpr int cache_bits = 12;
+constexpr int cache_bits = 12, map_bits = 13, most_sweeps = 4;
 
 using Count = unsigned long long;
 
@@ -57,21 +58,76 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
 }
 
 /// Counts in shared memory, in up to one copy of the table for each lane, as many as fit.
-template <class T>
-__global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    count_in_table(const T* values, Index size, Binning binning, int copies, Count* counts) {
+template <class T, class SlotOf>
+__device__ __forceinline__ void count_slots(const T* values, Index size, int slots, int copies, Count* counts,
+                                            const SlotOf& slot_of) {
   extern __shared__ unsigned table[];
-  fill_shared(table, binning.slots() * copies, 0);
+  fill_shared(table, slots * copies, 0);
   __syncthreads();
 
   unsigned* own = table + (threadIdx.x & (copies - 1));
-  sweep(values, size, [&](T value) { atomicAdd(own + binning.slot(static_cast<double>(value)) * copies, 1U); });
+  sweep(values, size,
+        [&](T value) { slot_of(static_cast<double>(value), [&](int slot) { atomicAdd(own + slot * copies, 1U); }); });
   __syncthreads();
 
-  for (int slot = threadIdx.x; slot < binning.slots(); slot += block_threads) {
+  for (int slot = threadIdx.x; slot < slots; slot += block_threads) {
     const unsigned total = sum_copies(table + slot * copies, copies);
     if (total != 0) atomicAdd(counts + slot, total);
   }
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
+    count_in_table(const T* values, Index size, Binning binning, int copies, Count* counts) {
+  count_slots(values, size, binning.slots(), copies, counts,
+              [&](double value, const auto& add) { add(binning.slot(value)); });
+}
+
+/// For a few times the slots that shared memory holds, a sweep counts only some.
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    count_some_slots(const T* values, Index size, Binning binning, Range some, Count* counts) {
+  const auto first = static_cast<int>(some.begin), slots = static_cast<int>(some.size());
+  count_slots(values, size, slots, 1, counts + first, [&](double value, const auto& add) {
+    if (const unsigned slot = binning.slot(value) - first; slot < slots) add(slot);
+  });
+}
+
+/// Floats order as their leading bits do, so a map of those leaves few edges to compare, and mostly none.
+template <class T>
+__global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
+    count_between_edges(const T* values, Index size, Slots slots, int copies, Count* counts) {
+  // For each stretch of keys: the inner edges that come before it, and in the upper half those that come within it.
+  __shared__ unsigned map[1 << map_bits];
+  const Binning& outer = slots.outer;
+  const double* inner = slots.edges + 1;
+  const int inner_count = outer.bins - 1;
+  const auto key_of = [](double value) {
+    return reordered(static_cast<int>(bits_as<std::int64_t>(value + 0.0) >> 32));
+  };
+  const int first = key_of(inner[0]), last = key_of(inner[max(inner_count - 1, 0)]);
+  const int shift = max(32 - __clz(static_cast<unsigned>(last) - first) - map_bits, 0);
+  const auto stretch_of = [&](double value) {
+    return (static_cast<unsigned>(min(max(key_of(value), first), last)) - first) >> shift;
+  };
+  const auto edges_before = [&](int begin, int count, const auto& is_before) {
+    while (count > 0) {
+      const bool is_beyond = is_before(__ldg(inner + begin + count / 2));
+      begin += is_beyond ? count / 2 + 1 : 0;
+      count = is_beyond ? (count - 1) / 2 : count / 2;
+    }
+    return begin;
+  };
+  for (unsigned stretch = threadIdx.x; stretch < 1 << map_bits; stretch += block_threads) {
+    const int begin = edges_before(0, inner_count, [&](double edge) { return stretch_of(edge) < stretch; });
+    const int end = edges_before(begin, inner_count - begin, [&](double edge) { return stretch_of(edge) <= stretch; });
+    map[stretch] = begin | (end - begin) << 16;
+  }
+  count_slots(values, size, outer.slots(), copies, counts, [&](double value, const auto& add) {
+    const unsigned entry = map[stretch_of(value)];
+    const int bin = edges_before(entry & 0xffff, entry >> 16, [&](double edge) { return edge <= value; });
+    add(value < outer.lo ? outer.below() : value <= outer.hi ? bin : value > outer.hi ? outer.above() : outer.nan());
+  });
 }
 
 /// For more slots than shared memory holds. Atomics on one global address take turns, so the first slots that a block
@@ -116,24 +172,49 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
   }
 }
 
+int copies_within(const Gpu& gpu, Index copy_bytes, int other_bytes = 0) {
+  const int table_bytes = std::min(preferred_table_bytes, gpu.info().shared_bytes_per_block) - other_bytes;
+  int copies = warp_size;
+  while (copies > 1 && copies * copy_bytes > table_bytes) copies /= 2;
+  return copies;
+}
+
 }  // namespace
+
+bool try_counting(const Gpu& gpu, exact::Operand values, Index size, const Slots& slots, std::int64_t* counts) {
+  constexpr int map_bytes = sizeof(unsigned) << map_bits;
+  const Index copy_bytes = slots.outer.slots() * Index{sizeof(unsigned)};
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(values.data) % tile_alignment == 0;
+  if (!is_aligned || copy_bytes + map_bytes > gpu.info().shared_bytes_per_block) return false;
+  const int copies = copies_within(gpu, copy_bytes, map_bytes);
+  return visit(values.dtype, [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
+      launch_sweep(gpu, "histogram", count_between_edges<T>, size * sizeof(T), copies * copy_bytes,
+                   static_cast<const T*>(values.data), size, slots, copies, reinterpret_cast<Count*>(counts));
+    }
+    return std::is_floating_point_v<T>;
+  });
+}
 
 void count(const Gpu& gpu, const void* values, DType dtype, Index size, const Binning& binning, std::int64_t* counts) {
   auto* totals = reinterpret_cast<Count*>(counts);
   const Index bytes = size * size_of(dtype);
   const Index copy_bytes = binning.slots() * Index{sizeof(unsigned)};
-  const int table_bytes = std::min(preferred_table_bytes, gpu.info().shared_bytes_per_block);
-  int copies = warp_size;
-  while (copies > 1 && copies * copy_bytes > table_bytes) copies /= 2;
+  const int copies = copies_within(gpu, copy_bytes);
+  const Index sweeps = ceil_div(binning.slots(), gpu.info().shared_bytes_per_block / Index{sizeof(unsigned)});
 
   visit(dtype, [&]<class T>(T) {
     const auto* typed = static_cast<const T*>(values);
     if constexpr (sizeof(T) == 1) {
       launch_sweep(gpu, "histogram", count_bytes, bytes, 64 * kibibyte, static_cast<const std::uint8_t*>(values),
                    dtype == DType::int8, size, binning, totals);
-    } else if (copy_bytes <= gpu.info().shared_bytes_per_block) {
+    } else if (sweeps == 1) {
       launch_sweep(gpu, "histogram", count_in_table<T>, bytes, copies * copy_bytes, typed, size, binning, copies,
                    totals);
+    } else if (sweeps <= most_sweeps) {
+      for (const Range some : balanced_parts(binning.slots(), sweeps))
+        launch_sweep(gpu, "histogram", count_some_slots<T>, bytes, some.size() * Index{sizeof(unsigned)}, typed, size,
+                     binning, some, totals);
     } else {
       launch_sweep(gpu, "histogram", count_through_cache<T>, bytes, 0, typed, size, binning, totals);
     }

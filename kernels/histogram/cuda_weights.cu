@@ -73,6 +73,7 @@ void widen(const Gpu& gpu, exact::Operand weights, Index size, std::int64_t* rea
 
 void tally(const Gpu& gpu, exact::Operand values, exact::Operand weights, Index size, const Slots& slots,
            const Digits& digits, std::int64_t* limbs) {
+  if (!weights.data && slots.edges && digits.limbs() == 1 && try_counting(gpu, values, size, slots, limbs)) return;
   const Index copy_bytes = Index{slots.outer.slots()} * digits.limbs() * Index{sizeof(std::int64_t)};
   const int most_bytes = gpu.info().shared_bytes_per_block;
   int copies = copy_bytes <= most_bytes ? warp_size : 0;

@@ -36,14 +36,10 @@ struct NumberPairs {
     const float outside = either(row == rows.nan(), column == columns.nan()) ? quiet_nan<float>() : beyond;
     return either(row >= rows.bins, column >= columns.bins) ? outside : bin;
   }
-
-  RANKFOLD_HD void operator()(Index pair) const {
-    numbers[pair] =
-        number_of(x_slots.of(exact::element_as<double>(x, pair)), y_slots.of(exact::element_as<double>(y, pair)));
-  }
 };
 
-/// Takes the steps in batches, which vectorise.
+/// Takes the steps in batches.
 void for_each(const Cpu& cpu, Index count, const NumberPairs& step);
+void for_each(const Gpu& gpu, Index count, const NumberPairs& step);
 
 }  // namespace rankfold::histogram

@@ -111,6 +111,9 @@ void visit_weight(DType dtype, const Body& body) {
 void widen(const Cpu& cpu, exact::Operand weights, Index size, std::int64_t* reach);
 void widen(const Gpu& gpu, exact::Operand weights, Index size, std::int64_t* reach);
 
+/// What `tally` does with no weights, between listed edges, unless it returns false.
+bool try_counting(const Gpu& gpu, exact::Operand values, Index size, const Slots& slots, std::int64_t* counts);
+
 /// Adds each value's weight to the `digits.limbs()` limbs of its slot. Weights with no data are ones.
 void tally(const Cpu& cpu, exact::Operand values, exact::Operand weights, Index size, const Slots& slots,
            const Digits& digits, std::int64_t* limbs);

@@ -5,7 +5,7 @@
 // Method: for a small cloud, brute force.
 
 #include "core/for_each.hpp"
-#include "kernels/nearest/lists.hpp"
+#include "kernels/nearest/pairs.hpp"
 
 namespace rankfold::nearest {
 
@@ -50,40 +50,77 @@ struct MatchInClouds {
   }
 };
 
+/// The same for one match each, of points in open space.
+template <class T>
+void match_once(const Gpu& gpu, const MatchInClouds<T>& job, Index clouds);
+
 /// Of one cloud's distances, which are NaN for padding and infinite where unmatched.
 struct CloudSums {
   double count, unmatched, within, sum, sum_of_squares, greatest;
 };
 
-/// A step for each cloud. The sums are taken in order, and keep what each addition loses.
+/// Sums that keep what each addition loses.
+struct PartialSums {
+  /// A cloud's distances are dealt out to so many, which are then added in order.
+  static constexpr Index parts = 64;
+
+  CloudSums sums{};
+  double lost = 0, lost_squares = 0;
+
+  RANKFOLD_HD void include(const PartialSums& other) {
+    sums.count += other.sums.count;
+    sums.unmatched += other.sums.unmatched;
+    sums.within += other.sums.within;
+    sums.greatest = greater_of(sums.greatest, other.sums.greatest);
+    add(sums.sum, lost += other.lost, other.sums.sum);
+    add(sums.sum_of_squares, lost_squares += other.lost_squares, other.sums.sum_of_squares);
+  }
+
+ private:
+  static RANKFOLD_HD void add(double& sum, double& loss, double term) {
+    const double next = sum + term, part = next - sum;
+    loss += (sum - (next - part)) + (term - part);
+    sum = next;
+  }
+};
+
+/// A step for each part of each cloud.
 template <class T>
-struct SumClouds {
+struct SumParts {
   const T* distances;
   Index rows;
   T limit;
+  PartialSums* parts;
+
+  RANKFOLD_HD void operator()(Index part) const {
+    const T* own = distances + part / PartialSums::parts * rows;
+    PartialSums total;
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
+    for (Index row = part % PartialSums::parts; row < rows; row += PartialSums::parts) {
+      const double distance = own[row], finite = std::isfinite(distance) ? distance : 0;
+      total.include({{std::isnan(distance) ? 0.0 : 1.0, std::isinf(distance) ? 1.0 : 0.0,
+                      std::isfinite(distance) && distance <= limit ? 1.0 : 0.0, finite, finite * finite, finite}});
+    }
+    parts[part] = total;
+  }
+};
+
+/// A step for each cloud.
+struct SumClouds {
+  const PartialSums* parts;
   CloudSums* sums;
 
   RANKFOLD_HD void operator()(Index cloud) const {
-    CloudSums own{};
-    double lost = 0, lost_squares = 0;
-    const auto add = [](double& sum, double& loss, double term) {
-      const double next = sum + term, part = next - sum;
-      loss += (sum - (next - part)) + (term - part);
-      sum = next;
-    };
-    for (Index row = cloud * rows; row < (cloud + 1) * rows; ++row) {
-      const double distance = distances[row];
-      own.count += !std::isnan(distance);
-      own.unmatched += std::isinf(distance);
-      if (!std::isfinite(distance)) continue;
-      own.within += distance <= limit;
-      own.greatest = greater_of(own.greatest, distance);
-      add(own.sum, lost, distance);
-      add(own.sum_of_squares, lost_squares, distance * distance);
-    }
-    own.sum += lost;
-    if (std::isfinite(own.sum_of_squares)) own.sum_of_squares += lost_squares;
-    sums[cloud] = own;
+    PartialSums total;
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
+    for (Index part = 0; part < PartialSums::parts; ++part) total.include(parts[cloud * PartialSums::parts + part]);
+    total.sums.sum += total.lost;
+    if (std::isfinite(total.sums.sum_of_squares)) total.sums.sum_of_squares += total.lost_squares;
+    sums[cloud] = total.sums;
   }
 };
 

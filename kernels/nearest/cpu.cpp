@@ -23,7 +23,9 @@ void search_for_best(const Target<T>& target, const Queries<T>& queries, const M
 
 template <bool is_periodic, class T>
 void search_for_points(const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching, Range part) {
-  if (!matching.needs_lists()) return search_for_best<PointFormula<T>, is_periodic>(target, queries, matching, part);
+  if (matching.top == 1 && matching.excludes_self)
+    return search_for_best<OtherPointFormula<T>, is_periodic>(target, queries, matching, part);
+  if (matching.top == 1) return search_for_best<PointFormula<T>, is_periodic>(target, queries, matching, part);
   std::vector<Candidate<T>> room(matching.top);
   vectorised([&](auto) {
     for (Index i = part.begin; i < part.end; ++i)

@@ -1,7 +1,8 @@
 #include <bit>
 
 #include "kernels/nearest/cuda_lists.cuh"
-#include "kernels/nearest/nearest.hpp"
+#include "kernels/nearest/cuda_packets.hpp"
+#include "kernels/topk/footprint.hpp"
 #include "kernels/tree/cuda_support.hpp"
 
 namespace rankfold::nearest {
@@ -54,12 +55,12 @@ __global__ void __launch_bounds__(block_threads)
   find_list<BestMany, is_periodic>(target, query, matching, room, capacity);
 }
 
-template <class T, bool is_periodic>
+template <class T, bool is_periodic, bool together>
 __global__ void __launch_bounds__(block_threads)
-    search_for_pairs(Tree<T> tree, Queries<T> queries, Pairing<T> pairing) {
-  if (thread_number() >= queries.count) return;
-  const Point<T> query = queries.points[thread_number()];
-  find_pairs<is_periodic>(tree, query, pairing);
+    search_for_pairs(const __grid_constant__ Tree<T> tree, Queries<T> queries,
+                     const __grid_constant__ Pairing<T> pairing) {
+  const Point<T> query = queries.points[min(Index{thread_number()}, queries.count - 1)];
+  find_pairs<is_periodic, together>(tree, query, pairing, thread_number() < queries.count);
 }
 
 template <class T>
@@ -123,6 +124,17 @@ __global__ void add_within(const T* distances, Index count, T limit, Index* tota
   if (lane_number() == 0) atomic_add(*total, within);
 }
 
+/// Whether queries that have so many matches each are close enough to share most of them.
+template <class T>
+bool walk_together(const Queries<T>& queries, const Tree<T>& tree, int matches) {
+  return queries.count * matches >= 3 * tree.count;
+}
+
+template <class T, class Formula>
+auto search_for_best_in(bool wraps) {
+  return wraps ? search_for_best<T, Formula, true> : search_for_best<T, Formula, false>;
+}
+
 int capacity_for(int top) { return static_cast<int>(std::bit_ceil(0U + top + std::max(top / 2, warp_size))); }
 
 template <class T>
@@ -139,28 +151,33 @@ void frame_triangles(const Gpu& gpu, const Tree<T>& tree, Frame<T>* frames) {
 
 template <class T>
 Index search_work_bytes(const Gpu&, Index queries, int top) {
+  if (top > 1 && top <= most_packet_places) return topk::bytes_for<HardQueries<T>>(queries);
   return room_bytes<T>(top) <= most_shared_bytes ? 0 : round_up(queries * room_bytes<T>(top), device_alignment);
 }
 
 template <class T>
-void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, const Matching<T>& matching,
-            Scratch work) {
+void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& all, const Matching<T>& matching, Scratch work) {
   constexpr const char* doing = "searching the tree";
-  if (queries.count == 0) return;
+  if (all.count == 0) return;
   const bool wraps = matching.period.wraps();
-  if (target.frames || !matching.needs_lists()) {
-    const auto kernel = target.frames ? search_for_best<T, TriangleFormula<T>, false>
-                        : wraps       ? search_for_best<T, PointFormula<T>, true>
-                                      : search_for_best<T, PointFormula<T>, false>;
-    return launch_threads(gpu, doing, kernel, queries.count, target, queries, matching);
+  if (matching.top == 1) {
+    const auto kernel = target.frames            ? search_for_best<T, TriangleFormula<T>, false>
+                        : matching.excludes_self ? search_for_best_in<T, OtherPointFormula<T>>(wraps)
+                                                 : search_for_best_in<T, PointFormula<T>>(wraps);
+    return launch_threads(gpu, doing, kernel, all.count, target, all, matching);
   }
+  const bool in_packets = matching.top <= most_packet_places && walk_together(all, target.tree, matching.top);
+  const Queries<T> queries = in_packets ? search_in_packets(gpu, target, all, matching, work) : all;
+  if (queries.count == 0) return;
   const Index heap_bytes = Index{matching.top} * block_threads * Index{sizeof(Candidate<T>)};
-  if (heap_bytes <= most_shared_bytes) {
+  // A thread is slow, which shows unless there are enough to fill the GPU.
+  const bool are_few = in_packets && queries.count < 256 * gpu.info().multiprocessors;
+  if (heap_bytes <= most_shared_bytes && !are_few) {
     return launch(gpu, doing, wraps ? search_for_short_lists<T, true> : search_for_short_lists<T, false>,
                   {ceil_div(queries.count, block_threads), block_threads, heap_bytes}, target, queries, matching);
   }
-  const Index work_bytes = search_work_bytes<T>(gpu, queries.count, matching.top);
-  const bool shared = work_bytes == 0;
+  const bool shared = room_bytes<T>(matching.top) <= most_shared_bytes;
+  const Index work_bytes = shared ? 0 : search_work_bytes<T>(gpu, queries.count, matching.top);
   const Index shared_bytes = shared ? room_bytes<T>(matching.top) : 0;
   const Index warps = std::min<Index>(block_threads / warp_size, most_shared_bytes / std::max<Index>(shared_bytes, 1));
   const auto kernel = wraps ? (shared ? search_for_long_lists<T, true, true> : search_for_long_lists<T, false, true>)
@@ -172,8 +189,13 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& queries, 
 
 template <class T>
 void pair_up(const Gpu& gpu, const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing) {
-  launch_threads(gpu, "finding pairs", pairing.period.wraps() ? search_for_pairs<T, true> : search_for_pairs<T, false>,
-                 queries.count, tree, queries, pairing);
+  constexpr int usual_pairs = 8;
+  const bool wraps = pairing.period.wraps();
+  const auto kernel = walk_together(queries, tree, usual_pairs)
+                          ? (wraps ? search_for_pairs<T, true, true> : search_for_pairs<T, false, true>)
+                      : wraps ? search_for_pairs<T, true, false>
+                              : search_for_pairs<T, false, false>;
+  launch_threads(gpu, "finding pairs", kernel, queries.count, tree, queries, pairing);
 }
 
 template <class T>

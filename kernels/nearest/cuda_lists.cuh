@@ -44,7 +44,7 @@ class BestMany : public Shortlist<T, Space> {
     worst_ = room_[count_ - 1];
   }
 
-  __device__ void finish(Match<T>* list) const { this->write(room_, list, lane_number(), warp_size); }
+  __device__ void finish() const { this->write(room_, lane_number(), warp_size); }
 
  private:
   /// Orders each entry that lacks `bit` with the one whose place differs in `flipped`. As the lesser always goes first,

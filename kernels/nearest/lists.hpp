@@ -1,11 +1,8 @@
 #pragma once
 
-// The visitors that find several points for a query: the K nearest, or all within a distance.
-
-#include <algorithm>
+// The visitors that find a query's K nearest points.
 
 #include "kernels/nearest/search.hpp"
-#include "kernels/topk/pairs.hpp"
 
 namespace rankfold::nearest {
 
@@ -68,6 +65,7 @@ class Shortlist {
         target_(target),
         matching_(matching),
         query_(query.at),
+        row_(query.row),
         excluded_(matching.excluded_for(query)),
         row_of_bar_(bar.index < matching.reference.first ? 0 : nowhere),
         worst_{bar.squared, nowhere} {}
@@ -98,15 +96,15 @@ class Shortlist {
 
   /// Each of so many threads writes its share of the list.
   template <class Sorted>
-  RANKFOLD_HD void write(const Sorted& sorted, Match<T>* list, int thread = 0, int threads = 1) const {
+  RANKFOLD_HD void write(const Sorted& sorted, int thread = 0, int threads = 1) const {
     const auto match = [&](int rank) {
       return rank < count_ ? PointFormula<T>::match(space_, target_, sorted[rank].place, query_, matching_.reference)
                            : Match<T>::none();
     };
     if (!matching_.improves) {
-      for (int rank = thread; rank < matching_.top; rank += threads) list[rank] = match(rank);
+      for (int rank = thread; rank < matching_.top; rank += threads) matching_.put(row_, rank, match(rank));
     } else if (thread == 0) {
-      merge_lists(list, matching_.top, match);
+      merge_lists(matching_.list_of({query_, row_}), matching_.top, match);
     }
   }
 
@@ -114,6 +112,7 @@ class Shortlist {
   const Target<T>& target_;
   const Matching<T>& matching_;
   Vector<T> query_;
+  Place row_;
   Index excluded_;
   Place row_of_bar_;
   Candidate<T> worst_;
@@ -145,10 +144,10 @@ class BestFew : public Shortlist<T, Space> {
     }
   }
 
-  RANKFOLD_HD void finish(Match<T>* list) const {
+  RANKFOLD_HD void finish() const {
     if (count_ < matching_.top) heap_.build(count_);
     heap_.sort(count_);
-    this->write(heap_, list);
+    this->write(heap_);
   }
 
  private:
@@ -165,107 +164,7 @@ RANKFOLD_HD void find_list(const Target<T>& target, const Point<T>& query, const
     tree::Walk(target.tree, query.at, best, space).visit_all();
     if constexpr (requires { best.settle(); }) best.settle();
     if (is_periodic && !(best.reach() < clearance)) return false;
-    best.finish(matching.list_of(query));
-    return true;
-  });
-}
-
-/// A query's index and a point's.
-struct Pair {
-  Index query, point;
-};
-
-/// All the points within reach of each query. They are counted first, and then listed.
-template <class T>
-struct Pairing : Limits<T> {
-  /// For each query, where its next pair goes. It advances by the number found. A negative one is passed over.
-  Index* places = nullptr;
-  /// Null to count.
-  Pair* pairs = nullptr;
-  T* distances = nullptr;
-  /// May be null. Each has so many columns.
-  T* offsets = nullptr;
-  int columns = 3;
-  /// If it has parents, a cloud meets itself, and each pair is joined in it.
-  topk::Forest forest{};
-};
-
-template <class T, class Space>
-class AllWithin {
- public:
-  static constexpr int slack = tree::point_slack;
-
-  RANKFOLD_HD AllWithin(const Space& space, const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing,
-                        Pair* pairs)
-      : space_(space),
-        points_(tree.points),
-        pairing_(pairing),
-        query_(query.at),
-        excluded_(pairing.excluded_for(query)),
-        joins_below_(pairing.forest.parents ? pairing.queries.of(query.row) : 0),
-        pairs_(pairs) {}
-
-  RANKFOLD_HD T reach() const { return pairing_.greatest_square; }
-  RANKFOLD_HD bool wants_tie(Place) const { return true; }
-
-  /// Until the pairs are sorted, each holds its point's place instead of its query.
-  RANKFOLD_HD void take(Place begin, Place end) {
-    for (Place place = begin; place < end; ++place) {
-      const Point<T> point = points_[place];
-      if (!(squared_length(space_.offset(query_, point.at)) <= reach())) continue;
-      const Index index = pairing_.reference.of(point.row);
-      if (index == excluded_) continue;
-      if (index < joins_below_) pairing_.forest.join(index, joins_below_);
-      if (pairs_) pairs_[count_] = {place, index};
-      ++count_;
-    }
-  }
-
-  RANKFOLD_HD Index count() const { return count_; }
-
- private:
-  Space space_;
-  const Point<T>* points_;
-  const Pairing<T>& pairing_;
-  Vector<T> query_;
-  Index excluded_, joins_below_;
-  Pair* pairs_;
-  Index count_ = 0;
-};
-
-template <class T, class Space>
-RANKFOLD_HD void find_pairs_in(const Space& space, const Tree<T>& tree, const Point<T>& query,
-                               const Pairing<T>& pairing) {
-  const Index first = pairing.places[query.row];
-  Pair* pairs = pairing.pairs ? pairing.pairs + first : nullptr;
-  AllWithin all(space, tree, query, pairing, pairs);
-  tree::Walk(tree, query.at, all, space).visit_all();
-  pairing.places[query.row] += all.count();
-  if (!pairs) return;
-  const auto by_point = [](const Pair& a, const Pair& b) { return a.point < b.point; };
-#ifdef __CUDA_ARCH__
-  const Heap<Pair, decltype(by_point), Index> heap{pairs, 1, by_point};
-  heap.build(all.count());
-  heap.sort(all.count());
-#else
-  std::sort(pairs, pairs + all.count(), by_point);
-#endif
-  for (Index i = 0; i < all.count(); ++i) {
-    const Vector<T> offset = space.offset(query.at, tree.points[pairs[i].query].at);
-    if (pairing.distances) pairing.distances[first + i] = std::sqrt(squared_length(offset));
-    for (int axis = 0; pairing.offsets && axis < pairing.columns; ++axis) {
-      pairing.offsets[(first + i) * pairing.columns + axis] = offset.along(axis);
-    }
-    pairs[i].query = pairing.queries.of(query.row);
-  }
-}
-
-template <bool is_periodic, class T>
-RANKFOLD_HD void find_pairs(const Tree<T>& tree, const Point<T>& query, const Pairing<T>& pairing) {
-  if (pairing.places[query.row] < 0) return;
-  tree::search_in<is_periodic>(pairing.period, tree, query.at, [&](auto space, T clearance) {
-    if (is_periodic && !(pairing.greatest_square < clearance)) return false;
-    find_pairs_in(space, tree, query, pairing);
+    best.finish();
     return true;
   });
 }

@@ -100,6 +100,22 @@ struct Limits {
   }
 };
 
+/// Lists as the user sees them. Any may be null.
+template <class T>
+struct Listing {
+  T* distances = nullptr;
+  Index* indices = nullptr;
+  T* offsets = nullptr;
+  int columns = 3;
+
+  RANKFOLD_HD void put(Index place, T distance, Index index, const Match<T>& match) const {
+    if (distances) distances[place] = distance;
+    if (indices) indices[place] = index;
+    for (int axis = 0; offsets && axis < columns; ++axis)
+      offsets[place * columns + axis] = match.found() ? with_quiet_nan(match.offset.along(axis)) : quiet_nan<T>();
+  }
+};
+
 /// What a search looks for, and where its answers go.
 template <class T>
 struct Matching : Limits<T> {
@@ -111,9 +127,17 @@ struct Matching : Limits<T> {
   /// If it does: a box around this piece, and one within which those have left out no point.
   Box<T> extent = Box<T>::everything();
   Box<T> covered = Box<T>::empty();
+  /// If the lists are final, they may go straight to the user. `matches` then gets only each query's nearest.
+  bool is_listed = false;
+  Listing<T> listing{};
+
+  RANKFOLD_HD void put(Place row, int rank, const Match<T>& match) const {
+    const Index place = Index{row} * top + rank;
+    if (is_listed) listing.put(place, std::sqrt(match.squared), match.index, match);
+    if (!is_listed || rank == 0) matches[is_listed ? row : place] = match;
+  }
 
   RANKFOLD_HD Match<T>* list_of(const Point<T>& query) const { return matches + Index{query.row} * top; }
-  RANKFOLD_HD bool needs_lists() const { return top > 1 || this->excludes_self; }
 
   /// The match that a new one must beat.
   RANKFOLD_HD Match<T> bar_for(const Point<T>& query) const {

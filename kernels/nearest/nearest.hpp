@@ -4,8 +4,9 @@
 // end. T is float or double, and every pointer is to the device's memory.
 //
 // Method: branch and bound in a BVH. Ours: bounds that cannot round the wrong way, so the result is brute force's.
+// On a GPU, neighbouring queries walk together, as in packet traversal.
 
-#include "kernels/nearest/lists.hpp"
+#include "kernels/nearest/pairs.hpp"
 #include "kernels/nearest/report.hpp"
 
 namespace rankfold::nearest {

@@ -39,20 +39,19 @@ struct Report {
   /// Farther matches give only their signs.
   T greatest_square = largest_finite<T>;
 
-  // For each match.
-  T* distances = nullptr;
-  Index* indices = nullptr;
-  T* offsets = nullptr;  ///< as wide as the queries
+  Listing<T> listing{};
+  /// Whether the search has written the valid queries' lists, and left only the nearest of each in `matches`.
+  bool is_listed = false;
 
   // For each query's nearest.
   T* sizes = nullptr;     ///< the distance without its sign
   T* dz_count = nullptr;  ///< the offset in z
   T* table = nullptr;     ///< x, y and z as stored, the distance, and the offset in z
 
-  RANKFOLD_HD Index places() const { return queries.count * top; }
+  RANKFOLD_HD Index places() const { return queries.count * (is_listed ? 1 : top); }
 
   RANKFOLD_HD Tally write(Index place) const {
-    const Index row = top == 1 ? place : place / top;
+    const Index row = top == 1 || is_listed ? place : place / top;
     const bool valid = queries.scaled(row).finite();
     const Match<T> best = valid ? matches[place] : Match<T>::none();
     const Match<T> match = best.squared <= greatest_square ? best : Match<T>::none();
@@ -62,27 +61,20 @@ struct Report {
     const T size = valid ? std::sqrt(match.squared) : nan;
     const T distance = negative && size > 0 ? -size : size;
     const Vector<T> offset = match.found() ? match.offset : Vector<T>{nan, nan, nan};
-    if (distances) distances[place] = distance;
-    if (indices) indices[place] = !on_triangle ? match.index : faces ? faces[match.index / 2] : match.index / 2;
-    if (offsets) put(offset, queries.columns, offsets + place * queries.columns);
-    if (place != row * top) return {};
+    const Index index = !on_triangle ? match.index : faces ? faces[match.index / 2] : match.index / 2;
+    if (!is_listed) listing.put(place, distance, index, match);
+    for (int rank = 0; is_listed && !valid && rank < top; ++rank) listing.put(row * top + rank, distance, index, match);
+    if (!is_listed && place != row * top) return {};
 
     sizes[row] = size;
     dz_count[row] = offset.z;
     if (table) {
       T* record = table + row * table_columns;
-      put(queries.stored(row), 3, record);
+      for (int axis = 0; axis < 3; ++axis) record[axis] = with_quiet_nan(queries.stored(row).along(axis));
       record[3] = distance;
       record[4] = offset.z;
     }
     return {valid && !match.found(), !valid, match.found() && size <= within, match.found() ? size : T{0}};
-  }
-
- private:
-  static RANKFOLD_HD void put(const Vector<T>& vector, int columns, T* values) {
-    values[0] = with_quiet_nan(vector.x);
-    values[1] = with_quiet_nan(vector.y);
-    if (columns == 3) values[2] = with_quiet_nan(vector.z);
   }
 };
 

@@ -11,6 +11,7 @@ template <class T>
 struct PointFormula {
   static constexpr int slack = tree::point_slack;
   static constexpr int corners = 1;
+  static constexpr bool excludes = false;
 
   static RANKFOLD_HD Index index_in_match(Index index) { return index; }
 
@@ -33,6 +34,7 @@ template <class T>
 struct TriangleFormula {
   static constexpr int slack = triangle_slack;
   static constexpr int corners = 3;
+  static constexpr bool excludes = false;
 
   static RANKFOLD_HD Index index_in_match(Index index) { return 2 * index; }
 
@@ -57,6 +59,12 @@ struct TriangleFormula {
   }
 };
 
+/// For a query that passes over its own point.
+template <class T>
+struct OtherPointFormula : PointFormula<T> {
+  static constexpr bool excludes = true;
+};
+
 /// Finds the least (squared distance, row) that might beat the bar.
 template <class T, class Formula, class Space>
 class Best {
@@ -64,9 +72,11 @@ class Best {
   static constexpr int slack = Formula::slack;
 
   RANKFOLD_HD Best(const Space& space, const Target<T>& target, const Vector<T>& query, const Match<T>& bar,
-                   const Numbering& numbering)
+                   const Numbering& numbering, Index excluded)
       : space_(space),
         target_(target),
+        numbering_(numbering),
+        excluded_(excluded),
         query_(query),
         squared_(bar.squared),
         row_(bar.index < Formula::index_in_match(numbering.first) ? 0 : nowhere) {}
@@ -79,6 +89,7 @@ class Best {
       const Point<T> point = target_.tree.points[place];
       const T squared = Formula::squared(space_, target_, place, point, query_, squared_);
       if (squared < squared_ || (squared == squared_ && point.row < row_)) {
+        if (Formula::excludes && numbering_.of(point.row) == excluded_) continue;
         squared_ = squared;
         row_ = point.row;
         place_ = place;
@@ -92,6 +103,8 @@ class Best {
  private:
   Space space_;
   const Target<T>& target_;
+  const Numbering& numbering_;
+  Index excluded_;
   Vector<T> query_;
   T squared_;
   Place row_;
@@ -105,7 +118,8 @@ RANKFOLD_HD Place find_best(const Target<T>& target, const Point<T>& query, cons
   const Match<T> bar = matching.bar_for(query);
   if (matching.can_skip(query.at, bar)) return nowhere;
   tree::search_in<is_periodic>(matching.period, target.tree, query.at, [&](auto space, T clearance) {
-    Best<T, Formula, decltype(space)> best(space, target, query.at, bar, matching.reference);
+    Best<T, Formula, decltype(space)> best(space, target, query.at, bar, matching.reference,
+                                           Formula::excludes ? matching.excluded_for(query) : -1);
     tree::Walk walk(target.tree, query.at, best, space);
     if (hint != nowhere) best.take(hint, hint + 1);
     walk.visit_all(hint != nowhere ? tree::no_link : walk.visit_likely_leaf());

@@ -7,6 +7,7 @@ namespace {
 using exact::sweep_threads;
 
 constexpr Index most_block_rows = 65535;
+constexpr int most_sparse_intervals = 2048;
 
 __device__ void widen(std::int64_t* extremes, Key least, Key greatest) {
   atomicMin(reinterpret_cast<long long*>(extremes), as_extreme(least));
@@ -61,9 +62,48 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
   }
 }
 
+/// A sparse round of one list, in one sweep.
+__global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 2))
+    count_rare_keys(const Lists lists, const Keying<unsigned> keying, const RadixHistogram all) {
+  __shared__ uint2 intervals[most_sparse_intervals];
+  // For each stretch of the span, the first interval that does not end before it.
+  __shared__ std::uint16_t map[table_size + 1];
+  const auto span = Table<unsigned>::span_of(all.intervals, all.per_list);
+  for (int i = threadIdx.x; i < all.per_list; i += sweep_threads)
+    intervals[i] = {static_cast<unsigned>(all.intervals[i].first) - span.first,
+                    static_cast<unsigned>(all.intervals[i].last) - span.first};
+  __syncthreads();
+  const auto first_through = [&](unsigned offset, int low, int high) {
+    while (low < high) {
+      const int middle = (low + high) / 2;
+      intervals[middle].y < offset ? low = middle + 1 : high = middle;
+    }
+    return low;
+  };
+  for (unsigned i = threadIdx.x; i <= table_size; i += sweep_threads)
+    map[i] = first_through(i <= span.width >> span.shift ? i << span.shift : span.width, 0, all.per_list - 1);
+  __syncthreads();
+  exact::sweep(static_cast<const unsigned*>(lists.values), lists.length, [&](unsigned bits) {
+    const unsigned offset = keying.key_of(bits) - span.first;
+    if (offset > span.width) return;
+    const int part = first_through(offset, map[offset >> span.shift], map[(offset >> span.shift) + 1]);
+    const uint2 keys = intervals[part];
+    if (offset < keys.x) return;
+    const int shift = max(32 - __clz(keys.y - keys.x) - all.bin_bits, 0);
+    atomicAdd(reinterpret_cast<unsigned long long*>(all.counts) + (part << all.bin_bits) + ((offset - keys.x) >> shift),
+              1ULL);
+  });
+}
+
 }  // namespace
 
 void count(const Gpu& gpu, const Lists& lists, const RadixHistogram& radix_histogram) {
+  const int intervals = radix_histogram.per_list;
+  if (radix_histogram.is_sparse && size_of(lists.dtype) == 4 && intervals > 2 * radix_histogram.intervals_per_sweep() &&
+      intervals <= most_sparse_intervals && reinterpret_cast<std::uintptr_t>(lists.values) % packet_bytes == 0) {
+    return exact::launch_sweep(gpu, "counting keys", count_rare_keys, 4 * lists.length, 0, lists,
+                               Keying<unsigned>::of(lists.dtype, lists.sizes), radix_histogram);
+  }
   visit_bits(lists.dtype, [&]<class Stored>(Stored) {
     for_each_sweep(radix_histogram, [&](const Sweep& sweep) {
       const auto kernel = sweep.count == 1 ? count_keys<Stored, true> : count_keys<Stored, false>;

@@ -83,6 +83,8 @@ struct RadixHistogram {
   std::int64_t* extremes;
   /// Each key then goes straight to `extremes`, so it is for rounds in which few count.
   bool extremes_by_bin;
+  /// Whether so few values lie in the intervals, and in any one, that each may go straight to `counts`.
+  bool is_sparse = false;
 
   int intervals_per_sweep() const { return table_size >> bin_bits; }
 };

@@ -14,6 +14,7 @@ namespace {
 
 /// Extremes are found by bin once no more values than this are left for each.
 constexpr Index few_per_bin = 8;
+constexpr Index least_sparse_parts = 512;
 
 double value_of(DType dtype, Key key) { return Keying<Key>::of(dtype).value_of(key, dtype); }
 
@@ -58,6 +59,10 @@ void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals)
   };
   renew(intervals_, padded, most_intervals);
   const Index bins = std::ssize(padded) << bin_bits_;
+  const auto is_rare = [&](const Target& target) {
+    return target.found() || target.among * std::max<Index>(per_list_, least_sparse_parts) <= lists_.front().count / 2;
+  };
+  is_sparse_ = past_first_round_ && lists_.size() == 1 && std::ranges::all_of(lists_.front().targets, is_rare);
   if (size_of(dtype_) == 8) {
     Index left = 0;
     for (const List& list : lists_) {
@@ -71,8 +76,8 @@ void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals)
 }
 
 void Selection::add(const Lists& lists) {
-  const RadixHistogram radix_histogram{intervals_.data(), per_list_,        bin_bits_,
-                                       counts_.data(),    extremes_.data(), extremes_by_bin_};
+  const RadixHistogram radix_histogram{intervals_.data(), per_list_,        bin_bits_, counts_.data(),
+                                       extremes_.data(),  extremes_by_bin_, is_sparse_};
   dispatch(device_, [&](const auto& on) { quantile::count(on, lists, radix_histogram); });
 }
 

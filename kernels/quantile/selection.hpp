@@ -81,7 +81,7 @@ class Selection {
   bool past_first_round_ = false;
   int per_list_ = 0;
   int bin_bits_ = 0;
-  bool extremes_by_bin_ = false;
+  bool extremes_by_bin_ = false, is_sparse_ = false;
   Buffer<Interval> intervals_;
   Buffer<std::int64_t> counts_;
   Buffer<std::int64_t> extremes_;

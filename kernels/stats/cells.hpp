@@ -55,11 +55,27 @@ struct Gathering {
 void gather(const Cpu& cpu, const Gathering& job);
 void gather(const Gpu& gpu, const Gathering& job);
 
-/// Each cell's list starts `pitch` elements after the last.
+/// Each cell's list starts `pitch` elements after the last. Or else its values lie as a Gathering has them.
 struct Lists {
   exact::Operand values{};
   Index pitch = 0;
+  const Index* cell_offsets = nullptr;
+  const Index* place_offsets = nullptr;
+  /// Whether it is the cells that lie side by side then.
+  bool is_turned = false;
+
+  RANKFOLD_HD Index offset_of(Index cell, Index place) const {
+    return cell_offsets ? cell_offsets[cell] + place_offsets[place] : cell * pitch + place;
+  }
 };
+
+/// Whether the product of two such values is exact in float64.
+RANKFOLD_HD bool is_short(DType dtype) {
+  return dtype < DType::int32 || dtype == DType::float16 || dtype == DType::float32;
+}
+
+/// Whether `add` takes lists of this type, with no weights, that have not been gathered.
+inline bool adds_in_place(const Device& device, DType dtype) { return device.is_gpu() && is_short(dtype); }
 
 /// Some places of every list, all of one label.
 struct Segment {
@@ -163,13 +179,23 @@ struct Finish {
   const Index* sizes;
   const double* found;
   int share_count;
-  /// `sums.room()` for each step.
+  /// `sums.room()` for each step, unless a step has room of its own.
   Index* room;
   Fields fields;
+
+  static constexpr int own_words = 96;
+  static RANKFOLD_HD bool has_own_room(const Sums& sums) { return sums.width() + sums.room() <= own_words; }
 
   RANKFOLD_HD void operator()(Index state) const {
     const Index label = state / sums.cells, at = label * fields.label_step + state % sums.cells * fields.cell_step;
     Index* words = sums.words + state * sums.width();
+    // A GPU interleaves its threads' own memory, so that a warp's steps through it cost what one thread's would.
+    Index own[own_words];
+    if (has_own_room(sums)) {
+      for (int i = 0; i < Sums::counting_words; ++i) own[i] = words[i];
+      for (int i = Sums::counting_words; i < sums.width(); ++i) own[i] = words[i];
+      words = own;
+    }
     const auto power = [&](int which) {
       const Sums::Limbs limbs = sums.powers[which];
       return exact::BigNumber::of(words + limbs.word, limbs.count, limbs.low);
@@ -177,10 +203,11 @@ struct Finish {
     const Index finite = sums.finite(state, sizes[label]);
     const double nan = quiet_nan<double>();
     Index digits[2];
-    const Moments moments = words[Sums::unweighed_word] > 0
-                                ? Moments{nan, nan, nan, nan}
-                                : moments_of(sums.powers[0].count > 0 ? power(0) : exact::BigNumber::of(finite, digits),
-                                             power(1), power(2), room + state * sums.room());
+    const Moments moments =
+        words[Sums::unweighed_word] > 0
+            ? Moments{nan, nan, nan, nan}
+            : moments_of(sums.powers[0].count > 0 ? power(0) : exact::BigNumber::of(finite, digits), power(1), power(2),
+                         has_own_room(sums) ? own + sums.width() : room + state * sums.room());
     const double values[] = {fields.encoded(sizes[label]),
                              fields.encoded(words[Sums::nan_word]),
                              fields.encoded(words[Sums::infinity_word]),

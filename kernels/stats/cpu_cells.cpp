@@ -13,16 +13,24 @@ namespace {
 constexpr Index values_per_task = 1 << 15;
 
 struct Adder : exact::Alone {
-  void load(exact::Operand operand, Index first, Index count, double* into) const {
-    const double* values = exact::elements_as(operand, {first, first + count}, into);
-    if (values != into) std::copy_n(values, count, into);
+  void load(const Lists& lists, Index cell, const Segment& piece, double* into) const {
+    const Index first = lists.offset_of(cell, piece.begin);
+    const double* values = exact::elements_as(lists.values, {first, first + piece.count}, into);
+    if (values != into) std::copy_n(values, piece.count, into);
   }
 };
 
 class Selector {
  public:
+  static constexpr int bits = select_bits;
+
   int lane() const { return 0; }
-  int size() const { return 1; }
+  template <class Stored, class Word>
+  auto keys_of(const Stored* values, Index count, quantile::Keying<Word> keying) const {
+    return [=](const auto& take) {
+      for (Index i = 0; i < count; ++i) take(keying.key_of(values[i]));
+    };
+  }
   template <class Word>
   Word min(Word own) const {
     return own;

@@ -2,15 +2,16 @@
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/exact/cuda_operand.hpp"
-#include "kernels/exact/cuda_sums.cuh"
+#include "kernels/exact/cuts.hpp"
 #include "kernels/quantile/cuda_extent.cuh"
+#include "kernels/stats/cuda_moments.cuh"
 #include "kernels/stats/stats.hpp"
 
 namespace rankfold::stats {
 namespace {
 
 constexpr int block_threads = 256;
-constexpr int packets_in_flight = 4;
+constexpr int packets_in_flight = 4, most_lone_lanes = 2;
 /// Few enough that no partial sum overflows, and that a block which meets the slow path does not end long after the
 /// rest.
 constexpr Index values_per_thread = 512;
@@ -39,19 +40,11 @@ class AnyMoments {
   Squares squares_total_;
 };
 
-/// A float64 sum of float32 values seldom rounds, nor does that of the errors of the sum of their squares. So both are
-/// added up twice, rounding down and rounding up, which costs a third of keeping their errors.
-class Float32Moments {
+/// The quick way, and what follows where it fails.
+class WideMoments : public Float32Moments {
  public:
-  /// Afterwards `is_exact` says if they can be kept, which they never can after a value that is not finite.
-  __device__ __forceinline__ void try_adding(double value) {
-    sum_.add(value);
-    errors_.add(exact::add_with_error(squares_, value * value));
-  }
-  __device__ __forceinline__ bool is_exact() const { return sum_.low == sum_.high && errors_.low == errors_.high; }
-
   __device__ __forceinline__ void add(double value) {
-    Float32Moments tried = *this;
+    WideMoments tried = *this;
     tried.try_adding(value);
     if (!tried.is_exact()) {
       flush();
@@ -62,25 +55,27 @@ class Float32Moments {
   }
 
   __device__ __forceinline__ void flush() const {
-    exact::spill<Sum>(sum_.low);
-    exact::spill<Squares>(squares_);
-    exact::spill<Squares>(errors_.low);
+    Float32Moments::flush(
+        [](int power, double term) { power == 1 ? exact::spill<Sum>(term) : exact::spill<Squares>(term); });
+  }
+
+  /// By a warp, of values that are finite.
+  template <int count>
+  static __device__ __forceinline__ void add_together(const float (&values)[count]) {
+    add_terms<Sum>(values, [](double value) { return value; });
+    add_terms<Squares>(values, [](double value) { return value * value; });
   }
 
  private:
-  struct Bounds {
-    double low = 0;
-    double high = 0;
-
-    __device__ __forceinline__ void add(double value) {
-      low = __dadd_rd(low, value);
-      high = __dadd_ru(high, value);
-    }
-  };
-
-  Bounds sum_;
-  double squares_ = 0;
-  Bounds errors_;
+  template <class Total, int count, class Term>
+  static __device__ __forceinline__ void add_terms(const float (&values)[count], const Term& term) {
+    double terms[count];
+    std::int32_t peak = 0;
+#pragma unroll
+    for (int i = 0; i < count; ++i) peak = max(peak, exact::high_word(terms[i] = term(values[i])));
+    Total total;
+    exact::drain(terms, count, Warp().max(peak), total, Warp());
+  }
 };
 
 /// What a thread has seen.
@@ -89,13 +84,7 @@ class Tally {
  public:
   __device__ __forceinline__ void add(T stored) {
     const auto value = static_cast<Value>(stored);
-    extent_.add(value);
-    if constexpr (!std::is_integral_v<T>) {
-      nan_ += isnan(value);
-      infinite_ += isinf(value);
-      if (!isfinite(value)) return;
-    }
-    moments_.add(value);
+    if (note(value)) moments_.add(value);
   }
 
   /// Packets that are block_threads apart.
@@ -112,6 +101,9 @@ class Tally {
       for (const T value : packet.values) tried.try_adding(value);
     }
     if constexpr (tries) {
+      // Where many lanes fail, the values lie decades apart, and each of them would fail again.
+      const bool is_wide = __popc(__ballot_sync(whole_warp, !tried.moments_.is_exact())) > most_lone_lanes;
+      if (is_wide) return add_together(first);
       if (!tried.moments_.is_exact()) return add_again(first);
     }
     *this = tried;
@@ -147,7 +139,36 @@ class Tally {
     for (int i = 0; i < packets_in_flight * size; ++i) add(first[i / size * block_threads].values[i % size]);
   }
 
-  std::conditional_t<tries, Float32Moments, AnyMoments<Value>> moments_;
+  __device__ __forceinline__ void add_together(const Packet<T>* first) {
+    // In parts, which take no more registers than the usual path does.
+    constexpr int part = 8, size = Packet<T>::size;
+#pragma unroll 1
+    for (int start = 0; start < packets_in_flight; start += part / size) {
+      Packet<T> packets[part / size];
+      for (int p = 0; p < part / size; ++p) packets[p] = first[(start + p) * block_threads];
+      float values[part];
+#pragma unroll
+      for (int i = 0; i < part; ++i) {
+        const auto value = static_cast<float>(packets[i / size].values[i % size]);
+        values[i] = note(value) ? value : 0;
+      }
+      WideMoments::add_together(values);
+    }
+  }
+
+  /// Returns whether it is finite.
+  __device__ __forceinline__ bool note(Value value) {
+    extent_.add(value);
+    if constexpr (std::is_integral_v<T>) {
+      return true;
+    } else {
+      nan_ += isnan(value);
+      infinite_ += isinf(value);
+      return isfinite(value);
+    }
+  }
+
+  std::conditional_t<tries, WideMoments, AnyMoments<Value>> moments_;
   quantile::Extent<Value> extent_;
   int nan_ = 0;
   int infinite_ = 0;

@@ -1,6 +1,6 @@
 #include "core/gpu/cuda_for_each.cuh"
-#include "core/gpu/cuda_warp.cuh"
 #include "kernels/quantile/selection.hpp"
+#include "kernels/stats/cuda_moments.cuh"
 #include "kernels/stats/pieces.hpp"
 #include "kernels/stats/slices.hpp"
 
@@ -18,34 +18,84 @@ namespace {
 
 constexpr int block_warps = 8, block_threads = block_warps * warp_size, most_select_threads = 1024;
 
-struct Warp {
-  static constexpr int size = warp_size;
-
-  __device__ int lane() const { return lane_number(); }
-  template <class T>
-  __device__ T sum(T own) const {
-    return warp_sum(own);
-  }
-  __device__ Index max(Index own) const { return warp_max(own); }
-  __device__ std::int32_t max(std::int32_t own) const { return warp_max(static_cast<unsigned>(own)); }
-
-  __device__ void load(exact::Operand operand, Index first, Index count, double* into) const {
-    visit(operand.dtype, [&]<class T>(T) {
+struct AddingWarp : Warp {
+  __device__ void load(const Lists& lists, Index cell, const Segment& piece, double* into) const {
+    visit(lists.values.dtype, [&]<class T>(T) {
 #pragma unroll
       for (int i = 0; i < most_piece_values / size; ++i) {
         const int place = i * size + lane();
-        into[i] = place < count ? static_cast<double>(static_cast<const T*>(operand.data)[first + place]) : 0;
+        into[i] = place < piece.count ? static_cast<double>(static_cast<const T*>(
+                                            lists.values.data)[lists.offset_of(cell, piece.begin + place)])
+                                      : 0;
       }
     });
   }
 };
 
+/// For a slice whose keys its registers hold. It halves their interval at each step.
+template <int held>
+class SelectingWarp {
+ public:
+  static constexpr int bits = 1;
+
+  __device__ int lane() const { return lane_number(); }
+
+  template <class Stored, class Word>
+  __device__ __forceinline__ auto keys_of(const Stored* values, Index count, quantile::Keying<Word> keying) {
+    const auto places = static_cast<int>(count);
+    std::array<Word, held> keys;
+#pragma unroll
+    for (int i = 0; i < held; ++i)
+      keys[i] = i * warp_size + lane() < places ? keying.key_of(values[i * warp_size + lane()]) : 0;
+    return [keys, own = (places - lane() + warp_size - 1) / warp_size](const auto& take) {
+#pragma unroll
+      for (int i = 0; i < held; ++i) {
+        if (i < own) take(keys[i]);
+      }
+    };
+  }
+
+  template <class Word>
+  __device__ Word min(Word own) const {
+    return ~warp_max(static_cast<Word>(~own));
+  }
+
+  __device__ void clear() { counts_ = 0; }
+  __device__ void count(unsigned bin) { counts_ += 1 + (bin << 16); }
+  __device__ Bin locate(unsigned rank) const {
+    const unsigned both = warp_sum(counts_), upper = both >> 16, lower = (both & 0xffff) - upper;
+    return rank < lower ? Bin{0, 0, lower} : Bin{1, lower, upper};
+  }
+
+ private:
+  unsigned counts_;
+};
+
 struct Block {
+  static constexpr int bits = select_bits;
+
   unsigned counts[select_bins];
   unsigned long long leasts[most_select_threads / warp_size];
 
   __device__ int lane() const { return threadIdx.x; }
   __device__ int size() const { return blockDim.x; }
+
+  template <class Stored, class Word>
+  __device__ __forceinline__ auto keys_of(const Stored* values, Index count, quantile::Keying<Word> keying) const {
+    return [=, end = static_cast<int>(count)](const auto& take) {
+      constexpr int at_once = 8;
+      const int step = blockDim.x;
+      for (int first = threadIdx.x; first < end; first += at_once * step) {
+        Stored loaded[at_once];
+#pragma unroll
+        for (int i = 0; i < at_once; ++i) loaded[i] = values[::min(first + i * step, end - 1)];
+#pragma unroll
+        for (int i = 0; i < at_once; ++i) {
+          if (first + i * step < end) take(keying.key_of(loaded[i]));
+        }
+      }
+    };
+  }
 
   template <class Word>
   __device__ Word min(Word own) {
@@ -105,9 +155,88 @@ __global__ void __launch_bounds__(block_threads) gather_lists(const Gathering jo
 }
 
 /// Neighbouring warps take different cells, so that they seldom add to the same limbs.
+__device__ __forceinline__ void add_piece(const Adding& job, Index task) {
+  const Index piece = task / job.sums.cells;
+  if (piece < job.piece_count) PieceAdder<AddingWarp>(job, task - piece * job.sums.cells, job.pieces[piece]).run();
+}
+
 __global__ void __launch_bounds__(block_threads) add_pieces(const __grid_constant__ Adding job) {
-  const Index task = Index{blockIdx.x} * block_warps + warp_number(), piece = task / job.sums.cells;
-  if (piece < job.piece_count) PieceAdder<Warp>(job, task - piece * job.sums.cells, job.pieces[piece]).run();
+  add_piece(job, Index{blockIdx.x} * block_warps + warp_number());
+}
+
+/// What some lanes make of a piece, the quick way.
+struct Attempt {
+  Float32Moments moments;
+  float least = INFINITY, greatest = -INFINITY;
+  /// Infinities count in the upper half.
+  unsigned not_finite = 0;
+
+  __device__ __forceinline__ void add(float value) {
+    const bool is_finite = isfinite(value);
+    not_finite += is_finite ? 0 : isnan(value) ? 1 : 1 << 16;
+    least = fminf(least, is_finite ? value : NAN);
+    greatest = fmaxf(greatest, is_finite ? value : NAN);
+    moments.try_adding(is_finite ? value : 0);
+  }
+
+  __device__ __forceinline__ void include(const Attempt& other) {
+    moments.include(other.moments);
+    least = fminf(least, other.least);
+    greatest = fmaxf(greatest, other.greatest);
+    not_finite += other.not_finite;
+  }
+
+  __device__ __forceinline__ void flush(const Sums& sums, Index state) const {
+    moments.flush([&](int power, double term) {
+      const exact::Factor parts = exact::factor(term);
+      const CellSum sum(sums, state, power);
+      exact::add_magnitude(sum, parts.negative, parts.magnitude, parts.exponent);
+    });
+    if (not_finite != 0) {
+      fetch_add(sums.words + state * sums.width() + Sums::nan_word, not_finite & 0xffff);
+      fetch_add(sums.words + state * sums.width() + Sums::infinity_word, not_finite >> 16);
+    }
+    if (least > greatest) return;
+    auto* keys = reinterpret_cast<long long*>(sums.keys + 2 * state);
+    atomicMax(keys, ordered_key(greatest));
+    atomicMax(keys + 1, ~ordered_key(least));
+  }
+};
+
+/// So many lanes take a piece: one, if the cells lie side by side. Their warp adds it up if the quick way fails.
+template <class T, int lanes>
+__global__ void __launch_bounds__(block_threads) add_short_pieces(const __grid_constant__ Adding job) {
+  constexpr int at_once = 8;
+  const Index task = (Index{blockIdx.x} * block_threads + threadIdx.x) / lanes;
+  const Index number = task / job.sums.cells, cell = task - number * job.sums.cells;
+  const Segment piece = number < job.piece_count ? job.pieces[number] : Segment{};
+  const Lists& lists = job.values;
+  const T* values = static_cast<const T*>(lists.values.data) +
+                    (lists.cell_offsets ? lists.cell_offsets[cell] : cell * lists.pitch + piece.begin);
+  const Index* offsets = lists.cell_offsets ? lists.place_offsets + piece.begin : nullptr;
+  const auto count = static_cast<int>(piece.count);
+  Attempt attempt;
+  int place = lane_number() % lanes;
+  for (; place + (at_once - 1) * lanes < count; place += at_once * lanes) {
+    T loaded[at_once];
+#pragma unroll
+    for (int i = 0; i < at_once; ++i)
+      loaded[i] = offsets ? values[offsets[place + i * lanes]] : values[place + i * lanes];
+#pragma unroll
+    for (const T value : loaded) attempt.add(static_cast<float>(value));
+  }
+#pragma unroll 1
+  for (; place < count; place += lanes) attempt.add(static_cast<float>(values[offsets ? offsets[place] : place]));
+  attempt = warp_reduce<lanes>(attempt, [](Attempt own, const Attempt& other) {
+    own.include(other);
+    return own;
+  });
+  const bool leads = count > 0 && lane_number() % lanes == 0;
+  if (leads && attempt.moments.is_exact()) attempt.flush(job.sums, piece.label * job.sums.cells + cell);
+#pragma unroll 1
+  for (unsigned failed = __ballot_sync(whole_warp, leads && !attempt.moments.is_exact()); failed != 0;
+       failed &= failed - 1)
+    add_piece(job, from_lane(task, __ffs(failed) - 1));
 }
 
 template <class Stored>
@@ -115,6 +244,14 @@ __global__ void __launch_bounds__(most_select_threads)
     select_in_slices(const Selecting job, const SliceKeys<Stored> keys) {
   __shared__ Block block;
   select_in_slice(job, keys, blockIdx.x, block);
+}
+
+template <class Stored, int held>
+__global__ void __launch_bounds__(block_threads)
+    select_in_short_slices(const Selecting job, const SliceKeys<Stored> keys) {
+  const Index state = Index{blockIdx.x} * block_warps + warp_number();
+  SelectingWarp<held> warp;
+  if (state < job.labels * job.sums.cells) select_in_slice(job, keys, state, warp);
 }
 
 }  // namespace
@@ -127,8 +264,19 @@ void gather(const Gpu& gpu, const Gathering& job) {
 }
 
 void add(const Gpu& gpu, const Adding& job) {
-  launch(gpu, "summing slices", add_pieces, {ceil_div(job.sums.cells * job.piece_count, block_warps), block_threads},
-         job);
+  constexpr const char* doing = "summing slices";
+  constexpr int row_lanes = 8, least_shared_piece = 64;
+  const Index tasks = job.sums.cells * job.piece_count;
+  if (job.weights.values.data || !is_short(job.values.values.dtype))
+    return launch(gpu, doing, add_pieces, {ceil_div(tasks, block_warps), block_threads}, job);
+  const bool is_shared = !job.values.is_turned &&
+                         (job.values.cell_offsets || job.values.pitch == 0 || job.values.pitch >= least_shared_piece);
+  visit(job.values.values.dtype, [&]<class T>(T) {
+    if constexpr (sizeof(T) < 4 || std::is_same_v<T, float>) {
+      launch(gpu, doing, is_shared ? add_short_pieces<T, row_lanes> : add_short_pieces<T, 1>,
+             {ceil_div(tasks * (is_shared ? row_lanes : 1), block_threads), block_threads}, job);
+    }
+  });
 }
 
 void select(const Gpu& gpu, const Selecting& job) {
@@ -137,7 +285,14 @@ void select(const Gpu& gpu, const Selecting& job) {
   const Index threads =
       std::clamp<Index>(round_up(job.longest / values_per_thread, warp_size), warp_size, most_select_threads);
   quantile::visit_bits(dtype, [&]<class Stored>(Stored) {
-    launch(gpu, "finding the slices' quantiles", select_in_slices<Stored>, {job.labels * job.sums.cells, threads}, job,
+    constexpr int few = 2, several = 8;
+    const Index states = job.labels * job.sums.cells;
+    const bool is_held = job.longest <= several * warp_size;
+    const auto kernel = !is_held                         ? select_in_slices<Stored>
+                        : job.longest <= few * warp_size ? select_in_short_slices<Stored, few>
+                                                         : select_in_short_slices<Stored, several>;
+    launch(gpu, "finding the slices' quantiles", kernel,
+           is_held ? Grid{ceil_div(states, block_warps), block_threads} : Grid{states, threads}, job,
            {quantile::Keying<quantile::WordFor<Stored>>::of(dtype), quantile::finite_keys(dtype)});
   });
 }

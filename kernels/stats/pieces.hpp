@@ -8,7 +8,21 @@
 
 namespace rankfold::stats {
 
-/// A Team is as exact::Alone, with `load(operand, first, count, into)`, which gives each lane its share as float64.
+/// One of a cell's sums, as exact::add_integer needs it. Digits beyond the limbs are zeros.
+struct CellSum {
+  Index* limbs;
+  int first;
+
+  RANKFOLD_HD CellSum(const Sums& sums, Index state, int power)
+      : limbs(sums.words + state * sums.width() + sums.powers[power].word),
+        first(sums.powers[power].low + exact::units_digit) {}
+
+  RANKFOLD_HD void add_to_limb(int limb, Index amount) const {
+    if (amount != 0) fetch_add(limbs + (limb - first), amount);
+  }
+};
+
+/// A Team is as exact::Alone, with `load(lists, cell, piece, into)`, which gives each lane its share as float64.
 template <class Team>
 class PieceAdder {
  public:
@@ -46,20 +60,7 @@ class PieceAdder {
  private:
   static constexpr int capacity = most_piece_values / Team::size;
 
-  /// What exact::add_integer needs. Digits beyond the limbs are zeros.
-  struct Sum {
-    Index* limbs;
-    int first;
-
-    RANKFOLD_HD void add_to_limb(int limb, Index amount) const {
-      if (amount != 0) fetch_add(limbs + (limb - first), amount);
-    }
-  };
-
   static RANKFOLD_HD bool is_finite(double value) { return std::fabs(value) <= 0x1.fffffffffffffp1023; }
-  static RANKFOLD_HD bool is_short(DType dtype) {
-    return dtype < DType::int32 || dtype == DType::float16 || dtype == DType::float32;
-  }
   static RANKFOLD_HD double limit_of(DType dtype) {
     return dtype == DType::int64 || dtype == DType::uint64 ? 0x1p53 : 0x1p200;
   }
@@ -71,13 +72,8 @@ class PieceAdder {
   /// A warp pads its shares with zeros, so that they stay in registers.
   RANKFOLD_HD int count() const { return Team::size == 1 ? static_cast<int>(piece_.count) : capacity; }
   RANKFOLD_HD Index place(int i) const { return i * Team::size + team_.lane(); }
-  RANKFOLD_HD Index first_in(const Lists& lists) const { return cell_ * lists.pitch + piece_.begin; }
-  RANKFOLD_HD void load(const Lists& lists, double* into) const {
-    team_.load(lists.values, first_in(lists), piece_.count, into);
-  }
-  RANKFOLD_HD Sum sum(int power) const {
-    return {words_ + job_.sums.powers[power].word, job_.sums.powers[power].low + exact::units_digit};
-  }
+  RANKFOLD_HD void load(const Lists& lists, double* into) const { team_.load(lists, cell_, piece_, into); }
+  RANKFOLD_HD CellSum sum(int power) const { return {job_.sums, state_, power}; }
 
   RANKFOLD_HD void survey() const {
     Index nan = 0, others = 0, greatest = Sums::no_key, least = Sums::no_key;
@@ -120,7 +116,7 @@ class PieceAdder {
   }
 
   RANKFOLD_HD exact::Factor factor_at(const Lists& lists, int i) const {
-    const Index at = first_in(lists) + place(i);
+    const Index at = lists.offset_of(cell_, piece_.begin + place(i));
     if (lists.values.dtype == DType::int64)
       return exact::factor(static_cast<const std::int64_t*>(lists.values.data)[at]);
     if (lists.values.dtype == DType::uint64)
@@ -133,7 +129,7 @@ class PieceAdder {
       fetch_add(words_ + Sums::unweighed_word, 1);
       return;
     }
-    const Sum weights = sum(0), values = sum(1), squares = sum(2);
+    const CellSum weights = sum(0), values = sum(1), squares = sum(2);
     if (is_weighted) exact::add_magnitude(weights, weight.negative, weight.magnitude, weight.exponent);
     const exact::Uint128 product = exact::Uint128{weight.magnitude} * value.magnitude;
     exact::add_magnitude(values, weight.negative != value.negative, product, weight.exponent + value.exponent);
@@ -153,7 +149,7 @@ class PieceAdder {
       const std::int32_t word = exact::high_word(terms[i]);
       peak = word > peak ? word : peak;
     }
-    const Sum total = sum(power);
+    const CellSum total = sum(power);
     exact::drain(terms, count(), team_.max(peak), total, team_);
   }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-// The quantiles of one whole slice, by a team: one CPU thread, or a CUDA block.
+// The quantiles of one whole slice, by a team: one CPU thread, a warp, or a CUDA block.
 //
-//     lane(), size()       which of how many threads this is
+//     lane()               which of its threads this is
+//     keys_of(...)         a function that shows its argument this thread's keys
 //     min(Word)            over the team
-//     clear(), count(bin)  of `select_bins` counts that the team shares
+//     clear(), count(bin)  of 2^bits counts that the team shares
 //     locate(rank)         the Bin that holds that rank
 
 #include "kernels/quantile/place.hpp"
@@ -33,9 +34,7 @@ RANKFOLD_HD void select_in_slice(const Selecting& job, const SliceKeys<Stored>& 
   const Segment slice = job.slices[state / job.sums.cells];
   const Stored* values =
       static_cast<const Stored*>(job.values.values.data) + state % job.sums.cells * job.values.pitch + slice.begin;
-  const auto for_each_key = [&, keying = keys.keying](const auto& take) {
-    for (Index i = team.lane(); i < slice.count; i += team.size()) take(keying.key_of(values[i]));
-  };
+  const auto for_each_key = team.keys_of(values, slice.count, keys.keying);
   // Keys on the wrong side wrap round to large differences.
   const auto least_from = [&](Word first, Word second, Word flip) {
     Word to_first = ~Word{0}, to_second = ~Word{0};
@@ -58,7 +57,7 @@ RANKFOLD_HD void select_in_slice(const Selecting& job, const SliceKeys<Stored>& 
       auto first = static_cast<Word>(all.first), width = static_cast<Word>(all.last - all.first);
       auto rank = static_cast<unsigned>(place.below), among = static_cast<unsigned>(finite);
       while (among > 1 && width > 0) {
-        const int bits = 64 - exact::leading_zeros(width), shift = bits > select_bits ? bits - select_bits : 0;
+        const int bits = 64 - exact::leading_zeros(width), shift = bits > Team::bits ? bits - Team::bits : 0;
         team.clear();
         for_each_key([&](Word key) {
           if (key - first <= width) team.count(static_cast<unsigned>((key - first) >> shift));

@@ -9,6 +9,7 @@
 namespace rankfold::tree {
 
 struct Open {
+  static RANKFOLD_HD constexpr bool is_open() { return true; }
   template <class T>
   RANKFOLD_HD Vector<T> offset(const Vector<T>& to, const Vector<T>& from) const {
     return to - from;
@@ -24,6 +25,7 @@ template <class T>
 struct Period {
   Vector<T> sides{};
 
+  static RANKFOLD_HD constexpr bool is_open() { return false; }
   RANKFOLD_HD bool wraps() const { return sides.largest() > 0; }
 
   /// An exact image near the origin. What has only just left the box stays, so that a rank's domain stays compact.
@@ -107,6 +109,21 @@ struct Period {
     if (way > T{1.5} * side) return 0;
     // At half a side, rounding may choose either image.
     return lesser_of(lesser_of(std::abs(above), std::abs(below)), (T{0.5} - margin) * side);
+  }
+};
+
+/// One or the other, for a kernel that is too large to have twice.
+template <class T>
+struct OpenOrPeriod {
+  const Period<T>& period;
+  bool wraps;
+
+  RANKFOLD_HD bool is_open() const { return !wraps; }
+  RANKFOLD_HD Vector<T> offset(const Vector<T>& to, const Vector<T>& from) const {
+    return wraps ? period.offset(to, from) : to - from;
+  }
+  RANKFOLD_HD T least_squared(const Box<T>& box, const Vector<T>& query) const {
+    return wraps ? period.least_squared(box, query) : tree::least_squared(box, query);
   }
 };
 

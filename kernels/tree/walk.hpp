@@ -17,7 +17,8 @@
 
 namespace rankfold::tree {
 
-template <class T, class Visitor, class Space = Open>
+/// With `in_warps`, a warp's lanes walk together, wherever any of them wants to go.
+template <class T, class Visitor, class Space = Open, bool in_warps = false>
 class Walk {
  public:
   RANKFOLD_HD Walk(const Tree<T>& tree, const Vector<T>& query, Visitor& visitor, const Space& space = {})
@@ -34,6 +35,20 @@ class Walk {
     return link;
   }
 
+  /// Some `count` points near the query, by always taking the nearer child while it has so many. The tree must.
+  RANKFOLD_HD Place first_of_likely(Place count) const {
+    Span span{0, static_cast<Place>(tree_.count)};
+    for (Link link = tree_.root; link >= 0;) {
+      const Children children = measure(link);
+      const bool is_right = children.right_bound < children.left_bound;
+      const Span child = tree_.spans[2 * link + is_right];
+      if (child.end - child.begin < count) return is_right ? span.end - count : span.begin;
+      span = child;
+      link = is_right ? children.right : children.left;
+    }
+    return span.begin;
+  }
+
   /// Visits every leaf within reach, but for `done`.
   RANKFOLD_HD void visit_all(Link done = no_link) {
     Pending pending[most_pending];
@@ -41,7 +56,7 @@ class Walk {
     const auto next_pending = [&] {
       while (count > 0) {
         const Pending next = pending[--count];
-        if (next.bound <= visitor_.reach()) return next.link;
+        if (any(next.bound <= visitor_.reach())) return next.link;
       }
       return no_link;
     };
@@ -49,11 +64,11 @@ class Walk {
     for (Link link = tree_.root;; link = next_pending()) {
       while (link >= 0) {
         const Children children = measure(link);
-        const bool left = children.left != done && is_wanted(children.left_bound, 2 * link);
-        const bool right = children.right != done && is_wanted(children.right_bound, 2 * link + 1);
+        const bool left = any(children.left != done && is_wanted(children.left_bound, 2 * link));
+        const bool right = any(children.right != done && is_wanted(children.right_bound, 2 * link + 1));
         if (left && right) {
-          const bool right_first =
-              count < freely_pending ? children.right_bound < children.left_bound : size(2 * link + 1) < size(2 * link);
+          const bool right_first = count < freely_pending ? most(children.right_bound < children.left_bound)
+                                                          : size(2 * link + 1) < size(2 * link);
           pending[count++] =
               right_first ? Pending{children.left_bound, children.left} : Pending{children.right_bound, children.right};
           link = right_first ? children.right : children.left;
@@ -82,11 +97,25 @@ class Walk {
     Link left, right;
   };
 
+  static RANKFOLD_HD bool any(bool own) {
+#ifdef __CUDA_ARCH__
+    if constexpr (in_warps) return __any_sync(~0U, own);
+#endif
+    return own;
+  }
+
+  static RANKFOLD_HD bool most(bool own) {
+#ifdef __CUDA_ARCH__
+    if constexpr (in_warps) return __popc(__ballot_sync(~0U, own)) > 16;
+#endif
+    return own;
+  }
+
   RANKFOLD_HD Children measure(Link link) const {
     const Node<T> node = tree_.nodes[link];
     T left = space_.least_squared(node.boxes[0], query_);
     T right = space_.least_squared(node.boxes[1], query_);
-    if (std::is_same_v<Space, Open> && lesser_of(left, right) > node.far_squared) {
+    if (space_.is_open() && lesser_of(left, right) > node.far_squared && wants_cylinders(lesser_of(left, right))) {
       const CylinderPair<T> cylinders = tree_.cylinders[link];
       left = greater_of(left, least_squared(cylinders.sides[0], node.boxes[0], query_, Visitor::slack));
       right = greater_of(right, least_squared(cylinders.sides[1], node.boxes[1], query_, Visitor::slack));
@@ -102,6 +131,9 @@ class Walk {
     }
     return children;
   }
+
+  /// In a warp, most lanes are far from a node that only others want.
+  RANKFOLD_HD bool wants_cylinders(T bound) const { return !in_warps || bound <= visitor_.reach(); }
 
   /// Pruning ties by row keeps a million equal points, or a query so far off that all distances round alike, cheap.
   RANKFOLD_HD bool is_wanted(T bound, int slot) const {
@@ -122,12 +154,18 @@ class Walk {
   Space space_;
 };
 
+/// At any lesser squared distance from the query, the tree's points are where open space has them.
+template <class T>
+RANKFOLD_HD T clearance_of(const Period<T>& period, const Tree<T>& tree, const Vector<T>& query) {
+  return tree.root < 0 ? 0 : period.clearance(tree.nodes[tree.root].extent(), query);
+}
+
 /// Most queries are far from the faces of a periodic box, so each is first tried in open space, which is faster.
 /// `search(space, clearance)` must return false, and keep nothing, unless its reach ends below the clearance.
 template <bool is_periodic, class T, class Search>
 RANKFOLD_HD void search_in(const Period<T>& period, const Tree<T>& tree, const Vector<T>& query, const Search& search) {
   if constexpr (is_periodic) {
-    const T clearance = tree.root < 0 ? 0 : period.clearance(tree.nodes[tree.root].extent(), query);
+    const T clearance = clearance_of(period, tree, query);
     if (clearance == 0 || !search(Open{}, clearance)) search(period, infinity<T>);
   } else {
     search(Open{}, infinity<T>);

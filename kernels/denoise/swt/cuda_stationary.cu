@@ -1,13 +1,16 @@
 // A block takes a window of a row through every level and back in shared memory. At level j a thread takes samples that
 // are 2^(j - 1) apart, for which the spread filter is a dense one, and keeps their inputs in registers.
 // Issuing instructions binds it, and a little over half of them are the multiply-adds.
+//
+// Levels that reach too far for that are done first, on approximations in device memory, which the windows then take
+// up as they turn back.
 
 #include <optional>
 #include <utility>
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/denoise/cuda_shared.cuh"
-#include "kernels/denoise/swt/cuda_stationary_sweeps.hpp"
+#include "kernels/denoise/swt/cuda_stationary_sweeps.cuh"
 #include "kernels/denoise/swt/stationary.hpp"
 
 namespace rankfold::denoise {
@@ -20,8 +23,8 @@ constexpr int unrolled_levels = 7;
 constexpr int usual_taps = 8;
 constexpr int any = 0;
 constexpr int fixed_shared_bytes = 256;
-/// A window must be this part of its halo to beat the sweeps.
-constexpr int most_reach_per_width = 4;
+/// Rows go through the sweeps in batches, whose arrays stay cached from one job to the next.
+constexpr Index batch_bytes = most_cached_bytes / 4 * 3, most_batch_rows = 65535;
 
 /// The outputs that a thread takes at a time. An odd number gives each lane its own bank.
 template <class Real>
@@ -43,6 +46,8 @@ struct Window {
   /// Where the samples are in shared memory, from `reach` before the first output on.
   int samples;
   int size = 0;
+  /// Without the details.
+  int smooth_size;
   unsigned per_row;
   LevelTasks analysis[most_fused_levels + 1];
   LevelTasks synthesis[most_fused_levels + 1];
@@ -61,6 +66,7 @@ struct Window {
     int approximations[2];
     for (int& first : approximations) first = std::exchange(size, size + width + 2 * (reach + spare)) + spare;
     samples = approximations[0];
+    smooth_size = size;
     for (int j = 1; j <= recipe.levels; ++j) {
       const auto tasks_for = [&](int places) {
         return static_cast<int>(round_up(ceil_div(places, chunk), group_at(j)));
@@ -78,14 +84,14 @@ struct Window {
     }
   }
 
-  /// The widest that fits, evened out over a row.
-  static std::optional<Window> of(const Gpu& gpu, const Recipe& recipe, Index value_bytes) {
+  /// The widest that fits, evened out over a row, if that is the row or so many times its reach.
+  static std::optional<Window> of(const Gpu& gpu, const Recipe& recipe, Index value_bytes, int reaches) {
     const int chunk = value_bytes == sizeof(float) ? chunk_of<float> : chunk_of<double>;
     if (recipe.levels > most_fused_levels) return std::nullopt;
     const Window least(recipe, 1, chunk);
     const Index room = (gpu.info().shared_bytes_per_block - fixed_shared_bytes) / value_bytes - least.size;
     const Index widest = room / (recipe.levels + 2);
-    if (widest < std::min<Index>(recipe.samples, 1 + least.reach / most_reach_per_width)) return std::nullopt;
+    if (widest < std::min<Index>(recipe.samples, 1 + reaches * least.reach)) return std::nullopt;
     return Window(recipe, static_cast<int>(ceil_div(recipe.samples, ceil_div(recipe.samples, widest))), chunk);
   }
 };
@@ -141,16 +147,6 @@ struct LevelWork {
     }
   }
 
-  template <int direction, int count>
-  __device__ __forceinline__ static void add(Real (&sums)[chunk], const Real* taps, const Real (&inputs)[count]) {
-    constexpr int group = count - chunk + 1;
-#pragma unroll
-    for (int i = 0; i < chunk; ++i) {
-#pragma unroll
-      for (int k = 0; k < group; ++k) sums[i] = fma(taps[k], inputs[i + (direction > 0 ? k : group - 1 - k)], sums[i]);
-    }
-  }
-
   __device__ __forceinline__ void store(Place<Real> first, const Real (&values)[chunk]) const {
 #pragma unroll
     for (int i = 0; i < chunk; ++i) (first + i * stride()).store(values[i]);
@@ -162,14 +158,15 @@ struct LevelWork {
     for_each_task(window.analysis[level()], [&](int task, const Chunks& own) {
       Real smooth[chunk] = {};
       if (static_cast<unsigned>(task - window.first_detail[level()]) >= window.details[level()]) {
-        for_each_group<1>(own.finer, [&](int tap, const auto& inputs) { add<1>(smooth, filters.low + tap, inputs); });
+        for_each_group<1>(own.finer,
+                          [&](int tap, const auto& inputs) { add_taps<1>(smooth, filters.low + tap, inputs); });
         return store(own.coarser, smooth);
       }
       Real sharp[chunk] = {};
       const Real cutoff = (cutoffs + (level() - 1)).load();
       for_each_group<1>(own.finer, [&](int tap, const auto& inputs) {
-        add<1>(sharp, filters.high + tap, inputs);
-        add<1>(smooth, filters.low + tap, inputs);
+        add_taps<1>(sharp, filters.high + tap, inputs);
+        add_taps<1>(smooth, filters.low + tap, inputs);
       });
 #pragma unroll
       for (Real& value : sharp)
@@ -179,32 +176,60 @@ struct LevelWork {
     });
   }
 
+  __device__ __forceinline__ void smooth() const {
+    for_each_task(window.analysis[level()], [&](int, const Chunks& own) {
+      Real sums[chunk] = {};
+      for_each_group<1>(
+          own.finer, [&](int tap, const auto& inputs) { add_taps<1>(sums, plan.filters.analysis.low + tap, inputs); });
+      store(own.coarser, sums);
+    });
+  }
+
   __device__ __forceinline__ void synthesise() const {
     const FilterPair<Real>& filters = plan.filters.synthesis;
     for_each_task(window.synthesis[level()], [&](int, const Chunks& own) {
       Real sums[chunk] = {};
-      for_each_group<-1>(own.coarser, [&](int tap, const auto& inputs) { add<-1>(sums, filters.low + tap, inputs); });
-      for_each_group<-1>(own.detail, [&](int tap, const auto& inputs) { add<-1>(sums, filters.high + tap, inputs); });
+      for_each_group<-1>(own.coarser,
+                         [&](int tap, const auto& inputs) { add_taps<-1>(sums, filters.low + tap, inputs); });
+      for_each_group<-1>(own.detail,
+                         [&](int tap, const auto& inputs) { add_taps<-1>(sums, filters.high + tap, inputs); });
       store(own.finer, sums);
     });
   }
 };
 
-/// Collective: drops the coarsest approximation, if that is wanted.
+/// What the levels beyond a window's have made of its row, if there are any, and the sample at its first place.
 template <class Real>
-__device__ __forceinline__ void turn_back(const Stationary<Real>& plan, const Window& window) {
-  if (plan.keeps_approximation) return;
+struct Coarser {
+  const Rings<Real>& rings;
+  Index row, origin;
+};
+
+/// Collective: drops the coarsest approximation, or replaces it, if that is wanted.
+template <class Real>
+__device__ __forceinline__ void turn_back(const Stationary<Real>& plan, const Window& window,
+                                          const Coarser<Real>& coarser) {
+  if (plan.keeps_approximation && !coarser.rings.values) return;
   // The last level needs its details from the first place on, so that is where its tasks start.
   Real* coarsest = shared_at<Real>(0) + window.analysis[plan.levels].coarser;
+  const int count = window.reach + window.width;
+  const Real* values = coarser.rings.of(coarser.row);
+  const Index first = coarser.origin + coarser.rings.ring.halo, length = coarser.rings.ring.length;
   __syncthreads();
+  if (coarser.rings.values && first >= 0 && first + count <= length) {
+#pragma unroll 12
+    for (int i = threadIdx.x; i < count; i += blockDim.x) coarsest[i] = __ldg(values + first + i);
+    return;
+  }
 #pragma unroll 1
-  for (int i = threadIdx.x; i < window.reach + window.width; i += blockDim.x) coarsest[i] = 0;
+  for (int i = threadIdx.x; i < count; i += blockDim.x)
+    coarsest[i] = coarser.rings.values ? values[wrapped(first + i, length)] : 0;
 }
 
 /// Collective: this level and the coarser ones, there and back.
 template <int Taps, int Level, class Real>
 __device__ __forceinline__ void descend(const Stationary<Real>& plan, const Window& window, Place<Real> memory,
-                                        Place<Real> cutoffs) {
+                                        Place<Real> cutoffs, const Coarser<Real>& coarser) {
   using Work = LevelWork<Taps, Level, Real>;
   if constexpr (Level == any) {
 #pragma unroll 1
@@ -213,13 +238,14 @@ __device__ __forceinline__ void descend(const Stationary<Real>& plan, const Wind
       plan.shrink == Shrink::hard ? work.template analyse<Shrink::hard>(cutoffs)
                                   : work.template analyse<Shrink::soft>(cutoffs);
     }
-    turn_back(plan, window);
+    turn_back(plan, window, coarser);
 #pragma unroll 1
     for (int j = plan.levels; j >= 1; --j) Work{plan, window, memory, j}.synthesise();
   } else if constexpr (Level <= unrolled_levels) {
     const Work work{plan, window, memory};
     work.template analyse<Shrink::hard>(cutoffs);
-    Level < plan.levels ? descend<Taps, Level + 1>(plan, window, memory, cutoffs) : turn_back(plan, window);
+    Level < plan.levels ? descend<Taps, Level + 1>(plan, window, memory, cutoffs, coarser)
+                        : turn_back(plan, window, coarser);
     work.synthesise();
   }
 }
@@ -298,7 +324,7 @@ __device__ __forceinline__ void store_window(const Stationary<Real>& plan, const
 template <int Taps, int FirstLevel, class Real>
 __global__ void __launch_bounds__(most_threads, 1)
     denoise_windows(const __grid_constant__ Stationary<Real> plan, const __grid_constant__ Window window,
-                    const Signals signals) {
+                    const Signals signals, const __grid_constant__ Rings<Real> rings) {
   constexpr int chunk = chunk_of<Real>;
   __shared__ Real cutoffs[most_fused_levels];
   Place<Real> memory = Place<Real>::of(shared_at<Real>(0));
@@ -345,7 +371,7 @@ __global__ void __launch_bounds__(most_threads, 1)
     __syncthreads();
 
     extend_window(plan, window, at, fetched, centring, signal_of(at), samples);
-    descend<Taps, FirstLevel>(plan, window, memory, cutoff_places);
+    descend<Taps, FirstLevel>(plan, window, memory, cutoff_places, {rings, at.row, at.origin});
     __syncthreads();
 
     Real* output = static_cast<Real*>(signals.output) + (at.row * plan.samples + at.origin + window.reach);
@@ -354,35 +380,113 @@ __global__ void __launch_bounds__(most_threads, 1)
   }
 }
 
-template <int Taps, int FirstLevel, class Real>
-void launch_windows(const Gpu& gpu, const Recipe& recipe, const Window& window, const Signals& signals) {
-  const auto kernel = denoise_windows<Taps, FirstLevel, Real>;
+/// A block makes the coarsest approximations of a window, which go to its part of a ring.
+template <int Taps, class Real>
+__global__ void __launch_bounds__(most_threads, 2)
+    smooth_windows(const __grid_constant__ Stationary<Real> plan, const __grid_constant__ Window window,
+                   const Signals signals, const Rings<Real> rings) {
+  const Index row = blockIdx.y, first = Index{blockIdx.x} * (window.reach + window.width),
+              origin = first - rings.ring.halo;
+  const Real* signal = static_cast<const Real*>(signals.input) + row * plan.samples;
+  const auto centring = Centring<Real>::of(signals.findings.rows[row]);
+  const int count = window.width + 2 * window.reach;
+  Real* samples = shared_at<Real>(0) + window.samples;
+  if (origin >= 0 && origin + count <= plan.samples) {
+#pragma unroll 12
+    for (int i = threadIdx.x; i < count; i += blockDim.x) samples[i] = centring.centre(__ldg(signal + origin + i));
+  } else {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < count; i += blockDim.x)
+      samples[i] = centring.centre(signal[plan.sample_at(origin + i)]);
+  }
+#pragma unroll 1
+  for (int j = 1; j <= plan.levels; ++j)
+    LevelWork<Taps, any, Real>{plan, window, Place<Real>::of(shared_at<Real>(0)), j}.smooth();
+  __syncthreads();
+  const Real* coarsest = shared_at<Real>(0) + window.analysis[plan.levels].coarser;
+  const auto wanted = static_cast<int>(min(rings.ring.length - first, Index{window.reach + window.width}));
+  for (int i = threadIdx.x; i < wanted; i += blockDim.x) rings.of(row)[first + i] = coarsest[i];
+}
+
+int threads_for(const Recipe& recipe, const Window& window) {
   int tasks = 0;
   for (int j = 1; j <= recipe.levels; ++j) tasks = std::max(tasks, window.analysis[j].count);
-  const int threads = std::min(tasks, most_threads);
+  return std::min(tasks, most_threads);
+}
+
+template <int Taps, int FirstLevel, class Real>
+void launch_windows(const Gpu& gpu, const Recipe& recipe, const Window& window, const Signals& signals,
+                    Rings<Real> rings) {
+  const auto kernel = denoise_windows<Taps, FirstLevel, Real>;
+  const int threads = threads_for(recipe, window);
   const Index bytes = window.size * Index{sizeof(Real)};
   const Index blocks = std::min<Index>(signals.rows * window.per_row, resident_blocks(gpu, kernel, threads, bytes));
-  launch(gpu, "the stationary transform", kernel, {blocks, threads, bytes}, Stationary<Real>(recipe), window, signals);
+  launch(gpu, "the stationary transform", kernel, {blocks, threads, bytes}, Stationary<Real>(recipe), window, signals,
+         rings);
 }
 
 template <class Real>
-void average_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
-  const std::optional<Window> window = Window::of(gpu, recipe, sizeof(Real));
-  if (!window) return sweep_levels(gpu, recipe, signals, scratch);
+void launch_windows(const Gpu& gpu, const Recipe& recipe, const Window& window, const Signals& signals,
+                    Rings<Real> rings) {
   if constexpr (sizeof(Real) == 4) {
     if (recipe.wavelet.taps() == usual_taps && recipe.levels <= unrolled_levels &&
         recipe.thresholding.shrink == Shrink::hard) {
-      return launch_windows<usual_taps, 1, Real>(gpu, recipe, *window, signals);
+      return launch_windows<usual_taps, 1>(gpu, recipe, window, signals, rings);
     }
   }
-  if (recipe.wavelet.taps() == usual_taps) return launch_windows<usual_taps, any, Real>(gpu, recipe, *window, signals);
-  launch_windows<any, any, Real>(gpu, recipe, *window, signals);
+  if (recipe.wavelet.taps() == usual_taps) return launch_windows<usual_taps, any>(gpu, recipe, window, signals, rings);
+  launch_windows<any, any>(gpu, recipe, window, signals, rings);
+}
+
+/// Which levels the windows take.
+struct Division {
+  Recipe finer;
+  std::optional<Window> window;
+  /// For the other levels, if there are any.
+  Index row_bytes = 0;
+
+  Division(const Gpu& gpu, const Recipe& recipe, Index value_bytes)
+      : finer(recipe), window(Window::of(gpu, recipe, value_bytes, 1)) {
+    if (window) return;
+    while (!window && --finer.levels > 0) window = Window::of(gpu, finer, value_bytes, 2);
+    row_bytes = (1 + sweeping_arrays(recipe, finer.levels)) * Ring::of(recipe, recipe.samples).length * value_bytes;
+  }
+
+  Index batch_rows(Index rows) const {
+    return std::min(rows, std::clamp<Index>(batch_bytes / row_bytes, 1, most_batch_rows));
+  }
+};
+
+template <class Real>
+void average_as(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {
+  const Division division(gpu, recipe, sizeof(Real));
+  const Window& window = division.window.value();
+  if (division.row_bytes == 0) return launch_windows<Real>(gpu, recipe, window, signals, {});
+  const Index most = division.batch_rows(signals.rows);
+  const Rings<Real> rings{scratch.take<Real>(most * division.row_bytes / sizeof(Real)),
+                          Ring::of(recipe, recipe.samples)};
+  for (const Range rows : balanced_parts(signals.rows, ceil_div(signals.rows, std::max<Index>(most, 1)))) {
+    const Findings& all = signals.findings;
+    const Signals some{static_cast<const Real*>(signals.input) + rows.begin * recipe.samples,
+                       signals.dtype,
+                       rows.size(),
+                       static_cast<Real*>(signals.output) + rows.begin * recipe.samples,
+                       {all.rows + rows.begin, all.cutoffs + rows.begin * all.levels, all.levels}};
+    launch(gpu, "the stationary transform",
+           recipe.wavelet.taps() == usual_taps ? smooth_windows<usual_taps, Real> : smooth_windows<any, Real>,
+           {ceil_div(rings.ring.length, window.reach + window.width), threads_for(division.finer, window),
+            window.smooth_size * Index{sizeof(Real)}, some.rows},
+           Stationary<Real>(division.finer), window, some, rings);
+    sweep_levels(gpu, recipe, division.finer.levels, some, rings);
+    launch_windows(gpu, division.finer, window, some, rings);
+  }
 }
 
 }  // namespace
 
 Index averaging_bytes(const Gpu& gpu, const Recipe& recipe, DType dtype, Index rows) {
-  return Window::of(gpu, recipe, size_of(dtype)) ? 0 : sweeping_bytes(recipe, dtype, rows);
+  const Division division(gpu, recipe, size_of(dtype));
+  return division.row_bytes == 0 ? 0 : round_up(division.batch_rows(rows) * division.row_bytes, device_alignment);
 }
 
 void average_shifts(const Gpu& gpu, const Recipe& recipe, const Signals& signals, Scratch scratch) {

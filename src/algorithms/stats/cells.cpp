@@ -80,7 +80,7 @@ class Reducer {
     sizes_ = {device_, reduction.sizes};
     shares_ = {device_, reduction.shares};
     found_ = {device_, most_cells_ * labels_ * share_count_};
-    room_ = {device_, most_cells_ * labels_ * sums_.room()};
+    room_ = {device_, stats::Finish::has_own_room(sums_) ? 0 : most_cells_ * labels_ * sums_.room()};
   }
 
   void share_out_blocks() {
@@ -238,7 +238,7 @@ void reduce_cells(Job& job, const Reduction& reduction, const CellOutputs& outpu
                   StatsResult& result) {
   if (reduction.cells() == 0 || reduction.sizes.empty()) return;
   const io::Source& data = *reduction.data;
-  const Budget budget(job, data);
+  const Budget budget(job, reduction);
   std::optional<Partition> partition = Partition::of(reduction, budget, data.chunk());
   const std::unique_ptr<SpillArray> copy = partition ? nullptr : decoded_copy(job, data, options.scratch, options.out);
   if (!partition) partition = Partition::of(reduction, budget, Shape(data.shape().size(), 1));

@@ -13,11 +13,25 @@ constexpr Index gpu_box_bytes = most_cached_bytes / 4 * 3, cpu_box_bytes_per_thr
                 streamed_box_bytes = 64 * mebibyte;
 /// One thread, or one CUDA block, selects in a whole slice.
 constexpr Index longest_whole_slice = 1 << 21;
+constexpr Index most_in_place_bytes = 3 * gibibyte;
 constexpr Index longest_stretch = 1 << 24;
 /// The host narrows each cell's selection in stretches.
 constexpr Index most_selecting_cells = 1 << 14;
 
 Index size_of(const Shape& extent) { return io::Box{{}, extent}.size(); }
+
+Index preferred_bytes(const Device& device, const Reduction& reduction) {
+  const io::Source& data = *reduction.data;
+  if (!device.is_gpu())
+    return data.needs_calling_thread() && !data.memory() ? streamed_box_bytes
+                                                         : cpu_box_bytes_per_thread * device.threads();
+  // Of data that is there already, a box takes a copy at most, though two are reckoned.
+  if (!lies_on(device, data) || reduction.weights.source) return gpu_box_bytes;
+  const bool is_copied = !reduction.shares.empty() || !stats::adds_in_place(device, data.dtype());
+  return gpu_box_bytes + std::min(is_copied ? gpu_box_bytes / 2 : most_in_place_bytes,
+                                  Slices::bytes(reduction, gpu_box_bytes / bytes_per_cell(reduction, false) + 1,
+                                                std::min(reduction.places(), longest_stretch)));
+}
 
 class Cutter {
  public:
@@ -119,14 +133,11 @@ Index bytes_per_cell(const Reduction& reduction, bool in_stretches) {
          Index{sizeof(Index)};
 }
 
-Budget::Budget(Job& job, const io::Source& data)
+Budget::Budget(Job& job, const Reduction& reduction)
     : memory(job.plan(job.free_memory() / 4 * 3)),
-      preferred(job.plan(job.device().is_gpu() ? gpu_box_bytes
-                         : data.needs_calling_thread() && !data.memory()
-                             ? streamed_box_bytes
-                             : cpu_box_bytes_per_thread * job.device().threads())),
+      preferred(job.plan(preferred_bytes(job.device(), reduction))),
       ranks(job.plan(job.ranks())),
-      least_run_bytes(job.plan(lies_on(job.device(), data) ? 128 : 4 * kibibyte)) {}
+      least_run_bytes(job.plan(lies_on(job.device(), *reduction.data) ? 128 : 4 * kibibyte)) {}
 
 std::optional<Partition> Partition::of(const Reduction& reduction, const Budget& budget, const Shape& chunk) {
   return Cutter(reduction, budget, chunk).run();

@@ -12,7 +12,7 @@ stats::Sums sums_for(const Reduction& reduction);
 /// What a checkpoint keeps, since the partition follows from it.
 struct Budget {
   /// Collective.
-  Budget(Job& job, const io::Source& data);
+  Budget(Job& job, const Reduction& reduction);
 
   Index memory;
   /// What a box should take, to stay in a cache or to keep a GPU busy.

@@ -33,10 +33,17 @@ TEST_P(Nearest, ListsEqualBruteForceOnEveryShape) {
   try_every_shape<double>(40, 500);
 }
 
+TEST_P(Nearest, ListsKeepTheOrderOfDistancesThatDifferInTheirLastBits) {
+  // Each point has a few others almost on top of it.
+  auto points = draw<double>(shapes<double>().at("cube"), 900, 1);
+  for (std::size_t i = 300; i < points.size(); ++i) points[i] = points[i % 300] + points[i] * (i % 2 ? 1e-9 : 1e-5);
+  for (const int top : {4, 16, 31, 128}) expect_brute_force(points, points, {.top = top, .excludes_self = true});
+}
+
 TEST_P(Nearest, ListsOfAnyLengthEqualBruteForce) {
   for (const char* name : {"cube", "lattice", "with holes"}) {
     const auto points = draw<float>(shapes<float>().at(name), 300, 1);
-    for (const int top : {1, 2, 64, 65, 85, 86, 299, 301}) {
+    for (const int top : {1, 2, 8, 9, 17, 32, 64, 65, 85, 86, 128, 129, 299, 301}) {
       SCOPED_TRACE(std::to_string(top) + " " + name);
       expect_brute_force(points, points, {.top = top, .excludes_self = top != 2});
       expect_brute_force(points, points, {.max_distance = 0.25, .top = top});
@@ -77,7 +84,7 @@ TEST_P(Nearest, ListsAllPairsWithinADistance) {
       places = {on, starts};
       Buffer<Index> found(on, std::ssize(pairs));
       Buffer<float> lengths(on, std::ssize(distances));
-      pair_up(on, tree, queries, {limits, places.data(), reinterpret_cast<Pair*>(found.data()), lengths.data()});
+      pair_up(on, tree, queries, {limits, places.data(), reinterpret_cast<Pair*>(found.data()), {lengths.data()}});
       EXPECT_EQ(found.download(), pairs) << name;
       EXPECT_EQ(lengths.download(), distances) << name;
     });

@@ -66,6 +66,9 @@ TEST_P(Moments, AreExactWhereSumsInRegistersSeldomRound) {
   for (float& value : values) value = std::ldexp(normal(generator), generator() % 100 == 0 ? -35 : 0);
   values[5] = -HUGE_VALF;
   expect_serial_sums(device(), values);
+  for (float& value : values) value *= std::exp(9 * normal(generator));
+  values[77] = NAN;
+  expect_serial_sums(device(), values);
 }
 
 }  // namespace

@@ -62,7 +62,8 @@ class BatchMatcher {
   StatisticsFold statistics;
 
   Index bytes_per_cloud() const {
-    return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) + Index{sizeof(CloudSums)};
+    return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) +
+           (nearest::PartialSums::parts + 1) * Index{sizeof(nearest::PartialSums)};
   }
 
   Index tree_bytes() const {
@@ -75,21 +76,33 @@ class BatchMatcher {
     });
   }
 
-  /// `report` has the outputs.
-  std::vector<CloudSums> run(Index clouds, const void* queries, const void* reference, nearest::Report<T> report) {
+  std::vector<CloudSums> run(Index clouds, const void* queries, const void* reference, nearest::Listing<T> listing) {
     const Device& device = job_.device();
     const Index count = clouds * query_rows();
     Buffer<Match> matches(device, count * top_);
     if (takes_all_pairs()) {
-      take_steps(job_, count,
-                 nearest::MatchInClouds<T>{rows_of(from_, queries, {0, clouds}), rows_of(to_, reference, {0, clouds}),
-                                           query_rows(), reference_rows(), greatest_square_, rules_.excludes_self,
-                                           matches.data(), top_});
+      const nearest::MatchInClouds<T> step{rows_of(from_, queries, {0, clouds}),
+                                           rows_of(to_, reference, {0, clouds}),
+                                           query_rows(),
+                                           reference_rows(),
+                                           greatest_square_,
+                                           rules_.excludes_self,
+                                           matches.data(),
+                                           top_};
+      dispatch(device, [&](const auto& on) {
+        if constexpr (requires { nearest::match_once(on, step, clouds); }) {
+          if (top_ == 1 && !step.excludes_self && !step.reference.period.wraps())
+            return nearest::match_once(on, step, clouds);
+        }
+        for_each(on, count, step);
+      });
     } else {
       match_by_trees(clouds, queries, reference, matches.data());
     }
     Buffer<T> sizes(device, count), offsets_in_z(device, count);
-    report.queries = rows_of(from_, queries, {0, clouds});
+    nearest::Report<T> report{rows_of(from_, queries, {0, clouds})};
+    report.listing = listing;
+    report.listing.columns = report.queries.columns;
     report.matches = matches.data();
     report.top = top_;
     report.within = limits_.empty() ? 0 : limits_.front();
@@ -98,7 +111,9 @@ class BatchMatcher {
     Buffer<std::byte> work(device, DistanceStatistics::work_bytes(std::ssize(limits_)));
     statistics.include(DistanceStatistics::of(device, report, limits_, binned_, Scratch(work)));
     Buffer<CloudSums> sums(device, clouds);
-    take_steps(job_, clouds, nearest::SumClouds<T>{sizes.data(), query_rows(), report.within, sums.data()});
+    Buffer<nearest::PartialSums> parts(device, clouds * nearest::PartialSums::parts);
+    take_steps(job_, parts.size(), nearest::SumParts<T>{sizes.data(), query_rows(), report.within, parts.data()});
+    take_steps(job_, clouds, nearest::SumClouds{parts.data(), sums.data()});
     return sums.download();
   }
 

@@ -15,12 +15,13 @@ using nearest::Box;
 template <class T>
 class Matcher {
  public:
-  Matcher(const OneWaySearch<T>& one_way, SpatialIndex<T>& index)
-      : one_way_(one_way), job_(one_way.job), index_(index) {}
+  Matcher(const OneWaySearch<T>& one_way, SpatialIndex<T>& index, const nearest::Listing<T>* listing)
+      : one_way_(one_way), job_(one_way.job), index_(index), listing_(listing) {}
 
   void operator()(const Task<T>& task) const {
-    const nearest::Matching<T> matching =
-        one_way_.matching(static_cast<nearest::Match<T>*>(task.answers), task.indices);
+    nearest::Matching<T> matching = one_way_.matching(static_cast<nearest::Match<T>*>(task.answers), task.indices);
+    matching.is_listed = listing_ != nullptr;
+    if (listing_) matching.listing = *listing_;
     if (!index_.trees(0).is_one_tree()) return visit_regions(index_.trees(0), task, matching);
     search_own_tree(task.ordered, matching, task.scratch);
     if (const std::optional<Peers<T>> peers = index_.peers(0)) forward(task.ordered, matching, *peers);
@@ -166,16 +167,18 @@ class Matcher {
   const OneWaySearch<T>& one_way_;
   Job& job_;
   SpatialIndex<T>& index_;
+  const nearest::Listing<T>* listing_;
 };
 
 }  // namespace
 
 template <class T>
-Solver<T> matcher_for(const OneWaySearch<T>& one_way, SpatialIndex<T>& index) {
-  return Matcher<T>(one_way, index);
+Solver<T> matcher_for(const OneWaySearch<T>& one_way, SpatialIndex<T>& index, const nearest::Listing<T>* listing) {
+  return Matcher<T>(one_way, index, listing);
 }
 
-template Solver<float> matcher_for(const OneWaySearch<float>&, SpatialIndex<float>&);
-template Solver<double> matcher_for(const OneWaySearch<double>&, SpatialIndex<double>&);
+template Solver<float> matcher_for(const OneWaySearch<float>&, SpatialIndex<float>&, const nearest::Listing<float>*);
+template Solver<double> matcher_for(const OneWaySearch<double>&, SpatialIndex<double>&,
+                                    const nearest::Listing<double>*);
 
 }  // namespace rankfold::algorithms

@@ -248,10 +248,14 @@ Measured nearest_in_clouds(Job& job, const Input& queries, const Input& referenc
                         binned,
                         static_cast<int>(options.top.value_or(1)),
                         far.signs,
-                        own_rows(near, far, options)};
+                        own_rows(near, far, options),
+                        {},
+                        &queries == &reference && !near.samples && !far.surface() && !far.kept};
   const Direction back{
       .queries = *far.from, .reference = *near.to, .mesh = near.surface(), .own_rows = own_rows(far, near, options)};
-  Measurement forward = measure(job, there, rules);
+  AnyShards built;
+  Measurement forward =
+      measure(job, there, rules, neighbourhoods.are_wanted() && !options.symmetric ? &built : nullptr);
   std::optional<Measurement> reverse;
   if (options.symmetric) reverse = measure(job, back, rules);
   if (!shaping.vertices) measure_corners(job, forward, near, far, far.kept, rules);
@@ -260,7 +264,12 @@ Measured nearest_in_clouds(Job& job, const Input& queries, const Input& referenc
 
   Measured result = result_of(near.points(), far.points(), rules, forward, reverse);
   if (far.signs) result.sign = far.signs->rule();
-  neighbourhoods.find({.queries = *near.from, .reference = *far.to, .kept = far.kept, .own_rows = there.own_rows},
+  neighbourhoods.find({.queries = *near.from,
+                       .reference = *far.to,
+                       .kept = far.kept,
+                       .own_rows = there.own_rows,
+                       .shards = built,
+                       .is_own_reference = there.is_own_reference},
                       rules, result);
   return result;
 }

@@ -53,7 +53,7 @@ void Neighbourhoods::declare(const io::Source* queries, Index count) {
 }
 
 void Neighbourhoods::find(const Direction& direction, const NearestRules& rules, NearestResult& result) {
-  if (!options_.pairs && !counts_ && !groups_ && !pair_counts_) return;
+  if (!are_wanted()) return;
   PairUses uses = options_.pairs ? PairUses{options_.pairs, options_.out, options_.offsets} : PairUses{};
   std::optional<Groups> groups;
   std::optional<Bins> bins;

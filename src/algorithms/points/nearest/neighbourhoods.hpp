@@ -17,6 +17,8 @@ class Neighbourhoods {
   void declare(const io::Source* queries, Index count);
   /// Collective.
   void find(const Direction& direction, const NearestRules& rules, NearestResult& result);
+  /// Once they are declared.
+  bool are_wanted() const { return options_.pairs || counts_ || groups_ || pair_counts_; }
 
  private:
   Edges edges() const;

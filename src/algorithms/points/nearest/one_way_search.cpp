@@ -111,17 +111,17 @@ void OneWaySearch<T>::search(const nearest::Target<T>& target, const nearest::Qu
 }
 
 template <class T>
-Index OneWaySearch<T>::tile_rows() const {
+Index OneWaySearch<T>::tile_rows(bool holds_lists) const {
   const io::Memory* memory = queries.source.memory();
   const bool resident = job.device().is_gpu() && memory && memory->gpu;
+  if (resident && !holds_lists) return resident_query_tile_rows;
   return ceil_div(resident ? resident_query_tile_rows : query_tile_rows,
                   ceil_div(direction.top, job.device().is_gpu() ? short_list : 1));
 }
 
 template <class T>
 SpatialProblem<T> OneWaySearch<T>::problem() const {
-  std::shared_ptr<const Shards<T>> shards;
-  if constexpr (std::is_same_v<T, double>) shards = direction.shards;
+  const auto* built = std::get_if<std::shared_ptr<const Shards<T>>>(&direction.shards);
   return {.queries = queries,
           .references = {&reference},
           .answer_bytes = direction.top * Index{sizeof(Match)},
@@ -129,7 +129,10 @@ SpatialProblem<T> OneWaySearch<T>::problem() const {
           .task_rows = tile_rows(),
           .scratch = rules.scratch,
           .split = rules.split,
-          .kept = direction.kept ? direction.kept->shards(job, reference, direction.signs) : shards};
+          .kept = direction.kept ? direction.kept->shards(job, reference, direction.signs)
+                  : built        ? *built
+                                 : nullptr,
+          .is_own_reference = direction.is_own_reference};
 }
 
 /// The outputs that were asked for, in the order in which `report_for` takes them.
@@ -153,34 +156,39 @@ nearest::Report<T> OneWaySearch<T>::report_for(const Tile& tile, Index count, Sc
                             .of_triangles = direction.mesh != nullptr,
                             .faces = faces_.data(),
                             .within = limits_.empty() ? 0 : limits_.front(),
-                            .greatest_square = greatest_square_};
+                            .greatest_square = greatest_square_,
+                            .listing = {.columns = queries.layout.columns}};
   const NearestOutputs& outputs = direction.outputs;
   std::size_t next = 0;
-  if (outputs.distances) report.distances = tile.output<T>(next++);
-  if (outputs.indices) report.indices = tile.output<Index>(next++);
-  if (outputs.offsets) report.offsets = tile.output<T>(next++);
+  if (outputs.distances) report.listing.distances = tile.output<T>(next++);
+  if (outputs.indices) report.listing.indices = tile.output<Index>(next++);
+  if (outputs.offsets) report.listing.offsets = tile.output<T>(next++);
   if (outputs.table) report.table = tile.output<T>(next++);
-  const bool distances_are_sizes = report.distances && report.top == 1 && !report.of_triangles;
+  const bool distances_are_sizes = report.listing.distances && report.top == 1 && !report.of_triangles;
   report.sizes = outputs.sizes         ? tile.output<T>(next++)
-                 : distances_are_sizes ? report.distances
+                 : distances_are_sizes ? report.listing.distances
                                        : scratch.take<T>(count);
   report.dz_count = scratch.take<T>(count);
   return report;
 }
 
 template <class T>
-DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers) const {
+DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers, nearest::Listing<T>* listing) const {
+  const Index places = listing ? 1 : direction.top;
   const Index run = answers.run_rows;
   StatisticsFold statistics(job, std::ssize(limits_));
   Pass pass = answers.pass_over(queries, "measuring");
   pass.outputs = pass_outputs(answers);
   pass.folds = statistics.folds();
+  if (listing) pass.preferred_tile_rows = tile_rows(false);
   const Index summing_bytes = DistanceStatistics::work_bytes(std::ssize(limits_));
   const bool has_solids = direction.signs && direction.signs->solids();
   pass.scratch_bytes = [&](Index runs) {
     return summing_bytes + (has_solids ? round_up(runs * run, device_alignment) : 0) +
            2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) +
-           std::max(answers.solving_bytes(runs * run) + list_bytes(runs * run), answers.scratch_bytes(runs * run));
+           std::max(answers.solving_bytes(runs * run) +
+                        round_up(runs * run * places * Index{sizeof(Match)}, device_alignment),
+                    answers.scratch_bytes(runs * run));
   };
   pass.compute = [&](const Tile& tile) {
     const Range rows = answers.rows_of(tile);
@@ -190,7 +198,9 @@ DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers) const {
     bool* inside = has_solids ? scratch.take<bool>(rows.size()) : nullptr;
     Scratch after_solving = scratch;
     carve(after_solving, answers.solving_bytes(rows.size()));
-    auto* matches = after_solving.take<Match>(rows.size() * direction.top);
+    auto* matches = after_solving.take<Match>(rows.size() * places);
+    report.is_listed = listing != nullptr;
+    if (listing) *listing = report.listing;
     const nearest::Queries<T> ordered = answers.find(rows, tile, matches, scratch);
     report.matches = matches;
     if (inside) report.inside = classify(report.queries, ordered, inside);

@@ -34,9 +34,10 @@ class OneWaySearch {
   /// Collective, if a kept tree is built for it.
   SpatialProblem<T> problem() const;
   /// Collective. A pass that writes the queries' outputs and gathers their statistics.
-  DistanceStatistics report(const Answers<T>& answers) const;
+  /// With a `listing`, it sets that for each tile, and the answers must write their lists there.
+  DistanceStatistics report(const Answers<T>& answers, nearest::Listing<T>* listing = nullptr) const;
   /// The queries in one of its tiles, if memory allows.
-  Index tile_rows() const;
+  Index tile_rows(bool holds_lists = true) const;
 
  private:
   std::vector<PassOutput> pass_outputs(const Answers<T>& answers) const;
@@ -54,8 +55,9 @@ class OneWaySearch {
   Buffer<std::byte> solids_memory_;
 };
 
-/// Finds a task's matches. Both arguments must outlive it.
+/// Finds a task's matches. The arguments must outlive it. A listing needs an index that has whole trees.
 template <class T>
-Solver<T> matcher_for(const OneWaySearch<T>& one_way, SpatialIndex<T>& index);
+Solver<T> matcher_for(const OneWaySearch<T>& one_way, SpatialIndex<T>& index,
+                      const nearest::Listing<T>* listing = nullptr);
 
 }  // namespace rankfold::algorithms

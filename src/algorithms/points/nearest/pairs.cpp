@@ -15,7 +15,7 @@ namespace {
 
 constexpr Index group_rows = 1 << 10;
 static_assert(group_rows % Stretches::longest == 0);
-constexpr Index most_task_rows = 1 << 22, long_list = 1 << 16;
+constexpr Index most_task_rows = 1 << 22, most_direct_pairs = 1 << 28, long_list = 1 << 16;
 
 template <class T>
 class PairLister {
@@ -29,16 +29,23 @@ class PairLister {
         problem_(problem_of(one_way)),
         index_(plan_index(job_, problem_)) {
     lister_.count = [this](const Task<T>& task) {
-      device_.set_bytes(task.answers, 0, task.rows.count * Index{sizeof(Index)});
+      const Index bytes = task.rows.count * Index{sizeof(Index)};
+      if (knows_lengths_) return device_.copy(task.answers, lengths_.data() + task.indices.first, bytes);
+      device_.set_bytes(task.answers, 0, bytes);
       pair_up(task, {});
     };
     lister_.list = [this](const Task<T>& task, typename Lister<T>::Columns columns) { pair_up(task, columns); };
   }
 
   Index run(PairUses uses) {
+    // One rank with no checkpoint counts every list itself, and need not do so again to place it.
+    const bool counts_all = job_.ranks() == 1 && index_->whole_trees() && job_.scratch().fits_in_memory({});
+    if (counts_all && (uses.pairs || uses.bins) && queries_.count() * Index{sizeof(Index)} <= job_.free_memory() / 8)
+      lengths_ = {device_, queries_.count()};
     // Counting joins the groups too, unless there is a checkpoint: that may hold counts from a pass with no forest.
     count(uses.counts,
           uses.groups && job_.scratch().fits_in_memory({}) ? std::exchange(uses.groups, nullptr) : nullptr);
+    knows_lengths_ = lengths_.size() > 0;
     const Index total = group_starts_.back();
     if (!uses.pairs && !uses.groups && !uses.bins) return total;
     const auto declare = [&](const Output& output, const char* role, DType dtype, const Shape& shape) {
@@ -58,6 +65,11 @@ class PairLister {
     Pass pass = found.pass;
     // A list is made again for each tile that it reaches into.
     if (longest_list_ > long_list) pass.preferred_tile_rows = 2 * longest_list_;
+    // Short lists can be cut at a tile's ends as they are written, and so go straight to the outputs.
+    writes_outputs_ =
+        index_->whole_trees() && longest_list_ <= nearest::most_held_pairs && outputs[0].sink && outputs[1].sink;
+    if (writes_outputs_ && outputs[0].sink->memory() && outputs[0].sink->memory()->gpu)
+      pass.preferred_tile_rows = most_direct_pairs;
     pass.name = "listing pairs";
     pass.rows = total;
     pass.shares = pair_shares_;
@@ -67,7 +79,7 @@ class PairLister {
     std::ranges::copy_if(outputs, std::back_inserter(pass.outputs), &PassOutput::sink);
     pass.scratch_bytes = [&](Index rows) {
       Scratch scratch;
-      room_for(rows, scratch);
+      if (!writes_outputs_) room_for(rows, scratch);
       return scratch.used();
     };
     pass.compute = [&](const Tile& tile) {
@@ -76,7 +88,7 @@ class PairLister {
       for (std::size_t column = 0, output = 0; column < made.size(); ++column) {
         const Index bytes = lister_.entry_bytes[column];
         made[column] += longest_list_ * bytes;
-        if (outputs[column].sink) device_.copy(tile.output(output++), made[column], count * bytes);
+        if (outputs[column].sink && !writes_outputs_) device_.copy(tile.output(output++), made[column], count * bytes);
       }
       if (uses.groups)
         take_steps(job_, count,
@@ -93,7 +105,7 @@ class PairLister {
     problem.reach = {one_way.rules.max_distance, true};
     problem.answer_bytes = sizeof(Index);
     problem.work_bytes = [](Index) { return Index{0}; };
-    problem.task_rows = most_task_rows;
+    problem.task_rows = std::max(most_task_rows, one_way.tile_rows(false));
     if (problem.split == Split::reference) problem.split = Split::automatic;
     if (problem.kept && problem.kept->decomposition) problem.kept.reset();  // it has no halos
     return problem;
@@ -107,9 +119,9 @@ class PairLister {
     pairing.forest = forest_;
     if (!made.empty()) {
       pairing.pairs = reinterpret_cast<nearest::Pair*>(made[0]);
-      pairing.distances = reinterpret_cast<T*>(made[1]);
-      pairing.offsets = made.size() > 2 ? reinterpret_cast<T*>(made[2]) : nullptr;
-      pairing.columns = columns();
+      pairing.listing = {reinterpret_cast<T*>(made[1]), nullptr,
+                         made.size() > 2 ? reinterpret_cast<T*>(made[2]) : nullptr, columns()};
+      if (writes_outputs_) pairing.written = written_;
     }
     index_->trees(0).visit_all(
         task.home, {task.extent, reach_}, [&](const nearest::Target<T>& target, const nearest::Numbering& rows) {
@@ -143,6 +155,7 @@ class PairLister {
       auto* found = scratch.take<Index>(rows.size());
       device_.set_bytes(found, 0, rows.size() * Index{sizeof(Index)});
       answers.find(rows, tile, found, scratch);
+      if (lengths_.size() > 0) device_.copy(lengths_.data() + rows.begin, found, rows.size() * Index{sizeof(Index)});
       if (each) device_.copy(tile.output(0), found, rows.size() * Index{sizeof(Index)});
       const Stretches counted(job_, found, rows, shares);
       const auto add_to = [&](Index* sums, Index count, const auto& part_of) {
@@ -180,9 +193,12 @@ class PairLister {
     return columns;
   }
 
-  std::vector<std::byte*> list(const Lists<T>& found, const Tile& tile) const {
+  std::vector<std::byte*> list(const Lists<T>& found, const Tile& tile) {
     Scratch scratch = tile.scratch;
-    const std::vector<std::byte*> made = room_for(tile.rows.size(), scratch);
+    std::vector<std::byte*> made = writes_outputs_ ? std::vector<std::byte*>() : room_for(tile.rows.size(), scratch);
+    while (made.size() < lister_.entry_bytes.size())
+      made.push_back(tile.output<std::byte>(made.size()) - longest_list_ * lister_.entry_bytes[made.size()]);
+    written_ = {longest_list_, longest_list_ + tile.rows.size()};
     const Index group = std::ranges::upper_bound(group_starts_, tile.rows.begin) - group_starts_.begin() - 1;
     const Index end_group = std::ranges::lower_bound(group_starts_, tile.rows.end) - group_starts_.begin();
     const Range held = pair_shares_.empty() ? Range{0, queries_.count()} : queries_.own_rows(job_);
@@ -197,9 +213,8 @@ class PairLister {
       for (const sums::Total& total : counted.totals)
         starts.push_back(std::exchange(next, next + total.sum) - tile.rows.begin + longest_list_);
       const Buffer<Index> on_device(device_, starts);
-      const Range wanted{longest_list_, longest_list_ + tile.rows.size()};
       take_steps(job_, on_device.size(),
-                 sums::StartLists{lengths, counted.cuts_on_device.data(), on_device.data(), wanted});
+                 sums::StartLists{lengths, counted.cuts_on_device.data(), on_device.data(), written_});
       return counted.all.sum;
     };
     for (Index first = rows.begin; first < rows.end; first += found.most_rows)
@@ -221,6 +236,11 @@ class PairLister {
   std::vector<Index> group_starts_{0};
   /// Rounded up, so that a tile's pairs are aligned.
   Index longest_list_ = 0;
+  /// Each query's pairs, if they are kept.
+  Buffer<Index> lengths_;
+  bool knows_lengths_ = false, writes_outputs_ = false;
+  /// The places of the tile that is being listed.
+  Range written_;
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ class Measurer {
   explicit Measurer(const OneWaySearch<T>& one_way)
       : one_way_(one_way), job_(one_way.job), queries_(one_way.queries), reference_(one_way.reference) {}
 
-  Measurement run() const {
+  Measurement run(AnyShards* built) const {
     SpatialProblem<T> problem = one_way_.problem();
     const Index count = queries_.count();
     // Asking how much memory is free takes time, which a kept tree is meant to save.
@@ -34,8 +34,11 @@ class Measurer {
         problem.kept || (count <= most_blocks * most_block_rows && block_fits(std::min(count, most_block_rows)));
     const std::unique_ptr<SpatialIndex<T>> index = plan_index(job_, problem);
     if (!index) return {split_reference(), Split::reference};
-    const Solver<T> matcher = matcher_for(one_way_, *index);
-    return {one_way_.report(index->answers(matcher)), index->split()};
+    if (built) *built = index->whole_trees();
+    nearest::Listing<T> room;
+    nearest::Listing<T>* listing = index->whole_trees() && one_way_.direction.top > 1 ? &room : nullptr;
+    const Solver<T> matcher = matcher_for(one_way_, *index, listing);
+    return {one_way_.report(index->answers(matcher), listing), index->split()};
   }
 
  private:
@@ -137,7 +140,7 @@ class Measurer {
 
 }  // namespace
 
-Measurement measure(Job& job, Direction direction, const NearestRules& rules) {
+Measurement measure(Job& job, Direction direction, const NearestRules& rules, AnyShards* built) {
   const DType dtype = working_type(direction.queries, direction.reference);
   std::unique_ptr<SpillArray> sizes;
   if (!rules.quantiles.empty()) {
@@ -148,8 +151,8 @@ Measurement measure(Job& job, Direction direction, const NearestRules& rules) {
                                 direction.queries.shares());
     direction.outputs.sizes = &sizes->sink();
   }
-  Measurement measured = dtype == DType::float32 ? Measurer(OneWaySearch<float>(job, direction, rules)).run()
-                                                 : Measurer(OneWaySearch<double>(job, direction, rules)).run();
+  Measurement measured = dtype == DType::float32 ? Measurer(OneWaySearch<float>(job, direction, rules)).run(built)
+                                                 : Measurer(OneWaySearch<double>(job, direction, rules)).run(built);
   if (!sizes) return measured;
   sizes->seal();
   measured.quantiles = quantiles(job, sizes->source(), rules.quantiles);

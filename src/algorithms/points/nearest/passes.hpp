@@ -1,5 +1,7 @@
 #pragma once
 
+#include <variant>
+
 #include "algorithms/points/clouds.hpp"
 #include "algorithms/points/nearest/statistics.hpp"
 #include "pipeline/files/scratch.hpp"
@@ -8,6 +10,9 @@ namespace rankfold::algorithms {
 
 class Bins;
 class Groups;
+
+/// Of either working type.
+using AnyShards = std::variant<std::shared_ptr<const Shards<double>>, std::shared_ptr<const Shards<float>>>;
 
 struct NearestRules {
   double max_distance;
@@ -53,8 +58,10 @@ struct Direction {
   const Signs* signs = nullptr;
   /// Each rank's, if a query is to pass over the row that has its place among the rank's own.
   std::vector<nearest::OwnRows> own_rows;
-  /// The reference's trees, if the job measures to it again and again in float64.
-  std::shared_ptr<const Shards<double>> shards;
+  /// The reference's trees, if the job has built them already.
+  AnyShards shards;
+  /// Whether the queries are the reference's own points.
+  bool is_own_reference = false;
 };
 
 struct Measurement {
@@ -67,8 +74,8 @@ struct Measurement {
   double max() const { return std::fmax(statistics.max(), corners.max()); }
 };
 
-/// Collective. Matches every query and writes the outputs.
-Measurement measure(Job& job, Direction direction, const NearestRules& rules);
+/// Collective. Matches every query and writes the outputs. `built` gets the reference's trees, if they were whole.
+Measurement measure(Job& job, Direction direction, const NearestRules& rules, AnyShards* built = nullptr);
 
 /// What is to be made of the pairs.
 struct PairUses {

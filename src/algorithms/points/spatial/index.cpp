@@ -8,7 +8,7 @@ template <class T>
 Task<T> SpatialIndex<T>::prepared(Task<T> task, void* answers, Scratch scratch) const {
   dispatch(job_.device(), [&](const auto& on) {
     const Scratch kept = carve(scratch, tree::queries_footprint<T>(on, task.rows.count).kept);
-    task.ordered = tree::order_queries(on, task.rows, kept, scratch);
+    if (!task.ordered.points) task.ordered = tree::order_queries(on, task.rows, kept, scratch);
   });
   task.answers = answers;
   task.scratch = scratch;

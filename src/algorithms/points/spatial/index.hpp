@@ -30,6 +30,8 @@ struct SpatialProblem {
   std::shared_ptr<const Shards<T>> kept;
   /// Only for a job that can split the reference instead: whether that would fit.
   std::optional<bool> queries_fit;
+  /// Whether the queries are the first reference's own points, which its tree then has in order.
+  bool is_own_reference = false;
 };
 
 /// What a task takes besides its rows and answers.
@@ -128,6 +130,8 @@ class SpatialIndex : NonCopyable {
   PartitionedBvh<T>& trees(std::size_t reference) { return trees_[reference]; }
   /// None unless the rest are on other ranks.
   virtual std::optional<Peers<T>> peers(std::size_t) const { return std::nullopt; }
+  /// Null unless each rank has all of every tree, and finds a tile's answers in that tile.
+  virtual std::shared_ptr<const Shards<T>> whole_trees() const { return nullptr; }
   /// Whether each rank has the space that its own rows are in.
   virtual bool keeps_domains() const { return false; }
   virtual Split split() const { return Split::space; }
@@ -141,7 +145,7 @@ class SpatialIndex : NonCopyable {
   SpatialIndex(Job& job, const SpatialProblem<T>& problem) : job_(job), problem_(problem) {}
 
   Index task_bytes(Index rows) const { return algorithms::task_bytes(job_.device(), problem_, rows); }
-  /// Gives the task its order and its scratch, out of `task_bytes`.
+  /// Gives the task its scratch and, unless it has one, its order, out of `task_bytes`.
   Task<T> prepared(Task<T> task, void* answers, Scratch scratch) const;
   /// Counts a prepared task's lists, and writes them where the placer says.
   void list(const Lister<T>& lister, const Task<T>& task, const typename Lists<T>::Placer& place,

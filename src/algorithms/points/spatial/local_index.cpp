@@ -26,6 +26,7 @@ class LocalIndex final : public SpatialIndex<T> {
   }
 
   Split split() const override { return split_; }
+  std::shared_ptr<const Shards<T>> whole_trees() const override { return shards_; }
 
   Answers<T> answers(const Solver<T>& solver) override {
     const auto find = [this, &solver](Range rows, const Tile& tile, void* answers, Scratch scratch) {
@@ -70,6 +71,10 @@ class LocalIndex final : public SpatialIndex<T> {
     if (!shards_) {
       task.home.reset();
       task.extent = box_around(job_.device(), task.rows);
+    }
+    if (shards_ && problem_.is_own_reference && rows.size() == problem_.queries.count()) {
+      const Shard<T>& own = shards_->of_clouds.front();
+      if (!own.numbering.listed) task.ordered = {own.target.tree.points, own.target.tree.count};
     }
     return this->prepared(task, answers, scratch);
   }
