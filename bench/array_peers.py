@@ -38,6 +38,17 @@ def on_the_gpu(space: Workspace) -> None:
         along_each_axis(rf, x.view(rows, -1), "cuda", "PyTorch", moments, median)
     joint = partial(rf.histogram, x, y, bins=256, y_bins=256, range=(-4, 4), y_range=(-4, 4))
     report("Python, cuda: joint histogram, 2^28 pairs", WHO, seconds_of(joint, 5))
+    decades, signals = (6 * x).exp(), x[: 2**26].view(16, -1)
+    for name, call in {
+        "moments of exp(6 x)": partial(rf.stats, decades, quantiles=[]),
+        "999 quantiles": partial(rf.stats, x, quantiles=np.arange(1, 1000) / 1000),
+        "256 logarithmic bins": partial(rf.histogram, decades, bins=256, range=(1e-9, 1e9), log=True),
+        **{
+            f"16 x 2^22, {n} stationary levels": partial(rf.denoise, signals, stationary=True, levels=n)
+            for n in (7, 10, 12)
+        },
+    }.items():
+        report(f"Python, cuda: {name}", WHO, seconds_of(call, 5))
 
 
 def on_the_cpu(space: Workspace) -> None:

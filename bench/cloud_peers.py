@@ -1,15 +1,43 @@
 #!/usr/bin/env python3
-"""Times one cloud against itself, batches and `align` from Python, beside PyTorch and small_gicp."""
+"""Times clouds, meshes, batches and `align` from Python, beside jz-tree, PyTorch and small_gicp."""
 
+import json
 import os
 import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from common import Workspace, measure_each, median_seconds, report, verify
 from library import WHO, module_of, seconds_of
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX would take most of the card
+
+
+def beside_jz_tree(rf: Any, case: str, points: Any, **options: Any) -> float | None:
+    """Returns the ratio of the times, if there is one."""
+    ours = seconds_of(partial(rf.nearest, points, **options), 3)
+    report(case, WHO, ours)
+    if not find_spec("jztree"):
+        return None
+    import jax
+    import jztree
+
+    box = {"boxsize": float(options["box"])} if "box" in options else {}
+    function = (
+        jztree.knn.knn if "top" in options else jztree.knn.query_ball if "pairs" in options else jztree.fof.fof_labels
+    )
+    call = partial(function.jit, jax.dlpack.from_dlpack(points), options.get("top") or options["max_distance"], **box)
+    try:
+        theirs = seconds_of(lambda: jax.block_until_ready(call()), 3)
+    except (RuntimeError, ValueError) as error:  # its buffers are of a fixed size
+        print(json.dumps({"case": case, "skipped": f"jz-tree: {str(error)[:80]}"}), flush=True)
+        return None
+    report(case, "jz-tree", theirs)
+    return ours / theirs
 
 
 def one_cloud(space: Workspace) -> None:
@@ -18,12 +46,56 @@ def one_cloud(space: Workspace) -> None:
     rf, count = module_of(space), 10**7
     points, spacing = torch.rand(count, 3, device="cuda"), count ** (-1 / 3)
     for name, options in {
-        **{f"top {top}": {"top": top} for top in (1, 16, 30, 64)},
+        **{f"top {top}": {"top": top} for top in (1, 16, 30, 64, 128)},
         "top 16 in a box": {"top": 16, "box": 1},
         "8 pairs each": {"max_distance": 1.24 * spacing, "pairs": True},
         **{f"groups at {share}": {"max_distance": share * spacing, "groups": True} for share in (0.2, 0.7)},
     }.items():
-        report(f"Python: nearest, {count} points, {name}", WHO, seconds_of(partial(rf.nearest, points, **options), 3))
+        beside_jz_tree(rf, f"Python: nearest, {count} points, {name}", points, **options)
+
+
+def sweep_of_lists(space: Workspace) -> None:
+    """A step is the time for a K over that for the K before it, beyond the ratio of the two."""
+    import torch
+
+    rf, steps = module_of(space), []
+    tops = sorted(
+        {1, 3, 6, 12, 24, 48, 96, 192, 384, 768, 1024} | {2**power + more for power in range(1, 10) for more in (0, 1)}
+    )
+    for count in 10**5, 10**6:
+        normal, uniform = torch.randn(count, 3, device="cuda"), torch.rand(count, 3, device="cuda")
+        sphere = torch.nn.functional.normalize(normal)
+        plummer = sphere / (uniform[:, :1].clamp(1e-9, 0.999) ** (-2 / 3) - 1).sqrt()
+        for shape, points in ("cube", uniform), ("sphere", sphere), ("Plummer", plummer):
+            times = {top: seconds_of(partial(rf.nearest, points, top=top), 1) for top in tops}
+            case = f"Python: nearest, {count} points, {shape}"
+            report(f"{case}, top 1024", WHO, times[1024], by_top=times)
+            steps += [
+                (times[b] / times[a] * a / b, f"{case}, from top {a} to {b}", times[b]) for a, b in pairwise(tops)
+            ]
+    ratio, case, seconds = max(steps)
+    report(f"The worst step: {case}", f"{ratio:.2g} times", seconds)
+
+
+def meshes(space: Workspace) -> None:
+    import torch
+
+    def torus(u: torch.Tensor, v: torch.Tensor, radius: Any) -> torch.Tensor:
+        ring = 2 + radius * v.cos()
+        return torch.stack([ring * u.cos(), ring * u.sin(), radius * v.sin()], -1).reshape(-1, 3)
+
+    rf, rings = module_of(space), 707
+    angles = torch.arange(rings, device="cuda") * (2 * torch.pi / rings)
+    a = torch.arange(rings**2, device="cuda").view(rings, rings)
+    b, d = a.roll(-1, 0), a.roll(-1, 1)
+    faces = torch.stack([a, b, b.roll(-1, 1), a, b.roll(-1, 1), d], -1).view(-1, 3)
+    mesh = rf.Mesh(torus(*torch.meshgrid(angles, angles, indexing="ij"), 1), faces)
+    radii = 1 + 0.002 * torch.randn(10**7, device="cuda")
+    points = torus(*torch.rand(2, 10**7, device="cuda") * 2 * torch.pi, radii)
+    verify((rf.nearest(points, mesh, signed=True).distances - (radii - 1)).abs().max() < 1e-4, "the torus")
+    for name, options in ("distances", {}), ("signed", {"signed": True}):
+        seconds = seconds_of(partial(rf.nearest, points, mesh, **options), 3)
+        report(f"Python: nearest, 10^7 points to 10^6 triangles, {name}", WHO, seconds)
 
 
 def batches(space: Workspace) -> None:
@@ -88,4 +160,4 @@ def align_on_the_cpu(space: Workspace) -> None:
 
 
 if __name__ == "__main__":
-    measure_each(__doc__, [one_cloud, batches, align_on_the_gpu, align_on_the_cpu])
+    measure_each(__doc__, [one_cloud, sweep_of_lists, meshes, batches, align_on_the_gpu, align_on_the_cpu])

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `search` from Python beside PyTorch on the GPU, beside FAISS and NumPy on the CPU, and whole runs on a file.
+"""Times `search` from Python: beside PyTorch and FlashLib on the GPU, FAISS and NumPy on the CPU, and on a file.
 
 The vectors have a shared mean and a falling spectrum, as embeddings do. Each peer's recall is given.
 """
@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -34,63 +35,122 @@ def share_found(found: Any, true: Any) -> float:
 
 
 def brute_force(gallery: Any, probes: Any, metric: str, top: int, dtype: Any) -> Any:
-    """Matrix products and topk, a thousand probes at a time."""
+    """Matrix products and topk, 2^30 pairs at a time."""
     import torch
 
     gallery, probes = gallery.to(dtype), probes.to(dtype)
     if metric == "cosine":
         gallery, probes = (torch.nn.functional.normalize(side) for side in (gallery, probes))
     offsets = (gallery * gallery).sum(1) / -2 if metric == "l2" else None
-    parts = (
-        part @ gallery.T if offsets is None else torch.addmm(offsets, part, gallery.T) for part in probes.split(1024)
-    )
+    blocks = probes.split(max(2**30 // len(gallery), 1))
+    parts = (part @ gallery.T if offsets is None else torch.addmm(offsets, part, gallery.T) for part in blocks)
     indices = torch.cat([scores.topk(top).indices for scores in parts])
     torch.cuda.synchronize()
     return indices
 
 
-def beside_pytorch(rf: Any, data: str, gallery: Any, probes: Any, metric: str, top: int, dtypes: list[str]) -> None:
+def of_flashlib(gallery: Any, probes: Any, top: int) -> Any:
+    import torch
+    from flashlib import flash_knn
+
+    indices = flash_knn(probes, gallery, top, return_distances=False)
+    torch.cuda.synchronize()
+    return indices
+
+
+def beside_peers(rf: Any, data: str, gallery: Any, probes: Any, metric: str, top: int, dtypes: list[str]) -> None:
     import torch
 
-    case = f"Python: search {ROWS} x {PROBES} x {gallery.shape[1]}, top {top}, {metric}, {data}"
+    case = f"Python: search {len(gallery)} x {len(probes)} x {gallery.shape[1]}, top {top}, {metric}, {data}"
     true = rf.search(gallery, probes, top=top, metric=metric).indices
-    on_cpu = rf.search(gallery[:100_000].cpu(), probes[:8].cpu(), top=top, metric=metric, backend="cpu")
+    on_cpu = rf.search(gallery[:10_000].cpu(), probes[:8].cpu(), top=top, metric=metric, backend="cpu")
     verify(
-        torch.equal(rf.search(gallery[:100_000], probes, top=top, metric=metric).scores[:8].cpu(), on_cpu.scores), case
+        torch.equal(rf.search(gallery[:10_000], probes, top=top, metric=metric).scores[:8].cpu(), on_cpu.scores), case
     )
-    report(case, WHO, seconds_of(lambda: rf.search(gallery, probes, top=top, metric=metric), 3))
-    for name in dtypes:
-        peer = partial(brute_force, gallery, probes, metric, top, getattr(torch, name))
-        found = share_found(peer(), true)
-        report(case, f"PyTorch {name}, finding {found:.2%}", median_seconds(peer, 1))
+    report(case, WHO, seconds_of(lambda: rf.search(gallery, probes, top=top, metric=metric), 5))
+    peers = {
+        f"PyTorch {name}": partial(brute_force, gallery, probes, metric, top, getattr(torch, name)) for name in dtypes
+    }
+    if metric == "l2" and find_spec("flashlib"):
+        peers["FlashLib bfloat16"] = partial(of_flashlib, gallery.bfloat16(), probes.bfloat16(), top)
+    for name, peer in peers.items():
+        report(case, f"{name}, finding {share_found(peer(), true):.2%}", median_seconds(peer, 1))
 
 
-def pytorch(space: Workspace) -> None:
+def gpu_embeddings(space: Workspace) -> None:
     rf = module_of(space)
     for dims, cases in (768, [("cosine", 10), ("ip", 10), ("l2", 10), ("cosine", 100)]), (128, [("cosine", 10)]):
         gallery, probes = embeddings(ROWS, dims, 1), embeddings(PROBES, dims, 2)
         for metric, top in cases:
-            beside_pytorch(rf, "embeddings", gallery, probes, metric, top, ["float32", "float16"])
+            beside_peers(rf, "embeddings", gallery, probes, metric, top, ["float32", "float16"])
         kept = rf.Gallery(gallery)
         for count in 1, PROBES:
             seconds = seconds_of(partial(rf.search, kept, probes[:count], top=10), 5)
             report(f"Python: search {ROWS} x {count} x {dims}, top 10, cosine", WHO + ", kept gallery", seconds)
 
 
-def pytorch_on_hard_data(space: Workspace) -> None:
+def falling(noise: Any) -> Any:
+    import torch
+
+    return noise * torch.arange(1, noise.shape[1] + 1, device="cuda") ** -0.5 + 0.05
+
+
+def clustered(noise: Any, centres: int, deviation: float) -> Any:
+    import torch
+
+    return torch.randn_like(noise[:centres])[torch.randint(centres, noise.shape[:1])] + deviation * noise
+
+
+def gpu_hard_data(space: Workspace) -> None:
     import torch
 
     rf = module_of(space)
     kinds: dict[str, Callable[[Any], Any]] = {
+        "not rotated": falling,
+        "3 large dimensions": lambda noise: noise * torch.where(torch.arange(768, device="cuda") < 3, 100, 1),
+        "64 centres": partial(clustered, centres=64, deviation=0.1),
+        "near duplicates": partial(clustered, centres=1000, deviation=0.003),
+        "two tight clusters": lambda noise: 1000 * noise[:, :1].sign() + noise / 100,
         "far from the origin": lambda noise: 1000 + noise / 100,
         "sparse": lambda noise: noise * (torch.rand_like(noise) < 0.02),
         "all rows equal": lambda noise: noise[:1].expand_as(noise).contiguous(),
-        "two tight clusters": lambda noise: 1000 * noise[:, :1].sign() + noise / 100,
     }
     for data, shape in kinds.items():
         gallery, probes = shape(torch.randn(ROWS + PROBES, 768, device="cuda")).split(ROWS)
-        for metric in "cosine", "l2":
-            beside_pytorch(rf, data, gallery, probes, metric, 10, ["float64"])
+        beside_peers(rf, data, gallery, probes, "cosine", 10, [])
+        for count in PROBES, 64:
+            beside_peers(rf, data, gallery, probes[:count], "l2", 10, ["float32"])
+    rows = kinds["64 centres"](torch.randn(2**18, 768, device="cuda"))
+    groups = partial(rf.search, rows, threshold=0.99, groups=True, pairs=False, out=False)
+    report("Python: search, groups of 2^18 rows about 64 centres", WHO, seconds_of(groups, 1))
+
+
+def gpu_shapes(space: Workspace) -> None:
+    import torch
+
+    shapes = (
+        (10**7, 1, 128, 10),
+        (10**4, 10**4, 128, 10),
+        (1024, 2**20, 128, 1),
+        (4096, 2**20, 768, 1),
+        (256, 10**7, 16, 1),
+    )
+    for rows, count, dims, top in shapes:
+        gallery, probes = falling(torch.randn(rows + count, dims, device="cuda")).split([rows, count])
+        beside_peers(module_of(space), "not rotated", gallery, probes, "l2", top, ["float32"])
+
+
+def gpu_labels(space: Workspace) -> None:
+    import torch
+
+    rows = embeddings(ROWS, 768, 1)
+    rows[::100] = rows[1::100] * 1.01
+    labels = torch.randint(1000, (ROWS,), device="cuda")
+    labels[::100] = labels[1::100]
+    for name, wanted in ("duplicates", {"threshold": 0.99, "duplicates": True}), ("top 10", {"top": 10}):
+        for among, options in ("all", {}), ("1000 labels", {"labels": labels, "same_label": True}):
+            search = partial(module_of(space).search, rows, **wanted, **options)
+            report(f"Python: search {ROWS} x 768 against itself, {name}, {among}", WHO, seconds_of(search, 1))
 
 
 def whole_runs(space: Workspace) -> None:
@@ -167,4 +227,4 @@ def faiss_on_the_cpu(space: Workspace) -> None:
 
 
 if __name__ == "__main__":
-    measure_each(__doc__, [pytorch, pytorch_on_hard_data, whole_runs, faiss_on_the_cpu])
+    measure_each(__doc__, [gpu_embeddings, gpu_hard_data, gpu_shapes, gpu_labels, whole_runs, faiss_on_the_cpu])

@@ -56,6 +56,22 @@ __device__ __forceinline__ void sort(Key (&keys)[count]) {
   }
 }
 
+/// Open space first, and then only what lies across the faces of a periodic box. The kernel is too large to have twice.
+template <class T>
+struct Passes {
+  const tree::Period<T>& period;
+  bool wraps;
+
+  __device__ bool is_open() const { return !wraps; }
+  __device__ Vector<T> offset(const Vector<T>& to, const Vector<T>& from) const {
+    return wraps ? period.offset(to, from) : to - from;
+  }
+  __device__ T least_squared(const Box<T>& box, const Vector<T>& query) const {
+    if (!wraps) return tree::least_squared(box, query);
+    return period.clearance(box, query) == infinity<T> ? infinity<T> : period.least_squared(box, query);
+  }
+};
+
 template <int places>
 struct Room {
   static constexpr int batch = places <= 8 ? 8 : places <= 32 ? 16 : 32;
@@ -95,48 +111,35 @@ class Packet {
       for (Place i = 0; i < count; ++i) farthest = max(farthest, squared_length(query_.at - tree.points[first + i].at));
       reach_ = min(reach_, farthest);
     }
-    if (matching_.period.wraps()) {
-      // An image is no farther, but for a rounding at half a side.
-      reach_ = min(reach, reach_ * (1 + 8 * tree::epsilon<T>));
-      space_.wraps = __any_sync(whole_warp, !(reach_ < tree::clearance_of(matching_.period, tree, query_.at)));
+    bool is_plain = true;
+    while (true) {
+      tree::Walk<T, Packet, Passes<T>, true>(tree, query_.at, *this, space_).visit_all();
+      merge();
+      if (space_.wraps || !matching_.period.wraps()) break;
+      // A list with a point that is nearer across a face would get it twice.
+      is_plain = reach_ < matching_.period.half_side_squared();
+      if (!is_plain || reach_ < tree::clearance_of(matching_.period, tree, query_.at)) reach_ = -1;
+      open_reach_ = reach_;
+      if (!__any_sync(whole_warp, reach_ >= 0)) break;
+      space_.wraps = true;
     }
-    tree::Walk<T, Packet, decltype(space_), true>(tree, query_.at, *this, space_).visit_all();
-    merge();
     const Key last = keys_[places - 1];
-    return chunks_ <= most_chunks && (dropped_[1] == no_key || !are_alike(dropped_[1], last));
+    return is_plain && chunks_ <= most_chunks && (dropped_[1] == no_key || !are_alike(dropped_[1], last));
   }
 
   __device__ T reach() const { return reach_; }
   __device__ bool wants_tie(Place) const { return true; }
 
   __device__ __forceinline__ void take(Place begin, Place end) {
-    constexpr int at_once = 4;
-    Key number = 0;
-    for (Place first = begin; first < end; first += at_once, number += at_once) {
-      if ((first - begin) % chunk_points == 0) {
-        number = chunks_ * chunk_points;
-        if (chunks_++ >= most_chunks) return static_cast<void>(reach_ = -1);
-        if (lane_number() == 0) room_.chunks[chunks_ - 1] = first;
-      }
-      if (__any_sync(whole_warp, gathered_ > batch - at_once)) merge();
-      Point<T> points[at_once];
-#pragma unroll
-      for (int i = 0; i < at_once; ++i) points[i] = target_.tree.points[min(first + i, end - 1)];
-      const auto gather = [&](const auto& space, const auto& is_excluded) {
-#pragma unroll
-        for (int i = 0; i < at_once; ++i) {
-          const T squared = squared_length(space.offset(query_.at, points[i].at));
-          const bool is_wanted = (squared <= reach_) & (first + i < end) & !is_excluded(points[i].row);
-          if (is_wanted) room_.keys[gathered_][lane_number()] = leading_bits(squared) | (number + i);
-          gathered_ += is_wanted;
-        }
-      };
-      const Index* listed = matching_.excludes_self ? matching_.reference.listed : nullptr;
-      const auto is_own = [&](Place row) { return row == excluded_row_; };
-      if (!space_.wraps && !listed) {
-        gather(tree::Open{}, is_own);
-      } else {
-        gather(space_, [&](Place row) { return listed ? listed[row] == excluded_ : is_own(row); });
+    for (Place first = begin; first < end; first += chunk_points) {
+      if (chunks_++ >= most_chunks) return static_cast<void>(reach_ = -1);
+      if (lane_number() == 0) room_.chunks[chunks_ - 1] = first;
+      const Point<T>* points = target_.tree.points + first;
+      Key number = (chunks_ - 1) * chunk_points;
+#pragma unroll 1
+      for (int left = min(end - first, chunk_points); left > 0; left -= at_once, points += at_once, number += at_once) {
+        if (__any_sync(whole_warp, gathered_ > (batch - at_once) * pitch)) merge();
+        gather(points, left, number);
       }
     }
   }
@@ -190,6 +193,39 @@ class Packet {
   }
 
  private:
+  static constexpr int at_once = 4, pitch = sizeof(Room<places>::keys[0]);
+
+  __device__ __forceinline__ void gather(const Point<T>* points, int count, Key number) {
+    const auto keep = [&](T squared, int i) {
+      *reinterpret_cast<Key*>(reinterpret_cast<std::byte*>(&room_.keys[0][lane_number()]) + gathered_) =
+          leading_bits(squared) | number | i;
+      gathered_ += pitch;
+    };
+    const Index* listed = matching_.excludes_self ? matching_.reference.listed : nullptr;
+    if (space_.wraps || listed) {
+#pragma unroll 1
+      for (int i = 0; i < min(count, at_once); ++i) {
+        const Point<T> point = points[i];
+        const T squared = squared_length(space_.offset(query_.at, point.at));
+        const bool is_new = !space_.wraps || squared_length(query_.at - point.at) > open_reach_;
+        if (squared <= reach_ && is_new && (listed ? listed[point.row] != excluded_ : point.row != excluded_row_))
+          keep(squared, i);
+      }
+      return;
+    }
+    Point<T> loaded[at_once] = {};
+#pragma unroll
+    for (int i = 0; i < at_once; ++i) {
+      loaded[i].row = excluded_row_;
+      if (i == 0 || i < count) loaded[i] = points[i];
+    }
+#pragma unroll
+    for (int i = 0; i < at_once; ++i) {
+      const T squared = squared_length(query_.at - loaded[i].at);
+      if (squared <= reach_ && loaded[i].row != excluded_row_) keep(squared, i);
+    }
+  }
+
   __device__ __forceinline__ Match<T> match_of(Key key, const Vector<T>& query) const {
     if (key == no_key) return Match<T>::none();
     return PointFormula<T>::match(space_, target_, room_.place_of(key), query, matching_.reference);
@@ -198,7 +234,7 @@ class Packet {
   __device__ __forceinline__ void merge() {
     Key fresh[batch];
 #pragma unroll
-    for (int i = 0; i < batch; ++i) fresh[i] = i < gathered_ ? room_.keys[i][lane_number()] : no_key;
+    for (int i = 0; i < batch; ++i) fresh[i] = i * pitch < gathered_ ? room_.keys[i][lane_number()] : no_key;
     gathered_ = 0;
     sort(fresh);
 #pragma unroll
@@ -215,14 +251,16 @@ class Packet {
   const Matching<T>& matching_;
   Point<T> query_;
   Room<places>& room_;
-  tree::OpenOrPeriod<T> space_;
+  Passes<T> space_;
   Index excluded_;
   Place excluded_row_;
-  T reach_;
+  T reach_, open_reach_;
   Key keys_[places];
   /// The least two that have left the list.
   Key dropped_[2] = {no_key, no_key};
-  int gathered_ = 0, chunks_ = 0;
+  /// In bytes of the room.
+  int gathered_ = 0;
+  int chunks_ = 0;
 };
 
 template <class T, int places>

@@ -15,6 +15,16 @@ namespace rankfold::nearest {
 /// Rows of the vertices.
 using Corners = std::array<Place, 3>;
 
+/// Two layers that lie on each other hold less than this share of their area to the power 3/2.
+inline constexpr double flat_share = 0x1p-24;
+
+/// What vertices are welded by. CAD programs write one corner as 0 for one face and as 1e-16 for the next. `size` is
+/// the largest coordinate of all.
+RANKFOLD_HD Vector<double> without_noise(const Vector<double>& at, double size) {
+  const auto cleaned = [&](double value) { return std::abs(value) < 0x1p-44 * size || value == 0 ? 0 : value; };
+  return {cleaned(at.x), cleaned(at.y), cleaned(at.z)};
+}
+
 struct Places {
   Place begin = 0, end = 0;
 };

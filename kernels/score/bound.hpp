@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/score/layout.hpp"
 #include "kernels/topk/bound.hpp"
 
 namespace rankfold::score {
@@ -13,6 +14,29 @@ namespace rankfold::score {
 inline constexpr Index most_bounded_chunks = Index{1} << 20;
 /// A chunk with a smaller factor could hold subnormal float16 values, so it is written as zeros.
 inline constexpr double least_factor = 0x1p-14;
+
+/// A member's weights in runs that are bounded apart. Sparse rows differ most in their first few weights, so the cuts
+/// are after 4 chunks, 16, and so on. Each band has codes for all the chunks up to its end.
+struct Bands {
+  int cuts = 0;
+
+  /// As many as add no more than a third to the codes.
+  static Bands finest(const Layout& layout) {
+    Bands bands;
+    while (4 * cut(bands.cuts) <= layout.chunks && layout.segment_chunks <= cut(0)) ++bands.cuts;
+    return bands;
+  }
+
+  static RANKFOLD_HD int cut(int band) { return 4 << 2 * band; }
+  static RANKFOLD_HD int begin(int band) { return band > 0 ? cut(band - 1) : 0; }
+  RANKFOLD_HD int end(const Layout& layout, int band) const { return band < cuts ? cut(band) : layout.chunks; }
+  /// Among an item's coded chunks.
+  RANKFOLD_HD Index start(const Layout& layout, Index member, int band) const {
+    return member * (layout.chunks + (cut(cuts) - 4) / 3) + (cut(band) - 4) / 3;
+  }
+  RANKFOLD_HD Index chunks(const Layout& layout) const { return start(layout, layout.members, 0); }
+  RANKFOLD_HD Index columns(const Layout& layout) const { return chunks(layout) * chunk_dims; }
+};
 
 /// A row's A, R and E, squared.
 struct RowSquares {

@@ -28,7 +28,11 @@ bool has_long_lists(const Plan& plan) { return plan.top > topk::most_short_place
 
 bool prunes(const Plan& plan) {
   return plan.pruning.enabled && plan.top > 0 && !has_few_probes(plan) &&
-         plan.layout.item_chunks() <= most_bounded_chunks;
+         Bands::finest(plan.layout).chunks(plan.layout) <= most_bounded_chunks;
+}
+
+topk::QuantisedCodes codes_in(Scratch& memory, const Layout& layout, Bands bands, Index count) {
+  return {topk::Precision::float16, count, bands.columns(layout), memory};
 }
 
 /// Room for items in every form that the plan needs.
@@ -38,19 +42,25 @@ struct Forms {
       : values(memory.take<std::int8_t>(count * plan.layout.item_bytes())),
         weights(memory.take<double>(count * plan.layout.item_chunks())) {
     if (!has_few_probes(plan)) panels = memory.take<SidePanel>(SidePanel::count_for(plan.layout, count));
-    if (prunes(plan)) rescaled = {topk::Precision::float16, count, plan.layout.item_bytes(), memory};
+    for_codes = memory;
+    if (prunes(plan)) codes_in(memory, plan.layout, Bands::finest(plan.layout), count);
+  }
+
+  topk::QuantisedCodes rescaled(const Layout& layout, Bands bands, Index count) const {
+    Scratch memory = for_codes;
+    return codes_in(memory, layout, bands, count);
   }
 
   std::int8_t* values;
   double* weights;
   SidePanel* panels = nullptr;
-  topk::QuantisedCodes rescaled;
+  Scratch for_codes;
 };
 
 struct Resident {
   Resident(const Plan& plan, Scratch& memory)
       : probes(plan, plan.probes.size(), memory),
-        directions(memory.take<Direction>(prunes(plan) ? plan.layout.item_chunks() : 0)),
+        directions(memory.take<Direction>(prunes(plan) ? Bands::finest(plan.layout).chunks(plan.layout) : 0)),
         fault(memory.take<Index>(1)) {}
 
   Forms<ProbePanel> probes;
@@ -165,16 +175,28 @@ class GpuScorer final : public Scorer {
     return true;
   }
 
+  Index count_survivors(Packed gallery, const TileMemory& tile, Lists lists) {
+    const Layout& layout = plan_.layout;
+    const topk::QuantisedCodes of_probes = resident_.probes.rescaled(layout, bands_, probes().count);
+    const topk::QuantisedCodes of_rows = tile.gallery.rescaled(layout, bands_, gallery.count);
+    if (!std::exchange(probes_rescaled_, true)) {
+      find_directions(gpu_, layout, bands_, probes(), resident_.directions);
+      rescale(gpu_, layout, bands_, probes(), resident_.directions, of_probes);
+    }
+    rescale(gpu_, layout, bands_, gallery, resident_.directions, of_rows);
+    return find_survivors(gpu_, of_probes, of_rows, plan_.min_score, lists, tile.survivors);
+  }
+
   /// Returns false, having scored nothing, if too many pairs survive.
   bool score_what_survives(const Items& items, Packed gallery, const TileMemory& tile, Lists lists) {
-    if (!std::exchange(probes_rescaled_, true)) {
-      find_directions(gpu_, plan_.layout, probes(), resident_.directions);
-      rescale(gpu_, plan_.layout, probes(), resident_.directions, resident_.probes.rescaled);
-    }
-    rescale(gpu_, plan_.layout, gallery, resident_.directions, tile.gallery.rescaled);
     Survivors survivors = tile.survivors;
-    survivors.count =
-        find_survivors(gpu_, resident_.probes.rescaled, tile.gallery.rescaled, plan_.min_score, lists, survivors);
+    survivors.count = count_survivors(gallery, tile, lists);
+    if (const Bands finest = Bands::finest(plan_.layout);
+        survivors.count > tile.survivors.count && bands_.cuts < finest.cuts) {
+      bands_ = finest;
+      probes_rescaled_ = false;
+      survivors.count = count_survivors(gallery, tile, lists);
+    }
     if (survivors.count > tile.survivors.count) {
       counts_.rows_given_up += gallery.count;
       tiles_to_skip_ = next_pause_;
@@ -197,6 +219,7 @@ class GpuScorer final : public Scorer {
   Resident resident_;
   bool probes_arranged_ = false;
 
+  Bands bands_;
   bool probes_rescaled_ = false;
   Index rows_seen_ = 0;
   Index tiles_to_skip_ = 0;

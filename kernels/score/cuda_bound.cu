@@ -25,19 +25,21 @@ __device__ __forceinline__ double total_of(double value) {
   return total;
 }
 
-// One warp a member.
-__global__ void direction_kernel(Layout layout, Packed probes, Direction* directions) {
+// One warp for each band of each member.
+__global__ void direction_kernel(Layout layout, Bands bands, Packed probes, Direction* directions) {
   const Index member_start = Index{blockIdx.x} * layout.chunks;
   const Index stride = ceil_div(probes.count, direction_sample);
+  const int band = blockIdx.y;
   double later_squares = 0;
-  for (int end = layout.chunks; end > 0; end -= warp_size) {
+  for (int end = bands.end(layout, band); end > 0; end -= warp_size) {
     const int chunk = chunk_of_lane(end);
     double sum = 0;
-    for (Index probe = 0; chunk >= 0 && probe < probes.count; probe += stride) {
+    for (Index probe = 0; chunk >= Bands::begin(band) && probe < probes.count; probe += stride) {
       sum += probes.weights[probe * layout.item_chunks() + member_start + chunk];
     }
     const double squares = sum_through(sum * sum, later_squares);
-    if (chunk >= 0) directions[member_start + chunk] = {sum, squares > 0 ? 1 / sqrt(squares) : 0};
+    if (chunk >= 0)
+      directions[bands.start(layout, blockIdx.x, band) + chunk] = {sum, squares > 0 ? 1 / sqrt(squares) : 0};
   }
 }
 
@@ -63,8 +65,10 @@ __device__ float write_rescaled(int4 chunk, float factor, const topk::QuantisedC
 }
 
 // One warp a row.
+template <bool is_cut>
 __global__ void __launch_bounds__(block_threads)
-    rescale_kernel(Layout layout, Packed items, const Direction* directions, topk::QuantisedCodes into) {
+    rescale_kernel(Layout layout, Bands given, Packed items, const Direction* directions, topk::QuantisedCodes into) {
+  const Bands bands = is_cut ? given : Bands{};
   const Index row = Index{blockIdx.x} * block_warps + warp_number();
   if (row >= items.count) {
     if (lane_number() == 0) into.bounds.set(row, topk::absent_row());
@@ -84,15 +88,17 @@ __global__ void __launch_bounds__(block_threads)
   const double shrink = 1 / scale;
 
   RowSquares own;
-  for (Index member_start = 0; member_start < layout.item_chunks(); member_start += layout.chunks) {
+  for (int part = 0; part < layout.members * (bands.cuts + 1); ++part) {
+    const int member = part / (bands.cuts + 1), band = part % (bands.cuts + 1);
     double later_squares = 0;
     double later_products = 0;
-    for (int end = layout.chunks; end > 0; end -= warp_size) {
+    for (int end = bands.end(layout, band); end > 0; end -= warp_size) {
       const bool live = chunk_of_lane(end) >= 0;
-      const Index chunk = member_start + max(chunk_of_lane(end), 0);
-      const int4 values = load_chunk(items.values, row_start + chunk);
+      const Index stored = row_start + Index{member} * layout.chunks + max(chunk_of_lane(end), 0);
+      const Index chunk = bands.start(layout, member, band) + max(chunk_of_lane(end), 0);
+      const int4 values = load_chunk(items.values, stored);
       const Direction direction = directions[chunk];
-      const double weight = live ? items.weights[row_start + chunk] : 0;
+      const double weight = chunk_of_lane(end) >= Bands::begin(band) ? items.weights[stored] : 0;
       const double squares = sum_through(weight * weight, later_squares);
       const double along = sum_through(weight * direction.component, later_products) * direction.inverse_norm;
       if (!live) continue;
@@ -106,7 +112,7 @@ __global__ void __launch_bounds__(block_threads)
     }
   }
   const RowSquares all{total_of(own.whole), total_of(own.rest), total_of(own.lost)};
-  if (lane_number() == 0) into.bounds.set(row, row_bound(all, scale, layout.item_bytes()));
+  if (lane_number() == 0) into.bounds.set(row, row_bound(all, scale, bands.columns(layout)));
 }
 
 __global__ void __launch_bounds__(block_threads)
@@ -130,14 +136,16 @@ __global__ void __launch_bounds__(block_threads) list_kernel(Index probes, Survi
 
 }  // namespace
 
-void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions) {
-  launch(gpu, "bounding scores", direction_kernel, {layout.members, warp_size}, layout, probes, directions);
+void find_directions(const Gpu& gpu, const Layout& layout, Bands bands, Packed probes, Direction* directions) {
+  launch(gpu, "bounding scores", direction_kernel,
+         {.blocks = layout.members, .block_threads = warp_size, .block_rows = bands.cuts + 1}, layout, bands, probes,
+         directions);
 }
 
-void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions,
+void rescale(const Gpu& gpu, const Layout& layout, Bands bands, Packed items, const Direction* directions,
              const topk::QuantisedCodes& into) {
-  launch(gpu, "bounding scores", rescale_kernel, {into.rows / block_warps, block_threads}, layout, items, directions,
-         into);
+  launch(gpu, "bounding scores", bands.cuts > 0 ? rescale_kernel<true> : rescale_kernel<false>,
+         {into.rows / block_warps, block_threads}, layout, bands, items, directions, into);
 }
 
 Index find_survivors(const Gpu& gpu, const topk::QuantisedCodes& probes, const topk::QuantisedCodes& gallery,

@@ -85,9 +85,9 @@ struct alignas(16) Direction {
   double inverse_norm;
 };
 
-void find_directions(const Gpu& gpu, const Layout& layout, Packed probes, Direction* directions);
-/// To a float16 codes.
-void rescale(const Gpu& gpu, const Layout& layout, Packed items, const Direction* directions,
+void find_directions(const Gpu& gpu, const Layout& layout, Bands bands, Packed probes, Direction* directions);
+/// To float16 codes.
+void rescale(const Gpu& gpu, const Layout& layout, Bands bands, Packed items, const Direction* directions,
              const topk::QuantisedCodes& into);
 /// Waits for the GPU, and returns how many pairs survive. If that is above `survivors.count`, they are not all listed.
 Index find_survivors(const Gpu& gpu, const topk::QuantisedCodes& probes, const topk::QuantisedCodes& gallery,

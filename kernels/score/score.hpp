@@ -14,7 +14,7 @@
 #include "core/buffer.hpp"
 #include "core/dtype.hpp"
 #include "kernels/score/arithmetic.hpp"
-#include "kernels/score/layout.hpp"
+#include "kernels/score/bound.hpp"
 #include "kernels/topk/codes.hpp"
 #include "kernels/topk/footprint.hpp"
 #include "kernels/topk/lists.hpp"
@@ -75,7 +75,7 @@ inline bool worth_pruning(const Layout& layout, Index probes, Index gallery_rows
 
 /// What the bound takes of memory for the fewest probes and rows.
 inline Index least_pruning_bytes(const Layout& layout) {
-  return 2 * topk::QuantisedCodes::row_multiple * layout.item_bytes() * Index{sizeof(Half)};
+  return 2 * topk::QuantisedCodes::row_multiple * Bands::finest(layout).columns(layout) * Index{sizeof(Half)};
 }
 
 Footprint footprint(const Cpu& cpu, const Plan& plan, Index tile_rows);

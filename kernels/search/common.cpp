@@ -1,10 +1,11 @@
 #include "kernels/search/common.hpp"
 
-#include <numeric>
+#include <cfloat>
 #include <vector>
 
 #include "core/error.hpp"
 #include "core/magnitude.hpp"
+#include "core/simd.hpp"
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::search {
@@ -22,11 +23,11 @@ double median(std::vector<double>& values) {
   return values[values.size() / 2];
 }
 
-/// Rows spread over the gallery, with 0 for what is not finite.
+/// Rows spread over the gallery.
 std::vector<double> sample_of(const Device& device, Index dims, const Vectors& gallery, Index count) {
   const Index row_bytes = dims * size_of(gallery.dtype);
   const Index pitch = gallery.rows.size() / count * row_bytes;
-  std::vector<double> stored(count * dims);
+  std::vector<double> stored(ceil_div(count * row_bytes, sizeof(double)));
   auto* bytes = reinterpret_cast<std::byte*>(stored.data());
   if (device.is_gpu()) {
     static_cast<const Gpu&>(device).copy_runs(bytes, row_bytes, gallery.values, pitch, row_bytes, count);
@@ -34,10 +35,9 @@ std::vector<double> sample_of(const Device& device, Index dims, const Vectors& g
   }
   for (Index row = 0; !device.is_gpu() && row < count; ++row)
     device.copy(bytes + row * row_bytes, static_cast<const std::byte*>(gallery.values) + row * pitch, row_bytes);
-  std::vector<double> values(stored.size());
-  const double* wide = exact::elements_as({bytes, gallery.dtype}, {0, count * dims}, values.data());
-  std::transform(wide, wide + count * dims, values.begin(),
-                 [](double value) { return std::isfinite(value) ? value : 0; });
+  if (gallery.dtype == DType::float64) return stored;
+  std::vector<double> values(count * dims);
+  exact::elements_as({bytes, gallery.dtype}, {0, count * dims}, values.data());
   return values;
 }
 
@@ -67,29 +67,33 @@ std::vector<double> medians_of(std::vector<double> table, Index rows, Index dims
 }
 
 double squares_of(std::span<const double> values) {
-  return std::transform_reduce(values.begin(), values.end(), values.begin(), 0.0);
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t i = 0; i < values.size(); ++i) sum += values[i] * values[i];  // NOLINT(modernize-loop-convert)
+  return sum;
 }
 
-Frame find_frame(const Device& device, Measure measure, Index dims, const Vectors& gallery, double* centre,
-                 bool prefers_no_centre = false) {
-  const Index count = std::min(sampled_rows, gallery.rows.size());
-  std::vector<double> sample = sample_of(device, dims, gallery, count);
+/// Leaves the centre in place of the sample.
+Frame frame_of(std::vector<double>& sample, Measure measure, Index dims, DType dtype, bool prefers_no_centre) {
+  const Index count = std::ssize(sample) / dims;
+  for (double& value : sample) value = std::fabs(value) <= DBL_MAX ? value : 0;
   const auto row_at = [&](Index row) { return std::span(sample).subspan(row * dims, dims); };
   std::vector<double> peaks(count), stored_lengths(count), lengths(count), peak_shares(count);
   for (Index row = 0; row < count; ++row) peaks[row] = greatest_magnitude(row_at(row).data(), dims);
   const int exponent = std::clamp(usual_exponent - std::ilogb(usual(peaks)), -490, 450);
-  Frame frame{measure, dims, is_cosine(measure) ? 1 : std::ldexp(1.0, exponent), centre};
+  Frame frame{measure, dims, is_cosine(measure) ? 1 : std::ldexp(1.0, exponent)};
   for (Index row = 0; row < count; ++row) {
     const std::span values = row_at(row);
-    const double unit = is_scaled(measure, gallery.dtype) ? unit_for(peaks[row]) : 1;
+    const double unit = is_scaled(measure, dtype) ? unit_for(peaks[row]) : 1;
     for (double& value : values) value *= unit;
     const double squares = squares_of(values), factor = frame.factor(squares);
     stored_lengths[row] = std::sqrt(squares);
-    for (double& value : values) value = std::clamp(value * factor, -topk::greatest_length, topk::greatest_length);
+    for (double& value : values)
+      value = std::min(std::max(value * factor, -topk::greatest_length), topk::greatest_length);
   }
   const std::vector<double> medians = medians_of(sample, count, dims);
   if (prefers_no_centre && squares_of(medians) < most_uncentred_squares) {
-    device.set_bytes(centre, 0, dims * Index{sizeof(double)});
+    sample.assign(dims, 0);
     frame.usual_length = usual(stored_lengths);
     return frame;
   }
@@ -102,7 +106,17 @@ Frame find_frame(const Device& device, Measure measure, Index dims, const Vector
   frame.usual_length = usual(lengths);
   // The greatest of n normal values is a little below sqrt(2 ln n).
   frame.rotates = median(peak_shares) * std::sqrt(dims) > std::sqrt(2 * std::log(dims)) + 0.5;
-  device.upload(centre, medians.data(), dims * Index{sizeof(double)});
+  sample = medians;
+  return frame;
+}
+
+Frame find_frame(const Device& device, Measure measure, Index dims, const Vectors& gallery, double* centre,
+                 bool prefers_no_centre = false) {
+  std::vector<double> sample = sample_of(device, dims, gallery, std::min(sampled_rows, gallery.rows.size()));
+  Frame frame;
+  vectorised([&](auto) { frame = frame_of(sample, measure, dims, gallery.dtype, prefers_no_centre); });
+  device.upload(centre, sample.data(), dims * Index{sizeof(double)});
+  frame.centre = centre;
   return frame;
 }
 

@@ -35,11 +35,15 @@ class Members {
  public:
   Members(const Device& device, const Vectors& vectors, const Filter& filter)
       : device_(device), vectors_(vectors), labels_(filter.labels) {
-    numbers_.reserve(vectors.rows.size());
-    for (Index row = vectors.rows.begin; row < vectors.rows.end; ++row) {
-      if (!filter.includes || filter.includes(row)) numbers_.push_back(row);
+    std::vector<bool> takes_part(vectors.rows.size(), true);
+    Index count = vectors.rows.size();
+    for (Index row = vectors.rows.begin; filter.includes && row < vectors.rows.end; ++row) {
+      if (filter.includes(row)) continue;
+      takes_part[row - vectors.rows.begin] = false;
+      --count;
     }
-    if (!labels_.empty() && !numbers_.empty()) sort_by_label();
+    numbers_.resize(count);
+    if (count > 0) list_by_label(takes_part);
     on_device_ = {device, numbers_};
   }
 
@@ -71,18 +75,26 @@ class Members {
 
  private:
   /// Labels are mostly few, and then are counted.
-  void sort_by_label() {
-    const auto by_label = [&](Index row) { return labels_[row]; };
-    const auto [least, greatest] = std::ranges::minmax(labels_.subspan(vectors_.rows.begin, vectors_.rows.size()));
-    if (static_cast<std::uint64_t>(greatest) - least > 2 * numbers_.size()) {
-      std::ranges::stable_sort(numbers_, {}, by_label);
+  void list_by_label(const std::vector<bool>& takes_part) {
+    const Range rows = vectors_.rows;
+    const auto for_each_member = [&](const auto& take) {
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        if (takes_part[row - rows.begin]) take(row);
+      }
+    };
+    const auto [least, greatest] = labels_.empty() ? std::ranges::minmax_result<Index>{}
+                                                   : std::ranges::minmax(labels_.subspan(rows.begin, rows.size()));
+    if (least == greatest || static_cast<std::uint64_t>(greatest) - least > 2 * numbers_.size()) {
+      auto next = numbers_.begin();
+      for_each_member([&](Index row) { *next++ = row; });
+      if (least != greatest) std::ranges::stable_sort(numbers_, {}, [&](Index row) { return labels_[row]; });
       return;
     }
-    std::vector<Index> starts(greatest - least + 1), sorted(numbers_.size());
-    for (const Index row : numbers_) ++starts[labels_[row] - least];
+    std::vector<Index> starts(greatest - least + 1);
+    const Index first = least;
+    for_each_member([&](Index row) { ++starts[labels_[row] - first]; });
     std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
-    for (const Index row : numbers_) sorted[starts[labels_[row] - least]++] = row;
-    numbers_ = std::move(sorted);
+    for_each_member([&](Index row) { numbers_[starts[labels_[row] - first]++] = row; });
   }
 
   Index label_of(Index row) const { return labels_.empty() ? 0 : labels_[row]; }

@@ -28,6 +28,20 @@ struct KeptCodes {
   std::shared_ptr<std::byte> memory;
 };
 
+/// Where a GPU keeps the codes of probes that are assigned again and again. The first search finds their precision.
+struct KeptProbes {
+  static Index most_bytes(Index probes, Index dims) {
+    return round_up(probes, topk::QuantisedCodes::row_multiple) * (2 * round_up(dims, 64) + 20) + 8 * dims +
+           2 * kibibyte;
+  }
+
+  std::optional<topk::Precision> precision;
+  Frame frame;
+  topk::QuantisedCodes codes;
+  double* terms = nullptr;
+  Buffer<std::byte> memory;
+};
+
 /// Places among some probes and some rows.
 struct SameLabel {
   Range probes, rows;
@@ -50,6 +64,7 @@ struct Vectors {
 
   /// If a gallery and its probes have been sorted by label: the runs that have the same, which alone have pairs.
   std::span<const SameLabel> runs{};
+  KeptProbes* kept_probes = nullptr;
 
   Index number_of(Index row) const { return numbers.empty() ? rows.begin + row : numbers[row]; }
 };
@@ -101,6 +116,11 @@ inline bool should_assign(const Plan& plan, Index rows) {
 /// The most that is worth assigning at once.
 inline Index most_assigned_probes(const Device& device, Index dims) {
   return device.is_gpu() ? std::clamp<Index>(gibibyte / dims, 1, 1 << 23) : 1 << 15;
+}
+
+/// The most for any other search. With few rows, a GPU needs more probes to be busy.
+inline Index most_block_probes(const Device& device, Index rows) {
+  return std::max<Index>(32768, device.is_gpu() ? (Index{1} << 25) / std::max<Index>(rows, 32) : 0);
 }
 
 /// Where matches go: as keys into the lists or, for a plan with no `top`, as values to the collector.

@@ -22,8 +22,6 @@ struct Adder : exact::Alone {
 
 class Selector {
  public:
-  static constexpr int bits = select_bits;
-
   int lane() const { return 0; }
   template <class Stored, class Word>
   auto keys_of(const Stored* values, Index count, quantile::Keying<Word> keying) const {
@@ -34,6 +32,10 @@ class Selector {
   template <class Word>
   Word min(Word own) const {
     return own;
+  }
+  template <class Keys, class Word>
+  void narrow(const Keys& keys, Among<Word>& among) {
+    narrow_by_bins(keys, among, *this);
   }
   void clear() { counts_.fill(0); }
   void count(unsigned bin) { ++counts_[bin]; }

@@ -89,6 +89,13 @@ class Tally {
 
   /// Packets that are block_threads apart.
   __device__ __forceinline__ void add_packets(const Packet<T>* first) {
+    if (!tries || wide_turns_ == 0) add_quickly(first);
+    if constexpr (tries) {
+      if (wide_turns_ > 0) add_together(first);
+    }
+  }
+
+  __device__ __forceinline__ void add_quickly(const Packet<T>* first) {
     Packet<T> packets[packets_in_flight];
 #pragma unroll
     for (int p = 0; p < packets_in_flight; ++p) {
@@ -103,7 +110,7 @@ class Tally {
     if constexpr (tries) {
       // Where many lanes fail, the values lie decades apart, and each of them would fail again.
       const bool is_wide = __popc(__ballot_sync(whole_warp, !tried.moments_.is_exact())) > most_lone_lanes;
-      if (is_wide) return add_together(first);
+      if (is_wide) return static_cast<void>(wide_turns_ = 8);
       if (!tried.moments_.is_exact()) return add_again(first);
     }
     *this = tried;
@@ -140,8 +147,8 @@ class Tally {
   }
 
   __device__ __forceinline__ void add_together(const Packet<T>* first) {
-    // In parts, which take no more registers than the usual path does.
-    constexpr int part = 8, size = Packet<T>::size;
+    --wide_turns_;
+    constexpr int part = 16, size = Packet<T>::size;
 #pragma unroll 1
     for (int start = 0; start < packets_in_flight; start += part / size) {
       Packet<T> packets[part / size];
@@ -170,6 +177,8 @@ class Tally {
 
   std::conditional_t<tries, WideMoments, AnyMoments<Value>> moments_;
   quantile::Extent<Value> extent_;
+  /// Those that will not try the quick way.
+  int wide_turns_ = 0;
   int nan_ = 0;
   int infinite_ = 0;
 };

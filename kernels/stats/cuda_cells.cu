@@ -36,8 +36,6 @@ struct AddingWarp : Warp {
 template <int held>
 class SelectingWarp {
  public:
-  static constexpr int bits = 1;
-
   __device__ int lane() const { return lane_number(); }
 
   template <class Stored, class Word>
@@ -46,12 +44,11 @@ class SelectingWarp {
     std::array<Word, held> keys;
 #pragma unroll
     for (int i = 0; i < held; ++i)
-      keys[i] = i * warp_size + lane() < places ? keying.key_of(values[i * warp_size + lane()]) : 0;
-    return [keys, own = (places - lane() + warp_size - 1) / warp_size](const auto& take) {
+      keys[i] = i * warp_size + lane() < places ? keying.key_of(values[i * warp_size + lane()]) : ~Word{0};
+    // The greatest key pads them, and is never less than another.
+    return [keys](const auto& take) {
 #pragma unroll
-      for (int i = 0; i < held; ++i) {
-        if (i < own) take(keys[i]);
-      }
+      for (int i = 0; i < held; ++i) take(keys[i]);
     };
   }
 
@@ -60,20 +57,27 @@ class SelectingWarp {
     return ~warp_max(static_cast<Word>(~own));
   }
 
-  __device__ void clear() { counts_ = 0; }
-  __device__ void count(unsigned bin) { counts_ += 1 + (bin << 16); }
-  __device__ Bin locate(unsigned rank) const {
-    const unsigned both = warp_sum(counts_), upper = both >> 16, lower = (both & 0xffff) - upper;
-    return rank < lower ? Bin{0, 0, lower} : Bin{1, lower, upper};
+  template <class Keys, class Word>
+  __device__ __forceinline__ void narrow(const Keys& for_each_key, Among<Word>& among) const {
+    const auto count_below = [&](Word limit) {
+      unsigned own = 0;
+      for_each_key([&](Word key) { own += key < limit; });
+      return warp_sum(own);
+    };
+    for (unsigned before = count_below(among.first); !among.is_narrow();) {
+      const Word half = among.width / 2 + 1;
+      const unsigned lower = count_below(among.first + half) - before;
+      if (among.rank < lower) {
+        among = {among.first, half - 1, among.rank, lower};
+      } else {
+        among = {among.first + half, among.width - half, among.rank - lower, among.count - lower};
+        before += lower;
+      }
+    }
   }
-
- private:
-  unsigned counts_;
 };
 
 struct Block {
-  static constexpr int bits = select_bits;
-
   unsigned counts[select_bins];
   unsigned long long leasts[most_select_threads / warp_size];
 
@@ -105,6 +109,11 @@ struct Block {
     if (lane_number() == 0) leasts[warp_number()] = own;
     __syncthreads();
     return warp_min(static_cast<Word>(leasts[lane_number() % warp_count()]));
+  }
+
+  template <class Keys, class Word>
+  __device__ void narrow(const Keys& keys, Among<Word>& among) {
+    narrow_by_bins(keys, among, *this);
   }
 
   __device__ void clear() {

@@ -20,6 +20,37 @@ __global__ void clear_kernel(Lists lists) {
   if (place < lists.probes * lists.top) lists.set(place, empty_place());
 }
 
+/// Orders as a score does, but for ties.
+__device__ int leading_word(double score) {
+  return reordered(static_cast<int>(bits_as<std::int64_t>(score + 0.0) >> 32));
+}
+
+/// Sorting costs much more than counting. So the block drops matches that `top` others beat by their leading words,
+/// until no more than so many are left. Empty places stay as they are.
+__device__ void thin_out(Match (&matches)[per_thread], int top, int enough) {
+  __shared__ unsigned counts[2][block_threads / warp_size];
+  int words[per_thread], turn = 0;
+#pragma unroll
+  for (int i = 0; i < per_thread; ++i) words[i] = matches[i].index < 0 ? INT32_MIN : leading_word(matches[i].score);
+  const auto count_from = [&](int least) {
+    unsigned own = 0;
+    for (const int word : words) own += word >= least;
+    own = warp_sum(own);
+    unsigned* shared = counts[++turn % 2];
+    if (lane_number() == 0) shared[warp_number()] = own;
+    __syncthreads();
+    return static_cast<int>(warp_sum(lane_number() < block_threads / warp_size ? shared[lane_number()] : 0));
+  };
+  int low = INT32_MIN + 1;
+  for (int high = INT32_MAX, left = count_from(low); left > enough && low < high;) {
+    const int middle = high - static_cast<int>((static_cast<unsigned>(high) - low) / 2), reaching = count_from(middle);
+    if (reaching < top) high = middle - 1;
+    if (reaching >= top) low = middle, left = reaching;
+  }
+#pragma unroll
+  for (int i = 0; i < per_thread; ++i) matches[i] = words[i] >= low ? matches[i] : empty_place();
+}
+
 __global__ void __launch_bounds__(block_threads) select_kernel(Selection selection, Offers offers, Lists lists) {
   __shared__ Match buffer[buffer_capacity];
   __shared__ int buffered;
@@ -37,11 +68,16 @@ __global__ void __launch_bounds__(block_threads) select_kernel(Selection selecti
       const Index slot = start + i * block_threads + threadIdx.x;
       offered[i] = slot < count ? offers.at(blockIdx.x, slot) : empty_place();
     }
+    for (Match& match : offered) match = selection.admits(probe, match, last) ? match : empty_place();
+    if (start == 0 && list.top <= round_scores / 2 && count > 2 * list.top) {
+      const auto top = static_cast<int>(list.top);
+      thin_out(offered, top, 1 << (32 - __clz(top + top / 32)));
+    }
     // A short list is refreshed early, because its last entry is what turns scores away.
     bool due = start + round_scores >= count;
 #pragma unroll
     for (const Match match : offered) {
-      if (!selection.admits(probe, match, last)) continue;
+      if (match.index < 0) continue;
       const int slot = atomicAdd(&buffered, 1);
       buffer[slot] = match;
       due |= slot + 1 >= min(list.top, Index{round_scores});

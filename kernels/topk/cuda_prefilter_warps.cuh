@@ -72,8 +72,8 @@ class WarpFilter {
   }
 
  private:
-  /// To find a lane's best pair, each value's number replaces its last byte. That moves it by less than this share.
-  static constexpr float numbering_error = 0x1p-14F;
+  /// To find a lane's best pair, each value's number replaces its last bits. That moves it by less than this share.
+  static constexpr float numbering_error = 0x1p-16F;
 
   static __device__ int own_row() { return lane_number() % 4 * 2; }
   /// Of a lane's `value`th row, without its `own_row`.
@@ -98,8 +98,7 @@ class WarpFilter {
       for (int i = 0; i < 4; ++i) {
         std::uint32_t& word = products[place_of(value + i % 2, i / 2)];
         word = __float_as_uint(upper_bound(as_float(word), two[i % 2], own_[i / 2]));
-        peaks[i / 2] =
-            fmaxf(peaks[i / 2], __uint_as_float(wants_best ? __byte_perm(word, value + i % 2, 0x3214) : word));
+        peaks[i / 2] = fmaxf(peaks[i / 2], __uint_as_float(wants_best ? (word & kept_bits_) | (value + i % 2) : word));
       }
     }
   }
@@ -124,7 +123,7 @@ class WarpFilter {
         best = fmaxf(best, peak[half]);
         peak[half] = fminf(fmaf(fabsf(peak[half]), allowance, peak[half]), INFINITY);
       }
-      const RowBound row = rows[row_of(__float_as_uint(best) & 0xff) + own_row()];
+      const RowBound row = rows[row_of(__float_as_uint(best) & ~kept_bits_) + own_row()];
       const float lower = warp_max<4>(lower_bound(fmaf(fabsf(best), -numbering_error, best), row, own_[half]));
       if (lower > pruning_thresholds_[half]) pruning_thresholds_[half] = lower;
     }
@@ -208,6 +207,8 @@ class WarpFilter {
 
   Tray& tray_;
   const Survivors& survivors_;
+  /// Were it a constant, numbering would take two instructions.
+  const unsigned kept_bits_ = survivors_.wants_best ? ~63U : ~0U;
   int waiting_ = 0;
   int probe_ = -1;
   RowBound own_[2];

@@ -72,6 +72,13 @@ struct Period {
     return {at - spread, at + spread};
   }
 
+  /// At any lesser squared distance, no offset is wrapped.
+  RANKFOLD_HD T half_side_squared() const {
+    const Vector<T> halves = by_axis([](int, T side) { return side > 0 ? side / 2 : infinity<T>; });
+    const T least = lesser_of(lesser_of(halves.x, halves.y), halves.z);
+    return least * least;
+  }
+
   /// At any lesser squared distance from the query, the points within `extent` are where open space has them.
   RANKFOLD_HD T clearance(const Box<T>& extent, const Vector<T>& query) const {
     const Vector<T> each = by_axis([&](int axis, T side) {
@@ -109,21 +116,6 @@ struct Period {
     if (way > T{1.5} * side) return 0;
     // At half a side, rounding may choose either image.
     return lesser_of(lesser_of(std::abs(above), std::abs(below)), (T{0.5} - margin) * side);
-  }
-};
-
-/// One or the other, for a kernel that is too large to have twice.
-template <class T>
-struct OpenOrPeriod {
-  const Period<T>& period;
-  bool wraps;
-
-  RANKFOLD_HD bool is_open() const { return !wraps; }
-  RANKFOLD_HD Vector<T> offset(const Vector<T>& to, const Vector<T>& from) const {
-    return wraps ? period.offset(to, from) : to - from;
-  }
-  RANKFOLD_HD T least_squared(const Box<T>& box, const Vector<T>& query) const {
-    return wraps ? period.least_squared(box, query) : tree::least_squared(box, query);
   }
 };
 

@@ -68,6 +68,8 @@ def number_in(value: str | float) -> int | float:
 
 
 def _word(value: Any, name: str) -> str:
+    if isinstance(value, float):
+        return repr(float(value))
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
     try:

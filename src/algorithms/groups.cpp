@@ -32,7 +32,9 @@ Index write_rows(Job& job, io::Sink& sink, const std::vector<Index>& rows) {
   const Index step = std::max(job.free_memory() / 2 / Index{sizeof(Index)}, kibibyte);
   for (Index first = own.begin; first < own.end; first += step) {
     const Range some{first, std::min(first + step, own.end)};
-    job.write(sink, some, Buffer(job.device(), std::vector(&rows[first], &rows[first] + some.size())).data());
+    Buffer<Index> on_device(job.device(), some.size());
+    job.device().upload(on_device.data(), &rows[first], on_device.bytes());
+    job.write(sink, some, on_device.data());
   }
   Index count = 0;
   for (Index row = 0; row < std::ssize(rows); ++row) count += rows[row] == row;

@@ -84,3 +84,42 @@ def test_labels_are_searched_about_their_own_centres(metric):
     assert_back_ends_agree(
         rf.search, "pairs duplicates", rows, threshold=threshold, pairs=True, duplicates=True, **among
     )
+
+
+def torus(rings, centre=0, size=1):
+    u, v = np.meshgrid(*[np.arange(rings) * 2 * np.pi / rings] * 2, indexing="ij")
+    vertices = np.stack([(2 + np.cos(v)) * np.cos(u), (2 + np.cos(v)) * np.sin(u), np.sin(v)], -1).reshape(-1, 3)
+    a = np.arange(rings**2).reshape(rings, rings)
+    b, d = np.roll(a, -1, 0), np.roll(a, -1, 1)
+    return vertices * size + centre, np.stack([a, b, np.roll(b, -1, 1), a, np.roll(b, -1, 1), d], -1).reshape(-1, 3)
+
+
+def joined(*meshes):
+    starts = np.cumsum([0] + [len(vertices) for vertices, _ in meshes])
+    return np.vstack([v for v, _ in meshes]), np.vstack(
+        [f + start for (_, f), start in zip(meshes, starts, strict=False)]
+    )
+
+
+VERTICES, FACES = torus(30)
+MESHES = {
+    "one": (VERTICES, FACES),
+    "reversed": (VERTICES, FACES[:, ::-1].copy()),
+    "unwelded": (VERTICES[FACES].reshape(-1, 3), np.arange(FACES.size, dtype="i4").reshape(-1, 3)),
+    "overlapping": joined(*[torus(7, centre, 0.4) for centre in normal(40, 3)]),
+    "scraps": (np.vstack([VERTICES, [np.nan] * 3]), np.vstack([[[0, 0, 5], [1, 2, 900]], FACES, [[7, 7, 7]]])),
+    "cavity": joined((VERTICES, FACES), (torus(9, [2, 0, 0], 0.2)[0], torus(9)[1][:, ::-1])),
+    "hole": (VERTICES, FACES[9:]),
+    "sheet": (VERTICES, FACES[:300]),
+    "doubled": (VERTICES, np.vstack([FACES, FACES])),
+}
+
+
+@pytest.mark.parametrize("name", MESHES)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_meshes_are_prepared_on_the_card(name, dtype):
+    vertices, faces = MESHES[name]
+    points = np.vstack([normal(3000, 3) * [2, 2, 1], vertices[:200] * [1, 1, 0.5]]).astype(dtype)
+    mesh = rf.Mesh(vertices.astype(dtype), faces)
+    for options in {}, {"signed": True}, {"signed": True, "z_scale": -1.7, "symmetric": True, "samples": 500}:
+        assert_back_ends_agree(rf.nearest, "distances indices", points, mesh, **options)

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_prefetch.cuh"
 #include "kernels/denoise/cuda_shared.cuh"
 #include "kernels/denoise/swt/cuda_stationary_sweeps.cuh"
 #include "kernels/denoise/swt/stationary.hpp"
@@ -370,6 +371,10 @@ __global__ void __launch_bounds__(most_threads, 1)
     if (number + gridDim.x < windows) fetch(next = Placing(window, plan.samples, number + gridDim.x));
     __syncthreads();
 
+    if (const Index place = at.origin + rings.ring.halo + threadIdx.x * (128 / sizeof(Real));
+        rings.values && place >= 0 &&
+        place < min(rings.ring.length, at.origin + rings.ring.halo + window.reach + window.width))
+      prefetch_line(rings.of(at.row) + place);
     extend_window(plan, window, at, fetched, centring, signal_of(at), samples);
     descend<Taps, FirstLevel>(plan, window, memory, cutoff_places, {rings, at.row, at.origin});
     __syncthreads();

@@ -1,5 +1,5 @@
-// Settles each probe's best row. Few pairs are left, most often one. A block lines up those of its probes, each lane
-// sums one, and a warp reads their rows together, through shared memory.
+// Settles each probe's best row. Its most promising survivor goes first, whose key dismisses most of the others. Each
+// lane sums one pair, and a warp reads their rows together, through shared memory.
 
 #include <cub/block/block_scan.cuh>
 
@@ -21,33 +21,35 @@ class Chunks {
   /// One more keeps the lanes' reads in different banks.
   using Room = typename Reader::Loaded[warp_size][row_lanes + 1];
 
-  __device__ Chunks(const Stored& rows, const int* numbers, Room& room) : rows_(rows), numbers_(numbers), room_(room) {}
+  __device__ Chunks(const Stored& rows, int own_row, Room& room) : room_(room) {
+#pragma unroll
+    for (int i = 0; i < row_lanes; ++i)
+      readers_[i] = {rows, from_lane(own_row, lane_of(i)), lane_number() % row_lanes * quad};
+  }
 
   /// It starts the copy.
   __device__ __forceinline__ void fetch(int start) const {
 #pragma unroll
-    for (int first = 0; first < warp_size; first += warp_size / row_lanes) {
-      const int lane = first + lane_number() / row_lanes, q = lane_number() % row_lanes;
-      Reader(rows_, numbers_[lane], q * quad).copy(start, room_[lane][q]);
-    }
+    for (int i = 0; i < row_lanes; ++i) readers_[i].copy(start, room_[lane_of(i)][lane_number() % row_lanes]);
   }
 
   __device__ typename Reader::Loaded operator[](int q) const { return room_[lane_number()][q]; }
 
  private:
-  const Stored& rows_;
-  const int* numbers_;
+  static __device__ int lane_of(int i) { return i * (warp_size / row_lanes) + lane_number() / row_lanes; }
+
+  Reader readers_[row_lanes];
   Room& room_;
 };
 
-/// Of the lanes' pairs, which are listed in shared memory. A negative number stands for none.
+/// Of the lanes' pairs. A negative number stands for none.
 template <bool l2, class OfProbes, class OfRows>
-__device__ __forceinline__ double key_of_pair(Measure measure, const Stored& probes, const int* probe_numbers,
-                                              const Stored& gallery, const int* row_numbers) {
+__device__ __forceinline__ double key_of_pair(Measure measure, const Stored& probes, int own_probe,
+                                              const Stored& gallery, int own_row) {
   __shared__ typename Chunks<OfProbes>::Room probe_room[block_warps];
   __shared__ typename Chunks<OfRows>::Room row_room[block_warps];
-  const Chunks<OfProbes> of_probes(probes, probe_numbers, probe_room[warp_number()]);
-  const Chunks<OfRows> of_rows(gallery, row_numbers, row_room[warp_number()]);
+  const Chunks<OfProbes> of_probes(probes, own_row < 0 ? -1 : own_probe, probe_room[warp_number()]);
+  const Chunks<OfRows> of_rows(gallery, own_row, row_room[warp_number()]);
   const auto dims = static_cast<int>(gallery.dims);
   double sum = 0, row_squares = 0, probe_squares = 0;
   for (int start = 0; start < dims; start += of_rows.dims) {
@@ -75,85 +77,131 @@ __device__ __forceinline__ double key_of_pair(Measure measure, const Stored& pro
   return key_of<l2>(measure, sum, row_squares, probe_squares);
 }
 
-/// Moves the survivors that reach the last pruning threshold to the front of their line, and counts them.
+template <bool l2, class OfProbes, class OfRows>
+__global__ void __launch_bounds__(block_threads, 4) first_kernel(const __grid_constant__ AssignTask task) {
+  const Filtering& filtering = task.filtering;
+  const topk::Survivors& survivors = filtering.survivors;
+  const Index line = Index{blockIdx.x} * block_threads + threadIdx.x, start = line * survivors.capacity;
+  const bool is_real = line < filtering.open.count;
+  const int count = is_real ? survivors.counts[line] : 0;
+  bool has_failed = count > survivors.capacity;
+  float pruning_threshold = is_real ? survivors.pruning_thresholds[line] : 0, first = NAN, second = NAN;
+  int slot = -1;
+  for (int i = 0; !has_failed && i < count; ++i) {
+    const float upper = survivors.uppers[start + i];
+    const bool leads = !(upper <= first);
+    second = fmaxf(second, leads ? first : upper);
+    first = leads ? upper : first;
+    slot = leads ? i : slot;
+  }
+  const int row = slot < 0 ? -1 : survivors.rows[start + slot];
+  const bool computes = row >= 0 && (task.wants_keys || second >= pruning_threshold);
+  topk::Match match{0, filtering.first_row + row};
+  if (__any_sync(whole_warp, computes)) {
+    const double key = key_of_pair<l2, OfProbes, OfRows>(
+        filtering.frame.measure, task.probes, static_cast<int>(task.first + line), task.gallery, computes ? row : -1);
+    if (computes) match.score = key;
+  }
+  const int computed = __popc(__ballot_sync(whole_warp, computes));
+  if (lane_number() == 0 && computed > 0) atomicAdd(&task.report->survivors, computed);
+  has_failed |= match.score == overflowed;
+  if (has_failed) task.failed[atomicAdd(&task.report->failures, 1)] = static_cast<int>(task.first + line);
+  if (has_failed || row < 0) return;
+  if (!(second >= pruning_threshold &&
+        second >= filtering.frame.pruning_threshold_for(match.score, filtering.probe_terms[line]))) {
+    if (filtering.selection.admits(line, match, filtering.lists[line])) filtering.lists.set(line, match);
+    return;
+  }
+  // The list waits for the other survivors, since one of them may yet fail.
+  survivors.pruning_thresholds[line] =
+      fmaxf(pruning_threshold, filtering.frame.pruning_threshold_for(match.score, filtering.probe_terms[line]));
+  survivors.rows[start + slot] = survivors.rows[start];
+  survivors.uppers[start + slot] = survivors.uppers[start];
+  survivors.rows[start] = row;
+  filtering.keys[line] = match.score;
+  task.undecided[1 + atomicAdd(task.undecided, 1)] = static_cast<int>(line);
+}
+
+/// Moves the survivors that reach the pruning threshold to just after the first of their line, and counts them.
 __device__ int keep_candidates(const topk::Survivors& survivors, Index line) {
   const float pruning_threshold = survivors.pruning_thresholds[line];
   int* rows = survivors.rows + line * survivors.capacity;
   const float* uppers = survivors.uppers + line * survivors.capacity;
   const int count = survivors.counts[line];
   int kept = 0;
-  for (int i = 0; i < count; ++i) {
-    if (uppers[i] < pruning_threshold) continue;
-    if (kept < i) rows[kept] = rows[i];
-    ++kept;
+  for (int i = 1; i < count; ++i) {
+    if (uppers[i] >= pruning_threshold && ++kept < i) rows[kept] = rows[i];
   }
   return kept;
 }
 
+// A block lines up the other pairs of its probes.
 template <bool l2, class OfProbes, class OfRows>
-__global__ void __launch_bounds__(block_threads)
-    assign_kernel(const __grid_constant__ Filtering filtering, Index first_probe, const __grid_constant__ Stored probes,
-                  const __grid_constant__ Stored gallery, bool wants_keys, int* failed, Report* report) {
+__global__ void __launch_bounds__(block_threads, 4) others_kernel(const __grid_constant__ AssignTask task) {
   using Scan = cub::BlockScan<int, block_threads>;
   __shared__ Scan::TempStorage scan;
-  __shared__ int probe_numbers[block_threads], row_numbers[block_threads];
+  __shared__ int probes[block_threads], rows[block_threads];
   __shared__ double keys[block_threads];
-  const topk::Survivors& survivors = filtering.survivors;
-  const Index line = Index{blockIdx.x} * block_threads + threadIdx.x;
-  const bool is_real = line < filtering.open.count;
-  bool has_failed = is_real && survivors.counts[line] > survivors.capacity;
-  int count = is_real && !has_failed ? keep_candidates(survivors, line) : 0;
-  topk::Match best = is_real ? filtering.lists[line] : topk::empty_place();
-  if (!wants_keys && count == 1) {
-    best = {0, filtering.first_row + survivors.rows[line * survivors.capacity]};
-    count = 0;
-  }
+  const Filtering& filtering = task.filtering;
+  const int own = blockIdx.x * block_threads + threadIdx.x, undecided = *task.undecided;
+  if (blockIdx.x * block_threads >= undecided) return;
+  const Index line = task.undecided[1 + min(own, undecided - 1)];
+  const int* own_rows = filtering.survivors.rows + line * filtering.survivors.capacity;
+  const int count = own < undecided ? keep_candidates(filtering.survivors, line) : 0;
+  topk::Match best{filtering.keys[line], filtering.first_row + own_rows[0]};
   int before, total;
   Scan(scan).ExclusiveSum(count, before, total);
   for (int first = 0; first < total; first += block_threads) {
     const int begin = max(before - first, 0), end = min(before + count - first, block_threads);
-    if (first + threadIdx.x >= total) probe_numbers[threadIdx.x] = row_numbers[threadIdx.x] = -1;
     for (int i = begin; i < end; ++i) {
-      probe_numbers[i] = static_cast<int>(first_probe + line);
-      row_numbers[i] = survivors.rows[line * survivors.capacity + first + i - before];
+      probes[i] = static_cast<int>(task.first + line);
+      rows[i] = own_rows[1 + first + i - before];
     }
     __syncthreads();
-    if (const int own = warp_number() * warp_size; first + own < total)
-      keys[threadIdx.x] = key_of_pair<l2, OfProbes, OfRows>(filtering.frame.measure, probes, probe_numbers + own,
-                                                            gallery, row_numbers + own);
+    if (first + warp_number() * warp_size < total) {
+      keys[threadIdx.x] =
+          key_of_pair<l2, OfProbes, OfRows>(filtering.frame.measure, task.probes, probes[threadIdx.x], task.gallery,
+                                            first + threadIdx.x < total ? rows[threadIdx.x] : -1);
+    }
     __syncthreads();
     for (int i = begin; i < end; ++i) {
-      const topk::Match match{keys[i], filtering.first_row + row_numbers[i]};
-      has_failed |= match.score == overflowed;
-      if (filtering.selection.admits(line, match, best)) best = match;
+      if (const topk::Match match{keys[i], filtering.first_row + rows[i]}; ranks_before(match, best)) best = match;
     }
     __syncthreads();
   }
-  if (threadIdx.x == 0) atomicAdd(&report->survivors, total);
-  if (has_failed) failed[atomicAdd(&report->failures, 1)] = static_cast<int>(first_probe + line);
-  if (is_real && !has_failed) filtering.lists.set(line, best);
+  if (threadIdx.x == 0) atomicAdd(&task.report->survivors, total);
+  if (own >= undecided) return;
+  if (best.score == overflowed) {
+    task.failed[atomicAdd(&task.report->failures, 1)] = static_cast<int>(task.first + line);
+  } else if (filtering.selection.admits(line, best, filtering.lists[line])) {
+    filtering.lists.set(line, best);
+  }
+}
+
+template <bool l2, class OfProbes, class OfRows = OfProbes>
+void assign_with(const Gpu& gpu, const AssignTask& task) {
+  const Grid grid{ceil_div(task.filtering.open.count, block_threads), block_threads};
+  launch(gpu, "assigning rows", first_kernel<l2, OfProbes, OfRows>, grid, task);
+  launch(gpu, "assigning rows", others_kernel<l2, OfProbes, OfRows>, grid, task);
 }
 
 template <bool l2>
-auto assign_kernel_for(const Stored& probes, const Stored& gallery) {
-  return with_reader(probes, [&]<class OfProbes>(OfProbes) {
-    return with_reader(gallery, [&]<class OfRows>(OfRows) {
-      using Any = RowReader<void>;
-      constexpr bool are_usual = !std::is_same_v<OfProbes, Any> && !std::is_same_v<OfRows, Any>;
-      return assign_kernel<l2, std::conditional_t<are_usual, OfProbes, Any>,
-                           std::conditional_t<are_usual, OfRows, Any>>;
-    });
+void assign_as(const Gpu& gpu, const AssignTask& task) {
+  with_reader(task.probes, [&]<class Reader>(Reader) {
+    if (task.gallery.dtype == task.probes.dtype) return assign_with<l2, Reader>(gpu, task);
+    // Centroids are float32 at least.
+    if constexpr (std::is_same_v<Reader, RowReader<Half>>) {
+      if (task.gallery.dtype == DType::float32) return assign_with<l2, Reader, RowReader<float>>(gpu, task);
+    }
+    assign_with<l2, RowReader<void>>(gpu, task);
   });
 }
 
 }  // namespace
 
-void assign(const Gpu& gpu, const Filtering& filtering, Index first, const Stored& probes, const Stored& gallery,
-            bool wants_keys, int* failed, Report* report) {
-  const auto kernel =
-      (is_l2(filtering.frame.measure) ? assign_kernel_for<true> : assign_kernel_for<false>)(probes, gallery);
-  launch(gpu, "assigning rows", kernel, {ceil_div(filtering.open.count, block_threads), block_threads}, filtering,
-         first, probes, gallery, wants_keys, failed, report);
+void assign(const Gpu& gpu, const AssignTask& task) {
+  gpu.set_bytes(task.undecided, 0, sizeof(int));
+  (is_l2(task.filtering.frame.measure) ? assign_as<true> : assign_as<false>)(gpu, task);
 }
 
 }  // namespace rankfold::search

@@ -109,11 +109,20 @@ void ProbeBlock::compute_every_pair(const GpuTile& tile, ProbeSet chosen) {
     const Index at_once =
         dense_rows_at_once(gpu, some.count, std::min(room.rows, tile.memory.dense_slots / some.count));
     arrange_probes(gpu, stored, some, room);
-    for (Index first = 0; first < all.count; first += at_once) {
+    // Where most rows repeat, the keys have room for more of them.
+    bool may_repeat = all.count > 4 * at_once && room.rows >= 2 * at_once;
+    for (Index first = 0; first < all.count;) {
       const Stored rows{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
-                        std::min(at_once, all.count - first), all.dims, all.units ? all.units + first : nullptr};
-      topk::Offers offers = compute_all(gpu, plan.measure, some, rows, room, tile.memory.dense_keys);
-      offers.first_row = tile.vectors.rows.begin + first;
+                        std::min(may_repeat ? room.rows : at_once, all.count - first), all.dims,
+                        all.units ? all.units + first : nullptr};
+      find_distinct_rows(gpu, rows, room);
+      const Index columns = may_repeat ? gpu.fetch(room.distinct_count, 1).front() : rows.count;
+      if (columns > at_once) {
+        may_repeat = false;
+        continue;
+      }
+      topk::Offers offers = compute_all(gpu, plan.measure, some, rows, room, columns, tile.memory.dense_keys);
+      offers.first_row = tile.vectors.rows.begin + std::exchange(first, first + rows.count);
       take(tile, offers);
     }
   }

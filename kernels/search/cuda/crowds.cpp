@@ -64,7 +64,7 @@ std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTil
     const std::size_t large_before = large.size();
     for (Index group = 0; group < batch.size(); ++group) {
       const Index members = std::ssize(batch.members_of(group));
-      const double locally = cost_of_group(members, filter.marked_rows()[group], plan.dims);
+      const double locally = cost_of_group(block, members, filter.marked_rows()[group]);
       const double apart = plan.tuning.prefers_local_centres ? (members > 2 * topk::slab_rows ? 0 : INFINITY)
                                                              : cost_of_retry(members, rows, plan.dims);
       const bool is_large = apart < locally && !plan.retry.centres_on_probes && members > topk::slab_rows;
@@ -90,7 +90,7 @@ std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTil
   double cost = 0;
   std::vector<Grouping> batches;
   for (const auto [probes, rows] : tile.vectors.runs) {
-    cost += cost_of_group(probes.size(), static_cast<double>(rows.size()), block.plan.dims);
+    cost += cost_of_group(block, probes.size(), static_cast<double>(rows.size()));
     Grouping& batch = open_group(batches, tile, rows.begin);
     batch.ranges.push_back(rows);
     for (Index probe = probes.begin; probe < probes.end; ++probe) batch.add(probe);

@@ -140,18 +140,16 @@ void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const
 }
 
 topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
-                         double* keys) {
-  const Index rows = gallery.count;
-  find_distinct_rows(gpu, gallery, room);
-  arrange(gpu, gallery, {rows, room.distinct}, room.distinct_count, room.depth, room.row_panels);
-  const Grid grid{.blocks = ceil_div(rows, panel_rows),
+                         Index columns, double* keys) {
+  arrange(gpu, gallery, {columns, room.distinct}, room.distinct_count, room.depth, room.row_panels);
+  const Grid grid{.blocks = ceil_div(columns, panel_rows),
                   .block_threads = block_threads,
                   .block_rows = ceil_div(chosen.count, panel_rows)};
   launch(gpu, doing, is_l2(measure) ? panels_kernel<true> : panels_kernel<false>, grid, measure, room, chosen.count,
-         keys, rows);
+         keys, columns);
   return {.scores = keys,
-          .pitch = rows,
-          .count = rows,
+          .pitch = columns,
+          .count = gallery.count,
           .columns = room.columns,
           .probes = chosen.list,
           .listed_probes = chosen.count};

@@ -1,6 +1,7 @@
 // A prefilter with no codes of the gallery: a warp reads 16 stored rows, moves them to its probes' centre, and rounds
 // them to float16 in the registers from which the tensor cores take them. It reads each row once, which suits few
-// probes, and can take another centre for each warp, which suits groups.
+// probes, and can take another centre for each block, which suits groups. The probes are in shared memory, since in
+// the L1 cache they would queue behind the rows.
 
 #include <cuda_fp16.h>
 
@@ -8,36 +9,49 @@
 #include "kernels/search/cuda/steps.hpp"
 #include "kernels/search/cuda/stored.cuh"
 #include "kernels/topk/cuda_mma.cuh"
-#include "kernels/topk/cuda_prefilter_warps.cuh"
 
 namespace rankfold::search {
 namespace {
 
 using topk::Precision;
 
-constexpr int block_warps = 4, block_threads = block_warps * warp_size;
+/// On a multiprocessor.
+constexpr int most_warps = 12;
 constexpr int warp_rows = 16, word_rows = 32;
-/// Four lanes share two rows, 8 apart. In a step each has two runs of 8 dimensions, as 16 bytes of a probe's codes are.
-constexpr int row_lanes = 4, step_dims = topk::slab_row_bytes / 2, run_dims = 8, step_runs = 2;
+/// Four lanes share two rows, 8 apart. A product takes a quad from each lane.
+constexpr int row_lanes = 4, product_dims = row_lanes * quad, step_dims = topk::slab_row_bytes / 2;
+constexpr int step_quads = step_dims / product_dims;
 /// A product takes so many probes, of which a lane has two.
-constexpr int tile_probes = 8, tiles = direct_probes / tile_probes;
+constexpr int tile_probes = 8, most_probes = 64, tiles = most_probes / tile_probes;
 /// Rows are asked for so many steps before they are read.
 constexpr int lead_steps = 3;
 /// A usual row becomes about 2 to this power long, well inside float16's normal numbers.
 constexpr int usual_exponent = 6;
 
-/// What a warp keeps of a probe.
+/// What a block keeps of a probe.
 struct alignas(16) Member {
   float pruning_threshold, sure_threshold, scale, slack;
 };
 
 struct Members {
-  Member of[direct_probes];
-  int probes[direct_probes];
-  int collected[direct_probes];
-  /// Each lane's, of one row.
-  float uppers[2 * tiles][warp_size];
+  Member of[most_probes];
+  int probes[most_probes];
+  int collected[most_probes];
 };
+
+/// A tile of probes' codes for a step, as the lanes read them: two products' at a time.
+struct alignas(16) TileStep {
+  uint2 quads[step_quads / 2][warp_size][2];
+};
+
+/// Each lane's upper bounds of one row.
+using Uppers = float[2 * tiles][warp_size];
+
+/// Shared memory has the warps' uppers, the centre, and the probes' codes.
+Index shared_bytes_for(Index probes, Index dims, Index warps) {
+  return warps * Index{sizeof(Uppers)} + round_up(dims, step_dims) * Index{sizeof(double)} +
+         ceil_div(probes, tile_probes) * ceil_div(dims, step_dims) * Index{sizeof(TileStep)};
+}
 
 /// A row's bound, and what a lower bound takes off for its offset.
 struct Bounded {
@@ -79,7 +93,8 @@ class MarkedPlaces {
  public:
   __device__ MarkedPlaces(const DirectTask& task, const DirectTurn& turn)
       : rows_(static_cast<int>(task.places.size())) {
-    const Range words = balanced_part(ceil_div(rows_, word_rows), turn.shares, turn.share);
+    const Range words = balanced_part(ceil_div(rows_, word_rows), turn.shares * warp_count(),
+                                      turn.share * warp_count() + warp_number());
     word_ = static_cast<int>(words.begin) - warp_size;
     end_ = static_cast<int>(words.end);
     if (task.turns)
@@ -135,32 +150,42 @@ class DirectFilter {
   using Held = typename Reader::Held;
 
  public:
-  __device__ DirectFilter(const DirectTask& task, const DirectTurn& turn, Members& members)
-      : task_(task), members_(members), group_(turn.group), first_(turn.first), count_(turn.count) {
+  /// By the block.
+  __device__ DirectFilter(const DirectTask& task, const DirectTurn& turn, Members& members, std::byte* shared)
+      : task_(task),
+        members_(members),
+        group_(turn.group),
+        count_(turn.count),
+        steps_(ceil_div(task.gallery.dims, step_dims)),
+        uppers_(reinterpret_cast<Uppers*>(shared)[warp_number()]),
+        moves_(reinterpret_cast<Quad<Held>*>(shared + warp_count() * sizeof(Uppers))),
+        codes_(reinterpret_cast<TileStep*>(moves_ + steps_ * step_dims / quad)) {
     const Filtering& filtering = task.filtering;
     const bool is_local = task.groups.count > 0;
     const double usual = is_local ? task.groups.usual_lengths[group_] : filtering.frame.usual_length;
     exponent_ = usual_exponent - max(min(ilogb(usual), 100), -50);
-    for (int i = lane_number(); i < direct_probes; i += warp_size) {
-      members.of[i] = {NAN, NAN};
+    bool is_open = false;
+    if (const int i = threadIdx.x; i < most_probes) {
+      Member own{NAN, NAN};
+      if (i < count_) {
+        const int probe = members.probes[i] = is_local ? task.groups.members[turn.first + i] : turn.first + i;
+        own = {__ldcg(filtering.survivors.pruning_thresholds + probe), NAN, task.probes.bounds.scales[turn.first + i],
+               task.probes.bounds.slacks[turn.first + i]};
+        if (task.sure != SurePairs::survive)
+          own.sure_threshold =
+              filtering.frame.sure_threshold_for(filtering.selection.min_score, filtering.probe_terms[probe]);
+      }
+      members.of[i] = own;
       members.collected[i] = 0;
-      if (i >= count_) continue;
-      const int probe = members.probes[i] = is_local ? task.groups.members[first_ + i] : first_ + i;
-      const float sure =
-          task.sure == SurePairs::survive
-              ? NAN
-              : filtering.frame.sure_threshold_for(filtering.selection.min_score, filtering.probe_terms[probe]);
-      members.of[i] = {__ldcg(filtering.survivors.pruning_thresholds + probe), sure,
-                       task.probes.bounds.scales[first_ + i], task.probes.bounds.slacks[first_ + i]};
+      is_open = !isnan(own.pruning_threshold);
     }
-    __syncwarp();
+    // Rows that were marked have been checked.
+    is_needed_ = __syncthreads_or(is_open || !task.turns);
+    if (is_needed_)
+      stage(turn.first, is_local ? task.groups.centres + group_ * task.gallery.dims : filtering.frame.centre);
   }
 
-  __device__ bool has_open_line() const {
-    bool is_open = false;
-    for (int i = lane_number(); i < count_; i += warp_size) is_open |= !isnan(members_.of[i].pruning_threshold);
-    return __any_sync(whole_warp, is_open);
-  }
+  __device__ bool is_needed() const { return is_needed_; }
 
   /// Which of the 16 rows a lane looks after.
   static __device__ int own_number() { return lane_number() / row_lanes + lane_number() % 2 * 8; }
@@ -168,13 +193,13 @@ class DirectFilter {
   /// The row at a place, if there is one, which it starts to prefetch.
   __device__ int row_at(int place) const {
     const int row = place < 0 ? -1 : static_cast<int>(task_.filtering.order[task_.places.begin + place]);
-    for (int step = 0; step < lead_steps; ++step) prefetch(row, step);
+    for (int step = 0; step < lead_steps; ++step) prefetcher_of(row).prefetch(step * step_dims);
     return row;
   }
 
   __device__ __forceinline__ void filter(int own_place, int own_row) {
-    std::uint32_t products[tiles * 4];
-    float squares[2];
+    std::uint32_t products[tiles * 4] = {};
+    float squares[2] = {};
     bool is_zero[2];
     multiply(own_place, own_row, products, squares, is_zero);
     const bool is_high = lane_number() % 2 == 1;
@@ -186,13 +211,13 @@ class DirectFilter {
       sift(products + 2 * half, of_half(own, half), of_half(own_place, half), of_half(own_row, half));
   }
 
+  /// By the block.
   __device__ void finish() const {
-    __syncwarp();
-    for (int i = lane_number(); i < count_; i += warp_size) {
-      if (members_.collected[i] == 0) continue;
-      if (task_.sure == SurePairs::alone_are_collected) task_.pairs.reserve(members_.probes[i], members_.collected[i]);
-      if (task_.sure == SurePairs::are_left_out) task_.report->has_sure_pairs = true;
-    }
+    __syncthreads();
+    const int i = threadIdx.x;
+    if (i >= count_ || members_.collected[i] == 0) return;
+    if (task_.sure == SurePairs::alone_are_collected) task_.pairs.reserve(members_.probes[i], members_.collected[i]);
+    if (task_.sure == SurePairs::are_left_out) task_.report->has_sure_pairs = true;
   }
 
  private:
@@ -201,9 +226,31 @@ class DirectFilter {
     return from_lane(own, half, row_lanes);
   }
 
+  __device__ void stage(int first, const double* centre) const {
+    constexpr int step_pieces = step_dims / quad;
+    for (int i = warp_number(); i < round_up(count_, tile_probes); i += warp_count()) {
+      const int member = first + min(i, count_ - 1);
+      const std::byte* slab = topk::slab_of(task_.probes, member, 0);
+      for (int piece = lane_number(); piece < steps_ * step_pieces; piece += warp_size) {
+        const int step = piece / step_pieces, q = piece % step_pieces / row_lanes;
+        __pipeline_memcpy_async(&codes_[i / tile_probes * steps_ + step]
+                                     .quads[q / 2][i % tile_probes * row_lanes + piece % row_lanes][q % 2],
+                                slab + step * topk::slab_bytes +
+                                    topk::place_in_slab(member % topk::slab_rows, piece % step_pieces * sizeof(uint2)),
+                                sizeof(uint2));
+      }
+    }
+    __pipeline_commit();
+    const double pull = -ldexp(1.0, exponent_);
+    for (int dim = threadIdx.x; dim < steps_ * step_dims; dim += blockDim.x)
+      moves_[dim / quad].at[dim % quad] = dim < task_.gallery.dims ? static_cast<Held>(centre[dim] * pull) : 0;
+    __pipeline_wait_prior(0);
+    __syncthreads();
+  }
+
   /// The two lanes that look after a row take half of its step each.
-  __device__ void prefetch(int own_row, int step) const {
-    Reader(task_.gallery, own_row, lane_number() % row_lanes / 2 * (step_dims / 2)).prefetch(step * step_dims);
+  __device__ Reader prefetcher_of(int own_row) const {
+    return {task_.gallery, own_row, lane_number() % row_lanes / 2 * (step_dims / 2)};
   }
 
   /// What takes a stored value to a code: the sum of two parts, of which the second is for float32 only.
@@ -220,90 +267,61 @@ class DirectFilter {
     return {high, static_cast<Held>(factor - high)};
   }
 
-  static __device__ int dim_of(int q) { return q / 2 * row_lanes * run_dims + q % 2 * quad; }
-
+  /// Both sides give the tensor cores their dimensions in the same unusual order.
   __device__ __forceinline__ void multiply(int own_place, int own_row, std::uint32_t (&products)[tiles * 4],
                                            float (&squares)[2], bool (&is_zero)[2]) const {
-    constexpr int quads = step_runs * run_dims / quad;
-    const int dims = static_cast<int>(task_.gallery.dims), steps = ceil_div(dims, step_dims),
-              own_dim = lane_number() % row_lanes * run_dims;
-    const Reader readers[] = {{task_.gallery, of_half(own_row, 0), own_dim},
-                              {task_.gallery, of_half(own_row, 1), own_dim}};
-    typename Reader::Loaded stored[2][quads];
+    const int own_quad = lane_number() % row_lanes;
+    const Reader readers[] = {{task_.gallery, of_half(own_row, 0), own_quad * quad},
+                              {task_.gallery, of_half(own_row, 1), own_quad * quad}};
+    const Reader prefetcher = prefetcher_of(own_row);
+    typename Reader::Loaded stored[2][step_quads];
     const auto fetch = [&](int step) {
 #pragma unroll
-      for (int i = 0; i < 2 * quads; ++i)
-        stored[i / quads][i % quads] = readers[i / quads][step * step_dims + dim_of(i % quads)];
+      for (int i = 0; i < 2 * step_quads; ++i)
+        stored[i / step_quads][i % step_quads] =
+            readers[i / step_quads][step * step_dims + i % step_quads * product_dims];
     };
     fetch(0);
     const Factor own_factor = factor_at(own_place), factors[] = {of_half(own_factor, 0), of_half(own_factor, 1)};
-    const double* centre =
-        task_.groups.count > 0 ? task_.groups.centres + Index{group_} * dims : task_.filtering.frame.centre;
-    const auto pull = static_cast<Held>(-ldexp(1.0, exponent_));
     Held peaks[2] = {};
-    squares[0] = squares[1] = 0;
-    topk::Slices<Precision::float16, tiles * 4> slices;
-    for (int first = 0; first < steps; first += slices.steps) {
-      for (std::uint32_t& product : products) product = 0;
-      const int end = min(first + slices.steps, steps);
 #pragma unroll 1
-      for (int step = first; step < end; ++step) {
-        topk::Fragment codes[quads];
+    for (int step = 0; step < steps_; ++step) {
+      topk::Fragment rows[step_quads];
 #pragma unroll
-        for (int q = 0; q < quads; ++q) {
-          const Quad<double> wide = centre_quad<Reader>(centre, dims, step * step_dims + own_dim + dim_of(q));
+      for (int q = 0; q < step_quads; ++q) {
+        const Quad<Held> moves = moves_[(step * step_quads + q) * row_lanes + own_quad];
 #pragma unroll
-          for (int half = 0; half < 2; ++half) {
-            float moved[quad];
+        for (int half = 0; half < 2; ++half) {
+          float moved[quad];
 #pragma unroll
-            for (int i = 0; i < quad; ++i) {
-              const auto value = static_cast<Held>(stored[half][q].at[i]);
-              const Held high = fma(value, factors[half].high, static_cast<Held>(wide.at[i]) * pull);
-              moved[i] = static_cast<float>(sizeof(Held) > sizeof(float) ? high : fma(value, factors[half].low, high));
-              squares[half] = fmaf(moved[i], moved[i], squares[half]);
-              peaks[half] = max(peaks[half], abs(value));
-            }
-            for (int i = 0; i < quad; i += 2)
-              codes[q].quarters[half + i] = bits_as<std::uint32_t>(__floats2half2_rn(moved[i], moved[i + 1]));
+          for (int i = 0; i < quad; ++i) {
+            const auto value = static_cast<Held>(stored[half][q].at[i]);
+            const Held high = fma(value, factors[half].high, moves.at[i]);
+            moved[i] = static_cast<float>(sizeof(Held) > sizeof(float) ? high : fma(value, factors[half].low, high));
+            squares[half] = fmaf(moved[i], moved[i], squares[half]);
+            peaks[half] = max(peaks[half], abs(value));
           }
+          for (int i = 0; i < quad; i += 2)
+            rows[q].quarters[half + i] = bits_as<std::uint32_t>(__floats2half2_rn(moved[i], moved[i + 1]));
         }
-        prefetch(own_row, step + lead_steps);
-        fetch(step + 1);
-        multiply_step(step, codes, products);
       }
-      slices.add_up(products, first == 0, end == steps);
+      fetch(step + 1);
+      prefetcher.prefetch((step + lead_steps) * step_dims);
+#pragma unroll
+      for (int tile = 0; tile < tiles; ++tile) {
+        if (tile * tile_probes >= count_) break;
+#pragma unroll
+        for (int q = 0; q < step_quads; q += 2) {
+          const uint4 two = reinterpret_cast<const uint4&>(codes_[tile * steps_ + step].quads[q / 2][lane_number()]);
+          topk::multiply<Precision::float16>(products + tile * 4, rows[q], two.x, two.y);
+          topk::multiply<Precision::float16>(products + tile * 4, rows[q + 1], two.z, two.w);
+        }
+      }
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       squares[half] = warp_sum<row_lanes>(squares[half]);
       is_zero[half] = warp_max<row_lanes>(peaks[half]) == 0 && !isnan(squares[half]);
-    }
-  }
-
-  /// Both sides give the tensor cores their dimensions in the same unusual order.
-  __device__ __forceinline__ void multiply_step(int step, const topk::Fragment* codes, std::uint32_t* products) const {
-    const std::byte* slabs = task_.probes.values + step * topk::slab_bytes;
-    const auto slab_pitch = static_cast<unsigned>(task_.probes.row_bytes) * topk::slab_rows;
-#pragma unroll
-    for (int pair = 0; pair < tiles; pair += 2) {
-      if (pair * tile_probes >= count_) break;
-      uint4 runs[2][step_runs];
-#pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        const unsigned member = first_ + min((pair + i) * tile_probes + lane_number() / row_lanes, count_ - 1);
-        const std::byte* slab = slabs + std::size_t{member / topk::slab_rows} * slab_pitch;
-        for (int run = 0; run < step_runs; ++run) {
-          const int byte = 2 * run_dims * (run * row_lanes + lane_number() % row_lanes);
-          runs[i][run] =
-              __ldg(reinterpret_cast<const uint4*>(slab + topk::place_in_slab(member % topk::slab_rows, byte)));
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < 2 * step_runs; ++i) {
-        const uint4 run = runs[i % 2][i / 2];
-        topk::multiply<Precision::float16>(products + (pair + i % 2) * 4, codes[i / 2 * 2], run.x, run.y);
-        topk::multiply<Precision::float16>(products + (pair + i % 2) * 4, codes[i / 2 * 2 + 1], run.z, run.w);
-      }
     }
   }
 
@@ -319,35 +337,33 @@ class DirectFilter {
       const Member member = members_.of[member_of(value)];
       const float product = row.bound.scale > 0 ? __uint_as_float(products[value / 2 * 4 + value % 2]) : 0;
       const float upper = topk::upper_bound(product, row.bound, {member.scale, member.slack});
-      if (upper >= member.pruning_threshold) members_.uppers[value][lane_number()] = upper;
+      if (upper >= member.pruning_threshold) uppers_[value][lane_number()] = upper;
       reaching |= (upper >= member.pruning_threshold) << value;
     }
 #pragma unroll 1
     for (; reaching != 0; reaching &= reaching - 1) {
       const int value = __ffs(reaching) - 1, i = member_of(value);
-      const float upper = members_.uppers[value][lane_number()];
-      file(task_, members_, i, place, number, upper,
-           upper - fmaf(row.bound.slack, 2.25F * members_.of[i].slack, row.doubt));
+      const float upper = uppers_[value][lane_number()];
+      file(i, place, number, upper, upper - fmaf(row.bound.slack, 2.25F * members_.of[i].slack, row.doubt));
     }
     __syncwarp();
   }
 
-  static __device__ __forceinline__ void file(const DirectTask& task, Members& members, int i, int place, int row,
-                                              float upper, float lower) {
-    const Filtering& filtering = task.filtering;
-    const int probe = members.probes[i];
-    if (lower >= members.of[i].sure_threshold) {
+  __device__ __forceinline__ void file(int i, int place, int row, float upper, float lower) const {
+    const Filtering& filtering = task_.filtering;
+    const int probe = members_.probes[i];
+    if (lower >= members_.of[i].sure_threshold) {
       if (filtering.selection.passes_over(probe, filtering.first_row + row)) return;
-      atomicAdd(members.collected + i, 1);
-      if (task.sure == SurePairs::alone_are_collected) task.pairs.put(0, probe, filtering.first_row + row, 0);
+      atomicAdd(members_.collected + i, 1);
+      if (task_.sure == SurePairs::alone_are_collected) task_.pairs.put(0, probe, filtering.first_row + row, 0);
       return;
     }
-    if (task.sure == SurePairs::alone_are_collected) return;
+    if (task_.sure == SurePairs::alone_are_collected) return;
     const topk::Survivors& survivors = filtering.survivors;
     const int slot = atomicAdd(survivors.counts + probe, 1);
     if (slot >= survivors.capacity) {
       survivors.pruning_thresholds[probe] = NAN;
-      atomicExch(&members.of[i].pruning_threshold, NAN);
+      atomicExch(&members_.of[i].pruning_threshold, NAN);
       return;
     }
     survivors.rows[probe * survivors.capacity + slot] = place;
@@ -357,23 +373,25 @@ class DirectFilter {
 
   const DirectTask& task_;
   Members& members_;
-  int group_, first_, count_, exponent_;
+  int group_, count_, steps_, exponent_;
+  bool is_needed_;
+  Uppers& uppers_;
+  /// Minus the centre, at the codes' scale.
+  Quad<Held>* moves_;
+  TileStep* codes_;
 };
 
 template <class Reader>
-__global__ void __launch_bounds__(block_threads, sizeof(typename Reader::Held) > sizeof(float) ? 2 : 3)
-    direct_kernel(const __grid_constant__ DirectTask task) {
-  __shared__ Members members[block_warps];
-  const int number = from_lane(static_cast<int>(blockIdx.x) * block_warps + warp_number(), 0);
-  if (number >= task.turn_count) return;
-  const auto probes = static_cast<int>(task.filtering.open.count);
-  const int parts = ceil_div(probes, direct_probes), first = number % parts * direct_probes;
+__global__ void __launch_bounds__(most_warps* warp_size, 1) direct_kernel(const __grid_constant__ DirectTask task) {
+  extern __shared__ int4 shared[];
+  __shared__ Members members;
+  const auto probes = static_cast<int>(task.filtering.open.count), number = static_cast<int>(blockIdx.x);
+  const int parts = ceil_div(probes, task.shape.probes), first = number % parts * task.shape.probes;
   const DirectTurn turn = task.turns ? task.turns[number]
-                                     : DirectTurn{0, first, min(probes - first, direct_probes), number / parts,
-                                                  static_cast<int>(task.turn_count) / parts};
-  DirectFilter<Reader> filter(task, turn, members[warp_number()]);
-  // Rows that were marked have been checked.
-  if (task.turns && !filter.has_open_line()) return;
+                                     : DirectTurn{0, first, min(probes - first, task.shape.probes), number / parts,
+                                                  static_cast<int>(gridDim.x) / parts};
+  DirectFilter<Reader> filter(task, turn, members, reinterpret_cast<std::byte*>(shared));
+  if (!filter.is_needed()) return;
   MarkedPlaces places(task, turn);
   for (int place = -1, row = -1;;) {
     const int next_place = places.next(filter.own_number()), next_row = filter.row_at(next_place);
@@ -387,15 +405,28 @@ __global__ void __launch_bounds__(block_threads, sizeof(typename Reader::Held) >
 
 }  // namespace
 
-void prefilter_directly(const Gpu& gpu, DirectTask task) {
+DirectShape direct_shape(const Gpu& gpu, Index probes, Index dims) {
+  // The L1 cache has what this leaves, and needs room for the rows that are on their way.
+  const Index room = std::min<Index>(gpu.info().shared_bytes_per_block - sizeof(Members), 168 * kibibyte);
+  auto count = static_cast<int>(std::min<Index>(round_up(probes, tile_probes), most_probes));
+  while (count > 0 && shared_bytes_for(count, dims, most_warps) > room) count -= tile_probes;
+  if (dims > topk::slice_columns) count = 0;
+  constexpr int few_warps = 4;
+  const bool fit_together = most_warps / few_warps * shared_bytes_for(count, dims, few_warps) <= room;
+  return {count, fit_together ? few_warps : most_warps};
+}
+
+void prefilter_directly(const Gpu& gpu, const DirectTask& task) {
+  const int threads = task.shape.warps * warp_size;
+  const Index bytes = shared_bytes_for(task.shape.probes, task.gallery.dims, task.shape.warps);
   with_reader(task.gallery, [&]<class Reader>(Reader) {
-    if (!task.turns) {
-      const Index parts = ceil_div(task.filtering.open.count, direct_probes);
-      const Index warps = block_warps * resident_blocks(gpu, direct_kernel<Reader>, block_threads);
-      task.turn_count = parts * std::min(ceil_div(task.places.size(), word_rows), std::max<Index>(warps / parts, 1));
-    }
-    launch(gpu, "prefiltering pairs", direct_kernel<Reader>, {ceil_div(task.turn_count, block_warps), block_threads},
-           task);
+    const auto blocks_for_all = [&] {
+      const Index parts = ceil_div(task.filtering.open.count, task.shape.probes);
+      return parts * std::clamp<Index>(resident_blocks(gpu, direct_kernel<Reader>, threads, bytes) / parts, 1,
+                                       ceil_div(task.places.size(), word_rows * task.shape.warps));
+    };
+    launch(gpu, "prefiltering pairs", direct_kernel<Reader>,
+           {task.turns ? task.turn_count : blocks_for_all(), threads, bytes}, task);
   });
 }
 

@@ -8,7 +8,7 @@ using topk::Precision, topk::QuantisedCodes;
 /// The marks are counted on so many rows.
 constexpr Index trial_rows = 4096;
 /// What a warp should have to do in a whole round.
-constexpr Index turn_rows = 128;
+constexpr Index turn_rows = 96;
 
 template <class T>
 void upload(const Gpu& gpu, T* to, const std::vector<T>& from) {
@@ -17,12 +17,13 @@ void upload(const Gpu& gpu, T* to, const std::vector<T>& from) {
 
 }  // namespace
 
-double cost_of_group(Index members, double rows, Index dims) {
+double cost_of_group(const ProbeBlock& block, Index members, double rows) {
+  const Index dims = block.plan.dims;
   // A warp's visit to a row costs as much as so many pairs, and each as if its rows were so much longer.
   constexpr double pairs_per_visit = 320, visit_overhead_dims = 100, pair_overhead_dims = 40;
   const auto length = static_cast<double>(dims);
-  return static_cast<double>(ceil_div(members, direct_probes)) * (rows + turn_rows) * pairs_per_visit *
-         (length + visit_overhead_dims) / (length + pair_overhead_dims);
+  return static_cast<double>(ceil_div(members, direct_shape(block.gpu, members, dims).probes)) * (rows + turn_rows) *
+         pairs_per_visit * (length + visit_overhead_dims) / (length + pair_overhead_dims);
 }
 
 LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision precision, const Grouping& grouping)
@@ -82,10 +83,12 @@ std::vector<int> LocalFilter::run() {
   if (!are_all) upload(gpu_, room_.places, open);
   const Rounds rounds(block_, tile_, {std::ssize(open), are_all ? groups_.members : room_.places}, {},
                       grouping_.ranges.empty() ? Rounds::Kind::in_crowds : Rounds::Kind::in_labels);
-  const std::vector<DirectTurn> turns = plan_turns();
+  const DirectShape shape = direct_shape(gpu_, usual_members(), block_.plan.dims);
+  const std::vector<DirectTurn> turns = plan_turns(shape);
   upload(gpu_, room_.turns, turns);
   const bool wants_values = block_.plan.top > 0 || tile_.target.pairs.table.capacity > 0;
-  DirectTask task{rounds.filtering,
+  DirectTask task{shape,
+                  rounds.filtering,
                   tile_.stored,
                   members_,
                   {},
@@ -109,6 +112,17 @@ std::vector<int> LocalFilter::run() {
   return gpu_.fetch(block_.resident.failed, failures);
 }
 
+/// Of the groups that have most of the work. A few larger ones take more turns, so that these can have small blocks.
+Index LocalFilter::usual_members() const {
+  double weighted = 0, all = 0;
+  for (Index group = 0; group < groups_.count; ++group) {
+    const double work = marked_rows_[group] < 0 ? 0 : marked_rows_[group] + turn_rows;
+    weighted += work * static_cast<double>(grouping_.members_of(group).size());
+    all += work;
+  }
+  return static_cast<Index>(1.5 * weighted / all);
+}
+
 double* LocalFilter::factors() const { return is_cosine(block_.plan.measure) ? room_.factors : nullptr; }
 
 topk::Survivors LocalFilter::mark(Range places) const {
@@ -127,15 +141,15 @@ topk::Survivors LocalFilter::mark(Range places) const {
 }
 
 /// Those that read the same rows are neighbours, so that they share them in the caches.
-std::vector<DirectTurn> LocalFilter::plan_turns() const {
+std::vector<DirectTurn> LocalFilter::plan_turns(DirectShape shape) const {
   const double round_share = static_cast<double>(round_rows_) / static_cast<double>(tile_.stored.count);
   std::vector<DirectTurn> turns;
-  for (double rows = turn_rows; turns.empty() || std::ssize(turns) > room_.most_turns; rows *= 2) {
+  for (double rows = turn_rows * shape.warps; turns.empty() || std::ssize(turns) > room_.most_turns; rows *= 2) {
     turns.clear();
     for (int group = 0; group < groups_.count; ++group) {
       if (marked_rows_[group] < 0) continue;
       const int shares = 1 + static_cast<int>(marked_rows_[group] * round_share / rows);
-      const Index members = std::ssize(grouping_.members_of(group)), parts = ceil_div(members, direct_probes);
+      const Index members = std::ssize(grouping_.members_of(group)), parts = ceil_div(members, shape.probes);
       for (Index i = 0; i < shares * parts; ++i) {
         const Range part = balanced_part(members, parts, i % parts);
         turns.push_back({group, grouping_.starts[group] + static_cast<int>(part.begin), static_cast<int>(part.size()),

@@ -28,7 +28,7 @@ struct Grouping {
 };
 
 /// What a group of so many costs on so many rows, in pairs of the float16 prefilter.
-double cost_of_group(Index members, double rows, Index dims);
+double cost_of_group(const ProbeBlock& block, Index members, double rows);
 
 /// The groups must fit the tile's room, and outlive it. The anchors' codes have this precision.
 class LocalFilter {
@@ -43,9 +43,10 @@ class LocalFilter {
   std::vector<int> run();
 
  private:
+  Index usual_members() const;
   double* factors() const;
   topk::Survivors mark(Range places) const;
-  std::vector<DirectTurn> plan_turns() const;
+  std::vector<DirectTurn> plan_turns(DirectShape shape) const;
   void take_rounds(const Rounds& rounds, DirectTask task) const;
 
   ProbeBlock& block_;

@@ -21,8 +21,11 @@ inline bool may_prefilter(const Plan& plan) {
 }
 
 inline bool prefilters(const Plan& plan, Index rows) {
-  return !plan.assigns && may_prefilter(plan) &&
-         rows >= std::max(plan.tuning.least_prefiltered_rows, plan.top * plan.tuning.rows_per_place);
+  // Enough probes repay it on fewer rows.
+  const bool is_long = rows >= plan.tuning.least_prefiltered_rows ||
+                       (rows * 16 >= plan.tuning.least_prefiltered_rows && plan.dims >= 24 &&
+                        plan.probes * rows >= (Index{1} << 29) / plan.dims);
+  return !plan.assigns && may_prefilter(plan) && is_long && rows >= plan.top * plan.tuning.rows_per_place;
 }
 
 /// The slots in a probe's line of the tables. Few probes can afford long ones.
@@ -144,12 +147,14 @@ struct PrefilterRoom {
 /// For the probes that are assigned at a time.
 struct AssignRoom {
   AssignRoom(const Plan& plan, Index tile_rows, Scratch& memory)
-      : probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 / (2 * round_up(plan.dims, 64) + 540)),
+      : probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 / (2 * round_up(plan.dims, 64) + 552)),
                         topk::QuantisedCodes::row_multiple)),
         capacity(capacity_for(plan, tile_rows)),
         probe_codes(probes, plan.dims, memory),
         row_codes(tile_rows, plan.dims, memory),
         terms(memory.take<double>(probes)),
+        keys(memory.take<double>(probes)),
+        undecided(memory.take<int>(1 + probes)),
         survivors{memory.take<float>(probes),
                   memory.take<int>(probes),
                   memory.take<int>(probes * capacity),
@@ -160,6 +165,9 @@ struct AssignRoom {
   Index probes, capacity;
   CodesRoom probe_codes, row_codes;
   double* terms;
+  /// Of each probe's first survivor.
+  double* keys;
+  int* undecided;
   topk::Survivors survivors;
 };
 

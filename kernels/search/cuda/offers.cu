@@ -9,7 +9,7 @@ namespace {
 
 using topk::Match, topk::Offers, topk::Selection;
 
-constexpr int block_threads = 128;
+constexpr int block_threads = 128, warp_slots = 32 * warp_size;
 
 __global__ void __launch_bounds__(block_threads)
     overflow_kernel(Selection selection, Offers offers, Range tile, Report* report) {
@@ -21,19 +21,30 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
+// All lines reserve their slots in one counter, so a warp does that for many pairs at once.
 __global__ void __launch_bounds__(block_threads)
-    pairs_kernel(Measure measure, Selection selection, Offers offers, topk::PairCollector pairs) {
-  const Index probe = offers.probe_of(blockIdx.x);
-  const Index count = offers.count_of(blockIdx.x);
-  for (Index first = warp_number() * warp_size; first < count; first += block_threads) {
-    const Index slot = first + lane_number();
-    const Match match = slot < count ? offers.at(blockIdx.x, slot) : topk::empty_place();
-    const bool admitted = selection.admits(probe, match);
-    const unsigned lanes = __ballot_sync(whole_warp, admitted);
-    if (lanes == 0) continue;
-    const Index start = from_lane(lane_number() == 0 ? pairs.reserve(probe, __popc(lanes)) : 0, 0);
-    if (admitted)
-      pairs.put(start + __popc(lanes & ((1U << lane_number()) - 1)), probe, match.index, turned(measure, match.score));
+    pairs_kernel(Measure measure, Selection selection, Offers offers, Index lines, topk::PairCollector pairs) {
+  const Index line = Index{blockIdx.x} * (block_threads / warp_size) + warp_number();
+  if (line >= lines) return;
+  const Index probe = offers.probe_of(line), count = offers.count_of(line);
+  for (Index first = Index{blockIdx.y} * warp_slots; first < count; first += Index{gridDim.y} * warp_slots) {
+    const auto turns = static_cast<int>(min(ceil_div(count - first, warp_size), Index{warp_slots / warp_size}));
+    const auto slot_in = [&](int turn) { return first + turn * warp_size + lane_number(); };
+    unsigned admitted = 0;
+#pragma unroll 4
+    for (int turn = 0; turn < turns; ++turn)
+      admitted |= unsigned{slot_in(turn) < count && selection.admits(probe, offers.at(line, slot_in(turn)))} << turn;
+    const unsigned total = warp_sum(static_cast<unsigned>(__popc(admitted)));
+    if (total == 0) continue;
+    Index next = from_lane(lane_number() == 0 ? pairs.reserve(probe, total) : 0, 0);
+    for (int turn = 0; turn < turns; ++turn) {
+      const unsigned lanes = __ballot_sync(whole_warp, admitted >> turn & 1);
+      if (admitted >> turn & 1) {
+        const Match match = offers.at(line, slot_in(turn));
+        pairs.put(next + __popc(lanes & ((1U << lane_number()) - 1)), probe, match.index, turned(measure, match.score));
+      }
+      next += __popc(lanes);
+    }
   }
 }
 
@@ -51,7 +62,12 @@ void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& off
 
 void take_pairs(const Gpu& gpu, Measure measure, const Selection& selection, const Offers& offers, Index probes,
                 const topk::PairCollector& pairs) {
-  launch(gpu, "listing pairs", pairs_kernel, {offers.lines(probes), block_threads}, measure, selection, offers, pairs);
+  constexpr Index enough_warps = 1 << 15;
+  const Index lines = offers.lines(probes);
+  const Grid grid{.blocks = ceil_div(lines, block_threads / warp_size),
+                  .block_threads = block_threads,
+                  .block_rows = std::min(ceil_div(enough_warps, lines), ceil_div(offers.count, warp_slots))};
+  launch(gpu, "listing pairs", pairs_kernel, grid, measure, selection, offers, lines, pairs);
 }
 
 void turn(const Gpu& gpu, Measure measure, topk::Lists lists) {

@@ -43,7 +43,7 @@ class GpuSearcher final : public Searcher {
   /// Returns the probes that are left.
   ProbeSet prefilter(const GpuTile& tile) {
     const Index rows = tile.stored.count;
-    const bool has_few_probes = plan_.probes <= 2 * direct_probes && !tile.vectors.kept && !plan_.tuning.precision &&
+    const bool has_few_probes = plan_.probes <= 2 * direct_.probes && !tile.vectors.kept && !plan_.tuning.precision &&
                                 !plan_.retry.centres_on_probes;
     if (block_.take_frame(tile.vectors, has_few_probes)) is_quantised_ = {};
     has_failed_trial_ = false;
@@ -84,7 +84,9 @@ class GpuSearcher final : public Searcher {
   /// Their members' codes then take the place of the float16 ones.
   bool may_use_local_centres(const GpuTile& tile, Index probes) {
     const bool has_room_for_marks = 64 * tile.memory.prefilter->capacity >= QuantisedCodes::row_multiple;
-    if (plan_.retry.skips_local_centres || !has_room_for_marks || !is_worth_starting(tile, probes)) return false;
+    if (plan_.retry.skips_local_centres || !has_room_for_marks || direct_.probes == 0 ||
+        !is_worth_starting(tile, probes))
+      return false;
     is_quantised_[static_cast<int>(Precision::float16)] = false;
     return true;
   }
@@ -147,7 +149,7 @@ class GpuSearcher final : public Searcher {
       places = rounds.after(places, most);
       topk::RowBounds bounds;
       if (is_direct) {
-        prefilter_directly(gpu_, {rounds.filtering, tile.stored, probes, places, resident_.report});
+        prefilter_directly(gpu_, {direct_, rounds.filtering, tile.stored, probes, places, resident_.report});
       } else {
         const QuantisedCodes gallery = block_.quantised_rows(tile, precision, places);
         topk::prefilter(gpu_, probes, gallery, rounds.filtering.survivors);
@@ -199,6 +201,7 @@ class GpuSearcher final : public Searcher {
   const Gpu& gpu_ = block_.gpu;
   const Plan& plan_ = block_.plan;
   const Resident& resident_ = block_.resident;
+  DirectShape direct_ = direct_shape(gpu_, plan_.probes, plan_.dims);
   std::array<bool, 2> is_quantised_{};
   Index rows_seen_ = 0;
   /// Whether this tile's float16 prefilter did.

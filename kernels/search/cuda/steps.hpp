@@ -149,8 +149,11 @@ void count_marks(const Gpu& gpu, const topk::Survivors& marked, Index groups);
 
 // direct.cu
 
-/// The probes that a warp takes.
-inline constexpr int direct_probes = 64;
+/// The most probes that a block takes, or 0 if the rows are too long, and its warps.
+struct DirectShape {
+  int probes, warps;
+};
+DirectShape direct_shape(const Gpu& gpu, Index probes, Index dims);
 
 /// Some of a group's members, with one of the equal shares of a round's rows.
 struct DirectTurn {
@@ -161,6 +164,7 @@ struct DirectTurn {
 enum class SurePairs { survive, are_left_out, alone_are_collected };
 
 struct DirectTask {
+  DirectShape shape;
   Filtering filtering;
   Stored gallery;
   topk::QuantisedCodes probes;
@@ -178,7 +182,7 @@ struct DirectTask {
 };
 
 /// A prefilter that makes its float16 codes from the stored rows as it goes, and gives its survivors likely values.
-void prefilter_directly(const Gpu& gpu, DirectTask task);
+void prefilter_directly(const Gpu& gpu, const DirectTask& task);
 
 // exact.cu
 
@@ -186,10 +190,20 @@ void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored&
 
 // assign.cu
 
-/// Computes the survivors that may be a probe's best into its list, or lists the probe as failed. The filtering has
-/// the probes from `first` on.
-void assign(const Gpu& gpu, const Filtering& filtering, Index first, const Stored& probes, const Stored& gallery,
-            bool wants_keys, int* failed, Report* report);
+struct AssignTask {
+  /// It has the probes from `first` on.
+  Filtering filtering;
+  Index first;
+  Stored probes, gallery;
+  bool wants_keys;
+  /// Room for a number, and then for one for each of the filtering's probes.
+  int* undecided;
+  int* failed;
+  Report* report;
+};
+
+/// Computes the survivors that may be a probe's best into its list, or lists the probe as failed.
+void assign(const Gpu& gpu, const AssignTask& task);
 
 // dense.cu
 
@@ -216,9 +230,10 @@ struct DenseRoom {
 /// The number of rows, up to `most`, that keeps the GPU busiest.
 Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most);
 void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room);
-/// Writes a line of `keys` for each arranged probe. The offers still lack their first row.
+/// Writes a line of `keys` for each arranged probe, with at least as many columns as there are distinct rows. The
+/// offers still lack their first row.
 topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
-                         double* keys);
+                         Index columns, double* keys);
 
 // distinct.cu
 

@@ -20,12 +20,13 @@ struct alignas(sizeof(T) < 4 ? quad * sizeof(T) : 16) Quad {
 };
 
 /// One row from the dimension `first` on, a multiple of 4. `[dim]` is the quad so far beyond that, or zeros if it is
-/// past the row's end or the row is negative. This one is for the usual types, in rows of whole quads.
-template <class T>
+/// past the row's end or the row is negative. This one is for the usual types.
+template <class T, bool whole_quads = true>
 class RowReader {
  public:
   using Held = float;
   using Loaded = Quad<T>;
+  static constexpr bool has_whole_quads = whole_quads;
 
   RowReader() = default;
   __device__ RowReader(const Stored& rows, int row, int first)
@@ -33,17 +34,28 @@ class RowReader {
         end_(row < 0 ? 0 : static_cast<int>(rows.dims) - first) {}
 
   __device__ __forceinline__ Loaded operator[](int dim) const {
-    using Word = std::conditional_t<sizeof(T) == 4, uint4, uint2>;
-    return bits_as<Loaded>(dim < end_ ? __ldg(reinterpret_cast<const Word*>(values_ + dim)) : Word{});
+    if constexpr (whole_quads) {
+      using Word = std::conditional_t<sizeof(T) == 4, uint4, uint2>;
+      return bits_as<Loaded>(dim < end_ ? __ldg(reinterpret_cast<const Word*>(values_ + dim)) : Word{});
+    } else {
+      Loaded loaded;
+#pragma unroll
+      for (int i = 0; i < quad; ++i) loaded.at[i] = dim + i < end_ ? values_[dim + i] : T{};
+      return loaded;
+    }
   }
 
   __device__ __forceinline__ void prefetch(int dim) const {
     if (dim < end_) prefetch_line(values_ + dim);
   }
 
-  /// Starts a copy into shared memory, unless the quad would be zeros.
+  /// Starts a copy into shared memory. Of a quad that is all past the end, it may copy nothing.
   __device__ __forceinline__ void copy(int dim, Loaded& to) const {
-    if (dim < end_) __pipeline_memcpy_async(&to, values_ + dim, sizeof to);
+    if constexpr (whole_quads) {
+      if (dim < end_) __pipeline_memcpy_async(&to, values_ + dim, sizeof to);
+    } else {
+      to = (*this)[dim];
+    }
   }
 
  private:
@@ -68,6 +80,7 @@ class RowReader<void> {
  public:
   using Held = double;
   using Loaded = Quad<double>;
+  static constexpr bool has_whole_quads = false;
 
   RowReader() = default;
   __device__ RowReader(const Stored& rows, int row, int first) : rows_(&rows), row_(row), first_(first) {}
@@ -94,6 +107,7 @@ template <class Body>
 auto with_reader(const Stored& rows, const Body& body) {
   if (rows.dims % quad == 0 && rows.dtype == DType::float32) return body(RowReader<float>());
   if (rows.dims % quad == 0 && rows.dtype == DType::float16) return body(RowReader<Half>());
+  if (rows.dtype == DType::float32) return body(RowReader<float, false>());
   return body(RowReader<void>());
 }
 
@@ -101,7 +115,7 @@ auto with_reader(const Stored& rows, const Body& body) {
 template <class Reader>
 __device__ __forceinline__ Quad<double> centre_quad(const double* centre, int dims, int dim) {
   Quad<double> values{};
-  if constexpr (std::is_same_v<Reader, RowReader<void>>) {
+  if constexpr (!Reader::has_whole_quads) {
 #pragma unroll
     for (int i = 0; i < quad; ++i) values.at[i] = dim + i < dims ? __ldg(centre + dim + i) : 0;
   } else if (dim < dims) {

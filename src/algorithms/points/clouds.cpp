@@ -60,7 +60,7 @@ KeptCloud::KeptCloud(Job& job, const MeshInput& input, TreeOptions options, bool
       io::Memory{values_.get(), by_rows(columns).part(rows), gpu_ ? static_cast<const Gpu*>(&job.device()) : nullptr},
       keeps_all ? std::vector<Range>() : shares);
   if (is_surface) {
-    mesh_ = std::make_shared<Mesh>(job, input, options_.z_scale.value_or(1), Holding::whole);
+    mesh_ = std::make_shared<Mesh>(job, input, options_.z_scale.value_or(1), Holding::lasting);
     opened = mesh_->triangles(dtype);
   }
   dtype == DType::float32 ? build_first<float>(job, *opened) : build_first<double>(job, *opened);

@@ -60,7 +60,10 @@ class Cutter {
     if (may_be_whole && suits && (selects || whole_bytes(least) <= std::min(4 * budget_.preferred, budget_.memory))) {
       const Index wanted =
           std::min(std::max(least, whole_cells_within(budget_.preferred)), ceil_div(reduction_.cells(), budget_.ranks));
-      return Partition{block_of(std::min(wanted, whole_cells_within(budget_.memory)))};
+      const Index most = std::min(wanted, whole_cells_within(budget_.memory));
+      return Partition{block_of(most > least && !is_chunked_ && most < 1024
+                                    ? ceil_div(reduction_.cells(), ceil_div(reduction_.cells(), most))
+                                    : most)};
     }
     if (is_chunked_ && selects && (may_be_whole || unit > most_selecting_cells)) return std::nullopt;
     if (is_chunked_ && stretch_bytes(unit, size_of(place_unit_)) > budget_.memory) return std::nullopt;

@@ -4,6 +4,9 @@
 //
 // A run of rows is cut into parts. Each part first meets the kept rows of the parts before it, and is then such a run
 // itself. Only the shortest runs hold pairs, and a row that has been dropped meets nothing more.
+//
+// Where labels leave each row few others to meet, that is many passes for little work. Each row then finds its first
+// match at once, which settles it unless that match is itself dropped. The rest try again, unless chains are long.
 
 #include <numeric>
 
@@ -14,15 +17,16 @@ namespace rankfold::algorithms {
 
 class Deduplication {
  public:
-  /// Only the rows that are still kept take part.
+  /// Only the rows that are still kept take part, and as probes only those that are open.
   struct Finders {
-    /// Collective. A pass over the rows, with this fold.
-    std::function<void(Range probes, Range rows, const topk::PairCollector&, const Fold&)> among_earlier;
+    /// Collective. A pass over the rows, with this fold. No probe meets itself.
+    std::function<void(Range probes, Range rows, const topk::PairCollector&, const Fold&)> among;
     /// Collective. Gives every rank's collector all the pairs, lower row first.
     std::function<void(Range rows, const topk::PairCollector&)> within;
   };
 
-  Deduplication(Job& job, Index rows) : job_(job), kept_rows_(rows) {
+  /// There are `labels` if only equal ones match.
+  Deduplication(Job& job, Index rows, std::span<const Index> labels) : job_(job), labels_(labels), kept_rows_(rows) {
     std::iota(kept_rows_.begin(), kept_rows_.end(), Index{0});
   }
 
@@ -30,18 +34,29 @@ class Deduplication {
   void run(const std::vector<Range>& blocks, const Finders& finders);
 
   bool is_kept(Index row) const { return kept_rows_[row] == row; }
+  bool is_open(Index row) const { return is_kept(row) && (is_settled_.empty() || !is_settled_[row - first_open_]); }
   /// For each row, the first kept one that it matches, or else itself.
   const std::vector<Index>& kept_rows() const { return kept_rows_; }
 
  private:
   void resolve(const std::vector<Range>& parts, const Finders& finders);
+  /// Each probe's least match among the rows, or a number beyond them.
+  std::vector<Index> first_matches(Range probes, Range rows, const Finders& finders);
   void drop_by_earlier(Range part, Range earlier, const Finders& finders);
+  /// Of a part that is to meet the rows from `first` on. Returns whether all its rows are now settled.
+  bool settle_by_first_matches(Range part, Index first, const Finders& finders);
   void drop_within(Range rows, const Finders& finders);
+  bool has_few_pairs(Range rows) const;
   /// From the first that is kept to the last.
   Range narrowed(Range rows) const;
 
   Job& job_;
+  std::span<const Index> labels_;
   std::vector<Index> kept_rows_;
+  /// Of a part's rows, while they look for their first matches.
+  std::vector<bool> is_settled_;
+  Index first_open_ = 0;
+  bool has_long_chains_ = false;
   Index shortest_run_ = 0;
 };
 

@@ -87,7 +87,8 @@ class SearchRun {
     BlockDriver::Setup setup{gallery_.inputs(result_.dims), probes_.inputs(result_.dims), probes_.rows, result_.top,
                              [this](Index probes, Index tile_rows) { return footprint(probes, tile_rows); }};
     setup.block = std::exchange(planned_block_, std::nullopt);
-    if (assigns_) setup.most_block_probes = search::most_assigned_probes(job_.device(), result_.dims);
+    setup.most_block_probes = assigns_ ? search::most_assigned_probes(job_.device(), result_.dims)
+                                       : search::most_block_probes(job_.device(), gallery_.rows + 4 * result_.top);
     // Each block costs a reading of the gallery, but no more pairs.
     if (options_.same_label) setup.most_block_probes = search::most_tile_rows;
     if (is_triangle()) {
@@ -102,8 +103,15 @@ class SearchRun {
   }
 
   search::Filter filter_of(const SearchSide& side) const {
-    return {[&](Index row) { return side.includes(row) && (!deduplication_ || deduplication_->is_kept(row)); },
-            options_.same_label ? *side.held_labels : std::span<const Index>()};
+    const auto includes = [this, &side](Index row) {
+      if (!side.includes(row)) return false;
+      return !deduplication_ || (&side == &probes_ ? deduplication_->is_open(row) : deduplication_->is_kept(row));
+    };
+    return {includes, labels_of(side)};
+  }
+
+  std::span<const Index> labels_of(const SearchSide& side) const {
+    return options_.same_label ? *side.held_labels : std::span<const Index>();
   }
 
   std::shared_ptr<search::Searcher> searcher_for(const Tile& probes, const search::Plan& plan) const {
@@ -197,11 +205,12 @@ class SearchRun {
   }
 
   void drop_duplicates(io::Sink* sink) {
-    deduplication_.emplace(job_, gallery_.rows);
+    deduplication_.emplace(job_, gallery_.rows, labels_of(gallery_));
     BlockDriver driver = make_driver();
-    const auto among_earlier = [&](Range probes, Range rows, const topk::PairCollector& collector, const Fold& fold) {
+    const auto among = [&](Range probes, Range rows, const topk::PairCollector& collector, const Fold& fold) {
       search::Plan plan = plan_for(probes.size());
-      plan.selection.exclude_self = plan.selection.exclude_earlier = false;
+      plan.selection.exclude_self = rows.end > probes.begin;
+      plan.selection.exclude_earlier = false;
       meet(driver, {probes, rows, collector, {fold}}, plan);
     };
     const auto within = [&](Range rows, const topk::PairCollector& collector) {
@@ -211,7 +220,7 @@ class SearchRun {
         searcher_for(tile, plan_for(rows.size()))->search(vectors_in(tile, 0), {.pairs = collector}, Scratch(scratch));
       });
     };
-    deduplication_->run(driver.blocks(), {among_earlier, within});
+    deduplication_->run(driver.blocks(), {among, within});
     result_.kept = write_rows(job_, *sink, deduplication_->kept_rows());
     deduplication_.reset();
   }

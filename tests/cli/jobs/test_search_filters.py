@@ -84,6 +84,21 @@ def test_a_chain_keeps_every_other_row(rankfold):
     np.testing.assert_array_equal(rankfold.load("d.npy"), np.arange(9000) // 2 * 2)
 
 
+@pytest.mark.parametrize("chain", [1, 3, 9, 120])
+def test_small_labels_with_chains(rankfold, backend, chain):
+    random = np.random.default_rng(chain)
+    labels, places = np.divmod(random.permutation(12_000) if chain < 100 else np.arange(12_000), 120)
+    places = places + 2 * (places // chain)
+    rankfold.save("g.npy", places[:, None].astype("f4"))
+    rankfold.save("labels.npy", labels)
+    line = ["--labels", "labels.npy", "--same-label", "--duplicates", "d.npy"]
+    rankfold.run("search", "g.npy", *NEAR, 1, *line, backend=backend)
+    found = rankfold.load("d.npy")
+    for rows in (np.flatnonzero(labels == label) for label in range(100)):
+        is_pair = abs(places[rows, None] - places[rows]) <= 1
+        np.testing.assert_array_equal(found[rows], rows[first_kept_matches(is_pair)])
+
+
 def test_equal_rows_and_small_labels_cost_little(rankfold):
     rankfold.save("g.npy", np.ones((200_000, 4), "f4"))
     summary = rankfold.json("search", "g.npy", "--threshold", 0.9, "--duplicates", "d.npy")

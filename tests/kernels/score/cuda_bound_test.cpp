@@ -77,8 +77,8 @@ const std::vector<Attack>& attacks() {
 class Bounding : public test::OnGpu {
  protected:
   struct RescaledSide {
-    RescaledSide(const Layout& layout, const Side& side, Direction* directions, bool sets_directions)
-        : owned(gpu(), topk::Precision::float16, side.count, layout.item_bytes()) {
+    RescaledSide(const Layout& layout, Bands bands, const Side& side, Direction* directions, bool sets_directions)
+        : owned(gpu(), topk::Precision::float16, side.count, bands.columns(layout)) {
       const Uploaded stored(gpu(), side, {0, side.count});
       Buffer<std::int8_t> values(gpu(), side.count * layout.item_bytes());
       Buffer<double> weights(gpu(), side.count * layout.item_chunks());
@@ -86,19 +86,19 @@ class Bounding : public test::OnGpu {
       pack_values(gpu(), layout, stored.items, values.data(), fault.data());
       pack_weights(gpu(), layout, stored.items, values.data(), weights.data(), fault.data());
       const Packed packed{values.data(), weights.data(), side.count};
-      if (sets_directions) find_directions(gpu(), layout, packed, directions);
-      rescale(gpu(), layout, packed, directions, owned.codes);
+      if (sets_directions) find_directions(gpu(), layout, bands, packed, directions);
+      rescale(gpu(), layout, bands, packed, directions, owned.codes);
       gpu().synchronize();
     }
 
     topk::OwnedCodes owned;
   };
 
-  static Index count_scores_above_bound(const Problem& problem) {
+  static Index count_scores_above_bound(const Problem& problem, Bands bands) {
     const Layout& layout = problem.plan.layout;
-    Buffer<Direction> directions(gpu(), layout.item_chunks());
-    const RescaledSide probes(layout, problem.probes, directions.data(), true);
-    const RescaledSide gallery(layout, problem.gallery, directions.data(), false);
+    Buffer<Direction> directions(gpu(), bands.chunks(layout));
+    const RescaledSide probes(layout, bands, problem.probes, directions.data(), true);
+    const RescaledSide gallery(layout, bands, problem.gallery, directions.data(), false);
     const auto uppers = topk::upper_bounds(gpu(), probes.owned.codes, gallery.owned.codes, -INFINITY);
     Index above = 0;
     for (Index probe = 0; probe < problem.probes.count; ++probe) {
@@ -115,7 +115,8 @@ TEST_F(Bounding, NoScoreExceedsItsBound) {
     for (const reference::Geometry& shape : shapes) {
       Problem problem(shape, shape.dims < 1000 ? 32 : 8, shape.dims < 1000 ? 64 : 12);
       attack.apply(problem);
-      EXPECT_EQ(count_scores_above_bound(problem), 0) << attack.name << ", " << shape.dims << " dimensions";
+      for (const Bands bands : {Bands{}, Bands::finest(problem.plan.layout)})
+        EXPECT_EQ(count_scores_above_bound(problem, bands), 0) << attack.name << ", " << shape.dims << " dimensions";
     }
   }
 }
@@ -145,6 +146,16 @@ TEST_F(Bounding, FewPairsOfOrdinaryDataSurvive) {
   problem.plan.min_score = problem.serial_score(0, 1500);
   problem.plan.top = 2;
   EXPECT_TRUE(problem.answer(gpu()) == problem.serial_answer());
+}
+
+TEST_F(Bounding, SparseRowsAreBoundedInBands) {
+  Problem problem({8, 1024, 16, 1024}, 16, 4000);
+  change_values(problem, [&](std::int8_t value, Index, Index) { return problem.random() % 14 ? 0 : value; });
+  problem.plan.top = 1;
+  problem.plan.pruning.enabled = true;
+  problem.tile_rows = 2000;
+  EXPECT_TRUE(problem.answer(gpu()) == problem.serial_answer());
+  EXPECT_EQ(problem.counts.rows, 2000);
 }
 
 TEST_F(Bounding, TheExactKernelTakesOverAndTheBoundIsTriedLessOften) {

@@ -194,7 +194,7 @@ TEST_F(SearchingOnGpu, CopiesThatOverflowTheirLinesGetLongerOnes) {
   problem.change([](double, Index row, Index dim) { return pattern(8 * (row % 60) + dim); });
   problem.plan.measure = Measure::l2;
   problem.plan.top = 5;
-  problem.plan.selection.exclude_self = true;
+  problem.plan.selection.exclude_self = problem.plan.tuning.prefers_local_centres = true;
   expect_the_cpus_answer(problem);
   EXPECT_LT(problem.counts.computed, 2100 * 70'000 / 10);
 }

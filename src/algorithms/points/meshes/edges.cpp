@@ -8,8 +8,6 @@ namespace {
 using nearest::Corners, nearest::Place;
 using Vector = WeldedMesh::Vector;
 
-// CAD programs write one corner as 0 for one face and as 1e-16 for the next. This is a share of the largest coordinate.
-constexpr double noise_about_zero = 0x1p-44;
 // A crack is narrower than both these shares: of the boundary's size, and of the shortest edge at either vertex.
 constexpr double crack_share_of_size = 0x1p-16, crack_share_of_edge = 0x1p-8;
 
@@ -17,11 +15,10 @@ constexpr double crack_share_of_size = 0x1p-16, crack_share_of_edge = 0x1p-8;
 std::vector<Place> first_equals(std::span<const Vector> vertices) {
   double size = 0;
   for (const Vector& at : vertices) size = at.finite() ? std::max(size, magnitudes(at).largest()) : size;
-  const auto cleaned = [&](double value) { return std::abs(value) < noise_about_zero * size ? 0 : value; };
   std::vector<std::pair<std::array<double, 3>, Place>> sorted;
   for (Place row = 0; row < vertices.size(); ++row) {
-    const Vector& at = vertices[row];
-    if (at.finite()) sorted.push_back({{cleaned(at.x), cleaned(at.y), cleaned(at.z)}, row});
+    const Vector at = nearest::without_noise(vertices[row], size);
+    if (at.finite()) sorted.push_back({{at.x, at.y, at.z}, row});
   }
   std::ranges::sort(sorted);
   std::vector<Place> first(vertices.size());

@@ -22,7 +22,8 @@ struct MeshInput {
   bool has_faces(const Job& job) const;
 };
 
-enum class Holding { whole, part_if_large };
+/// What is `lasting` is whole too.
+enum class Holding { lasting, whole, part_if_large };
 
 struct MeshPart {
   /// Collective.

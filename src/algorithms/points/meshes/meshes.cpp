@@ -32,18 +32,18 @@ class Mesh::Triangles final : public io::RowSource {
  public:
   Triangles(const Mesh& mesh, DType dtype, const Signs* normals)
       : RowSource(mesh.name_, dtype,
-                  {mesh.part_.shares.empty() ? std::ssize(mesh.part_.faces.triangles) : mesh.part_.shares.back().end,
+                  {mesh.part().shares.empty() ? std::ssize(mesh.part().faces.triangles) : mesh.part().shares.back().end,
                    normals ? nearest::signed_triangle_columns : nearest::triangle_columns},
-                  mesh.part_.shares),
+                  mesh.part().shares),
         mesh_(mesh),
         normals_(normals) {}
 
  private:
   void read_rows(Range rows, std::byte* destination) const override {
     for (Index row = rows.begin; row < rows.end; ++row) {
-      const std::array<Index, 3>& corners = mesh_.part_.faces.triangles[row - mesh_.first_triangle_];
+      const std::array<Index, 3>& corners = mesh_.part_->faces.triangles[row - mesh_.first_triangle_];
       for (const Index corner : corners)
-        destination = put(destination, dtype(), mesh_.part_.vertices[corner], mesh_.z_scale_);
+        destination = put(destination, dtype(), mesh_.part_->vertices[corner], mesh_.z_scale_);
       if (!normals_) continue;
       for (const Vector& normal : normals_->normals_of(row)) destination = put(destination, dtype(), normal);
     }
@@ -59,7 +59,7 @@ class Mesh::Samples final : public io::RowSource {
   /// Collective.
   Samples(const Job& job, const Mesh& mesh, DType dtype, Index count, std::uint64_t seed)
       : RowSource(mesh.name_, dtype, {count, mesh.coordinates_}), mesh_(mesh), seed_(seed) {
-    for (Index triangle = 0; triangle < std::ssize(mesh.part_.faces.triangles); ++triangle) {
+    for (Index triangle = 0; triangle < std::ssize(mesh.part().faces.triangles); ++triangle) {
       const auto [a, b, c] = mesh.scaled_corners(triangle);
       const double area = std::sqrt(squared_length(cross(b - a, c - a)));
       ends_.push_back(std::isfinite(area) ? area : 0);
@@ -68,7 +68,7 @@ class Mesh::Samples final : public io::RowSource {
       start_ = total_;
       for (double& end : ends_) end = total_ += end;
     };
-    mesh.part_.shares.empty() ? add_up() : job.world().relay(std::as_writable_bytes(std::span(&total_, 1)), add_up);
+    mesh.part().shares.empty() ? add_up() : job.world().relay(std::as_writable_bytes(std::span(&total_, 1)), add_up);
     if (!(total_ > 0 && std::isfinite(total_))) throw InputError("{}: its faces have no area to sample", name());
   }
 
@@ -82,12 +82,12 @@ class Mesh::Samples final : public io::RowSource {
   }
 
   Vector point(Index row) const {
-    const auto [a, b, c] = mesh_.part_.faces.triangles[std::ranges::upper_bound(ends_, place_of(row)) - ends_.begin()];
+    const auto [a, b, c] = mesh_.part_->faces.triangles[std::ranges::upper_bound(ends_, place_of(row)) - ends_.begin()];
     const generate::Draw place = generate::draw(seed_, generate::Stream::values, row);
     const bool folded = place.uniform() + place.second_uniform() > 1;
     const double u = folded ? 1 - place.uniform() : place.uniform();
     const double v = folded ? 1 - place.second_uniform() : place.second_uniform();
-    const std::vector<Vector>& at = mesh_.part_.vertices;
+    const std::vector<Vector>& at = mesh_.part_->vertices;
     return at[a] + ((at[b] - at[a]) * u + (at[c] - at[a]) * v);
   }
 
@@ -129,25 +129,37 @@ Mesh::Mesh(Job& job, const MeshInput& input, double z_scale, Holding holding)
     : name_(input.vertices->name()),
       coordinates_(coordinates_of(*input.vertices)),
       z_scale_(z_scale),
-      part_(job, input, holding),
-      first_triangle_(part_.shares.empty() ? 0 : part_.shares[job.rank()].begin) {
-  cut_concave_faces(part_.faces, part_.vertices);
-  const std::vector<Index>& owners = part_.faces.owners;
+      is_lasting_(holding == Holding::lasting),
+      on_gpu_(is_lasting_ ? std::nullopt : GpuMesh::of_tables(job, input, z_scale)),
+      read_([&job, &input, holding] { return MeshPart(job, input, holding); }) {
+  if (on_gpu_) return;
+  if (!part().shares.empty()) first_triangle_ = part().shares[job.rank()].begin;
+  const std::vector<Index>& owners = part().faces.owners;
   for (Index i = 0; i < std::ssize(owners); ++i) faces_are_triangles_ &= owners[i] == first_triangle_ + i;
-  if (!part_.shares.empty()) faces_are_triangles_ = !job.anywhere(!faces_are_triangles_);
+  if (!part().shares.empty()) faces_are_triangles_ = !job.anywhere(!faces_are_triangles_);
+}
+
+const MeshPart& Mesh::part() const {
+  if (!part_) {
+    part_ = read_();
+    cut_concave_faces(part_->faces, part_->vertices);
+  }
+  return *part_;
 }
 
 std::vector<Index> Mesh::owners(const Job& job) const {
-  return part_.shares.empty() ? part_.faces.owners : job.team().join(part_.faces.owners);
+  return part().shares.empty() ? part().faces.owners : job.team().join(part().faces.owners);
 }
 
 std::shared_ptr<const io::Source> Mesh::triangles(DType dtype, const Signs* signs) const {
-  return std::make_shared<Triangles>(*this, dtype, signs && signs->rule() != Sign::inside ? signs : nullptr);
+  const Signs* normals = signs && signs->rule() != Sign::inside ? signs : nullptr;
+  if (on_gpu_ && !normals) return on_gpu_->triangles(name_, dtype);
+  return std::make_shared<Triangles>(*this, dtype, normals);
 }
 
 std::shared_ptr<const io::Source> Mesh::samples(const Job& job, DType dtype, Index count, std::uint64_t seed) const {
   auto samples = std::make_shared<Samples>(job, *this, dtype, count, seed);
-  if (part_.shares.empty()) return samples;
+  if (part().shares.empty()) return samples;
   // One rank may hold most of the area.
   const Range own = samples->own_rows();
   const std::vector<Range> shares = balanced_parts(count, job.ranks());
@@ -162,16 +174,16 @@ std::shared_ptr<const io::Source> Mesh::samples(const Job& job, DType dtype, Ind
 std::array<Vector, 3> Mesh::scaled_corners(Index triangle) const {
   std::array<Vector, 3> corners{};
   for (int corner = 0; corner < 3; ++corner) {
-    corners[corner] = part_.vertices[part_.faces.triangles[triangle][corner]];
+    corners[corner] = part().vertices[part().faces.triangles[triangle][corner]];
     corners[corner].z *= z_scale_;
   }
   return corners;
 }
 
 std::shared_ptr<const io::Source> Mesh::corners(const Job& job, DType dtype) const {
-  const std::vector<Vector>& vertices = part_.vertices;
+  const std::vector<Vector>& vertices = part().vertices;
   std::vector<bool> is_used(vertices.size());
-  for (const auto& [a, b, c] : part_.faces.triangles) {
+  for (const auto& [a, b, c] : part().faces.triangles) {
     if (vertices[a].finite() && vertices[b].finite() && vertices[c].finite())
       is_used[a] = is_used[b] = is_used[c] = true;
   }
@@ -179,17 +191,24 @@ std::shared_ptr<const io::Source> Mesh::corners(const Job& job, DType dtype) con
   for (std::size_t row = 0; row < vertices.size(); ++row) {
     if (is_used[row]) used.push_back(vertices[row]);
   }
-  const std::vector<Range> shares = part_.shares.empty() ? part_.shares : job.shares_of_lengths(std::ssize(used));
+  const std::vector<Range> shares = part().shares.empty() ? part().shares : job.shares_of_lengths(std::ssize(used));
   return std::make_shared<Points>(job, *this, dtype, std::move(used), shares);
 }
 
-const Signs& Mesh::signs(std::optional<Sign> asked, int threads) const {
-  if (std::ssize(part_.faces.triangles) > nearest::most_rows || part_.vertices.size() >= nearest::nowhere) {
+const Signs& Mesh::signs(const Job& job, std::optional<Sign> asked) const {
+  if (!is_lasting_ && asked != Sign::side) {
+    const std::optional<GpuMesh> copy = on_gpu_ ? std::nullopt : GpuMesh::of(job, part(), z_scale_);
+    if (const std::optional<GpuMesh>& there = on_gpu_ ? on_gpu_ : copy) {
+      if (auto solids = there->closed_solids()) return signs_.try_emplace(asked, std::move(*solids)).first->second;
+    }
+  }
+  if (std::ssize(part().faces.triangles) > nearest::most_rows || part().vertices.size() >= nearest::nowhere) {
     throw InputError("{}: has too many triangles or vertices for {}", name_, mention_flag("signed"));
   }
   const std::lock_guard lock(mutex_);
   if (!signs_.contains(asked))
-    signs_.try_emplace(asked, WeldedMesh(part_.vertices, part_.faces.triangles, z_scale_), asked, threads);
+    signs_.try_emplace(asked, WeldedMesh(part().vertices, part().faces.triangles, z_scale_), asked,
+                       job.device().threads());
   return signs_.at(asked);
 }
 

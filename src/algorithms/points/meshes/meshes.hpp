@@ -5,15 +5,15 @@
 #include <map>
 #include <mutex>
 
-#include "algorithms/points/meshes/mesh_part.hpp"
+#include "algorithms/points/meshes/gpu_mesh.hpp"
 #include "algorithms/points/meshes/signs.hpp"
 
 namespace rankfold::algorithms {
 
-/// In host memory. Any thread may use it.
+/// One that is `lasting` is in host memory, and any thread may use it. Others serve only the job that made them.
 class Mesh {
  public:
-  /// Collective.
+  /// Collective. Unless it is lasting, the input must outlive it.
   Mesh(Job& job, const MeshInput& input, double z_scale, Holding holding);
 
   bool faces_are_triangles() const { return faces_are_triangles_; }
@@ -28,7 +28,7 @@ class Mesh {
   std::shared_ptr<const io::Source> corners(const Job& job, DType dtype) const;
 
   /// Of one that is held whole. They are worked out once, and last as long as the mesh.
-  const Signs& signs(std::optional<Sign> asked, int threads) const;
+  const Signs& signs(const Job& job, std::optional<Sign> asked) const;
 
  private:
   using Vector = nearest::Vector<double>;
@@ -36,12 +36,17 @@ class Mesh {
   class Samples;
   class Points;
 
+  /// One that is on the GPU is read only if the host needs it.
+  const MeshPart& part() const;
   std::array<Vector, 3> scaled_corners(Index triangle) const;
 
   std::string name_;
   int coordinates_;
   double z_scale_;
-  MeshPart part_;
+  bool is_lasting_;
+  std::optional<GpuMesh> on_gpu_;
+  std::function<MeshPart()> read_;
+  mutable std::optional<MeshPart> part_;
   Index first_triangle_ = 0;
   bool faces_are_triangles_ = true;
   mutable std::mutex mutex_;

@@ -14,8 +14,6 @@ using Edge = std::pair<Place, Place>;
 
 // A sheet's boundary spans more than this share of its area.
 constexpr double sheet_share = 0.1;
-// Two layers that lie on each other hold less than this share of their area to the power 3/2.
-constexpr double flat_share = 0x1p-24;
 
 /// Hierholzer's walks, one for each connected set of edges. As many must enter each vertex as leave it.
 std::vector<std::vector<Place>> closed_walks(std::vector<Edge> edges) {
@@ -52,7 +50,7 @@ struct Candidate : Shell {
   bool bounds_a_cell = false;
 
   Place first_triangle() const { return sides.front() / 2; }
-  bool is_flat() const { return !(std::abs(volume) > flat_share * area * std::sqrt(area)); }
+  bool is_flat() const { return !(std::abs(volume) > nearest::flat_share * area * std::sqrt(area)); }
   bool is_solid() const { return span <= sheet_share * area && !is_flat(); }
 };
 

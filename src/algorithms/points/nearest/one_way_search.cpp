@@ -25,6 +25,7 @@ OneWaySearch<T>::OneWaySearch(Job& for_job, const Direction& to_measure, const N
       limits_(rules.within.begin(), rules.within.end()) {
   if (!direction.own_rows.empty()) own_rows_ = {job.device(), direction.own_rows};
   if (direction.signs && direction.signs->solids()) place_solids();
+  if (direction.signs && direction.signs->solids_on_gpu()) solids_ = *direction.signs->solids_on_gpu();
   if (!direction.mesh || direction.mesh->faces_are_triangles() || !direction.outputs.indices) return;
   const std::vector<Index> owners = direction.mesh->owners(job);
   job.require_memory(std::ssize(owners) * Index{sizeof(Index)}, "the numbers of the faces");
@@ -182,7 +183,7 @@ DistanceStatistics OneWaySearch<T>::report(const Answers<T>& answers, nearest::L
   pass.folds = statistics.folds();
   if (listing) pass.preferred_tile_rows = tile_rows(false);
   const Index summing_bytes = DistanceStatistics::work_bytes(std::ssize(limits_));
-  const bool has_solids = direction.signs && direction.signs->solids();
+  const bool has_solids = direction.signs && direction.signs->rule() != Sign::side;
   pass.scratch_bytes = [&](Index runs) {
     return summing_bytes + (has_solids ? round_up(runs * run, device_alignment) : 0) +
            2 * round_up(runs * run * Index{sizeof(T)}, device_alignment) +

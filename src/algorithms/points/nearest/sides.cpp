@@ -55,7 +55,7 @@ void Side::load(Job& job, const NearestOptions& options, DType dtype, double z_s
   // show.
   const Holding holding = is_signed || options.pairs ? Holding::whole : Holding::part_if_large;
   if ((samples || is_surface) && !mesh) mesh = std::make_shared<Mesh>(job, input, z_scale, holding);
-  if (is_signed) signs = &mesh->signs(options.sign, job.device().threads());
+  if (is_signed) signs = &mesh->signs(job, options.sign);
   from = samples ? mesh->samples(job, dtype, *samples, options.seed.value_or(0)) : input.vertices;
   to = is_surface ? mesh->triangles(dtype, signs) : input.vertices;
 }

@@ -7,8 +7,9 @@ namespace rankfold::algorithms {
 template <class T>
 Task<T> SpatialIndex<T>::prepared(Task<T> task, void* answers, Scratch scratch) const {
   dispatch(job_.device(), [&](const auto& on) {
+    if (task.ordered.points) return;
     const Scratch kept = carve(scratch, tree::queries_footprint<T>(on, task.rows.count).kept);
-    if (!task.ordered.points) task.ordered = tree::order_queries(on, task.rows, kept, scratch);
+    task.ordered = tree::order_queries(on, task.rows, kept, scratch);
   });
   task.answers = answers;
   task.scratch = scratch;

@@ -35,12 +35,13 @@ class LocalIndex final : public SpatialIndex<T> {
       return task.ordered;
     };
     const auto solving_bytes = [this](Index rows) {
+      if (has_order_of(rows)) return problem_.work_bytes(rows);
       return problem_.work_bytes(rows) +
              dispatch(job_.device(), [&](const auto& on) { return tree::queries_footprint<T>(on, rows).kept; });
     };
     return {.rows = {0, problem_.queries.count()},
             .find = find,
-            .scratch_bytes = [this](Index rows) { return this->task_bytes(rows); },
+            .scratch_bytes = [this](Index rows) { return bytes_of_task(rows); },
             .pass = {.preferred_tile_rows = task_rows_},
             .solving_bytes = solving_bytes};
   }
@@ -55,7 +56,7 @@ class LocalIndex final : public SpatialIndex<T> {
     const auto find = [this, &lister, &queries](Range rows, const auto& place, auto columns) {
       const Resident values = job_.load(queries.source, queries.slicing().part(rows));
       Buffer<Index> places(job_.device(), rows.size());
-      Buffer<std::byte> work(job_.device(), this->task_bytes(rows.size()));
+      Buffer<std::byte> work(job_.device(), bytes_of_task(rows.size()));
       this->list(lister, task_of(rows, values.data, places.data(), Scratch(work)), place, columns);
     };
     return {find, most_rows, {.reserved_bytes = bytes(most_rows)}};
@@ -66,16 +67,23 @@ class LocalIndex final : public SpatialIndex<T> {
   using SpatialIndex<T>::problem_;
   using SpatialIndex<T>::trees_;
 
+  /// Whether a task of so many rows is the tree's own points.
+  bool has_order_of(Index rows) const {
+    return shards_ && problem_.is_own_reference && rows == problem_.queries.count() &&
+           !shards_->of_clouds[0].numbering.listed;
+  }
+  Index bytes_of_task(Index rows) const {
+    return has_order_of(rows) ? problem_.work_bytes(rows) : this->task_bytes(rows);
+  }
+
   Task<T> task_of(Range rows, const void* values, void* answers, Scratch scratch) const {
     Task<T> task{problem_.queries.rows(values, rows.size()), {rows.begin}};
     if (!shards_) {
       task.home.reset();
       task.extent = box_around(job_.device(), task.rows);
     }
-    if (shards_ && problem_.is_own_reference && rows.size() == problem_.queries.count()) {
-      const Shard<T>& own = shards_->of_clouds.front();
-      if (!own.numbering.listed) task.ordered = {own.target.tree.points, own.target.tree.count};
-    }
+    if (has_order_of(rows.size()))
+      task.ordered = {shards_->of_clouds[0].target.tree.points, shards_->of_clouds[0].target.tree.count};
     return this->prepared(task, answers, scratch);
   }
 

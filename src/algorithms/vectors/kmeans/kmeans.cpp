@@ -1,5 +1,7 @@
 #include "algorithms/vectors/kmeans/kmeans.hpp"
 
+#include <map>
+
 #include "algorithms/distributor.hpp"
 #include "algorithms/names.hpp"
 #include "algorithms/vectors/ids.hpp"
@@ -186,6 +188,14 @@ class KmeansRun {
     });
   }
 
+  /// Room for the codes of rows that stay on a GPU, while there is memory to spare.
+  search::KeptProbes* codes_of(Range rows, Index reserved_bytes) const {
+    if (!device_.is_gpu() || !lies_on(device_, *data_) || options_.iterations < 2) return nullptr;
+    search::KeptProbes& kept = kept_codes_[{rows.begin, rows.end}];
+    const bool fits = 4 * search::KeptProbes::most_bytes(rows.size(), dims_) <= job_.free_memory() - 2 * reserved_bytes;
+    return kept.memory.size() > 0 || fits ? &kept : nullptr;
+  }
+
   /// A pass that shows `take` each tile's rows, with their labels and perhaps distances. Make its folds first.
   void assign(Pass pass, bool wants_distances,
               const std::function<void(const Tile&, const void* values, topk::Lists)>& take) const {
@@ -199,7 +209,8 @@ class KmeansRun {
     pass.reserved_bytes = nearest.bytes(pass.preferred_tile_rows, more_bytes);
     pass.work_per_row = clusters_;
     pass.compute = [&](const Tile& tile) {
-      const Cleaned rows = cleaned(tile);
+      Cleaned rows = cleaned(tile);
+      rows.vectors.kept_probes = codes_of(tile.rows, pass.reserved_bytes);
       take(tile, rows.vectors.values, nearest(rows.vectors, rows.kinds.data(), wants_distances).lists);
     };
     job_.run(pass);
@@ -310,6 +321,8 @@ class KmeansRun {
   std::vector<bool> is_null_;
   Buffer<double> factors_;
   Buffer<std::byte> centroids_;
+  /// By tile.
+  mutable std::map<std::pair<Index, Index>, search::KeptProbes> kept_codes_;
   /// What the latest sweep found.
   Buffer<Index> words_;
   std::vector<Index> counts_;
