@@ -18,6 +18,9 @@ from library import module_of, seconds_of
 from numpy.random import Generator
 from search_peers import sound_faiss
 
+# Where most rows tie, a threshold can give more than fit in memory.
+MOST_PAIRS = 2**28
+
 
 class Source:
     """Seeded float32 values, from NumPy or, for the GPU, from CuPy."""
@@ -102,6 +105,8 @@ def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any
                 search(probes[:64], top=10).scores[:, -1].tolist(), reverse=not case.metric.startswith("l2")
             )
             threshold = tenths[0]
+            if search(probes[:64], threshold=threshold).pairs.shape[0] * max(case.probes / 64, 1) > MOST_PAIRS:
+                continue
         ours = seconds_of(partial(search, probes, top=case.top, threshold=threshold), 1)
         theirs = seconds_of(partial(peer, gallery, probes, case, threshold), 1)
         report(f"search {case}", "rankfold", ours, peer=theirs)
@@ -116,7 +121,7 @@ def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any
 
 def cases_within(most_values: float, products: tuple[float, float]) -> list[Case]:
     random = np.random.default_rng(0)
-    return [draw_case(random, most_values, products) for _ in range(int(os.environ.get("RANKFOLD_CASES", 200)))]
+    return [draw_case(random, most_values, products) for _ in range(int(os.environ.get("RANKFOLD_CASES", 210)))]
 
 
 def on_the_gpu(space: Workspace) -> None:
@@ -133,14 +138,15 @@ def on_the_gpu(space: Workspace) -> None:
             gallery, probes = map(torch.nn.functional.normalize, (gallery, probes))
         is_distance = case.metric.startswith("l2")
         offsets = (gallery * gallery).sum(1) if is_distance else None
+        found = []
         for part in probes.split(max(2**30 // case.rows, 1)):
             scores = torch.addmm(offsets, part, gallery.T, alpha=-2) if is_distance else part @ gallery.T
             if threshold is None:
-                scores.topk(case.top, largest=not is_distance)
-            elif is_distance:
-                (scores <= threshold ** (1 + (case.metric == "l2")) - (part * part).sum(1, True)).nonzero()
-            else:
-                (scores >= threshold).nonzero()
+                found.append(scores.topk(case.top, largest=not is_distance))
+                continue
+            limit = threshold ** (1 + (case.metric == "l2")) - (part * part).sum(1, True) if is_distance else threshold
+            pairs = (scores <= limit if is_distance else scores >= limit).nonzero()
+            found.append((scores[pairs[:, 0], pairs[:, 1]], pairs))
         torch.cuda.synchronize()
 
     sweep(module_of(space), "PyTorch", cases_within(2**28, (1e9, 2e12)), make, peer)

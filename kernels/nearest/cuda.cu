@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "kernels/nearest/cuda_lists.cuh"
 #include "kernels/nearest/cuda_packets.hpp"
 #include "kernels/topk/footprint.hpp"
@@ -135,7 +133,7 @@ auto search_for_best_in(bool wraps) {
   return wraps ? search_for_best<T, Formula, true> : search_for_best<T, Formula, false>;
 }
 
-int capacity_for(int top) { return static_cast<int>(std::bit_ceil(0U + top + std::max(top / 2, warp_size))); }
+int capacity_for(int top) { return top + std::max(top, warp_size); }
 
 template <class T>
 Index room_bytes(int top) {

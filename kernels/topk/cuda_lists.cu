@@ -27,8 +27,9 @@ __device__ int leading_word(double score) {
 
 /// Sorting costs much more than counting. So the block drops matches that `top` others beat by their leading words,
 /// until no more than so many are left. Empty places stay as they are.
+template <int threads>
 __device__ void thin_out(Match (&matches)[per_thread], int top, int enough) {
-  __shared__ unsigned counts[2][block_threads / warp_size];
+  __shared__ unsigned counts[2][threads / warp_size];
   int words[per_thread], turn = 0;
 #pragma unroll
   for (int i = 0; i < per_thread; ++i) words[i] = matches[i].index < 0 ? INT32_MIN : leading_word(matches[i].score);
@@ -39,7 +40,7 @@ __device__ void thin_out(Match (&matches)[per_thread], int top, int enough) {
     unsigned* shared = counts[++turn % 2];
     if (lane_number() == 0) shared[warp_number()] = own;
     __syncthreads();
-    return static_cast<int>(warp_sum(lane_number() < block_threads / warp_size ? shared[lane_number()] : 0));
+    return static_cast<int>(warp_sum(lane_number() < threads / warp_size ? shared[lane_number()] : 0));
   };
   int low = INT32_MIN + 1;
   for (int high = INT32_MAX, left = count_from(low); left > enough && low < high;) {
@@ -51,45 +52,49 @@ __device__ void thin_out(Match (&matches)[per_thread], int top, int enough) {
   for (int i = 0; i < per_thread; ++i) matches[i] = words[i] >= low ? matches[i] : empty_place();
 }
 
-__global__ void __launch_bounds__(block_threads) select_kernel(Selection selection, Offers offers, Lists lists) {
-  __shared__ Match buffer[buffer_capacity];
+template <int threads>
+__global__ void __launch_bounds__(threads) select_kernel(Selection selection, Offers offers, Lists lists) {
+  constexpr int at_once = threads * per_thread;
+  __shared__ Match buffer[2 * at_once];
   __shared__ int buffered;
   const Index probe = offers.probe_of(blockIdx.x);
   const Index count = offers.count_of(blockIdx.x);
   const Lists list = lists.of(probe);
   Match last = list.last();
+  Index length = list[0].index < 0 ? 0 : list.top;
   if (threadIdx.x == 0) buffered = 0;
   __syncthreads();
 
-  for (Index start = 0; start < count; start += round_scores) {
+  for (Index start = 0; start < count; start += at_once) {
     Match offered[per_thread];
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
-      const Index slot = start + i * block_threads + threadIdx.x;
+      const Index slot = start + i * threads + threadIdx.x;
       offered[i] = slot < count ? offers.at(blockIdx.x, slot) : empty_place();
     }
     for (Match& match : offered) match = selection.admits(probe, match, last) ? match : empty_place();
-    if (start == 0 && list.top <= round_scores / 2 && count > 2 * list.top) {
+    if (start == 0 && list.top <= at_once / 2 && count > 2 * list.top) {
       const auto top = static_cast<int>(list.top);
-      thin_out(offered, top, 1 << (32 - __clz(top + top / 32)));
+      thin_out<threads>(offered, top, 1 << (32 - __clz(top + top / 32)));
     }
     // A short list is refreshed early, because its last entry is what turns scores away.
-    bool due = start + round_scores >= count;
+    bool due = start + at_once >= count;
 #pragma unroll
     for (const Match match : offered) {
       if (match.index < 0) continue;
       const int slot = atomicAdd(&buffered, 1);
       buffer[slot] = match;
-      due |= slot + 1 >= min(list.top, Index{round_scores});
+      due |= slot + 1 >= min(list.top, Index{at_once});
     }
     if (__syncthreads_or(due) == 0) continue;
     const int fresh = buffered;
     if (fresh == 0) return;  // Only the last round can be due with nothing.
-    sort_matches(buffer, fresh);
+    sort_matches<threads>(buffer, fresh);
     if (threadIdx.x == 0) buffered = 0;
-    merge_matches(list, list.top, buffer, fresh, 0);
+    merge_matches<threads>(list, length, buffer, fresh, 0);
     __syncthreads();
     last = list.last();
+    length = list.top;
   }
 }
 
@@ -135,7 +140,11 @@ void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers,
     return launch(gpu, doing, insert_kernel, {ceil_div(lines, list_warps), list_warps * warp_size}, selection, offers,
                   lines, lists);
   }
-  launch(gpu, doing, select_kernel, {lines, block_threads}, selection, offers, lists);
+  // Short lines are mostly waiting, and more small blocks than large ones can wait at once.
+  constexpr int few_threads = 64;
+  if (lines >= 2048 && lists.top <= 2 * few_threads && offers.count <= 2048)
+    return launch(gpu, doing, select_kernel<few_threads>, {lines, few_threads}, selection, offers, lists);
+  launch(gpu, doing, select_kernel<block_threads>, {lines, block_threads}, selection, offers, lists);
 }
 
 void clear(const Gpu& gpu, Lists lists) {

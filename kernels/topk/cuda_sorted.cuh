@@ -29,13 +29,14 @@ __device__ Index count_before(const Sorted& sorted, Index count, Match match) {
 }
 
 /// A bitonic sort, padded to a power of two with empty places.
-__device__ inline void sort_matches(Match* matches, int count) {
+template <int threads = block_threads>
+__device__ void sort_matches(Match* matches, int count) {
   const int size = 1 << (32 - __clz(count - 1));
-  for (int i = count + threadIdx.x; i < size; i += block_threads) matches[i] = empty_place();
+  for (int i = count + threadIdx.x; i < size; i += threads) matches[i] = empty_place();
   __syncthreads();
   for (int run = 2; run <= size; run *= 2) {
     for (int distance = run / 2; distance > 0; distance /= 2) {
-      for (int pair = threadIdx.x; pair < size / 2; pair += block_threads) {
+      for (int pair = threadIdx.x; pair < size / 2; pair += threads) {
         const int low = 2 * pair - (pair & (distance - 1));
         const Match first = matches[low];
         const Match second = matches[low + distance];
@@ -54,33 +55,34 @@ __device__ inline void sort_matches(Match* matches, int count) {
 ///
 /// Every match moves to its own rank plus its rank in the other sequence. The list's entries only move back, so taking
 /// them from the back overwrites none that is still to be read.
-__device__ inline Index merge_matches(Lists list, Index length, const Match* fresh, int count, Index shift) {
+template <int threads = block_threads>
+__device__ Index merge_matches(Lists list, Index length, const Match* fresh, int count, Index shift) {
   const Index top = list.top;
-  Index targets[buffer_capacity / block_threads];
+  Index targets[2 * per_thread];
 #pragma unroll
-  for (int i = 0; i < buffer_capacity / block_threads; ++i) {
-    const int own = i * block_threads + threadIdx.x;
+  for (int i = 0; i < 2 * per_thread; ++i) {
+    const int own = i * threads + threadIdx.x;
     targets[i] = own < count ? shift + own + count_before(list, length, fresh[own]) : top;
   }
   const Index unmoved = count_before(list, length, fresh[0]);
-  for (Index end = length; end > unmoved; end -= round_scores) {
+  for (Index end = length; end > unmoved; end -= threads * per_thread) {
     Match moving[per_thread];
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
-      const Index place = end - 1 - i * block_threads - threadIdx.x;
+      const Index place = end - 1 - i * threads - threadIdx.x;
       moving[i] = place >= unmoved ? list[place] : empty_place();
     }
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
       if (moving[i].index < 0) continue;
-      const Index target = shift + end - 1 - i * block_threads - threadIdx.x + count_before(fresh, count, moving[i]);
+      const Index target = shift + end - 1 - i * threads - threadIdx.x + count_before(fresh, count, moving[i]);
       if (target < top) list.set(target, moving[i]);
     }
   }
 #pragma unroll
-  for (int i = 0; i < buffer_capacity / block_threads; ++i) {
-    if (targets[i] < top) list.set(targets[i], fresh[i * block_threads + threadIdx.x]);
+  for (int i = 0; i < 2 * per_thread; ++i) {
+    if (targets[i] < top) list.set(targets[i], fresh[i * threads + threadIdx.x]);
   }
   return unmoved;
 }

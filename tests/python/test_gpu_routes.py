@@ -123,3 +123,15 @@ def test_meshes_are_prepared_on_the_card(name, dtype):
     mesh = rf.Mesh(vertices.astype(dtype), faces)
     for options in {}, {"signed": True}, {"signed": True, "z_scale": -1.7, "symmetric": True, "samples": 500}:
         assert_back_ends_agree(rf.nearest, "distances indices", points, mesh, **options)
+
+
+@pytest.mark.parametrize(("rows", "top"), [(157, 33), (700, 100), (300, 128)])
+def test_many_probes_with_long_lists_of_a_small_gallery(rows, top):
+    gallery, probes = np.split(normal(rows + 2100, 3).round(1), [rows])
+    assert_back_ends_agree(rf.search, "scores indices", gallery, probes, top=top, metric="l2")
+
+
+def test_rows_that_mostly_repeat():
+    gallery = normal(40, 24)[np.arange(60_000) % 40]
+    gallery[35_000:] += normal(25_000, 24) / 1e6
+    assert_back_ends_agree(rf.search, "scores indices", gallery, normal(24_000, 24), top=3, metric="l2")
