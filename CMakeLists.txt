@@ -3,6 +3,7 @@ project(rankfold VERSION 0.2.0 DESCRIPTION "Big array jobs on many GPUs, with th
 
 option(RANKFOLD_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(RANKFOLD_OPTIONAL_FORMATS "Use the optional file format libraries that are found" ON)
+option(RANKFOLD_PORTABLE "For scripts/wheel: need every format, and name no library of this machine" OFF)
 option(RANKFOLD_PYTHON_MODULE "Build the Python module, which needs nanobind" OFF)
 option(RANKFOLD_TESTS "Build the tests" OFF)
 option(RANKFOLD_BENCHMARKS "Build the benchmarks" OFF)
@@ -16,7 +17,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
-if(NOT DEFINED ENV{CONDA_PREFIX}) # conda-forge has no static Boost
+# conda-forge has no static Boost, and Debian's cannot go into a wheel's shared library.
+if(NOT DEFINED ENV{CONDA_PREFIX} AND NOT SKBUILD)
   set(Boost_USE_STATIC_LIBS ON)
 endif()
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS program_options)

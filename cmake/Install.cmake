@@ -3,9 +3,10 @@
 include(GNUInstallDirs)
 set_target_properties(rankfold PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
-# A wheel holds the module, the program and the launcher.
+# A wheel holds the module, the launcher, and the program as a script that calls the module's library.
 if(SKBUILD)
-  install(TARGETS rankfold DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  set_target_properties(rankfold PROPERTIES EXCLUDE_FROM_ALL ON)
+  install(PROGRAMS python/program.py DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME rankfold)
   install(PROGRAMS jobs/launch DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME rankfold-launch)
   return()
 endif()

@@ -1,7 +1,9 @@
 # MPI is opened at run time. Only the C++ library, whose callers give it an MPI_Comm, is built against one.
 
 set(MPI_CXX_SKIP_MPICXX ON)
-if(SKBUILD)
+if(RANKFOLD_PORTABLE)
+  set(MPI_CXX_LIBRARIES "")
+elseif(SKBUILD)
   find_package(MPI QUIET COMPONENTS CXX)
 else()
   find_package(MPI REQUIRED COMPONENTS CXX)

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/python_host.hpp"
 
 namespace rankfold::comm {
 namespace {
@@ -59,6 +60,8 @@ std::vector<std::string> library_candidates(MpiFamily family, bool is_family_sur
     const bool is_system = prefix == "/usr" || prefix.empty();
     if (is_family_sure && is_of_family(name) && !is_system && exists(own, unknown)) return {own.string()};
   }
+  const std::string of_pip = brought_by_python({family == MpiFamily::mpich ? "lib/libmpi.so.12" : "lib/libmpi.so.40"});
+  if (!of_pip.empty()) names.insert(std::ranges::find_if_not(names, is_of_family), of_pip);
   return names;
 }
 
@@ -113,8 +116,10 @@ const MpiLibrary& MpiLibrary::open(MpiFamily family, bool is_family_sure) {
     }
     if (first_failure.empty()) first_failure = dlerror();
   }
-  throw InputError("several ranks need MPI, but {}; add its folder to LD_LIBRARY_PATH, or set RANKFOLD_MPI to the file",
-                   first_failure);
+  throw InputError(
+      "several ranks need MPI, but {}; add its folder to LD_LIBRARY_PATH, set RANKFOLD_MPI to the file, or "
+      "pip install 'rankfold[mpi]' and use its mpirun",
+      first_failure);
 }
 
 const MpiLibrary& MpiLibrary::get() { return *chosen_library; }

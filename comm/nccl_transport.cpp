@@ -17,7 +17,8 @@ constexpr double deadline_in_patiences = 4;
 #define RANKFOLD_NCCL_FUNCTION(name) decltype(::name)* name = library.function<decltype(::name)>(#name)
 
 struct Nccl {
-  SharedLibrary library{"libnccl.so.2"};
+  SharedLibrary library{
+      "libnccl.so.2", {"nvidia/nccl/lib/libnccl.so.2"}, "install it, as pip install 'rankfold[nccl]' does"};
   RANKFOLD_NCCL_FUNCTION(ncclAllReduce);
   RANKFOLD_NCCL_FUNCTION(ncclCommAbort);
   RANKFOLD_NCCL_FUNCTION(ncclCommGetAsyncError);

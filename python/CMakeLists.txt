@@ -26,5 +26,7 @@ foreach(name IN LISTS files)
 endforeach()
 
 if(SKBUILD)
+  target_link_libraries(rankfold_python PRIVATE rankfold_program)
+  target_compile_definitions(rankfold_python PRIVATE RANKFOLD_WITH_PROGRAM)
   install(TARGETS rankfold_python LIBRARY DESTINATION rankfold)
 endif()

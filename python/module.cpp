@@ -8,8 +8,12 @@
 #include "algorithms/points/clouds.hpp"
 #include "algorithms/vectors/galleries.hpp"
 #include "core/parallel.hpp"
+#include "core/python_host.hpp"
 #include "python/arrays.hpp"
 #include "python/context.hpp"
+#ifdef RANKFOLD_WITH_PROGRAM
+#include "program/session.hpp"
+#endif
 
 namespace rankfold::python {
 namespace {
@@ -76,6 +80,23 @@ void define_calls(nb::module_& module) {
   module.def("end_idle_threads", end_idle_threads);
 }
 
+std::string encoded(nb::handle path) {
+  const auto bytes = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(path));
+  return {bytes.c_str(), bytes.size()};
+}
+
+void describe_host() {
+  const nb::module_ system = nb::module_::import_("sys");
+  PythonHost& host = python_host();
+  const nb::object executable = system.attr("executable");
+  if (nb::isinstance<nb::str>(executable) && nb::len(executable) > 0) host.executable = encoded(executable);
+  // No library is taken from the working folder.
+  for (const nb::handle folder : system.attr("path")) {
+    if (nb::isinstance<nb::str>(folder) && encoded(folder).starts_with('/')) host.folders.push_back(encoded(folder));
+  }
+  host.folders.push_back(encoded(system.attr("prefix")));
+}
+
 }  // namespace
 }  // namespace rankfold::python
 
@@ -86,4 +107,12 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   module.attr("version") = RANKFOLD_VERSION;
   define_arrays(module);
   define_calls(module);
+  describe_host();
+#ifdef RANKFOLD_WITH_PROGRAM
+  module.def("run_program", [](const nb::list& given) {
+    std::vector<std::string> words;
+    for (const nb::handle word : given) words.push_back(encoded(word));
+    return rankfold::program::run_program(words, RANKFOLD_VERSION);
+  });
+#endif
 }

@@ -1,8 +1,6 @@
 #include <string_view>
 
-#include "program/console.hpp"
 #include "program/session.hpp"
-#include "program/signals.hpp"
 
 namespace {
 
@@ -20,18 +18,4 @@ void hide_openmp_binding(int /*argc*/, char** /*argv*/, char** environment) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  using namespace rankfold;
-
-  program::install_signal_handlers();
-  program::hold_standard_streams();
-  try {
-    program::Session session;
-    const char* version = built_with_cuda ? "rankfold " RANKFOLD_VERSION : "rankfold " RANKFOLD_VERSION " (CPU only)";
-    return static_cast<int>(session.run({argv + 1, argv + argc}, version));
-  } catch (const std::exception&) {  // before the ranks have met, so each must speak for itself
-    const Fault fault = current_fault();
-    program::report(fault);
-    return static_cast<int>(fault.status());
-  }
-}
+int main(int argc, char** argv) { return rankfold::program::run_program({argv + 1, argv + argc}, RANKFOLD_VERSION); }

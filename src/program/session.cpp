@@ -85,4 +85,16 @@ void Session::print(const std::string& text) {
   if (world().leads()) print_result(text);
 }
 
+int run_program(const std::vector<std::string>& words, const std::string& version) {
+  install_signal_handlers();
+  hold_standard_streams();
+  try {
+    return static_cast<int>(Session().run(words, "rankfold " + version + (built_with_cuda ? "" : " (CPU only)")));
+  } catch (const std::exception&) {  // before the ranks have met, so each must speak for itself
+    const Fault fault = current_fault();
+    report(fault);
+    return static_cast<int>(fault.status());
+  }
+}
+
 }  // namespace rankfold::program

@@ -38,6 +38,9 @@ class Session {
   Runner runner_;
 };
 
+/// All that the program does, signals included. Returns its exit status.
+int run_program(const std::vector<std::string>& words, const std::string& version);
+
 // The commands that are not one job.
 
 Command batch_command();

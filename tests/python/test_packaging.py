@@ -4,10 +4,12 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from harness import ROOT, mpirun
+from harness import MPI_ENVIRONMENT, ROOT, mpirun
 
 CHECK = """
 import importlib.metadata, pathlib, sys, rankfold as rf
@@ -60,3 +62,36 @@ def test_pip_installs_the_module_and_the_program(rankfold):
     rankfold.save("a.npy", np.arange(4))
     for launcher in ([*mpirun(2), "venv/bin/rankfold"], ["venv/bin/rankfold-launch"]):
         assert rankfold.finish(rankfold.start([*launcher, "dot", "a.npy", "a.npy"])).stdout == "14\n"
+
+
+@pytest.mark.skipif("RANKFOLD_WHEEL" not in os.environ, reason="RANKFOLD_WHEEL does not name a wheel of scripts/wheel")
+def test_the_wheel_and_its_extras(rankfold):
+    wheel, programs = Path(os.environ["RANKFOLD_WHEEL"]).resolve(), rankfold.folder / "venv/bin"
+    assert "manylinux" in wheel.name and wheel.stat().st_size <= 60e6
+    assert any(name.endswith("licenses/laszip/COPYING") or "liblaszip8" in name for name in ZipFile(wheel).namelist())
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("RANKFOLD_", "PYTHON"))}
+
+    def run(*line, status=0, **more):
+        done = subprocess.run(line, cwd=rankfold.folder, env=environment | more, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    run(sys.executable, "-m", "venv", "venv")
+    run(programs / "pip", "install", "--no-compile", wheel)
+    assert run(programs / "python", "-c", CHECK) == "5.0\n"
+    rankfold.save("a.npy", np.arange(4))
+    for extension, extra in ("parquet", "parquet"), ("nc", "netcdf"):
+        assert f"rankfold[{extra}]" in run(
+            programs / "rankfold", "add", "a.npy", "a.npy", "-o", f"b.{extension}", status=2
+        )
+    assert "Open MPI" in run(*mpirun(2), programs / "rankfold", "doctor", **MPI_ENVIRONMENT)
+
+    run(programs / "pip", "install", "--no-compile", f"{wheel}[all,mpi]", "pytest", "scipy", "h5py", "laspy[lazrs]")
+    two = [programs / "rankfold-launch", "--ranks", "2"]
+    assert f"from {programs.parent}/lib/libmpi" in run(*two, "doctor", PATH=f"{programs}:{os.environ['PATH']}")
+    (programs / "mpirun").unlink()  # the tests start their ranks as Open MPI wants
+    files = [
+        ROOT / f"tests/cli/{name}.py"
+        for name in ("formats/test_parquet", "formats/test_id_tables", "launch/test_guides")
+    ]
+    run(programs / "pytest", "-q", "-p", "no:cacheprovider", *files, RANKFOLD_PROGRAM=str(programs / "rankfold"))

@@ -23,7 +23,7 @@ constexpr Index most_classic_bytes = 3 * gibibyte;
 constexpr unsigned gdal_metadata_tag = 42112, gdal_no_data_tag = 42113;
 
 struct Library {
-  SharedLibrary loaded{RANKFOLD_GEOTIFF_LIBRARY};
+  SharedLibrary loaded{RANKFOLD_GEOTIFF_LIBRARY, {"rankfold/lib/libgeotiff"}};
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define RANKFOLD_TIFF_FUNCTION(name) decltype(&::name) name = loaded.function<decltype(::name)>(#name)

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <vector>
 
-#include "core/error.hpp"
+#include "core/shared_library.hpp"
 #include "io/file/file.hpp"
 #include "io/hdf5/library.hpp"
 
@@ -97,8 +97,12 @@ class ClassicSize {
 
 const Library& Library::load(const std::string& name) {
   static const Library library = [&] {
-    void* loaded = dlopen(RANKFOLD_NETCDF_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!loaded) throw InputError("{}: NetCDF needs its library, which cannot be loaded: {}", name, dlerror());
+    void* loaded = open_library(RANKFOLD_NETCDF_LIBRARY, {"netcdf4.libs/libnetcdf-", "netCDF4.libs/libnetcdf-"});
+    if (!loaded) {
+      throw InputError(
+          "{}: NetCDF needs its library, which cannot be loaded: {}; pip install 'rankfold[netcdf]' brings one", name,
+          why_not_opened());
+    }
     return Library{loaded};
   }();
   return library;
@@ -106,7 +110,7 @@ const Library& Library::load(const std::string& name) {
 
 void* Library::find(const char* symbol) const {
   void* function = dlsym(handle, symbol);
-  if (!function) throw InputError("{} lacks {}; install a newer netCDF-C", RANKFOLD_NETCDF_LIBRARY, symbol);
+  if (!function) throw InputError("netCDF-C lacks {}; install a newer one", symbol);
   return function;
 }
 

@@ -285,6 +285,10 @@ class NetcdfOutput final : public hdf5::DataSetOutput {
 std::unique_ptr<OutputFormat> netcdf_output(OutputSpec spec) {
   if (!number_type(spec.dtype))
     throw InputError("{}: NetCDF has no {}; use .h5 or .npy", spec.path, name_of(spec.dtype));
+  {
+    const hdf5::LibraryLock lock;
+    netcdf::Library::load(spec.path);  // so that its absence shows before the work
+  }
   std::string name = spec.role;
   if (name == "out" && spec.likeness != Likeness::none && !spec.members.empty() &&
       !model_of(spec.members).meaning->axes.empty())

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -44,13 +45,18 @@ Descriptor raised(int descriptor) {
   return Descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, HelperProcess::file_descriptor + 1));
 }
 
-pid_t spawn(std::string title, int executable, int socket, int file) {
-  const std::string path = fmt::format("/proc/self/fd/{}", executable);
-  const std::array<char*, 2> arguments{title.data(), nullptr};
-  // Nothing else is passed on, so that the host's preloaded tools stay out.
-  const char* folders = std::getenv("LD_LIBRARY_PATH");
-  std::string library_path = fmt::format("LD_LIBRARY_PATH={}", folders ? folders : "");
-  const std::array<char*, 2> environment{folders ? library_path.data() : nullptr, nullptr};
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+pid_t spawn(const std::string& program, std::vector<std::string> words, int socket, int file) {
+  // Only what finds libraries is passed on, so that the host's preloaded tools stay out.
+  std::vector<std::string> settings{"OPENBLAS_NUM_THREADS=1"};
+  for (const char* name : {"LD_LIBRARY_PATH", "PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "HOME"}) {
+    if (const char* value = std::getenv(name)) settings.push_back(fmt::format("{}={}", name, value));
+  }
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -68,7 +74,8 @@ pid_t spawn(std::string title, int executable, int socket, int file) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   pid_t id = 0;
-  const int error = posix_spawn(&id, path.c_str(), &actions, &attributes, arguments.data(), environment.data());
+  const int error = posix_spawnp(&id, program.c_str(), &actions, &attributes, pointers_to(words).data(),
+                                 pointers_to(settings).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category());
@@ -77,7 +84,8 @@ pid_t spawn(std::string title, int executable, int socket, int file) {
 
 }  // namespace
 
-HelperProcess::HelperProcess(const char* title, std::string_view image, const File& file)
+HelperProcess::HelperProcess(const char* title, std::string_view image, std::vector<std::string> words,
+                             const File& file)
     : title_(title), owner_(getpid()) {
   try {
     std::array<int, 2> ends{};
@@ -85,7 +93,9 @@ HelperProcess::HelperProcess(const char* title, std::string_view image, const Fi
     const Descriptor our_end(ends[0]);
     const Descriptor its_end(ends[1]);
     Descriptor kept = raised(our_end);
-    id_ = spawn(title, raised(File::in_memory(title, image).descriptor()), raised(its_end), raised(file.descriptor()));
+    const Descriptor executable = raised(File::in_memory(title, image).descriptor());
+    const std::string program = image.empty() ? words.front() : fmt::format("/proc/self/fd/{}", int{executable});
+    id_ = spawn(program, std::move(words), raised(its_end), raised(file.descriptor()));
     socket_ = kept.release();
   } catch (const std::system_error& error) {
     throw RunError("{}: cannot start the process {}: {}", file.name(), title, error.code().message());

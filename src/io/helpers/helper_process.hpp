@@ -7,12 +7,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/file/file.hpp"
 
 namespace rankfold::io {
 
-/// A program that is run from memory, and spoken to through a socket. It starts with all signals blocked, and with
+/// A program that is spoken to through a socket. It starts with all signals blocked, and with
 /// /dev/null as its outputs. helper_side.hpp has what it must do itself.
 ///
 /// It is spawned and not forked. A fork would run the host's fork handlers, some of which wait for busy threads, and
@@ -23,8 +24,9 @@ class HelperProcess {
   static constexpr int socket_descriptor = 0;
   static constexpr int file_descriptor = 3;
 
-  /// `image` is an executable, and `file` is left open for it. A failure is a RunError.
-  HelperProcess(const char* title, std::string_view image, const File& file);
+  /// `image` is an executable. With none, the first word names one. `file` is left open for it. A failure is a
+  /// RunError.
+  HelperProcess(const char* title, std::string_view image, std::vector<std::string> words, const File& file);
   HelperProcess(const HelperProcess&) = delete;
   /// Waits until the helper has ended.
   ~HelperProcess();

@@ -1,19 +1,30 @@
-#ifdef RANKFOLD_PARQUET_HELPER
-
 #include "io/parquet/conversation.hpp"
 
 #include "core/error.hpp"
+#include "core/python_host.hpp"
 #include "io/arrays/views.hpp"
 #include "io/helpers/embedded_file.hpp"
 #include "io/lines/cells.hpp"
 #include "io/rows.hpp"
 
-// The executable of helper_main.cpp, carried here so that there is none to install or find.
+// The executable of helper_main.cpp, or in a build without Arrow the text of helper.py, carried here so that there is
+// none to install or find.
 RANKFOLD_EMBED_FILE(rankfold_parquet_helper, RANKFOLD_PARQUET_HELPER);
 
 namespace rankfold::io::parquet_protocol {
 
 constexpr const char* title = "rankfold-arrow";
+
+static std::unique_ptr<HelperProcess> start_arrow(const File& file) {
+  const std::string_view helper(rankfold_parquet_helper_begin, rankfold_parquet_helper_end);
+  if (RANKFOLD_WITH_ARROW) return std::make_unique<HelperProcess>(title, helper, std::vector<std::string>{title}, file);
+  try {
+    const std::vector<std::string> words{python_host().executable, "-c", std::string(helper)};
+    return std::make_unique<HelperProcess>(title, "", words, file);
+  } catch (const RunError& error) {
+    throw InputError("{}; Parquet needs {} with pyarrow", error.what(), python_host().executable);
+  }
+}
 
 Conversation::Conversation(File file, const ReadOptions& options)
     : file_(std::move(file)),
@@ -50,10 +61,7 @@ void Conversation::ask_for_rows(const MessageBuffer& request, Range rows, std::s
 void Conversation::converse(const MessageBuffer& request, Range rows,
                             const std::function<void(const HelperProcess&)>& listen) const {
   auto helper = pool_->take(title, whole_path_, rows.begin, true).process;
-  if (!helper) {
-    const std::string_view image(rankfold_parquet_helper_begin, rankfold_parquet_helper_end);
-    helper = std::make_unique<HelperProcess>(title, image, file_);
-  }
+  if (!helper) helper = start_arrow(file_);
   MessageBuffer framed;
   framed.put(request.bytes());
   helper->send(std::as_bytes(std::span(framed.bytes())));
@@ -63,8 +71,10 @@ void Conversation::converse(const MessageBuffer& request, Range rows,
 
 void Conversation::receive(const HelperProcess& helper, std::span<std::byte> bytes) const {
   if (helper.receive(bytes)) return;
-  throw RunError("{}: the process that runs Arrow ended early; it needs {}, or may have been killed for lack of memory",
-                 path(), RANKFOLD_ARROW_LIBRARY);
+  throw RunError(
+      "{}: the process that runs Arrow ended early; its libraries may have moved since the build, or it may have been "
+      "killed for lack of memory",
+      path());
 }
 
 Index Conversation::size_of_answer(const MessageBuffer& request, const HelperProcess& helper) const {
@@ -78,5 +88,3 @@ Index Conversation::size_of_answer(const MessageBuffer& request, const HelperPro
 }
 
 }  // namespace rankfold::io::parquet_protocol
-
-#endif

@@ -1,5 +1,3 @@
-#ifdef RANKFOLD_PARQUET_HELPER
-
 #include "core/error.hpp"
 #include "io/parquet/conversation.hpp"
 #include "io/parquet/parquet.hpp"
@@ -68,9 +66,12 @@ std::unique_ptr<OutputFormat> parquet_output(OutputSpec spec) {
     throw InputError("{}: Parquet holds rows of one or more values, and this output has shape {}; use .npy", spec.path,
                      to_string(spec.shape));
   }
+  // Without pyarrow the job should fail now, and not once its work is done.
+  [[maybe_unused]] static const bool has_arrow = RANKFOLD_WITH_ARROW || [&] {
+    const Conversation arrow(File::temporary(spec.path), {});
+    return !arrow.ask(arrow.request(Question::write)).is_spent();
+  }();
   return std::make_unique<ParquetOutput>(std::move(spec));
 }
 
 }  // namespace rankfold::io
-
-#endif

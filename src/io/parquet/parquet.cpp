@@ -1,20 +1,11 @@
 #include "io/parquet/parquet.hpp"
 
-#include "core/error.hpp"
-
-namespace rankfold::io {
-
-bool is_parquet(const File& file) { return file.read_up_to(0, 4) == "PAR1"; }
-
-}  // namespace rankfold::io
-
-#ifdef RANKFOLD_PARQUET_HELPER
-
 #include <boost/algorithm/string/replace.hpp>
 
 #include <algorithm>
 #include <map>
 
+#include "core/error.hpp"
 #include "io/arrays/views.hpp"
 #include "io/columns.hpp"
 #include "io/lines/cells.hpp"
@@ -148,6 +139,8 @@ class ParquetSource final : public RowSource {
 
 }  // namespace
 
+bool is_parquet(const File& file) { return file.read_up_to(0, 4) == "PAR1"; }
+
 std::unique_ptr<Source> open_parquet(const std::string& path, const ReadOptions& options) {
   Conversation table(File::open_input(path), options);
   Selection selection = select_columns(table, options);
@@ -170,25 +163,3 @@ KeptCells kept_cells_of_parquet(const std::string& path, const ReadOptions& opti
 }
 
 }  // namespace rankfold::io
-
-#else
-
-namespace rankfold::io {
-
-[[noreturn]] static void reject_parquet(const std::string& path) {
-  throw InputError(
-      "{}: Parquet needs Arrow, which this build lacks; run pip install --target DIR pyarrow, and build again with "
-      "-DArrow_ROOT=DIR",
-      path);
-}
-
-std::unique_ptr<Source> open_parquet(const std::string& path, const ReadOptions& /*options*/) { reject_parquet(path); }
-
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the formats share this signature
-std::unique_ptr<OutputFormat> parquet_output(OutputSpec spec) { reject_parquet(spec.path); }
-
-KeptCells kept_cells_of_parquet(const std::string& /*path*/, const ReadOptions& /*options*/) { return {}; }
-
-}  // namespace rankfold::io
-
-#endif

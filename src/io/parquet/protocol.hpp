@@ -1,6 +1,6 @@
 #pragma once
 
-// What parquet.cpp asks of the helper process that alone sees Arrow.
+// What parquet.cpp asks of the helper process that alone sees Arrow: helper_main.cpp, or helper.py.
 //
 // A request is a size and a MessageBuffer: the question, the file's path, and what the question takes. An answer is a
 // Reply and its bytes.

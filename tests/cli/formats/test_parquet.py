@@ -1,12 +1,10 @@
 """Parquet, against pyarrow."""
 
 import resource
-import subprocess
 
 import numpy as np
 import pytest
 from arrays import DTYPES
-from harness import PROGRAM
 from reading import skip_without_library
 from test_files import assert_reads, random_array
 
@@ -128,8 +126,8 @@ def test_shards_share_their_helpers(rankfold, save):
     np.testing.assert_array_equal(rankfold.load("out.npy"), 2 * np.arange(300).repeat(2))
 
 
-def test_the_program_starts_without_arrow_or_netcdf():
-    libraries = subprocess.run(["ldd", PROGRAM], capture_output=True, text=True, check=True).stdout
+def test_the_program_starts_without_arrow_or_netcdf(rankfold):
+    libraries = rankfold.run("doctor", env={"LD_DEBUG": "files"}).stderr
     assert "libc.so" in libraries
     assert [name for name in ("libarrow", "libparquet", "libnetcdf") if name in libraries] == []
 
@@ -144,3 +142,24 @@ def test_a_null_in_one_shard_makes_all_of_them_floats(rankfold, save):
     save({"n": [1, 2]}, "part0.parquet")
     save({"n": [None, 6]}, "part1.parquet")
     assert_reads(rankfold, "part*.parquet:n", np.array([1, 2, np.nan, 6]))
+
+
+def test_columns_within_other_types(rankfold, save):
+    table = np.arange(1.0, 13).reshape(4, 3)
+    columns = {
+        "m": pa.array([[("k", 1)]] * 4, pa.map_(pa.string(), pa.int64())),
+        "s": pa.array([{"name": "x", "at": row} for row in table.tolist()]),
+        "large": pa.array(table.tolist(), pa.large_list(pa.float64())),
+        "points": pa.array([[{"x": x, "y": -x} for x in row] for row in table.tolist()]),
+        "few": pa.array(table[:, 0]).dictionary_encode(),
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(table),
+    }
+    save(columns)
+    for name, values in (
+        ("s.at", table),
+        ("large", table),
+        ("points.y", -table),
+        ("few", table[:, 0]),
+        ("tensor", table),
+    ):
+        assert_reads(rankfold, f"a.parquet:{name}", values)

@@ -38,6 +38,14 @@ def run(rankfold, line, ranks, backend="cpu", comm=None):
     return summary, [path.read_bytes() for path in sorted(rankfold.folder.glob("out*"))]
 
 
+@pytest.mark.parametrize("make", [in_a_row, plummer])
+@pytest.mark.parametrize("more", ["b.npy --top 5", "--box 20,25,0"])
+def test_the_nearest_and_the_counts_share_their_shards(rankfold, backend, make, more):
+    save_clouds(rankfold, make, 20_000, 3)
+    line = f"nearest a.npy {more} --max-distance 1.5 --split space --indices out.npy --counts out_counts.npy"
+    assert run(rankfold, line, 3, backend)[1] == run(rankfold, line, 1)[1]
+
+
 @pytest.mark.parametrize("make", [shuffled, in_a_row, plummer])
 @pytest.mark.parametrize("job", SPATIAL)
 def test_a_fixed_cloud_is_shared_evenly(rankfold, job, make):

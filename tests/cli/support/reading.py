@@ -39,6 +39,6 @@ def skip_without_library(rankfold, name, remedy):
         (rankfold.folder / name).touch()
     process = rankfold.start(rankfold.command_line(["histogram", name]))
     message = process.communicate()[1]
-    if "this build lacks" in message:
+    if "this build lacks" in message or "pip install 'rankfold[" in message:
         assert process.returncode == 2 and remedy in message
         pytest.skip(message.strip())

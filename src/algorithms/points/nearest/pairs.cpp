@@ -107,7 +107,7 @@ class PairLister {
     problem.work_bytes = [](Index) { return Index{0}; };
     problem.task_rows = std::max(most_task_rows, one_way.tile_rows(false));
     if (problem.split == Split::reference) problem.split = Split::automatic;
-    if (problem.kept && problem.kept->decomposition) problem.kept.reset();  // it has no halos
+    if (problem.kept && problem.kept->decomposition && !problem.kept->serve_pairs) problem.kept.reset();
     return problem;
   }
 

@@ -32,9 +32,10 @@ class Measurer {
     // Asking how much memory is free takes time, which a kept tree is meant to save.
     problem.queries_fit =
         problem.kept || (count <= most_blocks * most_block_rows && block_fits(std::min(count, most_block_rows)));
+    if (built) problem.of_pairs = {one_way_.rules.max_distance, true};
     const std::unique_ptr<SpatialIndex<T>> index = plan_index(job_, problem);
     if (!index) return {split_reference(), Split::reference};
-    if (built) *built = index->whole_trees();
+    if (built) *built = index->trees_for_pairs();
     nearest::Listing<T> room;
     nearest::Listing<T>* listing = index->whole_trees() && one_way_.direction.top > 1 ? &room : nullptr;
     const Solver<T> matcher = matcher_for(one_way_, *index, listing);

@@ -24,8 +24,11 @@ class DistributedIndex final : public SpatialIndex<T> {
   }
 
   std::optional<Peers<T>> peers(std::size_t reference) const override {
+    if (shards_->serve_pairs) return std::nullopt;
     return Peers<T>{{top_trees_[reference].data(), static_cast<int>(top_trees_[reference].size())}, capacity_};
   }
+
+  std::shared_ptr<const Shards<T>> trees_for_pairs() const override { return shards_->serve_pairs ? shards_ : nullptr; }
 
   bool keeps_domains() const override { return shards_->decomposition->cuts.empty(); }
 

@@ -32,6 +32,8 @@ struct SpatialProblem {
   std::optional<bool> queries_fit;
   /// Whether the queries are the first reference's own points, which its tree then has in order.
   bool is_own_reference = false;
+  /// If pairs are to be found next, on the same shards. No query of this pass reaches farther.
+  std::optional<Reach> of_pairs;
 };
 
 /// What a task takes besides its rows and answers.
@@ -132,6 +134,8 @@ class SpatialIndex : NonCopyable {
   virtual std::optional<Peers<T>> peers(std::size_t) const { return std::nullopt; }
   /// Null unless each rank has all of every tree, and finds a tile's answers in that tile.
   virtual std::shared_ptr<const Shards<T>> whole_trees() const { return nullptr; }
+  /// Those, or shards with halos that were made for pairs.
+  virtual std::shared_ptr<const Shards<T>> trees_for_pairs() const { return whole_trees(); }
   /// Whether each rank has the space that its own rows are in.
   virtual bool keeps_domains() const { return false; }
   virtual Split split() const { return Split::space; }

@@ -35,8 +35,9 @@ class Planner {
     const Index planned = job_.plan(proposal());
     if (planned == hold && problem_.kept) return holding(problem_.kept, Split::queries);
     if (planned == hold ? is_automatic() && (!whole_fits() || !is_cheap(reference_rows_, true)) : wants_memory()) {
-      std::optional<Shards<T>> shards =
-          distribute(job_, problem_.references, &problem_.queries, problem_.reach, Lifetime::job);
+      std::optional<Shards<T>> shards = distribute(job_, problem_.references, &problem_.queries,
+                                                   problem_.of_pairs.value_or(problem_.reach), Lifetime::job);
+      if (shards) shards->serve_pairs = problem_.of_pairs.has_value();
       if (shards) return holding(std::make_shared<Shards<T>>(std::move(*shards)), Split::space);
     }
     if (planned == hold) return replicated();

@@ -38,6 +38,8 @@ struct Shards {
   std::optional<Decomposition<T>> decomposition;
   /// This rank's of each cloud.
   std::vector<Shard<T>> of_clouds;
+  /// Whether their halos hold all that any query reaches.
+  bool serve_pairs = false;
 
   /// On any rank.
   bool has_usable_rows(std::size_t cloud) const {

@@ -24,10 +24,12 @@ using helper::receive, helper::send_all;
   _exit(0);
 }
 
+const char* library_path = nullptr;
+
 /// Opened and not linked, so that the host can be told why it is missing.
 void* laszip_function(const char* name) {
   static void* library = nullptr;
-  if (!library) library = dlopen(RANKFOLD_LASZIP_LIBRARY, RTLD_NOW);
+  if (!library) library = dlopen(library_path, RTLD_NOW);
   void* function = library ? dlsym(library, name) : nullptr;
   if (!function) end_with(Outcome::no_library, dlerror());
   return function;
@@ -198,6 +200,7 @@ class Decoder : Session {
 int main(int /*count*/, char** arguments) {
   using namespace rankfold::io::laz;
   rankfold::io::helper::start(arguments[0], [](int /*signal*/) { end_with(Outcome::crashed); });
+  library_path = arguments[1];
   Request request;
   if (!receive(&request, sizeof(request))) _exit(0);
   if (request.brings_points) Encoder().serve(request);

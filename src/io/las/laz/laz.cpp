@@ -3,6 +3,7 @@
 
 #if RANKFOLD_WITH_LASZIP
 
+#include "core/python_host.hpp"
 #include "io/columns.hpp"
 #include "io/helpers/embedded_file.hpp"
 #include "io/helpers/helper_pool.hpp"
@@ -21,8 +22,10 @@ constexpr const char* title = "rankfold-laz";
 
 /// Damage can crash LASzip, so it runs in a process of its own.
 std::unique_ptr<HelperProcess> start_laszip(const File& file) {
-  return std::make_unique<HelperProcess>(title, std::string_view(rankfold_laz_helper_begin, rankfold_laz_helper_end),
-                                         file);
+  const std::string bundled = brought_by_python({"rankfold/lib/liblaszip"});
+  return std::make_unique<HelperProcess>(
+      title, std::string_view(rankfold_laz_helper_begin, rankfold_laz_helper_end),
+      std::vector<std::string>{title, bundled.empty() ? RANKFOLD_LASZIP_LIBRARY : bundled}, file);
 }
 
 /// Speaks to such a process. After a failure, that cannot be used again.
