@@ -89,9 +89,10 @@ def meshes(space: Workspace) -> None:
     a = torch.arange(rings**2, device="cuda").view(rings, rings)
     b, d = a.roll(-1, 0), a.roll(-1, 1)
     faces = torch.stack([a, b, b.roll(-1, 1), a, b.roll(-1, 1), d], -1).view(-1, 3)
-    mesh = rf.Mesh(torus(*torch.meshgrid(angles, angles, indexing="ij"), 1), faces)
+    mesh = rf.Mesh(torus(angles[:, None].expand(-1, rings), angles.expand(rings, -1), 1), faces)
     radii = 1 + 0.002 * torch.randn(10**7, device="cuda")
-    points = torus(*torch.rand(2, 10**7, device="cuda") * 2 * torch.pi, radii)
+    u, v = torch.rand(2, 10**7, device="cuda") * 2 * torch.pi
+    points = torus(u, v, radii)
     verify((rf.nearest(points, mesh, signed=True).distances - (radii - 1)).abs().max() < 1e-4, "the torus")
     for name, options in ("distances", {}), ("signed", {"signed": True}):
         seconds = seconds_of(partial(rf.nearest, points, mesh, **options), 3)

@@ -1,6 +1,6 @@
-#include <cstring>
-
 #include "kernels/search/rows.hpp"
+
+#include <cstring>
 
 namespace rankfold::search {
 
