@@ -71,7 +71,7 @@ def beside_peers(rf: Any, data: str, gallery: Any, probes: Any, metric: str, top
     peers = {
         f"PyTorch {name}": partial(brute_force, gallery, probes, metric, top, getattr(torch, name)) for name in dtypes
     }
-    if metric == "l2" and find_spec("flashlib"):
+    if metric == "l2" and find_spec("flashlib") and len(probes) <= 2**20:  # more would overflow its grid
         peers["FlashLib bfloat16"] = partial(of_flashlib, gallery.bfloat16(), probes.bfloat16(), top)
     for name, peer in peers.items():
         report(case, f"{name}, finding {share_found(peer(), true):.2%}", median_seconds(peer, 1))

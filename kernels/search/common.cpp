@@ -13,6 +13,9 @@ namespace {
 
 /// Their medians miss the true centre by enough to lengthen the rows by 2.5%.
 constexpr Index sampled_rows = 31;
+/// On a GPU, a search of fewer pairs takes no longer than the host does over so many long rows. Reading a row counts as
+/// so many probes.
+constexpr Index few_sampled_rows = 7, few_pairs = Index{1} << 29, reading_as_probes = 300, long_row = 256;
 /// A usual value becomes this large, which leaves room for rows far above it and for small differences.
 constexpr int usual_exponent = 15;
 /// Rows of length 1 whose centre has more are too alike to be told apart without it.
@@ -111,8 +114,8 @@ Frame frame_of(std::vector<double>& sample, Measure measure, Index dims, DType d
 }
 
 Frame find_frame(const Device& device, Measure measure, Index dims, const Vectors& gallery, double* centre,
-                 bool prefers_no_centre = false) {
-  std::vector<double> sample = sample_of(device, dims, gallery, std::min(sampled_rows, gallery.rows.size()));
+                 Index sampled = sampled_rows, bool prefers_no_centre = false) {
+  std::vector<double> sample = sample_of(device, dims, gallery, std::min(sampled, gallery.rows.size()));
   Frame frame;
   vectorised([&](auto) { frame = frame_of(sample, measure, dims, gallery.dtype, prefers_no_centre); });
   device.upload(centre, sample.data(), dims * Index{sizeof(double)});
@@ -139,9 +142,12 @@ KeptCodes begin_kept_codes(const Device& device, topk::Precision precision, Meas
 }
 
 Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre, bool reads_once) {
-  Frame frame = gallery.kept ? gallery.kept->frame
-                             : find_frame(device, plan.measure, plan.dims, gallery, centre,
-                                          reads_once && is_cosine(plan.measure));
+  const bool is_brief = device.is_gpu() && plan.dims > long_row && !plan.retry.centres_on_probes &&
+                        gallery.rows.size() * (plan.probes + reading_as_probes) < few_pairs;
+  Frame frame = gallery.kept
+                    ? gallery.kept->frame
+                    : find_frame(device, plan.measure, plan.dims, gallery, centre,
+                                 is_brief ? few_sampled_rows : sampled_rows, reads_once && is_cosine(plan.measure));
   frame.measure = plan.measure;  // kept codes serve cosines and their distances alike
   return frame;
 }
