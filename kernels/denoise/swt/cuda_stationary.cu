@@ -387,7 +387,7 @@ __global__ void __launch_bounds__(most_threads, 1)
 
 /// A block makes the coarsest approximations of a window, which go to its part of a ring.
 template <int Taps, class Real>
-__global__ void __launch_bounds__(most_threads, 2)
+__global__ void __launch_bounds__(most_threads, blocks_that_fit(most_threads, 2))
     smooth_windows(const __grid_constant__ Stationary<Real> plan, const __grid_constant__ Window window,
                    const Signals signals, const Rings<Real> rings) {
   const Index row = blockIdx.y, first = Index{blockIdx.x} * (window.reach + window.width),
