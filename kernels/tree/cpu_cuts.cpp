@@ -133,8 +133,8 @@ void cut_up(std::span<Cut<T>> cuts, std::span<Sample<T>> samples, int first, int
 
 template <class T>
 void weigh_by_neighbours(std::span<Sample<T>> samples, double radius, double rows_per_sample) {
-  // Half the samples are of the reference, and a ball is half of its cube. A row's own work is that of four pairs.
-  constexpr double weight_per_row_in_the_cube = 0.5 * 0.5 / 4;
+  // Half the samples are of the reference, and a ball is half of its cube. A row's own work is that of five pairs.
+  constexpr double weight_per_row_in_the_cube = 0.5 * 0.5 / 5;
   constexpr std::size_t fewest = 32;
   const Box<T> box = box_of(samples);
   if (samples.size() >= 2 * fewest && box.half_sides().largest() > radius) {

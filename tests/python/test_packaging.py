@@ -43,9 +43,10 @@ def test_the_lidar_example_on_the_public_scans(rankfold, public_data):
 
 
 @pytest.mark.skipif("RANKFOLD_TEST_PIP" not in os.environ, reason="it builds again: set RANKFOLD_TEST_PIP")
-def test_pip_installs_the_module_and_the_program(rankfold):
+def test_pip_installs_the_module_and_the_program(rankfold, monkeypatch):
     folder = rankfold.folder
-    environment = os.environ | {"TMPDIR": str(folder), "CCACHE_BASEDIR": str(folder), "PYTHONPATH": ""}
+    monkeypatch.setenv("PYTHONPATH", "")  # which names the tests' own module
+    environment = os.environ | {"TMPDIR": str(folder), "CCACHE_BASEDIR": str(folder)}
     # As the tests' own build, whose objects a compiler cache can then give.
     environment |= {"SKBUILD_BUILD_DIR": "build", "CUDAARCHS": "90-real", "CMAKE_ARGS": "-DRANKFOLD_WERROR=ON"}
     environment.setdefault("CXX", "c++")
