@@ -75,7 +75,9 @@ RANKFOLD_HD bool is_short(DType dtype) {
 }
 
 /// Whether `add` takes lists of this type, with no weights, that have not been gathered.
-inline bool adds_in_place(const Device& device, DType dtype) { return device.is_gpu() && is_short(dtype); }
+inline bool adds_in_place(const Device& device, DType dtype, bool is_turned = false) {
+  return (device.is_gpu() || is_turned) && is_short(dtype);
+}
 
 /// Some places of every list, all of one label.
 struct Segment {

@@ -85,12 +85,12 @@ stats::Lists Slices::lists_of(const io::Source& source, const std::vector<Index>
   const Index places = arranged_->size(), cells = box.size() / places;
   take_steps(job_, cells, stats::FindOffsets{of_cells, nullptr, with_room(cell_offsets_, device, cells)});
   take_steps(job_, places, stats::FindOffsets{of_places, order_.data(), with_room(place_offsets_, device, places)});
+  const bool is_turned = of_cells.axes > 0 && (of_places.axes == 0 ||
+                                               of_cells.steps[of_cells.axes - 1] < of_places.steps[of_places.axes - 1]);
   // Quantiles read their lists several times.
-  if (reduction_.shares.empty() && !reduction_.weights.source && stats::adds_in_place(device, source.dtype())) {
-    const bool is_turned = of_cells.axes > 0 && (of_places.axes == 0 || of_cells.steps[of_cells.axes - 1] <
-                                                                            of_places.steps[of_places.axes - 1]);
+  if (reduction_.shares.empty() && !reduction_.weights.source &&
+      stats::adds_in_place(device, source.dtype(), is_turned))
     return {{first, source.dtype()}, 0, cell_offsets_.data(), place_offsets_.data(), is_turned};
-  }
   const stats::Gathering job{{first, source.dtype()},
                              cell_offsets_.data(),
                              place_offsets_.data(),

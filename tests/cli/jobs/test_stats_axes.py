@@ -93,6 +93,43 @@ def test_each_cell_has_the_true_figures(rankfold, backend, shape, axes, dtype, o
     assert rankfold.load("alone.npy").tobytes() == table.reshape(-1, 13)[-1].tobytes()
 
 
+def near_ties(random):
+    """Sums and means that lie on or just beside the middle of two floats, and variances that all but cancel."""
+    ones = 1 + random.integers(2**20, size=3000) * 2.0**-52
+    nudges = random.choice([-1, 0, 1], 3000) * 2.0 ** -random.integers(54, 130, 3000).astype(float)
+    ties = np.stack([ones, np.full(3000, 2.0**-53), nudges, np.zeros(3000)]) * 2.0 ** random.integers(-90, 90, 3000)
+    return np.hstack([ties, -1 + random.normal(size=(4, 3000)) * 2.0 ** -random.integers(53, size=3000).astype(float)])
+
+
+def spans_of_exponents(random):
+    """Full pieces of large values, with one whose last bit lies ever further below theirs."""
+    values = random.uniform(1.9, 2, (300, 330)).astype("float32")
+    values[7] = (1 + 2.0**-23) * 2.0 ** -(np.arange(330) // 10).astype(float)
+    values[9, ::7] = 0
+    values[11, ::5] = np.nan
+    values[13, 50], values[:, 60] = np.inf, np.nan
+    return values * (2.0 ** random.choice([-120, 0, 100], 330)).astype("float32")
+
+
+@pytest.mark.parametrize("make", [near_ties, spans_of_exponents])
+def test_moments_where_the_quick_ways_end(rankfold, backend, make):
+    values = make(np.random.default_rng(0))
+    rankfold.save("a.npy", values)
+    rankfold.run("stats", "a.npy", "--axis", "0", "--quantiles", "none", "-o", "out.npy", backend=backend)
+    assert_figures(rankfold.load("out.npy"), [figures_of(one, shares=[]) for one in values.T])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int16", "uint8"])
+@pytest.mark.parametrize(("shape", "axes"), [((290, 270), [0]), ((5, 60, 7), [1]), ((9, 3, 8, 2), [0, 2])])
+def test_moments_alone_are_those_beside_quantiles(rankfold, backend, shape, axes, dtype):
+    line = ["stats", rankfold.save("a.npy", awkward(shape, dtype)), "--axis", ",".join(map(str, axes))]
+    if len(axes) == 1:
+        line += ["--by", rankfold.save("labels.npy", np.arange(shape[axes[0]]) % 3)]
+    rankfold.run(*line, "--quantiles", "none", "-o", "alone.npy", backend=backend)
+    rankfold.run(*line, "-o", "all.npy")
+    assert rankfold.load("alone.npy").tobytes() == rankfold.load("all.npy")[..., :9].tobytes()
+
+
 @pytest.mark.parametrize(
     ("dtype", "weight_shape", "weight_dtype", "axes"),
     [
