@@ -34,6 +34,10 @@ endforeach()
 add_executable(resident support/resident.cpp)
 target_link_libraries(resident PRIVATE rankfold_program)
 
+# tests/fuzz/run.py links it with libFuzzer. Here it is only held to the code that it calls.
+add_library(fuzz_target OBJECT fuzz/read_file.cpp)
+target_link_libraries(fuzz_target PRIVATE rankfold_io)
+
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 target_include_directories(test_recur SYSTEM PRIVATE "${RANDOM123_INCLUDE_DIR}")
 

@@ -49,7 +49,7 @@ void copy(const io::Source& source, const std::string& path, const io::ReadOptio
   if (!options.kept_columns.empty() && source.shape().size() == 2 &&
       options.kept_columns[0] < source.elements_of({0, 1}).end) {
     write_zeros(source, path, options,
-                {.path = path + ".tsv", .shape = source.shape(), .likeness = io::Likeness::columns});
+                {.path = path + ".tsv", .shape = source.shape(), .likeness = io::Likeness::quantity});
   }
   if (!io::holds_las(path) || !options.points || !options.part.empty()) return;
   const std::string output = write_zeros(
@@ -57,6 +57,14 @@ void copy(const io::Source& source, const std::string& path, const io::ReadOptio
   const auto copied = io::open_source(output + ":x,y,z", {.stored = true});
   const auto original = io::open_source(path, {.stored = true});
   if (values_of(*copied, {0, copied->size()}) != values_of(*original, {0, original->size()})) std::abort();
+
+  const io::Motion quarter_turn{{{0, -1, 0, 1e7}, {1, 0, 0, 0}, {0, 0, 1, -2}}};
+  const std::string moved = write_zeros(source, path, options,
+                                        {.path = output,
+                                         .shape = {source.row_count(), 3},
+                                         .column_names = {"x", "y", "z"},
+                                         .motion = std::make_shared<io::Motion>(quarter_turn)});
+  if (io::open_source(moved, {.stored = true})->row_count() != source.row_count()) std::abort();
 }
 
 /// The only failure allowed is an InputError, and a part must agree with the whole.

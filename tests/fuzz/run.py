@@ -20,7 +20,9 @@ FLAGS = [
     *["-std=c++20", "-O1", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS],
     *[f"-I{ROOT}", f"-I{ROOT}/src", f"-I{ROOT}/include", "-I/usr/include/liblzf"],
     *["-DRANKFOLD_WITH_CUDA=0", "-DRANKFOLD_WITH_HDF5=0", "-DRANKFOLD_WITH_LASZIP=0", "-DRANKFOLD_WITH_LZF=1"],
+    *["-DRANKFOLD_WITH_ARROW=0", f'-DRANKFOLD_PARQUET_HELPER="{ROOT}/src/io/parquet/helper.py"'],
 ]
+CORE = ["checks", "device", "dtype", "error", "python_host", "shape", "suggest", "wording"]
 
 
 def npy(header):
@@ -131,7 +133,7 @@ SEEDS = {
 def build(jobs):
     # The helpers run other people's parsers.
     sources = [source for source in (ROOT / "src" / "io").rglob("*.cpp") if source.stem != "helper_main"]
-    sources += [ROOT / "core" / f"{name}.cpp" for name in ("device", "dtype", "shape", "suggest", "wording")]
+    sources += [ROOT / "core" / f"{name}.cpp" for name in CORE]
     headers = [header for folder in ("src/io", "core", "include") for header in (ROOT / folder).rglob("*.hpp")]
     newest_header = max(header.stat().st_mtime for header in headers)
 

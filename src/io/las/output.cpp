@@ -56,6 +56,7 @@ class RecordOutput : public PointOutput {
 
   void write_rows(Index start, Range rows, const std::byte* values, const Put& put) const override {
     const Index size = record_size(), width = size_of(spec().dtype);
+    if (size == 0) return;
     std::vector<std::byte> records(rows.size() * size);
     if (size > result_bytes()) read_input(rows, size, reinterpret_cast<char*>(records.data()));
     for (Index row = 0; row < rows.size(); ++row) {
