@@ -13,6 +13,9 @@ class Ids {
   void load(Job& job, const io::Source& vectors, Index rows) {
     values_.check(vectors, rows, "id");
     const io::Source& source = *values_.source();
+    // A float may already have lost an id's last digits.
+    if (rows > 0 && is_float(source.dtype()) && !values_.is_text())
+      throw InputError("{}: ids must be integers or text, not {}", source.name(), name_of(source.dtype()));
     // In a text file 007 is not 7.
     const bool is_written = source.files() && io::holds_text_table(source.files()->members.front().path);
     if (!values_.is_text() && !is_written) {

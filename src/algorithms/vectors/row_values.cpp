@@ -6,6 +6,7 @@
 #include "io/lines/cells.hpp"
 #include "io/output/kept_columns.hpp"
 #include "io/rows.hpp"
+#include "kernels/exact/operand.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/rows.hpp"
 
@@ -16,7 +17,7 @@ constexpr Index rows_at_once = Index{1} << 16;
 
 /// As opposed to floats.
 bool holds_text(const io::Source& source) {
-  if (!source.files()) return false;
+  if (!is_float(source.dtype()) || !source.files()) return false;
   const io::SourceFiles& files = *source.files();
   return std::ranges::any_of(files.members, [&](const io::Member& member) {
     if (member.row_count() == 0 || member.meaning->keeps_text) return member.meaning->keeps_text;
@@ -24,15 +25,20 @@ bool holds_text(const io::Source& source) {
   });
 }
 
+/// As numpy.savetxt and pandas may write one.
+Index whole_number(double value, const io::Source& source) {
+  if (std::abs(value) < 0x1p53 && value == std::trunc(value)) return static_cast<Index>(value);
+  throw InputError("{}: holds {}, where there must be whole numbers or text", source.name(), value);
+}
+
 }  // namespace
 
 RowValues::RowValues(Job& job, const Input& input, const std::string& role, Index rows, bool takes_booleans)
-    : source_(job.input(input, role, {.kept_columns = {0}, .booleans = takes_booleans, .values_for_rows = rows})) {}
+    : source_(job.input(input, role, {.kept_columns = {0}, .booleans = takes_booleans, .values_for_rows = rows})),
+      is_text_(source_ && holds_text(*source_)) {}
 
 void RowValues::check(const io::Source& vectors, Index rows, const char* what) const {
   if (!source_ || (rows == 0 && source_->size() == 0)) return;
-  if (is_text() && !holds_text(*source_))
-    throw InputError("{}: {}s must be integers or text, not {}", source_->name(), what, name_of(source_->dtype()));
   if (source_->shape() != Shape{rows} && source_->shape() != Shape{rows, 1})
     io::reject_shapes(fmt::format("there must be one {} for each row", what), vectors, *source_);
 }
@@ -65,7 +71,12 @@ std::vector<Index> RowValues::integers(Job& job, Codes& codes) const {
     const std::vector<std::byte> stored =
         job.device().fetch(job.gather(*source_, Rectangle::of(rows)).data, rows.size() * size_of(source_->dtype()));
     const topk::Labels labels{stored.data(), source_->dtype(), first};
-    for (Index row = rows.begin; row < rows.end; ++row) values.push_back(labels[row]);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      values.push_back(
+          is_float(labels.dtype)
+              ? whole_number(exact::element_as<double>({stored.data(), labels.dtype}, row - first), *source_)
+              : labels[row]);
+    }
   }
   return values;
 }

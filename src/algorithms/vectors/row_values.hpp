@@ -8,7 +8,7 @@
 
 namespace rankfold::algorithms {
 
-/// A column of integers or of text.
+/// A column of whole numbers or of text.
 class RowValues {
  public:
   /// Collective. It may be absent.
@@ -16,9 +16,9 @@ class RowValues {
 
   explicit operator bool() const { return source_ != nullptr; }
   const std::shared_ptr<const io::Source>& source() const { return source_; }
-  bool is_text() const { return is_float(source_->dtype()); }
+  bool is_text() const { return is_text_; }
 
-  /// Throws unless it is absent, or has an integer or a text for each of the rows.
+  /// Throws unless it is absent, or has a value for each of the rows.
   void check(const io::Source& vectors, Index rows, const char* what) const;
 
   using Codes = std::unordered_map<std::string, Index>;
@@ -31,6 +31,7 @@ class RowValues {
 
  private:
   std::shared_ptr<const io::Source> source_;
+  bool is_text_;
 };
 
 /// Whether a row of NaN stands for a vector that is missing.

@@ -49,6 +49,20 @@ def test_duplicates_pairs_and_groups(rankfold, backend, options, memory):
     assert summary["largest_group"] == np.bincount(rankfold.load("groups.npy")).max()
 
 
+@pytest.mark.parametrize("same", [[], ["--same-label"]])
+def test_labels_and_masks_that_were_saved_as_floats(rankfold, same):
+    _, labels, mask = corpus(rankfold, 300)
+    line = ["search", "g.npy", "--top", 3, "--indices", "i.npy", *same]
+    expected = rankfold.outcome([*line, "--labels", "labels.npy", "--mask", "mask.npy"], ["i.npy"])
+    np.savetxt(rankfold.folder / "floats.txt", np.column_stack([labels, mask]))
+    rankfold.save("floats.npy", np.column_stack([labels, mask]).astype("f4"))
+    for name in "floats.txt", "floats.npy":
+        assert rankfold.outcome([*line, "--labels", f"{name}:0", "--mask", f"{name}:1"], ["i.npy"], ranks=2) == expected
+    for wrong in 0.5, np.nan, 2.0**53:
+        rankfold.save("wrong.npy", np.append(labels[1:], wrong))
+        assert "whole numbers or text" in rankfold.error(*line, "--labels", "wrong.npy", ranks=2)
+
+
 @pytest.mark.parametrize("options", FILTERS[1:])
 @pytest.mark.parametrize("probes", [[], ["g.npy"]])
 def test_lists(rankfold, backend, options, probes):

@@ -11,20 +11,7 @@ import pytest
 from harness import need_gpu, why_no_gpu
 from workloads import WORKLOADS
 
-COMMANDS = [
-    "score",
-    "nearest",
-    "change",
-    "denoise",
-    "histogram",
-    "stats",
-    "dot",
-    "add",
-    "recur",
-    "batch",
-    "generate",
-    "doctor",
-]
+COMMANDS = sorted({workload.arguments[0] for workload in WORKLOADS.values()} | {"batch", "doctor"})
 
 
 @pytest.fixture
