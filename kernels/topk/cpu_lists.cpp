@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
 
 #include "core/parallel.hpp"
 #include "kernels/topk/lists.hpp"
@@ -7,6 +10,37 @@ namespace rankfold::topk {
 namespace {
 
 constexpr Index turn_places = Index{1} << 16;
+
+constexpr auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
+
+/// A bucket sort, since comparisons whose outcome cannot be foreseen are what a sort's time goes to.
+void sort_by_rank(std::span<Match> matches) {
+  constexpr std::size_t few = 12, most = 1 << 14;  // since its room is not in the budget
+  double least = INFINITY, greatest = -INFINITY;
+  for (const Match match : matches) {
+    least = std::min(least, match.score);
+    greatest = std::max(greatest, match.score);
+  }
+  const double scale = 2 * static_cast<double>(matches.size()) / (greatest - least);
+  if (matches.size() <= few || matches.size() > most || !std::isnormal(scale))
+    return std::sort(matches.begin(), matches.end(), by_rank);
+
+  const std::vector unsorted(matches.begin(), matches.end());
+  std::vector<std::size_t> ends(2 * matches.size() + 2);
+  const auto bucket_of = [&](Match match) { return static_cast<Index>((greatest - match.score) * scale); };
+  std::size_t fullest = 0;
+  for (const Match match : unsorted) fullest = std::max(fullest, ++ends[bucket_of(match) + 1]);
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  for (const Match match : unsorted) matches[ends[bucket_of(match)]++] = match;
+  for (std::size_t bucket = 0, begin = 0; fullest > few && begin < matches.size(); begin = ends[bucket++]) {
+    const std::span crowd = matches.subspan(begin, ends[bucket] - begin);
+    if (crowd.size() > few && !std::ranges::is_sorted(crowd, by_rank)) std::ranges::sort(crowd, by_rank);
+  }
+  for (std::size_t next = 1; next < matches.size(); ++next) {
+    for (std::size_t place = next; place > 0 && ranks_before(matches[place], matches[place - 1]); --place)
+      std::swap(matches[place], matches[place - 1]);
+  }
+}
 
 }  // namespace
 
@@ -33,9 +67,8 @@ void keep_best(Lists list, std::span<Match> matches) {
     return;
   }
   const Index count = std::min<Index>(std::ssize(matches), list.top);
-  const auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
   std::nth_element(matches.begin(), matches.begin() + count, matches.end(), by_rank);
-  std::sort(matches.begin(), matches.begin() + count, by_rank);
+  sort_by_rank(matches.first(count));
   merge_into(list, matches, count);
 }
 

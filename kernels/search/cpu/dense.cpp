@@ -19,10 +19,12 @@ constexpr Index most_held_pairs = 1024;
 struct Panel {
   explicit Panel(Index dims) : values(dims), room(lanes * dims) {}
 
+  template <int width>
   void load(Measure measure, const Vectors& gallery, Range some) {
     const Index dims = std::ssize(values);
     rows = some;
     const auto turn = [&](const auto* stored) {
+      if (some.size() == lanes) return turn_into_lanes<width>(stored, values);
       for (Index lane = 0; lane < some.size(); ++lane) {
         for (Index dim = 0; dim < dims; ++dim) values[dim].at[lane] = stored[lane * dims + dim];
       }
@@ -86,6 +88,8 @@ struct Contest {
     }
   }
 
+  bool is_decided() const { return least_score == INFINITY && probe.squares < tame_squares; }
+
   Index number = 0;
   /// Whether no sum is so small that its score underflows.
   bool is_coarse = false;
@@ -106,11 +110,18 @@ class Sweep {
   void run(std::span<Contest> contests, Range rows) {
     constexpr int at_once = IsaTag<isa>::vector_bytes / 16;
     for (Contest& contest : contests) deliver(contest, rows.begin);
+    Index open = std::ssize(contests);
     for (Index first = rows.begin; first < rows.end; first += lanes) {
-      panel_.load(plan_.measure, gallery_, {first, std::min(first + lanes, rows.end)});
-      std::size_t done = 0;
-      for (; done + at_once <= contests.size(); done += at_once) meet<at_once>(&contests[done]);
-      for (; done < contests.size(); ++done) meet<1>(&contests[done]);
+      panel_.load<IsaTag<isa>::vector_bytes / sizeof(double)>(plan_.measure, gallery_,
+                                                              {first, std::min(first + lanes, rows.end)});
+      if (std::exchange(has_decided_, false))
+        open = std::partition(contests.begin(), contests.begin() + open, std::not_fn(&Contest::is_decided)) -
+               contests.begin();
+      // An overflow is an error even where it could not win.
+      const Index count = panel_.is_tame ? open : std::ssize(contests);
+      Index done = 0;
+      for (; done + at_once <= count; done += at_once) meet<at_once>(&contests[done]);
+      for (; done < count; ++done) meet<1>(&contests[done]);
     }
     for (Contest& contest : contests) {
       if (!contest.matches.empty()) deliver_(contest.number, contest.matches);
@@ -150,12 +161,14 @@ class Sweep {
 
   [[gnu::noinline]] void deliver(Contest& contest, Index next_row) {
     contest.raise_bar(plan_.measure, deliver_(contest.number, contest.matches), gallery_.rows.begin + next_row);
+    has_decided_ |= contest.is_decided();
   }
 
   const Plan& plan_;
   const Vectors& gallery_;
   const Deliver& deliver_;
   Panel panel_;
+  bool has_decided_ = false;
 };
 
 }  // namespace

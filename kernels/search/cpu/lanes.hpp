@@ -2,7 +2,9 @@
 
 // The sums of a few probes with sixteen rows, held in each instruction set's registers.
 
+#include <cstring>
 #include <span>
+#include <utility>
 
 #include "core/simd.hpp"
 #include "kernels/search/arithmetic.hpp"
@@ -17,6 +19,48 @@ struct alignas(64) Lanes {
   static constexpr int count = 16;
   double at[count];
 };
+
+/// Gives each of sixteen packed rows a lane. Squares of `width` values are turned in registers.
+template <int width, class T>
+void turn_into_lanes(const T* rows, std::span<Lanes> into) {
+  using Vector [[gnu::vector_size(width * sizeof(double))]] = double;
+  const auto trade = []<int step, int... j>(Vector & a, Vector & b, std::integer_sequence<int, j...>) {
+    const Vector first = __builtin_shufflevector(a, b, ((j & step) != 0 ? width + j - step : j)...);
+    b = __builtin_shufflevector(a, b, ((j & step) != 0 ? width + j : j + step)...);
+    a = first;
+  };
+  const std::size_t dims = into.size(), in_squares = dims / width * width;
+  for (std::size_t dim = 0; dim < in_squares; dim += width) {
+    for (int lane = 0; lane < Lanes::count; lane += width) {
+      // Sixteen short streams are more than the CPU foresees, so the next rows are fetched in order meanwhile.
+      for (std::size_t i = 0; i < width * width; i += 64 / sizeof(T))
+        __builtin_prefetch(rows + (dims + dim) * Lanes::count + lane * width + i, 0, 2);
+      Vector square[width];
+#pragma GCC unroll 8
+      for (int i = 0; i < width; ++i) {
+        double row[width];
+#pragma omp simd
+        for (int j = 0; j < width; ++j) row[j] = rows[(lane + i) * dims + dim + j];
+        std::memcpy(&square[i], row, sizeof row);
+      }
+      const auto round = [&]<int step>() {
+#pragma GCC unroll 8
+        for (int i = 0; i < width; ++i) {
+          if ((i & step) == 0)
+            trade.template operator()<step>(square[i], square[i + step], std::make_integer_sequence<int, width>());
+        }
+      };
+      round.template operator()<1>();
+      if constexpr (width > 2) round.template operator()<2>();
+      if constexpr (width > 4) round.template operator()<4>();
+#pragma GCC unroll 8
+      for (int i = 0; i < width; ++i) std::memcpy(into[dim + i].at + lane, &square[i], sizeof(Vector));
+    }
+  }
+  for (std::size_t dim = in_squares; dim < dims; ++dim) {
+    for (int lane = 0; lane < Lanes::count; ++lane) into[dim].at[lane] = rows[lane * dims + dim];
+  }
+}
 
 template <Isa isa>
 struct Registers {

@@ -11,6 +11,8 @@ using topk::Match, topk::PrefilteredProbe, topk::Survivor;
 /// A line is not given up for fewer survivors than this, beyond its list.
 constexpr Index least_hopeless_survivors = 96;
 constexpr Index spare_survivors = 16;
+/// After a turn in which the prefilter gave up on most lines.
+constexpr int turns_before_retrying = 7;
 
 void drop_below_threshold(PrefilteredProbe& line) {
   std::erase_if(line.survivors, [&](Survivor pair) { return pair.upper < line.pruning_threshold; });
@@ -44,6 +46,10 @@ float ranked_lower_bound(std::vector<Survivor>& survivors, Index rank) {
 }  // namespace
 
 void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes) {
+  if (dense_turns_left_ > 0) {
+    --dense_turns_left_;
+    return take_dense_turn(probes, rows);
+  }
   lines_.resize(probes.size());
   least_keys_.resize(probes.size());
   const auto line_of = [&](Index probe) -> PrefilteredProbe& { return lines_[probe - probes.begin]; };
@@ -79,6 +85,7 @@ void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& cod
     line_of(probe).survivors.clear();
   }
   compute_listed();
+  if (4 * std::ssize(dense_) > 3 * probes.size()) dense_turns_left_ = turns_before_retrying;
   compute_dense(rows);
 }
 

@@ -71,6 +71,7 @@ class Worker {
   std::vector<topk::Match> matches_;
   /// The probes whose pairs with the turn's rows are all to be computed.
   std::vector<Index> dense_;
+  int dense_turns_left_ = 0;
 };
 
 }  // namespace rankfold::search
