@@ -138,10 +138,10 @@ struct Problem {
   }
 
   /// Of each probe, with no table for their values.
-  template <class On>
-  std::vector<Index> pair_counts(const On& on) {
-    auto all = Buffer<Index>::zeros(on, 1), each = Buffer<Index>::zeros(on, plan.probes);
-    search_tiles(on, {.pairs = {0, std::ssize(gallery.rows), {all.data()}, each.data()}});
+  std::vector<Index> pair_counts(const Device& device) {
+    auto all = Buffer<Index>::zeros(device, 1), each = Buffer<Index>::zeros(device, plan.probes);
+    const Target target{.pairs = {0, std::ssize(gallery.rows), {all.data()}, each.data()}};
+    dispatch(device, [&](const auto& on) { search_tiles(on, target); });
     return each.download();
   }
 
