@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 namespace rankfold::comm {
 namespace {

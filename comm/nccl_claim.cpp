@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 namespace rankfold::comm {
 namespace {

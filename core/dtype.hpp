@@ -6,8 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "core/floats.hpp"
 #include "core/index.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold {
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "core/device.hpp"
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
 
 namespace rankfold {
 

@@ -7,7 +7,7 @@
 
 #include "algorithms/points/clouds.hpp"
 #include "algorithms/vectors/galleries.hpp"
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "core/python_host.hpp"
 #include "python/arrays.hpp"
 #include "python/context.hpp"

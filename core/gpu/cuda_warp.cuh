@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold {
 

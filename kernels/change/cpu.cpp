@@ -1,7 +1,7 @@
 #include <vector>
 
+#include "core/cpu/parallel.hpp"
 #include "core/for_each.hpp"
-#include "core/parallel.hpp"
 #include "kernels/change/change.hpp"
 
 namespace rankfold::change {

@@ -3,7 +3,7 @@
 // Means and variances that do not depend on the order of the points. Offsets from a core are rounded to a grid that
 // depends only on how long they can be, and then add and multiply as integers.
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 #include "kernels/tree/geometry.hpp"
 
 namespace rankfold::change {

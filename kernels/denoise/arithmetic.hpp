@@ -12,7 +12,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "core/magnitude.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/denoise/denoise.hpp"
 
 namespace rankfold::denoise {

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <functional>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/denoise/dwt/cpu_filters.hpp"
 #include "kernels/denoise/steps/cpu_transposer.hpp"
 #include "kernels/denoise/thresholds/cpu_statistics.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "kernels/dot/dot.hpp"
 #include "kernels/exact/products.hpp"
 

@@ -1,6 +1,6 @@
 #include "kernels/exact/operand.hpp"
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 
 namespace rankfold::exact {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/magnitude.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/exact/cuts.hpp"
 
 namespace rankfold::exact {

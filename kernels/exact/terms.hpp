@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 #include "kernels/exact/accumulator.hpp"
 
 namespace rankfold::exact {

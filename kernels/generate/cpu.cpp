@@ -1,5 +1,5 @@
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/generate/values.hpp"
 
 namespace rankfold::generate {

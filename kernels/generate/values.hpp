@@ -2,8 +2,8 @@
 
 // The arithmetic of `generate`, for the host and the device.
 
-#include "core/philox.hpp"
-#include "core/portable_math.hpp"
+#include "core/math/philox.hpp"
+#include "core/math/portable_math.hpp"
 #include "kernels/generate/generate.hpp"
 
 namespace rankfold::generate {

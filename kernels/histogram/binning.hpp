@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold::histogram {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/atomics.hpp"
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/histogram/histogram.hpp"
 #include "kernels/histogram/joint.hpp"
 

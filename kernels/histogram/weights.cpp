@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "core/atomics.hpp"
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 namespace rankfold::histogram {
 namespace {

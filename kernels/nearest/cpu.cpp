@@ -2,8 +2,8 @@
 #include <atomic>
 #include <vector>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/nearest/nearest.hpp"
 
 namespace rankfold::nearest {

@@ -2,7 +2,7 @@
 
 // A query's answer, as it is found and merged.
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 #include "kernels/nearest/triangle.hpp"
 
 namespace rankfold::nearest {

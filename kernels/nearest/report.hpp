@@ -2,7 +2,7 @@
 
 // Final matches, as the user sees them.
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 #include "kernels/nearest/match.hpp"
 
 namespace rankfold::nearest {

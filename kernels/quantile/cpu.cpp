@@ -2,7 +2,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "kernels/quantile/table.hpp"
 
 namespace rankfold::quantile {

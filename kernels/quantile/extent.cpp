@@ -4,8 +4,8 @@
 #include <array>
 #include <mutex>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 
 namespace rankfold::quantile {
 namespace {

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <vector>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/recur/cpu_philox.hpp"
 #include "kernels/recur/pieces.hpp"
 

@@ -7,8 +7,8 @@
 #include <immintrin.h>
 #endif
 
-#include "core/philox.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
+#include "core/math/philox.hpp"
 #include "kernels/recur/pieces.hpp"
 
 namespace rankfold::recur {

@@ -1,7 +1,7 @@
 // No value ever moves between threads: each sums increments in registers, and adds them to their tracks at its end.
 
 #include "core/gpu/cuda_for_each.cuh"
-#include "core/philox.hpp"
+#include "core/math/philox.hpp"
 #include "kernels/exact/cuda_operand.hpp"
 #include "kernels/recur/pieces.hpp"
 

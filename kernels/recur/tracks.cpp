@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/philox.hpp"
+#include "core/math/philox.hpp"
 
 namespace rankfold::recur {
 namespace {

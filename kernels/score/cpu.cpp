@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "core/magnitude.hpp"
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/score/checks.hpp"
 #include "kernels/score/cpu_panel.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/score/arithmetic.hpp"
 
 #ifdef __x86_64__

@@ -3,9 +3,9 @@
 #include <cfloat>
 #include <vector>
 
+#include "core/cpu/simd.hpp"
 #include "core/error.hpp"
-#include "core/magnitude.hpp"
-#include "core/simd.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::search {

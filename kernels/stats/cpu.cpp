@@ -2,7 +2,7 @@
 #include <array>
 #include <utility>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "kernels/exact/products.hpp"
 #include "kernels/stats/stats.hpp"
 

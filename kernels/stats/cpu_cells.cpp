@@ -2,8 +2,8 @@
 #include <array>
 #include <vector>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/quantile/selection.hpp"
 #include "kernels/stats/cpu_panel.hpp"
 #include "kernels/stats/slices.hpp"

@@ -3,8 +3,8 @@
 #include <span>
 
 #include "core/atomics.hpp"
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/sums/sums.hpp"
 
 namespace rankfold::sums {

@@ -8,8 +8,8 @@
 #include <cmath>
 
 #include "core/buffer.hpp"
-#include "core/floats.hpp"
-#include "core/magnitude.hpp"
+#include "core/math/floats.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/exact/operand.hpp"
 
 namespace rankfold::sums {

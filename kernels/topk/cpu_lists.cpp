@@ -3,7 +3,7 @@
 #include <numeric>
 #include <vector>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "kernels/topk/lists.hpp"
 
 namespace rankfold::topk {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>

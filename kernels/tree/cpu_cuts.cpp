@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "kernels/tree/regions.hpp"
 #include "kernels/tree/top_tree.hpp"
 

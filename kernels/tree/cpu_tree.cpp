@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/tree/build.hpp"
 
 namespace rankfold::tree {

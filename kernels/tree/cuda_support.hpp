@@ -2,9 +2,9 @@
 
 // What the kernels that build and walk trees share.
 
-#include "core/floats.hpp"
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"
+#include "core/math/floats.hpp"
 #include "kernels/tree/geometry.hpp"
 
 namespace rankfold::tree {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 #include "kernels/tree/rows.hpp"
 
 namespace rankfold::tree {

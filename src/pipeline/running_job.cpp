@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "core/profiler_range.hpp"
 #include "pipeline/checkpoint/migrations.hpp"
 #include "pipeline/distributed/distributed_pass.hpp"

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/checks.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "pipeline/workers.hpp"
 
 namespace rankfold {

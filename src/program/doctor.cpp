@@ -1,5 +1,5 @@
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "program/session.hpp"
 #include "program/signals.hpp"
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <optional>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 namespace rankfold::comm {
 namespace {

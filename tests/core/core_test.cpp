@@ -4,11 +4,11 @@
 
 #include "core/buffer.hpp"
 #include "core/checks.hpp"
+#include "core/cpu/parallel.hpp"
 #include "core/dtype.hpp"
 #include "core/error.hpp"
-#include "core/magnitude.hpp"
-#include "core/parallel.hpp"
-#include "core/portable_math.hpp"
+#include "core/math/magnitude.hpp"
+#include "core/math/portable_math.hpp"
 #include "core/shape.hpp"
 #include "support/devices.hpp"
 

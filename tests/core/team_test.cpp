@@ -7,7 +7,7 @@
 #include <csignal>
 #include <thread>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 namespace rankfold {
 namespace {

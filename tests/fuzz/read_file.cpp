@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
+#include "core/cpu/parallel.hpp"
 #include "core/error.hpp"
-#include "core/parallel.hpp"
 #include "io/output/file_sink.hpp"
 #include "io/points/mesh.hpp"
 #include "io/sets/listing.hpp"

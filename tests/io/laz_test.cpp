@@ -9,7 +9,7 @@
 #include <fstream>
 #include <map>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "files.hpp"
 #include "io/helpers/helper_pool.hpp"
 #include "io/las/laz/chunk_table.hpp"

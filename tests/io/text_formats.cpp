@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "files.hpp"
 #include "io/arrays/views.hpp"
 #include "io/lines/lines.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/parallel.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/denoise/swt/stationary.hpp"
 
 namespace rankfold::denoise {

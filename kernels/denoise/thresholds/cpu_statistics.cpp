@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 
 namespace rankfold::denoise {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/portable_math.hpp"
+#include "core/math/portable_math.hpp"
 #include "kernels/denoise/arithmetic.hpp"
 
 namespace rankfold::denoise {

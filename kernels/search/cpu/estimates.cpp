@@ -1,6 +1,6 @@
 // Bounds keys straight from the stored rows, at the speed of memory: the sums are float64, but in any order.
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/exact/operand.hpp"
 #include "kernels/search/cpu/steps.hpp"
 

@@ -1,5 +1,5 @@
-#include "core/magnitude.hpp"
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/exact/operand.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/cpu/steps.hpp"

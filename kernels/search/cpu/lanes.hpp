@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/search/arithmetic.hpp"
 
 #ifdef __x86_64__

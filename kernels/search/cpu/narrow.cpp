@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/exact/operand.hpp"
 #include "kernels/search/cpu/steps.hpp"
 

@@ -1,6 +1,6 @@
 // The CPU's searcher. It quantises a stretch of a tile at a time, and shares that out in turns.
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/cpu/worker.hpp"
 

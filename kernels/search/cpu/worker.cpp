@@ -1,6 +1,6 @@
 #include "kernels/search/cpu/worker.hpp"
 
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/search/common.hpp"
 
 namespace rankfold::search {

@@ -9,7 +9,7 @@
 #include <numbers>
 
 #include "core/gpu/cuda_launch.cuh"
-#include "core/magnitude.hpp"
+#include "core/math/magnitude.hpp"
 #include "kernels/search/cuda/steps.hpp"
 #include "kernels/search/cuda/stored.cuh"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/cpu/parallel.hpp"
 #include "core/error.hpp"
-#include "core/parallel.hpp"
 #include "io/file/file.hpp"
 
 namespace rankfold::io {

@@ -10,7 +10,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold::io {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "io/arrays/raw.hpp"
 
 namespace rankfold::io {

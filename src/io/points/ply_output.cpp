@@ -8,7 +8,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "io/arrays/raw.hpp"
 #include "io/output/point_output.hpp"
 #include "io/rows.hpp"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "core/cpu/parallel.hpp"
 #include "core/error.hpp"
-#include "core/parallel.hpp"
 #include "io/lines/held_text.hpp"
 
 namespace rankfold::io {

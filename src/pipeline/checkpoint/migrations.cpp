@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "io/las/header.hpp"
 #include "io/points/mesh.hpp"
 #include "io/rows.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "io/helpers/helper_pool.hpp"
 #include "io/message_buffer.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 #include "io/message_buffer.hpp"
 
 namespace rankfold {

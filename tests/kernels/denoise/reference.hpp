@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "core/portable_math.hpp"
+#include "core/math/portable_math.hpp"
 #include "kernels/denoise/denoise.hpp"
 
 namespace rankfold::denoise::reference {

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/philox.hpp"
+#include "core/math/philox.hpp"
 #include "support/devices.hpp"
 
 namespace rankfold::recur {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <functional>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 #include "cuda_prefiltering.hpp"
 #include "support/devices.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold::algorithms {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 namespace rankfold::algorithms {
 namespace {

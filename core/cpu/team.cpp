@@ -1,4 +1,4 @@
-#include "core/team.hpp"
+#include "core/cpu/team.hpp"
 
 #include <sched.h>
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold::portable {
 

@@ -1,4 +1,4 @@
-#include "core/parallel.hpp"
+#include "core/cpu/parallel.hpp"
 
 #include <omp.h>
 #include <pthread.h>
@@ -10,7 +10,7 @@
 #include <mutex>
 #include <utility>
 
-#include "core/team.hpp"
+#include "core/cpu/team.hpp"
 
 namespace rankfold {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/simd.hpp"
+#include "core/cpu/simd.hpp"
 
 #include <algorithm>
 #include <array>

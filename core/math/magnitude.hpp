@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "core/floats.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold {
 
