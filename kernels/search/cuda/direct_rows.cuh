@@ -1,0 +1,107 @@
+#pragma once
+
+// The rows that a warp of the direct prefilter takes, and their bounds.
+
+#include "core/gpu/cuda_launch.cuh"
+#include "kernels/search/cuda/steps.hpp"
+#include "kernels/search/cuda/stored.cuh"
+
+namespace rankfold::search {
+
+inline constexpr int warp_rows = 16, word_rows = 32;
+/// Four lanes share two rows, 8 apart.
+inline constexpr int row_lanes = 4;
+
+/// The places that a warp is to take, which it deals to its lanes.
+class MarkedPlaces {
+ public:
+  __device__ MarkedPlaces(const DirectTask& task, const DirectTurn& turn)
+      : rows_(static_cast<int>(task.places.size())) {
+    const Range words = balanced_part(ceil_div(rows_, word_rows), turn.shares * warp_count(),
+                                      turn.share * warp_count() + warp_number());
+    word_ = static_cast<int>(words.begin) - warp_size;
+    end_ = static_cast<int>(words.end);
+    if (task.turns)
+      marks_ = reinterpret_cast<const unsigned*>(task.marked.marks) + turn.group * task.marked.capacity / word_rows;
+  }
+
+  /// Takes up to 16, and returns the one of this number, or -1.
+  __device__ int next(int number) {
+    int place = -1;
+    for (int dealt = 0; dealt < warp_rows;) {
+      if (taken_ == total_) {
+        if (word_ + warp_size >= end_) break;
+        read_words();
+        continue;
+      }
+      const int count = min(warp_rows - dealt, total_ - taken_), found = place_of(taken_ + number - dealt);
+      if (number >= dealt && number < dealt + count) place = found;
+      dealt += count;
+      taken_ += count;
+    }
+    return place;
+  }
+
+ private:
+  __device__ void read_words() {
+    word_ += warp_size;
+    const int word = word_ + lane_number(), left = word < end_ ? rows_ - word * word_rows : 0;
+    bits_ = left == 0 ? 0 : marks_ ? marks_[word] : left < word_rows ? (1U << left) - 1 : ~0U;
+    taken_ = total_ = 0;
+    if (__any_sync(whole_warp, bits_ != 0)) before_ = sum_before(__popc(bits_), total_);
+  }
+
+  /// Of the mark of this rank among the words in hand.
+  __device__ int place_of(int rank) const {
+    int lane = 0, bit = 0;
+#pragma unroll
+    for (int step = warp_size / 2; step > 0; step /= 2) lane += from_lane(before_, lane + step) <= rank ? step : 0;
+    rank -= from_lane(before_, lane);
+    const unsigned bits = from_lane(bits_, lane);
+#pragma unroll
+    for (int step = word_rows / 2; step > 0; step /= 2)
+      bit += __popc(bits & ((1U << (bit + step)) - 1)) <= rank ? step : 0;
+    return (word_ + lane) * word_rows + bit;
+  }
+
+  const unsigned* marks_ = nullptr;
+  int rows_, word_, end_, taken_ = 0, total_ = 0, before_ = 0;
+  unsigned bits_ = 0;
+};
+
+/// A row's bound, and what a lower bound takes off for its offset.
+struct Bounded {
+  topk::RowBound bound;
+  float doubt;
+};
+
+/// Of a row whose codes have these squares, after a multiplication by 2^exponent. docs/bounds.md has the allowances.
+__device__ __forceinline__ Bounded bound_of(const DirectTask& task, int group, int exponent, int row, double squares,
+                                            bool is_zero) {
+  if (row < 0) return {topk::absent_row()};
+  const bool is_local = task.groups.count > 0;
+  const Frame frame = is_local ? task.groups.frame_of(group, task.filtering.frame) : task.filtering.frame;
+  const bool normalises = is_cosine(frame.measure) && !is_local;
+  const double error = static_cast<double>(frame.dims / row_lanes + 24) * 0x1p-24;
+  const double scale = !normalises ? ldexp(1.0, -exponent) : is_zero ? 1 : rsqrt(squares);
+  const double length = sqrt(squares) * (1 + error), of_factor = task.factors ? 0x1p-45 : 0;
+  RowSums sums{length * length * scale * scale};
+  if (task.factors) sums.along = along_on_sphere(sums.squares, is_zero);
+  if (!(scale < topk::greatest_length && frame.can_bound(Side::gallery, sums))) {
+    check_values(task.gallery, row, &task.report->bad_row);
+    return {topk::unbounded_row()};
+  }
+  // Codes that may have overflowed count as zeros.
+  const bool has_codes = length < 0x1p15;
+  const double of_subnormals = normalises && is_zero ? 0 : 0x1p-13 * sqrtf(static_cast<float>(frame.dims));
+  const double lost = (error + (has_codes ? 0x1p-11 : 1)) * length + of_subnormals + ldexp(of_factor, exponent);
+  topk::RowBound bound = frame.bound(Side::gallery, topk::Precision::float16, sums, static_cast<float>(scale),
+                                     static_cast<float>(lost * lost));
+  const bool has_offset = is_l2(frame.measure) || task.factors;
+  const auto raise = static_cast<float>(has_offset ? 2 * error * sums.squares + 2 * of_factor * length * scale : 0);
+  bound.offset += raise;
+  if (!has_codes) bound.scale = 0;
+  return {bound, 2 * raise + 0x1p-18F * fabsf(bound.offset)};
+}
+
+}  // namespace rankfold::search
