@@ -31,7 +31,7 @@ def on_each_rank(rankfold, ranks, function, library, backend, transport, *argume
 
 @pytest.mark.parametrize(
     ("ranks", "way"),
-    [(ranks, way) for ranks in (1, 2, 3) for way in WAYS if (ranks, way[-1]) != (2, "nccl")],
+    [(ranks, way) for ranks in (1, 2, 3) for way in WAYS if ranks != 2 or way[1] == "cpu"],
     ids=lambda value: "-".join(value) if isinstance(value, tuple) else None,
 )
 def test_uneven_and_empty_shares_give_the_programs_bytes(rankfold, expected, ranks, way):

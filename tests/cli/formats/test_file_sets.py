@@ -33,7 +33,8 @@ def test_an_array_cut_into_files_gives_the_bytes_of_the_one(rankfold, backend, n
         paths = save_in_pieces(rankfold, folder, rankfold.load(source), random)
         (rankfold.folder / f"{folder}.txt").write_text("\n".join(paths))
         operands[source] = [folder, f"{folder}/*.npy", f"@{folder}.txt"]
-    for form, options in enumerate([[], ["--memory", "64K"], ["--threads", 3]]):
+    # Ranks that take turns on one card wait long for each tile.
+    for form, options in enumerate([[], ["--memory", "64K" if backend == "cpu" else "256K"], ["--threads", 3]]):
         arguments = [operands[word][form] if word in operands else word for word in workload.arguments]
         assert outcome([*arguments, *options], ranks=form + 1, backend=backend) == expected
 

@@ -68,11 +68,13 @@ def test_killed_runs_resume_to_the_same_bytes(rankfold, backend, name):
     before = files(rankfold)
     chance = random.Random(name)
 
-    # Kills go on, at random points, until one has left a checkpoint for the last run to use.
+    # Kills go on, at random points, until one has left a checkpoint for the last run to use. The first is of the CPU,
+    # so a GPU both takes over from it and hands back.
     rank_counts = chance.sample([1, 2, 3], 3)
     for attempt in range(10):
         earlier = records(rankfold)
-        line = rankfold.command_line([*workload.arguments, *SAVING], rank_counts[attempt % 2], backend)
+        ranks = rank_counts[attempt % 2]
+        line = rankfold.command_line([*workload.arguments, *SAVING], ranks, backend if attempt else "cpu")
         process = rankfold.start(line)
         if wait_until(lambda earlier=earlier: records(rankfold).items() - earlier.items(), process):
             time.sleep(chance.uniform(0, 0.02) / (1 + attempt))

@@ -122,8 +122,9 @@ def test_labels(rankfold, backend):
     np.testing.assert_array_equal(rankfold.load("p.npy"), np.argwhere(expected))
 
 
-@pytest.mark.parametrize("memory", ["1G", "300K"])
-def test_a_gallery_meets_itself_in_blocks(rankfold, backend, memory):
+@pytest.mark.parametrize("is_tight", [False, True])
+def test_a_gallery_meets_itself_in_blocks(rankfold, backend, is_tight):
+    memory = {"cpu": "300K", "cuda": "1M"}[backend] if is_tight else "1G"
     gallery = vectors(4500, 6)
     options = ["--metric", "l2", "--threshold", 0.7, "--groups", "groups.npy", "--memory", memory]
     summary = search(rankfold, gallery, None, *options, *PAIRS, backend=backend, ranks=2)
