@@ -16,14 +16,14 @@ constexpr auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
 /// A bucket sort, since comparisons whose outcome cannot be foreseen are what a sort's time goes to.
 void sort_by_rank(std::span<Match> matches) {
   constexpr std::size_t few = 12, most = 1 << 14;  // since its room is not in the budget
+  if (matches.size() <= few || matches.size() > most) return std::sort(matches.begin(), matches.end(), by_rank);
   double least = INFINITY, greatest = -INFINITY;
   for (const Match match : matches) {
     least = std::min(least, match.score);
     greatest = std::max(greatest, match.score);
   }
   const double scale = 2 * static_cast<double>(matches.size()) / (greatest - least);
-  if (matches.size() <= few || matches.size() > most || !std::isnormal(scale))
-    return std::sort(matches.begin(), matches.end(), by_rank);
+  if (!std::isnormal(scale)) return std::sort(matches.begin(), matches.end(), by_rank);
 
   const std::vector unsorted(matches.begin(), matches.end());
   std::vector<std::size_t> ends(2 * matches.size() + 2);

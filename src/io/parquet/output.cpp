@@ -68,7 +68,7 @@ std::unique_ptr<OutputFormat> parquet_output(OutputSpec spec) {
   }
   // Without pyarrow the job should fail now, and not once its work is done.
   [[maybe_unused]] static const bool has_arrow = RANKFOLD_WITH_ARROW || [&] {
-    const Conversation arrow(File::temporary(spec.path), {});
+    const Conversation arrow(File::open_existing("/dev/null", spec.path), {});
     return !arrow.ask(arrow.request(Question::write)).is_spent();
   }();
   return std::make_unique<ParquetOutput>(std::move(spec));

@@ -22,7 +22,7 @@ constexpr const char* title = "rankfold-laz";
 
 /// Damage can crash LASzip, so it runs in a process of its own.
 std::unique_ptr<HelperProcess> start_laszip(const File& file) {
-  const std::string bundled = brought_by_python({"rankfold/lib/liblaszip"});
+  static const std::string bundled = brought_by_python({"rankfold/lib/liblaszip"});
   return std::make_unique<HelperProcess>(
       title, std::string_view(rankfold_laz_helper_begin, rankfold_laz_helper_end),
       std::vector<std::string>{title, bundled.empty() ? RANKFOLD_LASZIP_LIBRARY : bundled}, file);
