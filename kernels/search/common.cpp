@@ -157,8 +157,8 @@ topk::Selection selection_for(const Plan& plan, const Vectors& probes, const Vec
   selection.first_probe = probes.rows.begin;
   selection.probe_labels = probes.labels;
   selection.row_labels = gallery.labels;
-  selection.probe_numbers = probes.device_numbers;
-  selection.row_numbers = gallery.device_numbers;
+  selection.probe_numbers = probes.numbers;
+  selection.row_numbers = gallery.numbers;
   return selection;
 }
 

@@ -1,9 +1,6 @@
 #include "kernels/search/filtered.hpp"
 
 #include <algorithm>
-#include <numeric>
-
-#include "kernels/search/rows.hpp"
 
 namespace rankfold::search {
 namespace {
@@ -32,82 +29,6 @@ Index piece_rows(const Device& device, const Plan& plan, Index tile_rows) {
   return std::min(tile_rows, footprint_of(device, plan_of_run(plan, plan.probes), 1).preferred_rows);
 }
 
-/// Those that take part, by label and then by number.
-class Members {
- public:
-  Members(const Device& device, const Vectors& vectors, const Filter& filter)
-      : device_(device), vectors_(vectors), labels_(filter.labels) {
-    std::vector<bool> takes_part(vectors.rows.size(), true);
-    Index count = vectors.rows.size();
-    for (Index row = vectors.rows.begin; filter.includes && row < vectors.rows.end; ++row) {
-      if (filter.includes(row)) continue;
-      takes_part[row - vectors.rows.begin] = false;
-      --count;
-    }
-    numbers_.resize(count);
-    if (count > 0) list_by_label(takes_part);
-    on_device_ = {device, numbers_};
-  }
-
-  Index size() const { return std::ssize(numbers_); }
-  Index label(Index place) const { return label_of(numbers_[place]); }
-
-  Range with_labels(Index first, Index last) const {
-    const auto by_label = [&](Index row) { return label_of(row); };
-    return {std::ranges::lower_bound(numbers_, first, {}, by_label) - numbers_.begin(),
-            std::ranges::upper_bound(numbers_, last, {}, by_label) - numbers_.begin()};
-  }
-
-  Vectors packed(Range places, Index dims, Scratch& memory) const {
-    const Index row_bytes = dims * size_of(vectors_.dtype);
-    auto* values = memory.take<std::byte>(places.size() * row_bytes);
-    const Index* numbers = on_device_.data() + places.begin;
-    dispatch(device_, [&](const auto& on) {
-      pack(on, {vectors_.values, vectors_.rows.begin, numbers, places.size(), row_bytes}, values);
-    });
-    return {{0, places.size()},
-            values,
-            vectors_.dtype,
-            vectors_.name,
-            vectors_.labels,
-            nullptr,
-            std::span(numbers_).subspan(places.begin, places.size()),
-            numbers};
-  }
-
- private:
-  /// Labels are mostly few, and then are counted.
-  void list_by_label(const std::vector<bool>& takes_part) {
-    const Range rows = vectors_.rows;
-    const auto for_each_member = [&](const auto& take) {
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        if (takes_part[row - rows.begin]) take(row);
-      }
-    };
-    const auto [least, greatest] = labels_.empty() ? std::ranges::minmax_result<Index>{}
-                                                   : std::ranges::minmax(labels_.subspan(rows.begin, rows.size()));
-    if (least == greatest || static_cast<std::uint64_t>(greatest) - least > 2 * numbers_.size()) {
-      auto next = numbers_.begin();
-      for_each_member([&](Index row) { *next++ = row; });
-      if (least != greatest) std::ranges::stable_sort(numbers_, {}, [&](Index row) { return labels_[row]; });
-      return;
-    }
-    std::vector<Index> starts(greatest - least + 1);
-    const Index first = least;
-    for_each_member([&](Index row) { ++starts[labels_[row] - first]; });
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
-    for_each_member([&](Index row) { numbers_[starts[labels_[row] - first]++] = row; });
-  }
-
-  Index label_of(Index row) const { return labels_.empty() ? 0 : labels_[row]; }
-
-  const Device& device_;
-  Vectors vectors_;
-  std::span<const Index> labels_;
-  std::vector<Index> numbers_;
-  Buffer<Index> on_device_;
-};
-
 class FilteredSearcher final : public Searcher {
  public:
   FilteredSearcher(const Device& device, const Plan& plan, const Vectors& probes, const Filter& of_probes,
@@ -115,21 +36,27 @@ class FilteredSearcher final : public Searcher {
       : device_(device),
         plan_(plan),
         first_probe_(probes.rows.begin),
-        probes_(device, probes, of_probes),
+        probe_numbers_(device, probes.rows.size()),
+        probes_(device, probes, of_probes, probe_numbers_.data()),
         of_rows_(std::move(of_rows)) {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     if (probes_.size() == 0) return;
-    const Members rows(device_, gallery, of_rows_);
+    const bool by_label = plan_.selection.same_label;
+    Members rows(device_, gallery, of_rows_, scratch.take<Index>(gallery.rows.size()));
+    if (by_label) rows.sort(scratch);
+    // Before the first tile there was no room for it.
+    if (by_label && !std::exchange(are_probes_sorted_, true)) probes_.sort(scratch);
     const Index at_once = piece_rows(device_, plan_, gallery.rows.size());
     for (Range run; run.end < probes_.size();) {
       run = run_from(run.end);
-      const Range wanted = rows.with_labels(probes_.label(run.begin), probes_.label(run.end - 1));
+      const Index first_label = probes_.run_at(run.begin).label, last_label = probes_.run_at(run.end - 1).label;
+      const Range wanted = rows.with_labels(first_label, last_label);
       if (wanted.empty()) continue;
       Scratch memory = scratch;
       Vectors probes = probes_.packed(run, plan_.dims, memory);
       // With one label on both sides, none need be compared.
-      const bool is_one_label = plan_.selection.same_label && probes_.label(run.begin) == probes_.label(run.end - 1);
+      const bool is_one_label = by_label && first_label == last_label;
       const auto searcher =
           dispatch(device_, [&](const auto& on) { return make_searcher(on, plan_of_run(plan_, run.size()), probes); });
       for (Index first = wanted.begin; first < wanted.end; first += at_once) {
@@ -151,13 +78,12 @@ class FilteredSearcher final : public Searcher {
   /// Whole labels, until there are enough.
   Range run_from(Index begin) const {
     const Index enough = std::min(begin + least_run_probes(device_), probes_.size());
-    const auto label_at = [&](Index place) { return probes_.with_labels(probes_.label(place), probes_.label(place)); };
     const auto cut = [&](Index end) { return Range{begin, std::min(end, begin + most_run_probes)}; };
     for (Index place = begin; place < enough; place += large_label_probes(device_)) {
-      const Range label = label_at(place);
+      const Range label = probes_.run_at(place).places;
       if (label.size() >= large_label_probes(device_)) return cut(label.begin > begin ? label.begin : label.end);
     }
-    const Range last = label_at(enough - 1);
+    const Range last = probes_.run_at(enough - 1).places;
     const bool is_too_much = last.size() >= large_label_probes(device_) || last.end > begin + most_run_probes;
     return cut(is_too_much && last.begin > begin ? last.begin : last.end);
   }
@@ -165,9 +91,8 @@ class FilteredSearcher final : public Searcher {
   std::vector<SameLabel> same_labels(Range run, const Members& rows, Range places) const {
     std::vector<SameLabel> found;
     for (Index next = run.begin; plan_.selection.same_label && device_.is_gpu() && next < run.end;) {
-      const Index label = probes_.label(next);
-      const Range own = probes_.with_labels(label, label).within(run),
-                  others = rows.with_labels(label, label).within(places);
+      const auto [label, all] = probes_.run_at(next);
+      const Range own = all.within(run), others = rows.with_labels(label, label).within(places);
       if (!others.empty())
         found.push_back(
             {{own.begin - run.begin, own.end - run.begin}, {others.begin - places.begin, others.end - places.begin}});
@@ -179,8 +104,8 @@ class FilteredSearcher final : public Searcher {
   void search_piece(Searcher& searcher, const Vectors& probes, const Vectors& piece, Target target,
                     Scratch scratch) const {
     if (plan_.top == 0) {
-      target.pairs.probe_numbers = probes.device_numbers;
-      target.pairs.row_numbers = piece.device_numbers;
+      target.pairs.probe_numbers = probes.numbers;
+      target.pairs.row_numbers = piece.numbers;
       return searcher.search(piece, target, scratch);
     }
     const Index count = probes.rows.size();
@@ -188,14 +113,16 @@ class FilteredSearcher final : public Searcher {
     dispatch(device_, [&](const auto& on) {
       topk::clear(on, own);
       searcher.search(piece, {own}, scratch);
-      for_each(on, count, UnpackLists{own, target.lists, probes.device_numbers, piece.device_numbers, first_probe_});
+      for_each(on, count, UnpackLists{own, target.lists, probes.numbers, piece.numbers, first_probe_});
     });
   }
 
   const Device& device_;
   Plan plan_;
   Index first_probe_;
+  Buffer<Index> probe_numbers_;
   Members probes_;
+  bool are_probes_sorted_ = false;
   Filter of_rows_;
   PrefilterCounts counts_;
 };
@@ -211,15 +138,17 @@ PrefilterCounts search_some_probes(const Device& device, const Plan& plan, const
                                    const std::vector<Index>& places, const Vectors& gallery, Target target,
                                    Scratch scratch) {
   std::vector<Index> numbers = places;
-  for (Index& number : numbers) number = probes.number_of(number);
-  const Buffer<Index> listed(device, places), numbered(device, numbers);
+  for (Index& number : numbers) number += probes.rows.begin;
+  const Buffer<Index> listed(device, places);
+  Buffer<Index> numbered(device, numbers);
   const Index row_bytes = plan.dims * size_of(probes.dtype);
   Buffer<std::byte> values(device, plan.probes * row_bytes), lists(device, topk::Lists::bytes(plan.probes, plan.top));
-  const Vectors packed{{0, plan.probes}, values.data(), probes.dtype, probes.name,
-                       probes.labels,    nullptr,       numbers,      numbered.data()};
+  const Vectors packed{{0, plan.probes}, values.data(), probes.dtype,    probes.name,
+                       probes.labels,    nullptr,       numbered.data(), &device};
   const auto own = topk::Lists::in(lists.data(), plan.probes, plan.top);
   target.pairs.probe_numbers = numbered.data();
   return dispatch(device, [&](const auto& on) {
+    if (probes.numbers) pack(on, {probes.numbers, 0, listed.data(), plan.probes, sizeof(Index)}, numbered.data());
     pack(on, {probes.values, 0, listed.data(), plan.probes, row_bytes}, values.data());
     if (plan.top > 0) topk::clear(on, own);
     const std::unique_ptr<Searcher> searcher = make_searcher(on, plan, packed);
@@ -238,8 +167,14 @@ topk::Footprint filtered_footprint(const Device& device, const Plan& plan, Index
     more.take<std::byte>(bytes);
   all.scratch_bytes += more.used();
   all.resident_bytes += plan.probes * Index{sizeof(Index)};
-  // Every tile packs the probes again, so it should have as many rows.
-  if (plan.selection.same_label) all.preferred_rows = std::clamp(plan.probes, all.preferred_rows, most_tile_rows);
+  if (plan.selection.same_label) {
+    const Index sorted = std::max(plan.probes, tile_rows);
+    all.scratch_bytes =
+        std::max(all.scratch_bytes, dispatch(device, [&](const auto& on) { return label_sorting_bytes(on, sorted); }));
+    // Every tile packs the probes again, so it should have as many rows.
+    all.preferred_rows = std::clamp(plan.probes, all.preferred_rows, most_tile_rows);
+  }
+  all.scratch_bytes += round_up(tile_rows * Index{sizeof(Index)}, device_alignment);
   all.preferred_rows_in_place = std::max(all.preferred_rows_in_place, all.preferred_rows);
   return all;
 }

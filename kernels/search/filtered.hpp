@@ -3,19 +3,9 @@
 // Searches only some of the rows, or only within labels. Both sides are sorted by label, and a searcher gets a packed
 // run of probes with the rows that have their labels. So the time follows the number of pairs that count.
 
-#include <functional>
-
-#include "kernels/search/search.hpp"
+#include "kernels/search/members.hpp"
 
 namespace rankfold::search {
-
-/// Goes by a row's number in the whole input.
-struct Filter {
-  /// Whether a row takes part. Without one, all do.
-  std::function<bool(Index)> includes;
-  /// Only for a selection with `same_label`: the same labels as the vectors have, on the host.
-  std::span<const Index> labels;
-};
 
 std::unique_ptr<Searcher> make_filtered_searcher(const Device& device, const Plan& plan, const Vectors& probes,
                                                  const Filter& of_probes, Filter of_rows);

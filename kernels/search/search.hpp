@@ -58,15 +58,15 @@ struct Vectors {
   topk::Labels labels;
   /// Of exactly these rows, made on this device.
   const KeptCodes* kept = nullptr;
-  /// If they have been packed, the numbers that they had before: on the host, for messages, and on the device.
-  std::span<const Index> numbers{};
-  const Index* device_numbers = nullptr;
+  /// If they have been packed: the numbers that they had before, and the device that has those.
+  const Index* numbers = nullptr;
+  const Device* device = nullptr;
 
   /// If a gallery and its probes have been sorted by label: the runs that have the same, which alone have pairs.
   std::span<const SameLabel> runs{};
   KeptProbes* kept_probes = nullptr;
 
-  Index number_of(Index row) const { return numbers.empty() ? rows.begin + row : numbers[row]; }
+  Index number_of(Index row) const { return numbers ? device->fetch(numbers + row, 1).front() : rows.begin + row; }
 };
 
 /// Only speed depends on these.

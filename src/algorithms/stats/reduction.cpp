@@ -1,9 +1,9 @@
 #include "algorithms/stats/reduction.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
+#include "algorithms/labels.hpp"
 #include "io/sets/file_set.hpp"
 #include "kernels/stats/cells.hpp"
 
@@ -69,21 +69,9 @@ Reduction::Reduction(Job& job, const Input& input, const StatsOptions& options)
 }
 
 std::vector<Index> Reduction::read_labels(Job& job, Range some) const {
-  const Resident values = job.load(*by, Rectangle::of(some));
-  std::vector<Index> whole(some.size());
-  visit(by->dtype(), [&]<class T>(T) {
-    std::ranges::transform(job.device().fetch(reinterpret_cast<const T*>(values.data), some.size()), whole.begin(),
-                           [&](T label) {
-                             if constexpr (std::is_integral_v<T> && !std::is_same_v<T, std::uint64_t>) {
-                               return Index{label};
-                             } else {
-                               const auto value = static_cast<double>(label);
-                               if (std::abs(value) < 0x1p53 && value == std::trunc(value))
-                                 return static_cast<Index>(value);
-                               throw InputError("{}: {} is no label; they are whole numbers", by->name(), value);
-                             }
-                           });
-  });
+  std::vector<Index> whole = fetch_labels(job.device(), job.load(*by, Rectangle::of(some)).data, some.size(), *by);
+  if (is_unsigned(by->dtype()) && std::ranges::any_of(whole, [](Index label) { return label < 0; }))
+    throw InputError("{}: holds a label of 2^63 or more; number the groups from 0", by->name());
   return whole;
 }
 

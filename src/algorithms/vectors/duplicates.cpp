@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "algorithms/labels.hpp"
 #include "core/checks.hpp"
+#include "kernels/search/rows.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -49,13 +51,26 @@ Range Deduplication::narrowed(Range rows) const {
   return rows;
 }
 
+std::vector<Index> Deduplication::sample_labels(Range rows) const {
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every rank must draw the same
+  std::vector<Index> places;
+  for (const Range some : balanced_parts(rows.size(), std::min(rows.size(), sampled_labels)))
+    places.push_back(some.begin + static_cast<Index>(random()) % some.size());
+  const Device& device = job_.device();
+  const Index label_bytes = size_of(labels_->dtype());
+  const Resident all = job_.gather(*labels_, Rectangle::of(rows));
+  const Buffer<Index> listed(device, places);
+  Buffer<std::byte> sample(device, listed.size() * label_bytes);
+  dispatch(device, [&](const auto& on) {
+    search::pack(on, {all.data, 0, listed.data(), listed.size(), label_bytes}, sample.data());
+  });
+  return fetch_labels(device, sample.data(), listed.size(), *labels_);
+}
+
 /// Whether a row has no more others of its label than it would meet in the shortest run. It goes by a sample.
 bool Deduplication::has_few_pairs(Range rows) const {
-  if (labels_.empty() || rows.size() <= shortest_run_) return false;
-  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every rank must draw the same
-  std::vector<Index> sample;
-  for (const Range some : balanced_parts(rows.size(), std::min(rows.size(), sampled_labels)))
-    sample.push_back(labels_[rows.begin + some.begin + static_cast<Index>(random()) % some.size()]);
+  if (!labels_ || rows.size() <= shortest_run_) return false;
+  std::vector<Index> sample = sample_labels(rows);
   std::ranges::sort(sample);
   Index pairs = 0;
   for (auto label = sample.begin(); label != sample.end(); ++label)

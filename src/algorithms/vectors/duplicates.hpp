@@ -26,7 +26,7 @@ class Deduplication {
   };
 
   /// There are `labels` if only equal ones match.
-  Deduplication(Job& job, Index rows, std::span<const Index> labels) : job_(job), labels_(labels), kept_rows_(rows) {
+  Deduplication(Job& job, Index rows, const io::Source* labels) : job_(job), labels_(labels), kept_rows_(rows) {
     std::iota(kept_rows_.begin(), kept_rows_.end(), Index{0});
   }
 
@@ -46,12 +46,14 @@ class Deduplication {
   /// Of a part that is to meet the rows from `first` on. Returns whether all its rows are now settled.
   bool settle_by_first_matches(Range part, Index first, const Finders& finders);
   void drop_within(Range rows, const Finders& finders);
+  /// Collective, as is the next.
+  std::vector<Index> sample_labels(Range rows) const;
   bool has_few_pairs(Range rows) const;
   /// From the first that is kept to the last.
   Range narrowed(Range rows) const;
 
   Job& job_;
-  std::span<const Index> labels_;
+  const io::Source* labels_;
   std::vector<Index> kept_rows_;
   /// Of a part's rows, while they look for their first matches.
   std::vector<bool> is_settled_;

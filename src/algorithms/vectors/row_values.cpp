@@ -3,10 +3,10 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "algorithms/distributor.hpp"
+#include "algorithms/labels.hpp"
 #include "io/lines/cells.hpp"
 #include "io/output/kept_columns.hpp"
 #include "io/rows.hpp"
-#include "kernels/exact/operand.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/rows.hpp"
 
@@ -23,12 +23,6 @@ bool holds_text(const io::Source& source) {
     if (member.row_count() == 0 || member.meaning->keeps_text) return member.meaning->keeps_text;
     return !io::holds_text_table(member.path) && !io::kept_cells_of(member, files.options)(0, {0, 1}).empty();
   });
-}
-
-/// As numpy.savetxt and pandas may write one.
-Index whole_number(double value, const io::Source& source) {
-  if (std::abs(value) < 0x1p53 && value == std::trunc(value)) return static_cast<Index>(value);
-  throw InputError("{}: holds {}, where there must be whole numbers or text", source.name(), value);
 }
 
 }  // namespace
@@ -68,15 +62,8 @@ std::vector<Index> RowValues::integers(Job& job, Codes& codes) const {
   const Index step = job.world().least(std::clamp<Index>(job.free_memory() / 32, 256, rows_at_once * job.ranks()));
   for (Index first = 0; first < source_->size(); first += step) {
     const Range rows{first, std::min(first + step, source_->size())};
-    const std::vector<std::byte> stored =
-        job.device().fetch(job.gather(*source_, Rectangle::of(rows)).data, rows.size() * size_of(source_->dtype()));
-    const topk::Labels labels{stored.data(), source_->dtype(), first};
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      values.push_back(
-          is_float(labels.dtype)
-              ? whole_number(exact::element_as<double>({stored.data(), labels.dtype}, row - first), *source_)
-              : labels[row]);
-    }
+    const Resident stored = job.gather(*source_, Rectangle::of(rows));
+    std::ranges::copy(fetch_labels(job.device(), stored.data, rows.size(), *source_), std::back_inserter(values));
   }
   return values;
 }

@@ -103,15 +103,11 @@ class SearchRun {
   }
 
   search::Filter filter_of(const SearchSide& side) const {
-    const auto includes = [this, &side](Index row) {
+    if (!deduplication_ && side.is_left_out.empty()) return {};
+    return search::filter_by([this, &side](Index row) {
       if (!side.includes(row)) return false;
       return !deduplication_ || (&side == &probes_ ? deduplication_->is_open(row) : deduplication_->is_kept(row));
-    };
-    return {includes, labels_of(side)};
-  }
-
-  std::span<const Index> labels_of(const SearchSide& side) const {
-    return options_.same_label ? *side.held_labels : std::span<const Index>();
+    });
   }
 
   std::shared_ptr<search::Searcher> searcher_for(const Tile& probes, const search::Plan& plan) const {
@@ -205,7 +201,7 @@ class SearchRun {
   }
 
   void drop_duplicates(io::Sink* sink) {
-    deduplication_.emplace(job_, gallery_.rows, labels_of(gallery_));
+    deduplication_.emplace(job_, gallery_.rows, options_.same_label ? gallery_.labels.get() : nullptr);
     BlockDriver driver = make_driver();
     const auto among = [&](Range probes, Range rows, const topk::PairCollector& collector, const Fold& fold) {
       search::Plan plan = plan_for(probes.size());

@@ -14,10 +14,10 @@ Index count_probes(const io::Source& gallery, const io::Source& probes) {
   io::reject_shapes("the probes must be (items, dims) or (dims), with the gallery's dims", gallery, probes);
 }
 
-void take_labels(Job& job, SearchSide& side, const RowValues& labels, bool must_hold, RowValues::Codes& codes) {
+void take_labels(Job& job, SearchSide& side, const RowValues& labels, bool are_sorted, RowValues::Codes& codes) {
   labels.check(*side.vectors, side.rows, "label");
   side.labels = labels.source();
-  if (!labels || !(must_hold || is_float(side.labels->dtype()))) return;
+  if (!labels || !((are_sorted && side.labels->files()) || is_float(side.labels->dtype()))) return;
   side.held_labels = std::make_shared<std::vector<Index>>(labels.integers(job, codes));
   const io::Memory memory{reinterpret_cast<std::byte*>(side.held_labels->data()), Rectangle::of({0, side.rows})};
   side.labels = std::make_shared<io::MemorySource>(side.labels->name(), DType::int64, Shape{side.rows}, memory);

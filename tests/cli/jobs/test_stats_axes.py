@@ -190,7 +190,8 @@ def test_every_layout_gives_the_same_bytes(rankfold, layout, line):
         ("--weights a.npy --quantiles 0.25,0.5,0.75", "--quantiles"),
         ("--by four.npy -o out.npy", "on one axis"),
         ("--axis 1 --by four.npy -o out.npy", "a label for each place"),
-        ("--axis 1 --by five.npy -o out.npy", "0.5 is no label"),
+        ("--axis 1 --by five.npy -o out.npy", "holds 0.5, where there must be whole numbers"),
+        ("--axis 1 --by huge.npy -o out.npy", "a label of 2^63 or more"),
         ("--axis 1 -o {stem}-out.npy", "{stem}"),
     ],
 )
@@ -198,4 +199,5 @@ def test_bad_input(rankfold, line, message):
     rankfold.save("a.npy", np.zeros((4, 5, 4)))
     rankfold.save("four.npy", np.ones(4))
     rankfold.save("five.npy", np.full(5, 0.5))
+    rankfold.save("huge.npy", np.full(5, 2**63, "u8"))
     assert message in rankfold.error("stats", "a.npy", *line.split())

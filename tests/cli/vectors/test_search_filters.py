@@ -60,7 +60,20 @@ def test_labels_and_masks_that_were_saved_as_floats(rankfold, same):
         assert rankfold.outcome([*line, "--labels", f"{name}:0", "--mask", f"{name}:1"], ["i.npy"], ranks=2) == expected
     for wrong in 0.5, np.nan, 2.0**53:
         rankfold.save("wrong.npy", np.append(labels[1:], wrong))
-        assert "whole numbers or text" in rankfold.error(*line, "--labels", "wrong.npy", ranks=2)
+        assert "must be whole numbers" in rankfold.error(*line, "--labels", "wrong.npy", ranks=2)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8"])
+def test_labels_from_the_whole_range_of_their_type(rankfold, backend, dtype):
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    kinds = np.append(random.integers(limits.min, limits.max, 200, dtype), np.array([limits.min, limits.max], dtype))
+    labels, mask = random.choice(kinds, 9000), random.random(9000) < 0.9
+    line = ["--labels", rankfold.save("labels.npy", labels), "--mask", rankfold.save("mask.npy", mask), "--same-label"]
+    rankfold.save("g.npy", np.ones((9000, 2), "f4"))
+    rankfold.run("search", "g.npy", *NEAR, 0, *line, "--duplicates", "d.npy", backend=backend)
+    firsts = {}
+    expected = [firsts.setdefault(label, row) if mask[row] else row for row, label in enumerate(labels.tolist())]
+    assert rankfold.load("d.npy").tolist() == expected
 
 
 @pytest.mark.parametrize("options", FILTERS[1:])
@@ -89,6 +102,15 @@ def test_lists(rankfold, backend, options, probes):
 def test_every_layout_gives_the_same_bytes(rankfold, layout, line):
     corpus(rankfold, 2300)
     rankfold.assert_same_bytes(layout, ["search", "g.npy", "--metric", "l2", *line.split()], ["out.npy"], "1M")
+
+
+@pytest.mark.parametrize("options", FILTERS[1:])
+def test_a_bad_row_is_named_by_its_own_number(rankfold, backend, options):
+    row = np.flatnonzero(corpus(rankfold, 1500)[2])[700]
+    vectors = rankfold.load("g.npy")
+    vectors[row, 2] = np.inf
+    line = ["search", rankfold.save("g.npy", vectors), *NEAR, 2, *options.split()]
+    assert f"row {row} holds NaN or infinity" in rankfold.error(*line, backend=backend)
 
 
 def test_a_chain_keeps_every_other_row(rankfold):
