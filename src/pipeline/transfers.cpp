@@ -12,6 +12,12 @@ bool is_on(const Device& device, const io::Array& array) {
   return array.memory() && (array.memory()->gpu != nullptr) == device.is_gpu();
 }
 
+const io::Memory* held_copy_of(const io::Array& array, const Rectangle& part) {
+  const io::Memory* copy = array.held_copy();
+  if (!copy) return nullptr;
+  return part.within({copy->held.first, copy->held.first + copy->held.size()}).size() == part.size() ? copy : nullptr;
+}
+
 /// Calls `move(piece, offset, host)` for each piece of `part`. `host` is room for it, if the device is a GPU.
 template <class Move>
 void on_calling_thread(const Device& device, const io::Array& array, const Rectangle& part, const Move& move) {
@@ -28,10 +34,8 @@ void on_calling_thread(const Device& device, const io::Array& array, const Recta
 }  // namespace
 
 std::byte* in_place(const io::Array& array, const Rectangle& part, const Device& device) {
-  const io::Memory* memory = is_on(device, array) ? array.memory() : array.held_copy();
+  const io::Memory* memory = is_on(device, array) ? array.memory() : held_copy_of(array, part);
   if (!memory) return nullptr;
-  const Range held{memory->held.first, memory->held.first + memory->held.size()};
-  if (memory == array.held_copy() && part.within(held).size() < part.size()) return nullptr;
   const Rectangle local = memory->locate(part);
   std::byte* first = memory->data + local.first * size_of(array.dtype());
   return local.contiguous() && reinterpret_cast<std::uintptr_t>(first) % tile_alignment == 0 ? first : nullptr;
@@ -40,6 +44,9 @@ std::byte* in_place(const io::Array& array, const Rectangle& part, const Device&
 void start_reading(Runtime& runtime, Transfer& transfer, const io::Source& source, const Rectangle& part,
                    std::byte* destination) {
   const Device& device = runtime.device();
+  // The copy may have rows that only another rank could read.
+  if (const io::Memory* copy = held_copy_of(source, part))
+    return io::copy_out(io::MemorySource(source.name(), source.dtype(), source.shape(), *copy), part, destination);
   if (!source.memory()) runtime.volumes().read += part.size() * size_of(source.dtype());
   if (device.is_gpu() && is_on(device, source)) return io::copy_out(source, part, destination);
   if (!source.needs_calling_thread()) {
