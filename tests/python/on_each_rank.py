@@ -247,6 +247,35 @@ def shared_operands():
             assert bytes_read() - before < many.nbytes / RANKS * 1.1
 
 
+def unaligned_rows():
+    """Each rank gets a copy of all the rows, and its tiles start anywhere in that."""
+    random = np.random.default_rng(3)
+    for dims, dtype, ends in (3, "f4", [0, 4000, 4000, 4501]), (5, "i1", [0, 1501, 3000, 4501]):
+        rows, labels = (random.normal(size=(4501, dims)) * 30).astype(dtype), random.integers(5, size=4501, dtype="u1")
+        mine = slice(*ends[RANK : RANK + 2])
+        own = {"gallery": to_library(LIBRARY, rows[mine]), "labels": to_library(LIBRARY, labels[mine])}
+        for wanted, output in ({"threshold": 0.99, "groups": True}, "groups"), ({"top": 2}, "indices"):
+            expected = rf.search(rows, labels=labels, **wanted, backend="cpu")
+            found = rf.search(**own, **wanted, **TOGETHER)
+            assert result_keys(found.summary) == result_keys(expected.summary)
+            assert_same_bytes(to_numpy(getattr(found, output)), getattr(expected, output)[mine])
+
+
+def sampled_labels():
+    """So many rows that `duplicates` samples their labels, wherever those are."""
+    labels = np.random.default_rng(2).integers(-150, 150, 9000, np.int16)
+    rows = np.ones((len(labels), 2), np.float32)
+    _, firsts, kinds = np.unique(labels, return_index=True, return_inverse=True)
+    options = {"threshold": 0.5, "same_label": True, "duplicates": True} | TOGETHER
+    mine = slice(*[0, 8000, 8000, 9000][RANK : RANK + 2])
+    for own in labels[mine], labels[mine, None]:
+        found = rf.search(to_library(LIBRARY, rows[mine]), labels=to_library(LIBRARY, own), **options)
+        assert_same_bytes(to_numpy(found.duplicates), firsts[kinds][mine])
+    counting = Counting(labels)
+    assert_same_bytes(rf.search(rf.whole(rows), labels=counting, **options).duplicates, firsts[kinds])
+    assert COMM.allreduce(counting.elements) == labels.size
+
+
 def large_parts():
     """More than the transports move at a time."""
     numbers = np.arange(5_000_001.0)

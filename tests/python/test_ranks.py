@@ -41,7 +41,16 @@ def test_uneven_and_empty_shares_give_the_programs_bytes(rankfold, expected, ran
 @pytest.mark.parametrize("way", [WAYS[0], WAYS[-1]], ids="-".join)
 @pytest.mark.parametrize(
     "function",
-    ["errors", "trees_and_communicators", "domains", "shared_operands", "large_parts", "particles_and_ghosts"],
+    [
+        "errors",
+        "trees_and_communicators",
+        "domains",
+        "shared_operands",
+        "unaligned_rows",
+        "sampled_labels",
+        "large_parts",
+        "particles_and_ghosts",
+    ],
 )
 def test_on_three_ranks(rankfold, function, way):
     on_each_rank(rankfold, 3, function, *way)

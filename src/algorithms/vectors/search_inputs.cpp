@@ -1,6 +1,7 @@
 #include "algorithms/vectors/search_inputs.hpp"
 
 #include "io/arrays/memory.hpp"
+#include "pipeline/distributed/held_arrays.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -17,7 +18,9 @@ Index count_probes(const io::Source& gallery, const io::Source& probes) {
 void take_labels(Job& job, SearchSide& side, const RowValues& labels, bool are_sorted, RowValues::Codes& codes) {
   labels.check(*side.vectors, side.rows, "label");
   side.labels = labels.source();
-  if (!labels || !((are_sorted && side.labels->files()) || is_float(side.labels->dtype()))) return;
+  if (!labels) return;
+  const bool would_be_read_again = are_sorted && job.anywhere(!lies_on(job.device(), *side.labels));
+  if (!would_be_read_again && !is_float(side.labels->dtype())) return;
   side.held_labels = std::make_shared<std::vector<Index>>(labels.integers(job, codes));
   const io::Memory memory{reinterpret_cast<std::byte*>(side.held_labels->data()), Rectangle::of({0, side.rows})};
   side.labels = std::make_shared<io::MemorySource>(side.labels->name(), DType::int64, Shape{side.rows}, memory);

@@ -12,7 +12,7 @@ struct SearchSide {
   Index rows = 0;
   /// As integers, for the kernels.
   std::shared_ptr<const io::Source> labels;
-  /// The same on the host, if they were text or floats, or would be read from files again and again.
+  /// The same on the host, if they were text or floats, or would be read again and again.
   std::shared_ptr<std::vector<Index>> held_labels;
   /// Empty if none is.
   std::vector<bool> is_left_out;
