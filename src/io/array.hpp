@@ -55,6 +55,8 @@ class Array {
 
   /// Where it lies, if it is in memory and so can be used in place.
   virtual const Memory* memory() const { return nullptr; }
+  /// Whether that is the device's memory.
+  bool is_on(const Device& device) const { return memory() && (memory()->gpu != nullptr) == device.is_gpu(); }
   /// A part of it that was copied to the job's device, though it lies elsewhere.
   virtual const Memory* held_copy() const { return nullptr; }
   /// Whether only the job's own thread may touch it: for a caller's code, and for a caller's stream.

@@ -8,10 +8,6 @@ namespace {
 /// A caller's code unpacks whole chunks, so it gets far larger pieces than the threads do.
 constexpr Index calling_thread_piece_bytes = 32 * mebibyte;
 
-bool is_on(const Device& device, const io::Array& array) {
-  return array.memory() && (array.memory()->gpu != nullptr) == device.is_gpu();
-}
-
 const io::Memory* held_copy_of(const io::Array& array, const Rectangle& part) {
   const io::Memory* copy = array.held_copy();
   if (!copy) return nullptr;
@@ -34,7 +30,7 @@ void on_calling_thread(const Device& device, const io::Array& array, const Recta
 }  // namespace
 
 std::byte* in_place(const io::Array& array, const Rectangle& part, const Device& device) {
-  const io::Memory* memory = is_on(device, array) ? array.memory() : held_copy_of(array, part);
+  const io::Memory* memory = array.is_on(device) ? array.memory() : held_copy_of(array, part);
   if (!memory) return nullptr;
   const Rectangle local = memory->locate(part);
   std::byte* first = memory->data + local.first * size_of(array.dtype());
@@ -48,7 +44,7 @@ void start_reading(Runtime& runtime, Transfer& transfer, const io::Source& sourc
   if (const io::Memory* copy = held_copy_of(source, part))
     return io::copy_out(io::MemorySource(source.name(), source.dtype(), source.shape(), *copy), part, destination);
   if (!source.memory()) runtime.volumes().read += part.size() * size_of(source.dtype());
-  if (device.is_gpu() && is_on(device, source)) return io::copy_out(source, part, destination);
+  if (device.is_gpu() && source.is_on(device)) return io::copy_out(source, part, destination);
   if (!source.needs_calling_thread()) {
     device.synchronize();  // the threads' copies are on other streams
     return runtime.readers().read(transfer, source, part, destination);
@@ -64,7 +60,7 @@ void start_writing(Runtime& runtime, Transfer& transfer, io::Sink& sink, const R
                    const std::byte* source) {
   const Device& device = runtime.device();
   if (!sink.memory()) runtime.volumes().written += part.size() * size_of(sink.dtype());
-  if (device.is_gpu() && is_on(device, sink)) return io::copy_in(sink, part, source);
+  if (device.is_gpu() && sink.is_on(device)) return io::copy_in(sink, part, source);
   if (!sink.needs_calling_thread()) {
     device.synchronize();
     return runtime.writers().write(transfer, sink, part, source);

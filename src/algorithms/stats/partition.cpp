@@ -26,7 +26,7 @@ Index preferred_bytes(const Device& device, const Reduction& reduction) {
     return data.needs_calling_thread() && !data.memory() ? streamed_box_bytes
                                                          : cpu_box_bytes_per_thread * device.threads();
   // Of data that is there already, a box takes a copy at most, though two are reckoned.
-  if (!lies_on(device, data) || reduction.weights.source) return gpu_box_bytes;
+  if (!data.is_on(device) || reduction.weights.source) return gpu_box_bytes;
   const bool is_copied = !reduction.shares.empty() || !stats::adds_in_place(device, data.dtype());
   return gpu_box_bytes + std::min(is_copied ? gpu_box_bytes / 2 : most_in_place_bytes,
                                   Slices::bytes(reduction, gpu_box_bytes / bytes_per_cell(reduction, false) + 1,
@@ -140,7 +140,7 @@ Budget::Budget(Job& job, const Reduction& reduction)
     : memory(job.plan(job.free_memory() / 4 * 3)),
       preferred(job.plan(preferred_bytes(job.device(), reduction))),
       ranks(job.plan(job.ranks())),
-      least_run_bytes(job.plan(lies_on(job.device(), *reduction.data) ? 128 : 4 * kibibyte)) {}
+      least_run_bytes(job.plan(reduction.data->is_on(job.device()) ? 128 : 4 * kibibyte)) {}
 
 std::optional<Partition> Partition::of(const Reduction& reduction, const Budget& budget, const Shape& chunk) {
   return Cutter(reduction, budget, chunk).run();

@@ -26,10 +26,6 @@ stats::Strides strides_on(const std::vector<Index>& axes, const io::Box& box, co
 
 }  // namespace
 
-bool lies_on(const Device& device, const io::Source& source) {
-  return source.memory() && (source.memory()->gpu != nullptr) == device.is_gpu();
-}
-
 Index Slices::bytes(const Reduction& reduction, Index cells, Index places) {
   const Index width =
       size_of(reduction.data->dtype()) + (reduction.weights.source ? size_of(reduction.weights.source->dtype()) : 0);
@@ -69,7 +65,7 @@ stats::Lists Slices::lists_of(const io::Source& source, const std::vector<Index>
   const Device& device = job_.device();
   const Index width = size_of(source.dtype());
   const io::Box own = io::stored_box(box, order, source.shape().size());
-  const bool stays = lies_on(device, source);
+  const bool stays = source.is_on(device);
   const Shape strides = io::strides_of(stays ? source.shape() : own.extent), steps = io::strides_along(order, strides);
   std::byte* first = stays
                          ? source.memory()->data + std::inner_product(strides.begin(), strides.end(), own.start.begin(),

@@ -7,9 +7,6 @@
 
 namespace rankfold::algorithms {
 
-/// Whether the job's kernels can read it where it lies.
-bool lies_on(const Device& device, const io::Source& source);
-
 class Slices {
  public:
   Slices(Job& job, const Reduction& reduction, const io::Source& data)

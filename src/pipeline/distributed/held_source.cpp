@@ -46,8 +46,6 @@ bool is_held_everywhere(const io::Source& source) {
   return held && held->is_everywhere;
 }
 
-bool lies_on(const Device& device, const io::Array& array) {
-  return array.held_copy() || (array.memory() && (array.memory()->gpu != nullptr) == device.is_gpu());
-}
+bool lies_on(const Device& device, const io::Array& array) { return array.held_copy() || array.is_on(device); }
 
 }  // namespace rankfold
