@@ -5,6 +5,7 @@
 // Method: for a small cloud, brute force.
 
 #include "core/for_each.hpp"
+#include "core/math/floats.hpp"
 #include "kernels/nearest/pairs.hpp"
 
 namespace rankfold::nearest {
@@ -121,6 +122,49 @@ struct SumClouds {
     total.sums.sum += total.lost;
     if (std::isfinite(total.sums.sum_of_squares)) total.sums.sum_of_squares += total.lost_squares;
     sums[cloud] = total.sums;
+  }
+};
+
+/// A step for each pair of clouds, which writes the figures that the summary would have for it alone.
+struct WriteFigures {
+  /// The first six need no way back.
+  static constexpr int one_way = 6, both_ways = 12;
+
+  const CloudSums* there;
+  const CloudSums* back;
+  bool has_limit;
+  double* table;
+
+  RANKFOLD_HD void operator()(Index cloud) const {
+    double* next = table + cloud * (back ? both_ways : one_way);
+    const auto put = [&](double figure) { *next++ = with_quiet_nan(figure); };
+    const CloudSums a = there[cloud];
+    const double precision = share(a);
+    put(a.count);
+    put(a.unmatched);
+    put(a.sum / matched(a));
+    put(std::sqrt(a.sum_of_squares / matched(a)));
+    put(greatest(a));
+    put(precision);
+    if (!back) return;
+    const CloudSums b = back[cloud];
+    const double recall = share(b);
+    put(recall);
+    put(precision + recall == 0 ? 0 : 2 * precision * recall / (precision + recall));
+    const auto put_uncapped = [&](double figure) { put(a.unmatched + b.unmatched > 0 ? infinity<double> : figure); };
+    put_uncapped(std::fmax(greatest(a), greatest(b)));
+    put_uncapped(a.sum / matched(a) + b.sum / matched(b));
+    put_uncapped(a.sum_of_squares / matched(a) + b.sum_of_squares / matched(b));
+    put_uncapped(a.sum_of_squares + b.sum_of_squares);
+  }
+
+ private:
+  static RANKFOLD_HD double matched(const CloudSums& sums) { return sums.count - sums.unmatched; }
+  static RANKFOLD_HD double greatest(const CloudSums& sums) {
+    return matched(sums) > 0 ? sums.greatest : quiet_nan<double>();
+  }
+  RANKFOLD_HD double share(const CloudSums& sums) const {
+    return has_limit ? sums.within / sums.count : quiet_nan<double>();
   }
 };
 

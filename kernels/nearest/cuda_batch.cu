@@ -9,6 +9,7 @@ template void for_each(const Gpu&, Index, const nearest::MatchInClouds<float>&);
 template void for_each(const Gpu&, Index, const nearest::SumClouds&);
 template void for_each(const Gpu&, Index, const nearest::SumParts<double>&);
 template void for_each(const Gpu&, Index, const nearest::SumParts<float>&);
+template void for_each(const Gpu&, Index, const nearest::WriteFigures&);
 
 namespace nearest {
 namespace {

@@ -117,6 +117,5 @@ def nearest(
         reverse_indices=wanted(reverse_indices) if batch and symmetric else reverse_indices,
     )
     if batch and (each is None or each is True):
-        table = results["each"]
-        results["each"] = {name: table[:, column] for column, name in enumerate(_FIGURES[: table.shape[1]])}
+        results["each"] = dict(zip(_FIGURES, results["each"].T, strict=False))
     return Nearest(report, *(results.get(name) for name in _OUTPUTS))

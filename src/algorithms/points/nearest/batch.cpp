@@ -14,7 +14,7 @@ using nearest::CloudSums;
 constexpr Index cpu_brute_force_rows = 64, gpu_brute_force_rows = 32768, gpu_brute_force_places = 32;
 constexpr Index points_per_tile = Index{1} << 22;
 
-/// In the order of `add_figures`.
+/// In the order of `WriteFigures`.
 std::vector<std::string> names_of_figures(bool is_symmetric) {
   std::vector<std::string> names{"count", "unmatched", "mean", "rms", "max", "precision"};
   if (is_symmetric) {
@@ -22,24 +22,6 @@ std::vector<std::string> names_of_figures(bool is_symmetric) {
                  {"recall", "f_score", "hausdorff", "chamfer_mean", "chamfer_mean_squares", "chamfer_sum_squares"});
   }
   return names;
-}
-
-/// As the summary has them for one pair of clouds. There may be no way `back`.
-void add_figures(std::vector<double>& row, const CloudSums& there, const CloudSums* back, bool has_limit) {
-  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-  const auto matched = [](const CloudSums& sums) { return sums.count - sums.unmatched; };
-  const auto greatest = [&](const CloudSums& sums) { return matched(sums) > 0 ? sums.greatest : nan; };
-  const auto share = [&](const CloudSums& sums) { return has_limit ? sums.within / sums.count : nan; };
-  const double precision = share(there), mean_square = there.sum_of_squares / matched(there);
-  row.insert(row.end(), {there.count, there.unmatched, there.sum / matched(there), std::sqrt(mean_square),
-                         greatest(there), precision});
-  if (!back) return;
-  const double recall = share(*back);
-  row.insert(row.end(), {recall, precision + recall == 0 ? 0 : 2 * precision * recall / (precision + recall)});
-  for (const double figure :
-       {std::fmax(greatest(there), greatest(*back)), there.sum / matched(there) + back->sum / matched(*back),
-        mean_square + back->sum_of_squares / matched(*back), there.sum_of_squares + back->sum_of_squares})
-    row.push_back(there.unmatched + back->unmatched > 0 ? INFINITY : figure);
 }
 
 /// One direction.
@@ -63,7 +45,7 @@ class BatchMatcher {
 
   Index bytes_per_cloud() const {
     return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) +
-           (nearest::PartialSums::parts + 1) * Index{sizeof(nearest::PartialSums)};
+           (nearest::PartialSums::parts + 2) * Index{sizeof(nearest::PartialSums)};
   }
 
   Index tree_bytes() const {
@@ -76,7 +58,8 @@ class BatchMatcher {
     });
   }
 
-  std::vector<CloudSums> run(Index clouds, const void* queries, const void* reference, nearest::Listing<T> listing) {
+  /// Each cloud's `sums` are made only if there is a place for them.
+  void run(Index clouds, const void* queries, const void* reference, nearest::Listing<T> listing, CloudSums* sums) {
     const Device& device = job_.device();
     const Index count = clouds * query_rows();
     Buffer<Match> matches(device, count * top_);
@@ -110,11 +93,10 @@ class BatchMatcher {
     report.dz_count = offsets_in_z.data();
     Buffer<std::byte> work(device, DistanceStatistics::work_bytes(std::ssize(limits_)));
     statistics.include(DistanceStatistics::of(device, report, limits_, binned_, Scratch(work)));
-    Buffer<CloudSums> sums(device, clouds);
+    if (!sums) return;
     Buffer<nearest::PartialSums> parts(device, clouds * nearest::PartialSums::parts);
     take_steps(job_, parts.size(), nearest::SumParts<T>{sizes.data(), query_rows(), report.within, parts.data()});
-    take_steps(job_, clouds, nearest::SumClouds{parts.data(), sums.data()});
-    return sums.download();
+    take_steps(job_, clouds, nearest::SumClouds{parts.data(), sums});
   }
 
  private:
@@ -220,20 +202,19 @@ std::vector<Measurement> measure_in(Job& job, const io::Source& queries, const i
       return place ? tile.output<Value>(*place) : nullptr;
     };
     const Index count = tile.rows.size();
-    const std::vector<CloudSums> there = ways.front().run(
+    Buffer<CloudSums> sums(job.device(), each ? count * std::ssize(ways) : 0);
+    CloudSums* there = each ? sums.data() : nullptr;
+    CloudSums* back = each && options.symmetric ? there + count : nullptr;
+    ways.front().run(
         count, tile.input(0), tile.input(1),
-        {.distances = output(distances, T{}), .indices = output(indices, Index{}), .offsets = output(offsets, T{})});
-    std::vector<CloudSums> back;
+        {.distances = output(distances, T{}), .indices = output(indices, Index{}), .offsets = output(offsets, T{})},
+        there);
     if (options.symmetric) {
-      back = ways.back().run(count, tile.input(1), tile.input(0),
-                             {.distances = output(reverse, T{}), .indices = output(reverse_indices, Index{})});
+      ways.back().run(count, tile.input(1), tile.input(0),
+                      {.distances = output(reverse, T{}), .indices = output(reverse_indices, Index{})}, back);
     }
-    if (!each) return;
-    std::vector<double> table;
-    for (Index cloud = 0; cloud < count; ++cloud)
-      add_figures(table, there[cloud], back.empty() ? nullptr : &back[cloud], !rules.within.empty());
-    for (double& figure : table) figure = with_quiet_nan(figure);
-    job.device().upload(tile.output(*each), table.data(), std::ssize(table) * Index{sizeof(double)});
+    if (each)
+      take_steps(job, count, nearest::WriteFigures{there, back, !rules.within.empty(), tile.output<double>(*each)});
   };
   job.run(pass);
 
