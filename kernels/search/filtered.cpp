@@ -137,10 +137,8 @@ std::unique_ptr<Searcher> make_filtered_searcher(const Device& device, const Pla
 PrefilterCounts search_some_probes(const Device& device, const Plan& plan, const Vectors& probes,
                                    const std::vector<Index>& places, const Vectors& gallery, Target target,
                                    Scratch scratch) {
-  std::vector<Index> numbers = places;
-  for (Index& number : numbers) number += probes.rows.begin;
   const Buffer<Index> listed(device, places);
-  Buffer<Index> numbered(device, numbers);
+  Buffer<Index> numbered(device, listed.size());
   const Index row_bytes = plan.dims * size_of(probes.dtype);
   Buffer<std::byte> values(device, plan.probes * row_bytes), lists(device, topk::Lists::bytes(plan.probes, plan.top));
   const Vectors packed{{0, plan.probes}, values.data(), probes.dtype,    probes.name,
@@ -148,7 +146,7 @@ PrefilterCounts search_some_probes(const Device& device, const Plan& plan, const
   const auto own = topk::Lists::in(lists.data(), plan.probes, plan.top);
   target.pairs.probe_numbers = numbered.data();
   return dispatch(device, [&](const auto& on) {
-    if (probes.numbers) pack(on, {probes.numbers, 0, listed.data(), plan.probes, sizeof(Index)}, numbered.data());
+    for_each(on, plan.probes, NumberPlaces{listed.data(), probes.numbers, probes.rows.begin, numbered.data()});
     pack(on, {probes.values, 0, listed.data(), plan.probes, row_bytes}, values.data());
     if (plan.top > 0) topk::clear(on, own);
     const std::unique_ptr<Searcher> searcher = make_searcher(on, plan, packed);

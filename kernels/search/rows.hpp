@@ -76,6 +76,16 @@ struct ListedRows {
 void pack(const Cpu& cpu, const ListedRows& listed, void* packed);
 void pack(const Gpu& gpu, const ListedRows& listed, void* packed);
 
+/// The numbers of the rows at some places. Rows that have no `numbers` count from `first`.
+struct NumberPlaces {
+  const Index* places;
+  const Index* numbers;
+  Index first;
+  Index* found;
+
+  RANKFOLD_HD void operator()(Index i) const { found[i] = numbers ? numbers[places[i]] : first + places[i]; }
+};
+
 /// Merges the list of each packed probe, whose indices count packed rows, into the probe's own.
 struct UnpackLists {
   topk::Lists packed, lists;
