@@ -61,9 +61,9 @@ LAYOUTS = [
     Layout(1, "cuda"),
     Layout(1, "cuda", small_memory=True),
     Layout(3, "cuda", small_memory=True),
-    Layout(5, "cuda"),
+    Layout(4, "cuda"),
     Layout(2, "cuda", "nccl", small_memory=True),
-    Layout(4, "cuda", "nccl"),
+    Layout(3, "cuda", "nccl"),
 ]
 
 
