@@ -118,9 +118,10 @@ inline Index most_assigned_probes(const Device& device, Index dims) {
   return device.is_gpu() ? std::clamp<Index>(gibibyte / dims, 1, 1 << 23) : 1 << 15;
 }
 
-/// The most for any other search. With few rows, a GPU needs more probes to be busy.
-inline Index most_block_probes(const Device& device, Index rows) {
-  return std::max<Index>(32768, device.is_gpu() ? (Index{1} << 25) / std::max<Index>(rows, 32) : 0);
+/// The most for any other search. With few rows, a GPU needs more probes to be busy, and has room for them.
+inline Index most_block_probes(const Device& device, const Plan& plan, Index rows) {
+  const Index slots = plan.top > 0 ? rows + 4 * plan.top : std::max(rows / 8, std::min<Index>(rows, 128));
+  return std::max<Index>(32768, device.is_gpu() ? (Index{1} << 25) / std::max<Index>({slots, plan.dims / 4, 32}) : 0);
 }
 
 /// Where matches go: as keys into the lists or, for a plan with no `top`, as values to the collector.

@@ -22,7 +22,7 @@ struct Entry {
 
 Index sorting_bytes(const Cpu& /*cpu*/, Index count) { return count * Index{sizeof(Entry)}; }
 
-SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index count, Scratch scratch) {
+SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index /*probes*/, Index count, Scratch scratch) {
   const PairTable& table = found.table;
   auto* entries = scratch.take<Entry>(count);
   const auto [least, greatest] = std::minmax_element(table.keys, table.keys + count);

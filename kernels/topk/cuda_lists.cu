@@ -1,4 +1,4 @@
-// Merges a block of scores into each probe's sorted list. One thread block serves one probe.
+// Merges a block of scores into each probe's sorted list. One thread block serves one probe, or a piece of its line.
 //
 // Once a list is full, nearly every score fails the test against its last entry, so the cost is one read of the scores.
 // Those that pass gather in shared memory, are sorted there, and are merged into the list in place.
@@ -52,20 +52,23 @@ __device__ void thin_out(Match (&matches)[per_thread], int top, int enough) {
   for (int i = 0; i < per_thread; ++i) matches[i] = words[i] >= low ? matches[i] : empty_place();
 }
 
+// If a line has several blocks, each fills one of `pieces`, with what would enter the probe's list.
 template <int threads>
-__global__ void __launch_bounds__(threads) select_kernel(Selection selection, Offers offers, Lists lists) {
+__global__ void __launch_bounds__(threads)
+    select_kernel(Selection selection, Offers offers, Lists lists, Lists pieces) {
   constexpr int at_once = threads * per_thread;
   __shared__ Match buffer[2 * at_once];
   __shared__ int buffered;
   const Index probe = offers.probe_of(blockIdx.x);
+  const Index first = Index{blockIdx.y} * at_once, stride = Index{gridDim.y} * at_once;
   const Index count = offers.count_of(blockIdx.x);
-  const Lists list = lists.of(probe);
-  Match last = list.last();
+  const Lists list = gridDim.y > 1 ? pieces.of(blockIdx.x * gridDim.y + blockIdx.y) : lists.of(probe);
+  Match last = lists.of(probe).last();
   Index length = list[0].index < 0 ? 0 : list.top;
   if (threadIdx.x == 0) buffered = 0;
   __syncthreads();
 
-  for (Index start = 0; start < count; start += at_once) {
+  for (Index start = first; start < count; start += stride) {
     Match offered[per_thread];
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
@@ -73,12 +76,12 @@ __global__ void __launch_bounds__(threads) select_kernel(Selection selection, Of
       offered[i] = slot < count ? offers.at(blockIdx.x, slot) : empty_place();
     }
     for (Match& match : offered) match = selection.admits(probe, match, last) ? match : empty_place();
-    if (start == 0 && list.top <= at_once / 2 && count > 2 * list.top) {
+    if (start == first && list.top <= at_once / 2 && count > 2 * list.top) {
       const auto top = static_cast<int>(list.top);
       thin_out<threads>(offered, top, 1 << (32 - __clz(top + top / 32)));
     }
     // A short list is refreshed early, because its last entry is what turns scores away.
-    bool due = start + at_once >= count;
+    bool due = start + stride >= count;
 #pragma unroll
     for (const Match match : offered) {
       if (match.index < 0) continue;
@@ -93,7 +96,7 @@ __global__ void __launch_bounds__(threads) select_kernel(Selection selection, Of
     if (threadIdx.x == 0) buffered = 0;
     merge_matches<threads>(list, length, buffer, fresh, 0);
     __syncthreads();
-    last = list.last();
+    if (ranks_before(list.last(), last)) last = list.last();
     length = list.top;
   }
 }
@@ -129,22 +132,41 @@ __global__ void __launch_bounds__(list_warps* warp_size)
   if (lane <= last) list.set(lane, own);
 }
 
-}  // namespace
+constexpr const char* selecting = "selecting the best scores";
 
-void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
-  if (lists.top > most_short_places) return keep_best_in_long_lists(gpu, selection, offers, lists, room);
-  constexpr const char* doing = "selecting the best scores";
+void keep_best_of_whole_lines(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists) {
   const Index lines = offers.lines(lists.probes);
   // A warp is slow on a long line, which shows unless there are enough to fill the GPU.
   if (lists.top <= warp_size && offers.count <= std::max<Index>(4 * lines, 256)) {
-    return launch(gpu, doing, insert_kernel, {ceil_div(lines, list_warps), list_warps * warp_size}, selection, offers,
-                  lines, lists);
+    return launch(gpu, selecting, insert_kernel, {ceil_div(lines, list_warps), list_warps * warp_size}, selection,
+                  offers, lines, lists);
   }
   // Short lines are mostly waiting, and more small blocks than large ones can wait at once.
   constexpr int few_threads = 64;
   if (lines >= 2048 && lists.top <= 2 * few_threads && offers.count <= 2048)
-    return launch(gpu, doing, select_kernel<few_threads>, {lines, few_threads}, selection, offers, lists);
-  launch(gpu, doing, select_kernel<block_threads>, {lines, block_threads}, selection, offers, lists);
+    return launch(gpu, selecting, select_kernel<few_threads>, {lines, few_threads}, selection, offers, lists, Lists{});
+  launch(gpu, selecting, select_kernel<block_threads>, {lines, block_threads}, selection, offers, lists, Lists{});
+}
+
+}  // namespace
+
+void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists, SortingRoom room) {
+  if (lists.top > most_short_places) return keep_best_in_long_lists(gpu, selection, offers, lists, room);
+  const Index lines = offers.lines(lists.probes);
+  // Lines with counts of their own are mostly short.
+  const Index each =
+      offers.counts ? 1 : std::min(offers.count / least_piece_slots(lists.top), room.pieces.probes / lines);
+  if (each < 2) return keep_best_of_whole_lines(gpu, selection, offers, lists);
+  Lists pieces = room.pieces;
+  pieces.probes = lines * each;
+  clear(gpu, pieces);
+  launch(gpu, selecting, select_kernel<block_threads>,
+         {.blocks = lines, .block_threads = block_threads, .block_rows = each}, selection, offers, lists, pieces);
+  const Index slots = each * lists.top;
+  keep_best_of_whole_lines(
+      gpu, {},
+      {.scores = pieces.scores, .pitch = slots, .count = slots, .indices = pieces.indices, .probes = offers.probes},
+      lists);
 }
 
 void clear(const Gpu& gpu, Lists lists) {

@@ -1,5 +1,7 @@
 #include <cub/device/device_radix_sort.cuh>
 
+#include <bit>
+
 #include "core/gpu/cuda_for_each.cuh"
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/pairs.hpp"
@@ -20,13 +22,13 @@ struct SortingMemory {
         keys(table.keys, memory.take<Index>(count)),
         values(table.values, memory.take<double>(count)),
         pairs(memory.take<Index>(2 * pair_count)) {
-    sort(gpu);
+    sort(gpu, 64);
     work = memory.take<std::byte>(static_cast<Index>(work_bytes));
   }
 
   /// Without `work`, it only measures that.
-  void sort(const Gpu& gpu) {
-    check_cuda(cub::DeviceRadixSort::SortPairs(work, work_bytes, keys, values, count, 0, 64, gpu.stream()),
+  void sort(const Gpu& gpu, int key_bits) {
+    check_cuda(cub::DeviceRadixSort::SortPairs(work, work_bytes, keys, values, count, 0, key_bits, gpu.stream()),
                "sorting pairs");
   }
 
@@ -46,9 +48,9 @@ Index sorting_bytes(const Gpu& gpu, Index count) {
   return measure.used();
 }
 
-SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index count, Scratch scratch) {
+SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index probes, Index count, Scratch scratch) {
   SortingMemory memory(gpu, found.table, count, scratch);
-  memory.sort(gpu);
+  memory.sort(gpu, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(probes * found.rows))));
   for_each(gpu, count, [found, keys = memory.keys.Current(), pairs = memory.pairs] __device__(Index pair) {
     pairs[2 * pair] = found.first_probe + keys[pair] / found.rows;
     pairs[2 * pair + 1] = keys[pair] % found.rows;

@@ -140,9 +140,10 @@ struct SortedPairs {
   const double* values;
 };
 
-/// Sorts the first `count` pairs of the table, which it spoils. The result lies in `scratch`, or in the table.
-SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index count, Scratch scratch);
-SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index count, Scratch scratch);
+/// Sorts the first `count` pairs of the table, which it spoils, of a block of so many probes. The result lies in
+/// `scratch`, or in the table.
+SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index probes, Index count, Scratch scratch);
+SortedPairs sort(const Gpu& gpu, const PairCollector& found, Index probes, Index count, Scratch scratch);
 Index sorting_bytes(const Cpu& cpu, Index count);
 Index sorting_bytes(const Gpu& gpu, Index count);
 

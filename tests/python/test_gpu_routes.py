@@ -135,3 +135,28 @@ def test_rows_that_mostly_repeat():
     gallery = normal(40, 24)[np.arange(60_000) % 40]
     gallery[35_000:] += normal(25_000, 24) / 1e6
     assert_back_ends_agree(rf.search, "scores indices", gallery, normal(24_000, 24), top=3, metric="l2")
+
+
+@pytest.mark.parametrize("dims", [5, 70])
+@pytest.mark.parametrize("top", [3, 130, 700])
+def test_few_probes_among_rows_that_mostly_tie(dims, top):
+    gallery = normal(1_300_000 // (1 + dims // 10), dims).round(1)
+    gallery[np.arange(len(gallery)) % 9 > 0] = 0
+    probes = np.vstack([normal(5, dims) / 50, gallery[1:2]])
+    for metric, dtype in ("l2", "float32"), ("ip", "float64"):
+        assert_back_ends_agree(rf.search, "scores indices", gallery.astype(dtype), probes, top=top, metric=metric)
+
+
+@pytest.mark.parametrize("rows", [90, 1500])
+def test_many_probes_reach_a_threshold_in_a_small_gallery(rows):
+    gallery, probes = np.split(normal(rows + 100_000, 30), [rows])
+    probes[::3000] /= 10
+    assert_back_ends_agree(rf.search, "pairs scores", gallery, probes, threshold=5.3, metric="l2")
+
+
+def test_duplicates_in_labels_of_which_some_are_all_alike():
+    labels = np.random.default_rng(3).integers(60, size=40_000)
+    rows = normal(60, 40)[labels] + normal(40_000, 40) * np.where(labels % 4, 0.25, 1e-3)[:, None].astype("f4")
+    assert_back_ends_agree(
+        rf.search, "duplicates", rows, threshold=0.97, duplicates=True, labels=labels, same_label=True
+    )

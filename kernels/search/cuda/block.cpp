@@ -28,7 +28,7 @@ Shuffle shuffle_of(Index rows) {
 std::vector<int> numbers_of(const Gpu& gpu, ProbeSet probes) {
   if (probes.list) return gpu.fetch(probes.list, probes.count);
   std::vector<int> all(probes.count);
-  std::iota(all.begin(), all.end(), 0);
+  std::iota(all.begin(), all.end(), probes.first);
   return all;
 }
 
@@ -105,22 +105,23 @@ void ProbeBlock::compute_every_pair(const GpuTile& tile, ProbeSet chosen) {
   const DenseRoom& room = *tile.memory.dense;
   const Stored& all = tile.stored;
   for (Index done = 0, step = dense_probes_for(plan); done < chosen.count; done += step) {
-    const ProbeSet some{std::min(step, chosen.count - done), chosen.list + done};
+    const ProbeSet some = chosen.part({done, std::min(done + step, chosen.count)});
     const Index at_once =
         dense_rows_at_once(gpu, some.count, std::min(room.rows, tile.memory.dense_slots / some.count));
     arrange_probes(gpu, stored, some, room);
     // Where most rows repeat, the keys have room for more of them.
-    bool may_repeat = all.count > 4 * at_once && room.rows >= 2 * at_once;
+    Index most = all.count > 4 * at_once ? room.hashed_rows : at_once;
+    Index length = std::min(std::max(room.rows, 2 * at_once), most);
     for (Index first = 0; first < all.count;) {
       const Stored rows{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
-                        std::min(may_repeat ? room.rows : at_once, all.count - first), all.dims,
-                        all.units ? all.units + first : nullptr};
+                        std::min(length, all.count - first), all.dims, all.units ? all.units + first : nullptr};
       find_distinct_rows(gpu, rows, room);
-      const Index columns = may_repeat ? gpu.fetch(room.distinct_count, 1).front() : rows.count;
+      const Index columns = length > at_once ? gpu.fetch(room.distinct_count, 1).front() : rows.count;
       if (columns > at_once) {
-        may_repeat = false;
+        length = most = std::max(rows.count * at_once / columns * 7 / 8, at_once);
         continue;
       }
+      length = std::min(4 * length, most);
       topk::Offers offers = compute_all(gpu, plan.measure, some, rows, room, columns, tile.memory.dense_keys);
       offers.first_row = tile.vectors.rows.begin + std::exchange(first, first + rows.count);
       take(tile, offers);

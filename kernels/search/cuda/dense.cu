@@ -1,8 +1,6 @@
 // The keys of all pairs, in float64, for where the prefilter is no use. Both sides are arranged in panels, dimension by
 // dimension, and a block takes a panel of each.
 
-#include <bit>
-
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda/steps.hpp"
@@ -109,17 +107,17 @@ __global__ void __launch_bounds__(block_threads)
 
 }  // namespace
 
-DenseRoom::DenseRoom(Index probes, Index most_rows, Index dims, Scratch& memory)
+DenseRoom::DenseRoom(Index probes, Index most_rows, Index tile_rows, Index dims, Scratch& memory)
     : rows(most_rows),
+      hashed_rows(std::min(tile_rows, std::max<Index>(2 * rows, 1 << 20))),
       depth(round_up(dims, step_dims)),
       probe_panels(memory.take<double>(round_up(probes, panel_rows) * depth)),
       row_panels(memory.take<double>(round_up(rows, panel_rows) * depth)),
-      slots(static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * rows)))),
-      firsts(memory.take<int>(slots)),
-      slot_of_row(memory.take<int>(rows)),
+      firsts(memory.take<int>(hash_slots_for(hashed_rows))),
+      slot_of_row(memory.take<int>(hashed_rows)),
       distinct_count(memory.take<int>(1)),
-      distinct(memory.take<int>(rows)),
-      columns(memory.take<int>(rows)) {}
+      distinct(memory.take<int>(hashed_rows)),
+      columns(memory.take<int>(hashed_rows)) {}
 
 Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most) {
   if (most <= panel_rows) return most;
@@ -147,12 +145,7 @@ topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const
                   .block_rows = ceil_div(chosen.count, panel_rows)};
   launch(gpu, doing, is_l2(measure) ? panels_kernel<true> : panels_kernel<false>, grid, measure, room, chosen.count,
          keys, columns);
-  return {.scores = keys,
-          .pitch = columns,
-          .count = gallery.count,
-          .columns = room.columns,
-          .probes = chosen.list,
-          .listed_probes = chosen.count};
+  return {.scores = keys, .pitch = columns, .count = gallery.count, .columns = room.columns, .probes = chosen};
 }
 
 }  // namespace rankfold::search

@@ -1,5 +1,5 @@
 // The keys of the prefilter's survivors, in float64. Each lane sums one pair, and the warp reads their rows together,
-// through shared memory.
+// through shared memory. A block is one warp, since most probes would leave a second idle.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/search/cuda/steps.hpp"
@@ -9,7 +9,6 @@ namespace rankfold::search {
 namespace {
 
 constexpr const char* doing = "computing pairs";
-constexpr int survivor_warps = 2;
 constexpr int rows_at_once = 16;
 
 /// `Held` holds the gallery's values exactly. Memory serves scattered rows at full speed in pieces of 256 bytes.
@@ -52,14 +51,11 @@ struct Chunk {
 };
 
 template <bool l2, class Held>
-__global__ void __launch_bounds__(survivor_warps* warp_size)
-    survivors_kernel(Filtering filtering, Stored probes, Stored gallery) {
-  __shared__ Chunk<Held> chunks[survivor_warps];
-  Chunk<Held>& chunk = chunks[warp_number()];
+__global__ void __launch_bounds__(warp_size) survivors_kernel(Filtering filtering, Stored probes, Stored gallery) {
+  __shared__ Chunk<Held> chunk;
   const Index probe = filtering.open[blockIdx.x];
   const int survivors = filtering.survivors.counts[probe];
-  for (int first = blockIdx.y * blockDim.x + warp_number() * warp_size; first < survivors;
-       first += gridDim.y * blockDim.x) {
+  for (int first = blockIdx.y * warp_size; first < survivors; first += gridDim.y * warp_size) {
     const int count = min(survivors - first, warp_size);
     const int own = min(lane_number(), count - 1);
     const Index place = probe * filtering.survivors.capacity + first + own;
@@ -93,14 +89,14 @@ auto survivors_kernel_for(DType gallery) {
 }  // namespace
 
 void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery) {
-  constexpr int threads = survivor_warps * warp_size;
-  const Index blocks_to_fill_gpu = 16 * gpu.info().multiprocessors;
+  const Index blocks_to_fill_gpu = 32 * gpu.info().multiprocessors;
   const Index shares =
-      std::min(ceil_div(blocks_to_fill_gpu, filtering.open.count), ceil_div(filtering.survivors.capacity, threads));
+      std::min(ceil_div(blocks_to_fill_gpu, filtering.open.count), ceil_div(filtering.survivors.capacity, warp_size));
   launch(gpu, doing,
          is_l2(filtering.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
                                         : survivors_kernel_for<false>(gallery.dtype),
-         {.blocks = filtering.open.count, .block_threads = threads, .block_rows = shares}, filtering, probes, gallery);
+         {.blocks = filtering.open.count, .block_threads = warp_size, .block_rows = shares}, filtering, probes,
+         gallery);
 }
 
 }  // namespace rankfold::search

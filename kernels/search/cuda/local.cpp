@@ -78,6 +78,13 @@ std::vector<int> LocalFilter::run() {
   for (Index group = 0; group < groups_.count; ++group) {
     if (marked_rows_[group] >= 0) std::ranges::copy(grouping_.members_of(group), std::back_inserter(open));
   }
+  if (block_.plan.top > 0 || tile_.target.pairs.table.capacity > 0) return attempt(open, SurePairs::survive);
+  // To leave pairs out takes a second sweep. Crowds are known to have many, but labels are not.
+  if (!grouping_.ranges.empty()) open = attempt(open, SurePairs::survive);
+  return attempt(open, SurePairs::are_left_out);
+}
+
+std::vector<int> LocalFilter::attempt(const std::vector<int>& open, SurePairs sure) {
   if (open.empty()) return {};
   const bool are_all = open.size() == grouping_.members.size();
   if (!are_all) upload(gpu_, room_.places, open);
@@ -86,20 +93,8 @@ std::vector<int> LocalFilter::run() {
   const DirectShape shape = direct_shape(gpu_, usual_members(), block_.plan.dims);
   const std::vector<DirectTurn> turns = plan_turns(shape);
   upload(gpu_, room_.turns, turns);
-  const bool wants_values = block_.plan.top > 0 || tile_.target.pairs.table.capacity > 0;
-  DirectTask task{shape,
-                  rounds.filtering,
-                  tile_.stored,
-                  members_,
-                  {},
-                  block_.resident.report,
-                  groups_,
-                  room_.turns,
-                  std::ssize(turns),
-                  {},
-                  factors(),
-                  wants_values ? SurePairs::survive : SurePairs::are_left_out,
-                  tile_.target.pairs};
+  DirectTask task{shape,       rounds.filtering,  tile_.stored, members_,  {},   block_.resident.report, groups_,
+                  room_.turns, std::ssize(turns), {},           factors(), sure, tile_.target.pairs};
   open_pruning_thresholds(gpu_, rounds.filtering, block_.resident.codes[1].rows);
   block_.clear_counts();
   take_rounds(rounds, task);

@@ -43,6 +43,7 @@ class LocalFilter {
   std::vector<int> run();
 
  private:
+  std::vector<int> attempt(const std::vector<int>& open, SurePairs sure);
   Index usual_members() const;
   double* factors() const;
   topk::Survivors mark(Range places) const;

@@ -13,6 +13,8 @@ inline constexpr Index most_round_rows = Index{1} << 18;
 /// The dense kernel takes rows of about this size at a time, and no more pairs than this.
 inline constexpr Index dense_bytes = 96 * mebibyte;
 inline constexpr Index dense_pairs = Index{5} << 23;
+/// It takes fewer probes at a time rather than fewer rows than this.
+inline constexpr Index least_dense_rows = 1024;
 
 inline constexpr Index longest_line = 32768;
 
@@ -30,7 +32,8 @@ inline bool prefilters(const Plan& plan, Index rows) {
 
 /// The slots in a probe's line of the tables. Few probes can afford long ones.
 inline Index capacity_for(const Plan& plan, Index rows) {
-  const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : 2048;
+  // A probe that reaches a threshold with more of the rows is better off in the dense kernel.
+  const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : std::clamp<Index>(rows / 16, 64, 2048);
   const Index usual = std::max(
       {least, 12 * plan.top, std::min<Index>({rows / 32, (1 << 21) / std::max<Index>(plan.probes, 1), longest_line})});
   return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : plan.assigns ? 64 : usual);
@@ -43,7 +46,10 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
 
 /// The probes that the dense kernel takes at a time. A rank may have none.
 inline Index dense_probes_for(const Plan& plan) {
-  return std::clamp<Index>(plan.probes, 1, plan.assigns ? 16384 : INT64_MAX);
+  const Index fitting = std::min(dense_bytes / (8 * plan.dims), dense_pairs / least_dense_rows);
+  // Few are left to it if they are assigned, or have labels.
+  const Index most = plan.assigns ? 16384 : plan.selection.same_label ? 2048 : std::max<Index>(fitting, 2048);
+  return std::clamp<Index>(plan.probes, 1, plan.top > topk::most_short_places ? INT64_MAX : most);
 }
 
 /// What the probes keep from tile to tile.
@@ -181,8 +187,8 @@ struct TileMemory {
     const Index dense_rows =
         std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
     const Index probes = dense_probes_for(plan);
-    dense.emplace(probes, dense_rows, plan.dims, memory);
-    dense_slots = probes * std::min(dense_rows, std::max({dense_pairs / probes, plan.top, Index{1024}}));
+    dense.emplace(probes, dense_rows, rows, plan.dims, memory);
+    dense_slots = std::min(probes * dense_rows, std::max(dense_pairs, probes * plan.top));
     dense_keys = memory.take<double>(dense_slots);
     bytes = std::max(memory.used(), shared.used());
   }

@@ -14,7 +14,8 @@ constexpr int block_threads = 128, warp_slots = 32 * warp_size;
 __global__ void __launch_bounds__(block_threads)
     overflow_kernel(Selection selection, Offers offers, Range tile, Report* report) {
   const Index probe = offers.probe_of(blockIdx.x);
-  for (Index slot = threadIdx.x; slot < offers.count_of(blockIdx.x); slot += block_threads) {
+  for (Index slot = blockIdx.y * block_threads + threadIdx.x; slot < offers.count_of(blockIdx.x);
+       slot += gridDim.y * block_threads) {
     const Match match = offers.at(blockIdx.x, slot);
     if (match.score != overflowed || selection.passes_over(probe, match.index)) continue;
     atomicMin(&report->overflow, probe * tile.size() + match.index - tile.begin);
@@ -53,20 +54,28 @@ __global__ void __launch_bounds__(block_threads) turn_kernel(Measure measure, to
   if (place < lists.probes * lists.top) lists.scores[place] = turned(measure, lists.scores[place]);
 }
 
+/// Few lines are each shared out, so as to fill the GPU.
+Index shares_of(const Offers& offers, Index lines) {
+  constexpr Index enough = 1 << 15;
+  return std::min(ceil_div(enough, lines), ceil_div(offers.count, warp_slots));
+}
+
 }  // namespace
 
 void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& offers, Index probes, Range tile,
                    Report* report) {
-  launch(gpu, "checking sums", overflow_kernel, {offers.lines(probes), block_threads}, selection, offers, tile, report);
+  const Index lines = offers.lines(probes);
+  launch(gpu, "checking sums", overflow_kernel,
+         {.blocks = lines, .block_threads = block_threads, .block_rows = shares_of(offers, lines)}, selection, offers,
+         tile, report);
 }
 
 void take_pairs(const Gpu& gpu, Measure measure, const Selection& selection, const Offers& offers, Index probes,
                 const topk::PairCollector& pairs) {
-  constexpr Index enough_warps = 1 << 15;
   const Index lines = offers.lines(probes);
   const Grid grid{.blocks = ceil_div(lines, block_threads / warp_size),
                   .block_threads = block_threads,
-                  .block_rows = std::min(ceil_div(enough_warps, lines), ceil_div(offers.count, warp_slots))};
+                  .block_rows = shares_of(offers, lines)};
   launch(gpu, "listing pairs", pairs_kernel, grid, measure, selection, offers, lines, pairs);
 }
 

@@ -36,7 +36,10 @@ Range Rounds::after(Range places, Index most) const {
       block_.plan.top == 0 || (block_.plan.probes <= 512 && filtering.survivors.capacity >= 256 * block_.plan.top);
   const Index first = is_brisk && filtering.survivors.capacity >= 4 * least ? 4 * least : least;
   const Index size = places.end > 0 ? places.end * (is_brisk ? 15 : 3) : first;
-  return {places.end, std::min(places.end + std::min(size, most), tile_.stored.count)};
+  // A short last round would cost more than the survivors that it spares.
+  const Index left = tile_.stored.count - places.end;
+  return {places.end,
+          places.end + std::min(places.end > 0 && left <= size + size / 2 ? left : std::min(size, left), most)};
 }
 
 /// The rank among the rows seen that the tile's best all but surely do not reach: their number there is binomial.

@@ -2,6 +2,8 @@
 
 // The steps that the GPU's searcher is made of. All pointers are to device memory, and no count is zero.
 
+#include <bit>
+
 #include "kernels/search/rows.hpp"
 #include "kernels/search/search.hpp"
 #include "kernels/topk/cuda_lists.hpp"
@@ -24,13 +26,7 @@ struct Report {
   unsigned long long has_sure_pairs = false;
 };
 
-/// Some of a block's probes, or with no list all of them.
-struct ProbeSet {
-  Index count;
-  const int* list = nullptr;
-
-  RANKFOLD_HD Index operator[](Index which) const { return list ? list[which] : which; }
-};
+using topk::ProbeSet;
 
 /// The order in which rows are prefiltered. It scatters them, so that those that have been are a fair sample.
 struct Shuffle {
@@ -210,22 +206,25 @@ void assign(const Gpu& gpu, const AssignTask& task);
 /// The probes, and the rows, that a block of the dense kernel takes.
 inline constexpr int dense_panel_rows = 128;
 
-/// Room to compute every pair of some probes with up to `rows` rows.
+/// Room to compute every pair of some probes with up to `rows` distinct rows, which are among up to `hashed_rows`.
 struct DenseRoom {
-  DenseRoom(Index probes, Index most_rows, Index dims, Scratch& memory);
+  DenseRoom(Index probes, Index most_rows, Index tile_rows, Index dims, Scratch& memory);
 
-  Index rows;
+  Index rows, hashed_rows;
   Index depth;
   double* probe_panels;
   double* row_panels;
   /// Equal rows are computed once: a hash table of rows, each row's slot in it, and the rows that are computed.
-  Index slots;
   int* firsts;
   int* slot_of_row;
   int* distinct_count;
   int* distinct;
   int* columns;
 };
+
+inline Index hash_slots_for(Index rows) {
+  return static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * rows)));
+}
 
 /// The number of rows, up to `most`, that keeps the GPU busiest.
 Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algorithms/distributor.hpp"
+#include "algorithms/stretches.hpp"
 
 namespace rankfold::algorithms {
 namespace {
@@ -12,7 +13,9 @@ using topk::PairTable;
 /// A window's pairs take 48 bytes each while they are sorted, and should leave most of the memory to the search.
 constexpr Index memory_per_pair = 256;
 constexpr Index least_capacity = 1024;
-constexpr Index most_capacity = Index{1} << 24;
+constexpr Index most_capacity = Index{1} << 26;
+/// The table that is filled while pairs are counted is allocated however few there are.
+constexpr Index most_found_in_counting = Index{1} << 24;
 /// With so many probes, reading the gallery once more costs less than searching it.
 constexpr Index probes_worth_a_pass = 256;
 
@@ -37,12 +40,12 @@ void append(const Device& device, const PairTable& into, const PairTable& from) 
 
 /// All of a collector's pairs.
 struct Sorted {
-  Sorted(const Device& device, const topk::PairCollector& found) {
+  Sorted(const Device& device, const topk::PairCollector& found, Index probes) {
     const Index count = pairs_in(device, found.table);
     if (count == 0) return;
     dispatch(device, [&](const auto& on) {
       scratch = {on, topk::sorting_bytes(on, count)};
-      view = topk::sort(on, found, count, Scratch(scratch));
+      view = topk::sort(on, found, probes, count, Scratch(scratch));
     });
   }
 
@@ -81,32 +84,39 @@ PairListing::PairListing(Job& job, const std::vector<Range>& blocks, Index rows,
 void PairListing::count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest) {
   const Device& device = job_.device();
   auto counts = Buffer<Index>::zeros(device, block.size());
-  const Table found(device, std::min(capacity_, block.size() * rows_));
+  const Table found(device, std::min({capacity_, most_found_in_counting, block.size() * rows_}));
   std::vector<Fold> folds{{counts, comm::Reduction::sum}};
   if (groups) folds.push_back(*groups);
   finder_({block, {0, rows_}, {block.begin, rows_, found.view, counts.data(), forest}, folds, true});
 
-  const std::size_t first_window = windows_.size();
-  Index probe = block.begin;
-  for (const Index pairs : counts.download()) {
-    count_ += pairs;
-    if (capacity_ > 0) starts_.push_back(count_);
-    if (pairs > 0 && capacity_ > 0) {
-      if (windows_.size() == first_window || pairs_of({windows_.back().probes.begin, probe + 1}) > capacity_)
-        windows_.push_back({{probe, probe}, block.end});
-      windows_.back().probes.end = probe + 1;
-    }
-    ++probe;
-  }
+  const Index pairs = Stretches(job_, counts.data(), {0, block.size()}).all.sum;
+  count_ += pairs;
+  if (capacity_ == 0 || pairs == 0) return;
+  if (pairs > capacity_) return cut_into_windows(block, counts.download());
 
-  if (windows_.size() != first_window + 1 || pairs_of(block) > capacity_) return;
-  windows_.back().probes = block;
-  windows_.back().is_whole_block = true;
+  // Only ranks need each probe's count, to share the window.
+  const Index entry = std::ssize(starts_) - 1;
+  for (const Index some : job_.ranks() > 1 ? counts.download() : std::vector{pairs})
+    starts_.push_back(starts_.back() + some);
+  windows_.push_back({block, {entry, std::ssize(starts_) - 1}, block.end, true});
   const Index own = pairs_in(device, found.view);
-  if (PairTable::bytes(own) > room_to_keep_) return;
+  if (own > found.view.capacity || PairTable::bytes(own) > room_to_keep_) return;
   windows_.back().kept = {device, own};
   append(device, windows_.back().kept.view, found.view);
   room_to_keep_ -= PairTable::bytes(own);
+}
+
+void PairListing::cut_into_windows(Range block, const std::vector<Index>& counts) {
+  const std::size_t first_window = windows_.size();
+  for (Index probe = block.begin; probe < block.end; ++probe) {
+    const Index entry = std::ssize(starts_) - 1, pairs = counts[probe - block.begin];
+    starts_.push_back(starts_.back() + pairs);
+    if (pairs == 0) continue;
+    if (windows_.size() == first_window || pairs_of({windows_.back().entries.begin, entry + 1}) > capacity_)
+      windows_.push_back({{probe, probe}, {entry, entry}, block.end});
+    windows_.back().probes.end = probe + 1;
+    windows_.back().entries.end = entry + 1;
+  }
 }
 
 void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
@@ -118,21 +128,21 @@ void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
   const bool can_stream = std::ranges::none_of(all, &io::Sink::is_distributed);
   Index written_probes = 0;
   for (auto window = windows_.begin(); window != windows_.end(); ++window) {
-    Range band = window->probes;
-    for (auto next = window + 1; next != windows_.end() && next->block_end == window->block_end &&
-                                 next->probes.end - band.begin <= probes_worth_a_pass;
-         ++next)
-      band.end = next->probes.end;
+    auto last = window;
+    while (last + 1 != windows_.end() && last[1].block_end == window->block_end &&
+           last[1].probes.end - window->probes.begin <= probes_worth_a_pass)
+      ++last;
+    const Range band{window->probes.begin, last->probes.end}, entries{window->entries.begin, last->entries.end};
     const bool is_written = window->probes.end <= written_probes;
     job_.run_as_one_step(all, [&] {
       if (is_written) return;
-      if (can_stream && pairs_of(band) > capacity_) {
+      if (can_stream && pairs_of(entries) > capacity_) {
         written_probes = band.end;
-        return stream(band, sinks);
+        return stream(band, entries, sinks);
       }
       // So few rows cannot give one probe more pairs than fit.
-      const Index at_once = pairs_of(window->probes) > capacity_ ? capacity_ : rows_;
-      Index next = starts_[window->probes.begin];
+      const Index at_once = pairs_of(window->entries) > capacity_ ? capacity_ : rows_;
+      Index next = starts_[window->entries.begin];
       for (Index row = 0; row < rows_; row += at_once)
         next += write_part(*window, {row, std::min(row + at_once, rows_)}, next, sinks);
     });
@@ -142,7 +152,7 @@ void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
 
 Index PairListing::write_part(Window& window, Range rows, Index first, const Sinks& sinks) const {
   const Device& device = job_.device();
-  const Index expected = pairs_of(window.probes);
+  const Index expected = pairs_of(window.entries);
   Table table = std::move(window.kept);
   const auto found_by_all = [&] {
     return job_.world().sum({table.view.count ? pairs_in(device, table.view) : 0}).front();
@@ -158,22 +168,22 @@ Index PairListing::write_part(Window& window, Range rows, Index first, const Sin
   if (count == 0) return 0;
   if (!table.view.count) table = {device, 0};
 
-  const std::vector<Range> owners = deal_out(table, window.probes);
-  const Sorted own(device, {window.probes.begin, rows_, table.view});
+  const std::vector<Range> owners = deal_out(table, window.entries);
+  const Sorted own(device, {window.probes.begin, rows_, table.view}, window.probes.size());
   job_.write_scattered(sinks.rows, 2, first, owners, own.view.pairs);
   for (io::Sink* sink : sinks.scores) job_.write_scattered(sink, 1, first, owners, own.view.values);
   return count;
 }
 
-std::vector<Range> PairListing::deal_out(Table& table, Range probes) const {
+std::vector<Range> PairListing::deal_out(Table& table, Range entries) const {
   const Device& device = job_.device();
   if (job_.ranks() == 1) return {{0, pairs_in(device, table.view)}};
   std::vector<Index> ends;
-  for (const Range part : balanced_parts(pairs_of(probes), job_.ranks())) {
-    const auto first = starts_.begin() + probes.begin;
-    ends.push_back((std::lower_bound(first, first + probes.size(), *first + part.end) - first) * rows_);
+  for (const Range part : balanced_parts(pairs_of(entries), job_.ranks())) {
+    const auto first = starts_.begin() + entries.begin;
+    ends.push_back((std::lower_bound(first, first + entries.size(), *first + part.end) - first) * rows_);
   }
-  ends.back() = probes.size() * rows_;
+  ends.back() = entries.size() * rows_;
   const Buffer<Index> on_device(device, ends);
   const Distributor distributor = Distributor::of(
       job_, tree::ToRanges{table.view.keys, pairs_in(device, table.view), on_device.data(), job_.ranks()});
@@ -188,11 +198,11 @@ std::vector<Range> PairListing::deal_out(Table& table, Range probes) const {
   return job_.shares_of_lengths(own);
 }
 
-void PairListing::stream(Range probes, const Sinks& sinks) const {
+void PairListing::stream(Range probes, Range entries, const Sinks& sinks) const {
   const Device& device = job_.device();
   // This rank's pairs of a probe follow those of the ranks before it.
-  std::vector<Index> next(starts_.begin() + probes.begin, starts_.begin() + probes.end);
-  std::vector<Index> ends(starts_.begin() + probes.begin + 1, starts_.begin() + probes.end + 1);
+  std::vector<Index> next(starts_.begin() + entries.begin, starts_.begin() + entries.end);
+  std::vector<Index> ends(starts_.begin() + entries.begin + 1, starts_.begin() + entries.end + 1);
   if (job_.ranks() > 1) {
     auto counts = Buffer<Index>::zeros(device, probes.size());
     finder_({probes, {0, rows_}, {probes.begin, rows_, Table(device, 0).view, counts.data()}});
@@ -210,7 +220,7 @@ void PairListing::stream(Range probes, const Sinks& sinks) const {
   auto counts = Buffer<Index>::zeros(device, probes.size());
   const topk::PairCollector collector{probes.begin, rows_, table.view, counts.data()};
   const auto flush = [&] {
-    const Sorted sorted(device, collector);
+    const Sorted sorted(device, collector, probes.size());
     const std::vector<Index> lengths = counts.download();
     for (Index probe = 0, first = 0; probe < probes.size(); first += lengths[probe++]) {
       const Range places{next[probe], next[probe] += lengths[probe]};

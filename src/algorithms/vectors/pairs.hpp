@@ -63,6 +63,8 @@ class PairListing {
   /// Consecutive probes, whose pairs fit in memory unless there is just one. Checkpoints have a step for each.
   struct Window {
     Range probes;
+    /// Its entries in `starts_`: one for each probe, or just one if that is all that is needed.
+    Range entries;
     Index block_end;
     /// Only then may a rank have kept its part of them.
     bool is_whole_block = false;
@@ -72,12 +74,13 @@ class PairListing {
   using Sinks = MatchSinks;
 
   void count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest);
-  Index pairs_of(Range probes) const { return starts_[probes.end] - starts_[probes.begin]; }
+  void cut_into_windows(Range block, const std::vector<Index>& counts);
+  Index pairs_of(Range entries) const { return starts_[entries.end] - starts_[entries.begin]; }
   /// Returns how many it wrote, from the `first` of the output on.
   Index write_part(Window& window, Range rows, Index first, const Sinks& sinks) const;
   /// Collective. Gives each rank the pairs of its part of the probes, and says where those are among all.
-  std::vector<Range> deal_out(Table& table, Range probes) const;
-  void stream(Range probes, const Sinks& sinks) const;
+  std::vector<Range> deal_out(Table& table, Range entries) const;
+  void stream(Range probes, Range entries, const Sinks& sinks) const;
 
   Job& job_;
   Index rows_;
@@ -86,7 +89,7 @@ class PairListing {
   Index room_to_keep_ = 0;
   Index count_ = 0;
   std::vector<Window> windows_;
-  /// Of each probe's pairs, if they are to be written.
+  /// Of the pairs that are to be written.
   std::vector<Index> starts_{0};
 };
 

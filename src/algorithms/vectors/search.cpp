@@ -87,8 +87,9 @@ class SearchRun {
     BlockDriver::Setup setup{gallery_.inputs(result_.dims), probes_.inputs(result_.dims), probes_.rows, result_.top,
                              [this](Index probes, Index tile_rows) { return footprint(probes, tile_rows); }};
     setup.block = std::exchange(planned_block_, std::nullopt);
-    setup.most_block_probes = assigns_ ? search::most_assigned_probes(job_.device(), result_.dims)
-                                       : search::most_block_probes(job_.device(), gallery_.rows + 4 * result_.top);
+    setup.most_block_probes = assigns_
+                                  ? search::most_assigned_probes(job_.device(), result_.dims)
+                                  : search::most_block_probes(job_.device(), plan_for(probes_.rows), gallery_.rows);
     // Each block costs a reading of the gallery, but no more pairs.
     if (options_.same_label) setup.most_block_probes = search::most_tile_rows;
     if (is_triangle()) {

@@ -199,7 +199,7 @@ struct Problem {
     Index count = 0;
     on.download(&count, found.table.count, sizeof(count));
     Buffer<std::byte> scratch(on, topk::sorting_bytes(on, count));
-    const topk::SortedPairs sorted = sort(on, found, count, Scratch(scratch));
+    const topk::SortedPairs sorted = sort(on, found, plan.probes, count, Scratch(scratch));
     return fetch(on, sorted.pairs, 2 * count, sorted.values, count);
   }
 };
