@@ -15,15 +15,6 @@ namespace rankfold::search {
 using Filter = std::function<std::uint64_t(Range rows)>;
 inline constexpr Index filter_rows = 64;
 
-template <class Includes>
-Filter filter_by(Includes includes) {
-  return [includes](Range rows) {
-    std::uint64_t bits = 0;
-    for (Index row = rows.begin; row < rows.end; ++row) bits |= std::uint64_t{includes(row)} << (row - rows.begin);
-    return bits;
-  };
-}
-
 /// A filter's bits, and the members before them.
 struct MemberWord {
   std::uint64_t bits;

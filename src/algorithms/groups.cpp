@@ -27,20 +27,6 @@ Buffer<Index> Groups::take_least_rows() {
   return rows;
 }
 
-Index write_rows(Job& job, io::Sink& sink, const std::vector<Index>& rows) {
-  const Range own = job.own_part(sink, {0, std::ssize(rows)});
-  const Index step = std::max(job.free_memory() / 2 / Index{sizeof(Index)}, kibibyte);
-  for (Index first = own.begin; first < own.end; first += step) {
-    const Range some{first, std::min(first + step, own.end)};
-    Buffer<Index> on_device(job.device(), some.size());
-    job.device().upload(on_device.data(), &rows[first], on_device.bytes());
-    job.write(sink, some, on_device.data());
-  }
-  Index count = 0;
-  for (Index row = 0; row < std::ssize(rows); ++row) count += rows[row] == row;
-  return count;
-}
-
 GroupSizes write_groups(Job& job, io::Sink& sink, const Buffer<Index>& least_rows) {
   const Range rows{0, least_rows.size()}, own = job.own_part(sink, rows);
   if (!own.empty()) job.write(sink, own, least_rows.data() + own.begin);

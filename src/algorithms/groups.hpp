@@ -24,9 +24,6 @@ class Groups {
   Buffer<Index> parents_;
 };
 
-/// Writes this rank's part of a row for each row, which every rank has. Returns how many name themselves.
-Index write_rows(Job& job, io::Sink& sink, const std::vector<Index>& rows);
-
 struct GroupSizes {
   Index count, largest;
 };

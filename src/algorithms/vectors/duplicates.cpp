@@ -1,6 +1,7 @@
 #include "algorithms/vectors/duplicates.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "algorithms/labels.hpp"
@@ -14,6 +15,8 @@ constexpr Index most_parts = 8;
 /// Every rank does the whole of such a run, but a longer one would take several passes.
 constexpr Index cpu_run_rows = 1024, gpu_run_rows = 4096;
 constexpr Index sampled_labels = 4096, most_tries = 32;
+/// The host takes so many rows' numbers at a time, since fresh memory for all would cost more than the work on them.
+constexpr Index staged_rows = 1 << 15;
 
 Index pairs_within(Index rows) { return rows * (rows - 1) / 2; }
 
@@ -23,6 +26,28 @@ void Deduplication::run(const std::vector<Range>& blocks, const Finders& finders
   const auto fits = [&](Index rows) { return topk::PairTable::bytes(pairs_within(rows)) <= job_.free_memory() / 8; };
   shortest_run_ = job_.plan(largest_that_fits(job_.device().is_gpu() ? gpu_run_rows : cpu_run_rows, fits));
   resolve(blocks, finders);
+}
+
+Index Deduplication::write(io::Sink& sink) {
+  std::ranges::sort(dropped_);
+  const Range own = job_.own_part(sink, {0, rows_});
+  std::vector<Index> numbers(std::min({own.size(), staged_rows, std::max(job_.free_memory() / 16, kibibyte)}));
+  Buffer<Index> on_device(job_.device(), std::ssize(numbers));
+  auto next = std::ranges::lower_bound(dropped_, std::pair(own.begin, Index{0}));
+  for (Index first = own.begin; first < own.end; first += on_device.size()) {
+    const Range some{first, std::min(first + on_device.size(), own.end)};
+    std::iota(numbers.begin(), numbers.end(), first);
+    for (; next != dropped_.end() && next->first < some.end; ++next) numbers[next->first - first] = next->second;
+    job_.device().upload(on_device.data(), numbers.data(), on_device.bytes());
+    job_.write(sink, some, on_device.data());
+  }
+  return rows_ - std::ssize(dropped_);
+}
+
+void Deduplication::drop(Index row, Index match) {
+  kept_.erase(row);
+  open_.erase(row);
+  dropped_.emplace_back(row, match);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the logarithm of a block's rows
@@ -46,8 +71,8 @@ void Deduplication::resolve(const std::vector<Range>& parts, const Finders& find
 }
 
 Range Deduplication::narrowed(Range rows) const {
-  while (!rows.empty() && !is_kept(rows.begin)) ++rows.begin;
-  while (!rows.empty() && !is_kept(rows.end - 1)) --rows.end;
+  while (!rows.empty() && !kept_.contains(rows.begin)) ++rows.begin;
+  while (!rows.empty() && !kept_.contains(rows.end - 1)) --rows.end;
   return rows;
 }
 
@@ -78,62 +103,62 @@ bool Deduplication::has_few_pairs(Range rows) const {
   return pairs * rows.size() <= pairs_within(std::ssize(sample)) * shortest_run_;
 }
 
-std::vector<Index> Deduplication::first_matches(Range probes, Range rows, const Finders& finders) {
+template <class Take>
+void Deduplication::for_first_matches(Range probes, Range rows, const Finders& finders, const Take& take) {
   Buffer<Index> least(job_.device(), probes.size());
   job_.device().set_bytes(least.data(), 0x7f, least.bytes());
   auto unused = Buffer<Index>::zeros(job_.device(), 1);
   finders.among(probes, rows, {.first_probe = probes.begin, .table = {unused.data()}, .least_rows = least.data()},
                 {least, comm::Reduction::min});
-  return least.download();
+  for (Index first = 0; first < probes.size(); first += staged_rows) {
+    Index probe = probes.begin + first;
+    for (const Index match : job_.device().fetch(least.data() + first, std::min(staged_rows, probes.size() - first))) {
+      if (open_.contains(probe)) take(probe, match);
+      ++probe;
+    }
+  }
 }
 
 void Deduplication::drop_by_earlier(Range part, Range earlier, const Finders& finders) {
   part = narrowed(part);
   if (part.empty() || earlier.empty()) return;
-  Index row = part.begin;
-  for (const Index first : first_matches(part, earlier, finders)) {
-    kept_rows_[row] = std::min(kept_rows_[row], first);
-    ++row;
-  }
+  for_first_matches(part, earlier, finders, [&](Index row, Index match) {
+    if (match < row) drop(row, match);
+  });
 }
 
 bool Deduplication::settle_by_first_matches(Range part, Index first, const Finders& finders) {
-  is_settled_.assign(part.size(), false);
-  first_open_ = part.begin;
   Index open = part.size();
   for (Index tries = 0, probes = 0; open > 0 && tries < most_tries && (probes += open) <= 2 * part.size(); ++tries) {
-    const std::vector<Index> matches = first_matches(part, {tries == 0 ? first : part.begin, part.end}, finders);
     open = 0;
-    for (Index row = part.begin; row < part.end; ++row) {
-      if (!is_open(row)) continue;
-      const Index match = std::min(matches[row - part.begin], row);
-      const bool is_sure = match == row || match < part.begin || (is_kept(match) && !is_open(match));
-      if (is_sure) kept_rows_[row] = match;
-      is_settled_[row - part.begin] = is_sure;
-      open += !is_sure;
-    }
+    for_first_matches(part, {tries == 0 ? first : part.begin, part.end}, finders, [&](Index row, Index match) {
+      if (match >= row) return open_.erase(row);
+      if (match < part.begin || (kept_.contains(match) && !open_.contains(match))) return drop(row, match);
+      ++open;
+    });
   }
-  is_settled_.clear();
+  open_.assign(kept_, part);
   return open == 0;
 }
 
 void Deduplication::drop_within(Range rows, const Finders& finders) {
   if (rows.size() < 2) return;
   const Device& device = job_.device();
-  const Index capacity = pairs_within(rows.size()), all_rows = std::ssize(kept_rows_);
+  const Index capacity = pairs_within(rows.size());
   Buffer<std::byte> memory(device, topk::PairTable::bytes(capacity));
   const topk::PairTable table = topk::PairTable::in(memory.data(), capacity);
   device.set_bytes(table.count, 0, sizeof(Index));
-  finders.within(rows, {rows.begin, all_rows, table});
+  finders.within(rows, {rows.begin, rows_, table});
   const Index count = device.fetch(table.count, 1).front();
   if (count == 0) return;
   std::vector<std::vector<int>> later(rows.size());
   for (const Index key : device.fetch(table.keys, count))
-    later[key / all_rows].push_back(static_cast<int>(key % all_rows - rows.begin));
+    later[key / rows_].push_back(static_cast<int>(key % rows_ - rows.begin));
   for (Index row = rows.begin; row < rows.end; ++row) {
-    if (!is_kept(row)) continue;
-    for (const int match : later[row - rows.begin])
-      kept_rows_[rows.begin + match] = std::min(kept_rows_[rows.begin + match], row);
+    if (!kept_.contains(row)) continue;
+    for (const int match : later[row - rows.begin]) {
+      if (kept_.contains(rows.begin + match)) drop(rows.begin + match, row);
+    }
   }
 }
 

@@ -8,8 +8,7 @@
 // Where labels leave each row few others to meet, that is many passes for little work. Each row then finds its first
 // match at once, which settles it unless that match is itself dropped. The rest try again, unless chains are long.
 
-#include <numeric>
-
+#include "algorithms/vectors/row_set.hpp"
 #include "kernels/topk/pairs.hpp"
 #include "pipeline/job.hpp"
 
@@ -26,22 +25,23 @@ class Deduplication {
   };
 
   /// There are `labels` if only equal ones match.
-  Deduplication(Job& job, Index rows, const io::Source* labels) : job_(job), labels_(labels), kept_rows_(rows) {
-    std::iota(kept_rows_.begin(), kept_rows_.end(), Index{0});
-  }
+  Deduplication(Job& job, Index rows, const io::Source* labels)
+      : job_(job), labels_(labels), rows_(rows), kept_(rows), open_(rows) {}
 
   /// Collective. `blocks` cover the rows, and are as many probes as fit.
   void run(const std::vector<Range>& blocks, const Finders& finders);
 
-  bool is_kept(Index row) const { return kept_rows_[row] == row; }
-  bool is_open(Index row) const { return is_kept(row) && (is_settled_.empty() || !is_settled_[row - first_open_]); }
-  /// For each row, the first kept one that it matches, or else itself.
-  const std::vector<Index>& kept_rows() const { return kept_rows_; }
+  const RowSet& kept() const { return kept_; }
+  const RowSet& open() const { return open_; }
+  /// For each row, the first kept one that it matches, or else itself. Returns how many are kept.
+  Index write(io::Sink& sink);
 
  private:
   void resolve(const std::vector<Range>& parts, const Finders& finders);
-  /// Each probe's least match among the rows, or a number beyond them.
-  std::vector<Index> first_matches(Range probes, Range rows, const Finders& finders);
+  /// Calls `take` with each open probe in turn, and its least match among the rows, or a number beyond them.
+  template <class Take>
+  void for_first_matches(Range probes, Range rows, const Finders& finders, const Take& take);
+  void drop(Index row, Index match);
   void drop_by_earlier(Range part, Range earlier, const Finders& finders);
   /// Of a part that is to meet the rows from `first` on. Returns whether all its rows are now settled.
   bool settle_by_first_matches(Range part, Index first, const Finders& finders);
@@ -54,10 +54,11 @@ class Deduplication {
 
   Job& job_;
   const io::Source* labels_;
-  std::vector<Index> kept_rows_;
-  /// Of a part's rows, while they look for their first matches.
-  std::vector<bool> is_settled_;
-  Index first_open_ = 0;
+  Index rows_;
+  /// They differ only while a part's rows look for their first matches.
+  RowSet kept_, open_;
+  /// Each row that is not kept, and its match.
+  std::vector<std::pair<Index, Index>> dropped_;
   bool has_long_chains_ = false;
   Index shortest_run_ = 0;
 };

@@ -66,9 +66,7 @@ class SearchRun {
   }
 
   bool is_triangle() const { return inputs_.meets_itself && !options_.top; }
-  bool is_filtered() const {
-    return options_.same_label || deduplication_ || !gallery_.is_left_out.empty() || !probes_.is_left_out.empty();
-  }
+  bool is_filtered() const { return options_.same_label || deduplication_ || gallery_.included || probes_.included; }
 
   topk::Footprint footprint(Index probes, Index tile_rows) const {
     const Index probe_bytes = result_.dims * size_of(probes_.vectors->dtype());
@@ -104,11 +102,12 @@ class SearchRun {
   }
 
   search::Filter filter_of(const SearchSide& side) const {
-    if (!deduplication_ && side.is_left_out.empty()) return {};
-    return search::filter_by([this, &side](Index row) {
-      if (!side.includes(row)) return false;
-      return !deduplication_ || (&side == &probes_ ? deduplication_->is_open(row) : deduplication_->is_kept(row));
-    });
+    if (!deduplication_ && !side.included) return {};
+    return [this, &side](Range rows) {
+      const std::uint64_t included = side.included ? side.included->bits(rows) : ~std::uint64_t{0};
+      if (!deduplication_) return included;
+      return included & (&side == &probes_ ? deduplication_->open() : deduplication_->kept()).bits(rows);
+    };
   }
 
   std::shared_ptr<search::Searcher> searcher_for(const Tile& probes, const search::Plan& plan) const {
@@ -218,7 +217,7 @@ class SearchRun {
       });
     };
     deduplication_->run(driver.blocks(), {among, within});
-    result_.kept = write_rows(job_, *sink, deduplication_->kept_rows());
+    result_.kept = deduplication_->write(*sink);
     deduplication_.reset();
   }
 

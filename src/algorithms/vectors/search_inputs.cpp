@@ -28,8 +28,10 @@ void take_labels(Job& job, SearchSide& side, const RowValues& labels, bool are_s
 
 void leave_out(SearchSide& side, const std::vector<bool>& rows) {
   if (std::ranges::count(rows, true) == 0) return;
-  side.is_left_out.resize(rows.size());
-  for (std::size_t row = 0; row < rows.size(); ++row) side.is_left_out[row] = side.is_left_out[row] || rows[row];
+  RowSet& included = side.included ? *side.included : side.included.emplace(side.rows);
+  for (Index row = 0; row < side.rows; ++row) {
+    if (rows[row]) included.erase(row);
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "algorithms/vectors/galleries.hpp"
 #include "algorithms/vectors/ids.hpp"
+#include "algorithms/vectors/row_set.hpp"
 
 namespace rankfold::algorithms {
 
@@ -14,11 +15,10 @@ struct SearchSide {
   std::shared_ptr<const io::Source> labels;
   /// The same on the host, if they were text or floats, or would be read again and again.
   std::shared_ptr<std::vector<Index>> held_labels;
-  /// Empty if none is.
-  std::vector<bool> is_left_out;
+  /// Unless all are.
+  std::optional<RowSet> included;
   std::shared_ptr<Ids> ids;
 
-  bool includes(Index row) const { return is_left_out.empty() || !is_left_out[row]; }
   std::vector<PassInput> inputs(Index dims) const;
   /// For a tile whose row 0 is `first_row`, of a pass with those inputs.
   search::Vectors vectors_in(const Tile& tile, Index first_row) const;
