@@ -154,6 +154,14 @@ def test_many_probes_reach_a_threshold_in_a_small_gallery(rows):
     assert_back_ends_agree(rf.search, "pairs scores", gallery, probes, threshold=5.3, metric="l2")
 
 
+def test_more_pairs_than_are_kept_while_they_are_counted():
+    need_gpu()
+    gallery, probes = np.arange(4200, dtype="f4")[:, None], np.arange(4100, dtype="f4")[:, None]
+    found = rf.search(gallery, probes, threshold=0, metric="ip", backend="cuda")
+    assert np.array_equal(found.pairs, np.indices((4100, 4200)).reshape(2, -1).T)
+    assert np.array_equal(found.scores, np.outer(np.arange(4100), np.arange(4200)).ravel())
+
+
 def test_duplicates_in_labels_of_which_some_are_all_alike():
     labels = np.random.default_rng(3).integers(60, size=40_000)
     rows = normal(60, 40)[labels] + normal(40_000, 40) * np.where(labels % 4, 0.25, 1e-3)[:, None].astype("f4")
