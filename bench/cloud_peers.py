@@ -95,7 +95,7 @@ def meshes(space: Workspace) -> None:
     points = torus(u, v, radii)
     verify((rf.nearest(points, mesh, signed=True).distances - (radii - 1)).abs().max() < 1e-4, "the torus")
     for name, options in ("distances", {}), ("signed", {"signed": True}):
-        seconds = seconds_of(partial(rf.nearest, points, mesh, **options), 3)
+        seconds = seconds_of(partial(rf.nearest, points, mesh, surface=True, **options), 3)
         report(f"Python: nearest, 10^7 points to 10^6 triangles, {name}", WHO, seconds)
 
 
