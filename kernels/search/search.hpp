@@ -69,6 +69,9 @@ struct Vectors {
   Index number_of(Index row) const { return numbers ? device->fetch(numbers + row, 1).front() : rows.begin + row; }
 };
 
+/// What a CPU bounds the pairs of a tile from: int16 codes, float64 sums, float32 rows, or nothing.
+enum class CpuPath { codes, estimates, narrow, dense };
+
 /// Only speed depends on these.
 struct Tuning {
   /// A GPU computes every pair of a tile with fewer rows than this, or fewer than this for each place in a list.
@@ -77,8 +80,8 @@ struct Tuning {
   /// The survivors that it holds for a probe, before it computes all that probe's pairs: 0 to let it choose.
   Index capacity = 0;
   std::optional<topk::Precision> precision;
-  /// Whether a CPU computes every pair. Otherwise it chooses by cost.
-  std::optional<bool> is_dense{};
+  /// Otherwise it is chosen by cost.
+  std::optional<CpuPath> path{};
   /// Whether a GPU takes local centres for every probe that a prefilter has failed, whatever they cost.
   bool prefers_local_centres = false;
 };

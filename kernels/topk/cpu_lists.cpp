@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/cpu/parallel.hpp"
+#include "core/cpu/simd.hpp"
 #include "kernels/topk/lists.hpp"
 
 namespace rankfold::topk {
@@ -13,10 +14,37 @@ constexpr Index turn_places = Index{1} << 16;
 
 constexpr auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
 
+constexpr std::size_t most_counted = 64;
+
+/// Each match's place is the number of those that rank before it.
+void sort_by_counting(std::span<Match> matches) {
+  vectorised([&](auto) {
+    constexpr std::size_t lanes = 8;
+    double scores[most_counted];
+    Index indices[most_counted], places[most_counted];
+    for (std::size_t i = 0; i < (matches.size() + lanes - 1) / lanes * lanes; ++i) {
+      const Match match = matches[std::min(i, matches.size() - 1)];
+      scores[i] = match.score;
+      indices[i] = match.index;
+    }
+    for (std::size_t first = 0; first < matches.size(); first += lanes) {
+      Index before[lanes] = {};
+      for (const auto [score, index] : matches) {
+#pragma omp simd
+        for (std::size_t i = 0; i < lanes; ++i)
+          before[i] += (score > scores[first + i]) | ((score == scores[first + i]) & (index < indices[first + i]));
+      }
+      std::ranges::copy(before, places + first);
+    }
+    for (std::size_t i = 0; i < matches.size(); ++i) matches[places[i]] = {scores[i], indices[i]};
+  });
+}
+
 /// A bucket sort, since comparisons whose outcome cannot be foreseen are what a sort's time goes to.
 void sort_by_rank(std::span<Match> matches) {
   constexpr std::size_t few = 12, most = 1 << 14;  // since its room is not in the budget
-  if (matches.size() <= few || matches.size() > most) return std::sort(matches.begin(), matches.end(), by_rank);
+  if (matches.size() <= most_counted) return sort_by_counting(matches);
+  if (matches.size() > most) return std::sort(matches.begin(), matches.end(), by_rank);
   double least = INFINITY, greatest = -INFINITY;
   for (const Match match : matches) {
     least = std::min(least, match.score);
@@ -56,8 +84,8 @@ void merge(const Cpu& cpu, Lists into, Lists from) {
 
 void keep_best(Lists list, std::span<Match> matches) {
   // So few are put in place one by one faster than they are sorted.
-  constexpr Index short_list = 24;
-  if (list.top <= short_list) {
+  constexpr Index short_list = 24, few = 4;
+  if (list.top <= few || (list.top <= short_list && (matches.size() <= few || matches.size() > most_counted))) {
     for (const Match match : matches) {
       if (!ranks_before(match, list.last())) continue;
       Index place = list.top - 1;
@@ -67,8 +95,11 @@ void keep_best(Lists list, std::span<Match> matches) {
     return;
   }
   const Index count = std::min<Index>(std::ssize(matches), list.top);
-  std::nth_element(matches.begin(), matches.begin() + count, matches.end(), by_rank);
-  sort_by_rank(matches.first(count));
+  if (std::ssize(matches) > std::max<Index>(2 * count, most_counted)) {
+    std::nth_element(matches.begin(), matches.begin() + count, matches.end(), by_rank);
+    matches = matches.first(count);
+  }
+  sort_by_rank(matches);
   merge_into(list, matches, count);
 }
 

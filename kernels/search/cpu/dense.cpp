@@ -3,69 +3,13 @@
 
 #include <bit>
 
-#include "kernels/exact/operand.hpp"
-#include "kernels/search/cpu/lanes.hpp"
-#include "kernels/search/cpu/steps.hpp"
+#include "kernels/search/cpu/panel.hpp"
 
 namespace rankfold::search {
 namespace {
 
 constexpr int lanes = Lanes::count;
-/// No sum of two rows overflows if the squares of each stay below this.
-constexpr double tame_squares = 0x1p1000;
 constexpr Index most_held_pairs = 1024;
-
-/// Some gallery rows, dimension by dimension.
-struct Panel {
-  explicit Panel(Index dims) : values(dims), room(lanes * dims) {}
-
-  template <int width>
-  void load(Measure measure, const Vectors& gallery, Range some) {
-    const Index dims = std::ssize(values);
-    rows = some;
-    const auto turn = [&](const auto* stored) {
-      if (some.size() == lanes) return turn_into_lanes<width>(stored, values);
-      for (Index lane = 0; lane < some.size(); ++lane) {
-        for (Index dim = 0; dim < dims; ++dim) values[dim].at[lane] = stored[lane * dims + dim];
-      }
-    };
-    if (gallery.dtype == DType::float32) {
-      turn(static_cast<const float*>(gallery.values) + some.begin * dims);
-    } else {
-      turn(exact::elements_as({gallery.values, gallery.dtype}, {some.begin * dims, some.end * dims}, room.data()));
-    }
-    for (Index lane = 0; is_scaled(measure, gallery.dtype) && lane < some.size(); ++lane) {
-      const double unit = unit_of(measure, dims, gallery, some.begin + lane);
-      for (Lanes& value : values) value.at[lane] *= unit;
-    }
-    measure_rows(is_cosine(measure));
-    for (Index row = some.begin; !is_tame && row < some.end; ++row) WideRow().load(measure, dims, gallery, row);
-  }
-
-  void measure_rows(bool wants_lengths) {
-    Lanes sums{};
-    for (const Lanes& value : values) {
-#pragma omp simd
-      for (int lane = 0; lane < lanes; ++lane)
-        sums.at[lane] = add_product(sums.at[lane], value.at[lane], value.at[lane]);
-    }
-    squares = sums;
-    Index wild = 0;
-#pragma omp simd reduction(| : wild)
-    for (int lane = 0; lane < lanes; ++lane) wild |= sums.at[lane] < tame_squares ? 0 : 1;
-    is_tame = wild == 0;
-    if (!wants_lengths) return;
-#pragma omp simd
-    for (int lane = 0; lane < lanes; ++lane) factors.at[lane] = 1 / std::sqrt(sums.at[lane] + 0x1p-1000);
-  }
-
-  std::vector<Lanes> values;
-  std::vector<double> room;
-  Range rows;
-  /// A sum times its row's factor is a score that grows with the key, but for rounding.
-  Lanes squares{}, factors{};
-  bool is_tame = true;
-};
 
 /// A probe, and what a row must do to match it. Rows come in order, so once the bar's own row is past, ties lose.
 struct Contest {
@@ -112,8 +56,7 @@ class Sweep {
     for (Contest& contest : contests) deliver(contest, rows.begin);
     Index open = std::ssize(contests);
     for (Index first = rows.begin; first < rows.end; first += lanes) {
-      panel_.load<IsaTag<isa>::vector_bytes / sizeof(double)>(plan_.measure, gallery_,
-                                                              {first, std::min(first + lanes, rows.end)});
+      panel_.load<isa>(plan_.measure, gallery_, {first, std::min(first + lanes, rows.end)});
       if (std::exchange(has_decided_, false))
         open = std::partition(contests.begin(), contests.begin() + open, std::not_fn(&Contest::is_decided)) -
                contests.begin();

@@ -2,6 +2,7 @@
 #include "core/math/magnitude.hpp"
 #include "kernels/exact/operand.hpp"
 #include "kernels/search/common.hpp"
+#include "kernels/search/cpu/lanes.hpp"
 #include "kernels/search/cpu/steps.hpp"
 
 namespace rankfold::search {
@@ -10,46 +11,88 @@ namespace {
 /// Dimensions that are widened at a time, so that they stay in the nearest cache.
 constexpr Index widened_dims = 128;
 
-/// Part of a row, scaled.
-void widen(const Vectors& vectors, Range elements, double unit, double* into) {
-  const double* stored = exact::elements_as({vectors.values, vectors.dtype}, elements, into);
-  for (Index i = 0; i < elements.size(); ++i) into[i] = stored[i] * unit;
+/// Part of a row, scaled: where it lies, or else in `room`.
+const double* widened(const Vectors& vectors, Range elements, double unit, double* room) {
+  const double* stored = exact::elements_as({vectors.values, vectors.dtype}, elements, room);
+  if (unit == 1) return stored;
+  for (Index i = 0; i < elements.size(); ++i) room[i] = stored[i] * unit;
+  return room;
 }
 
-/// Each sum must be taken in order, so several go side by side.
-template <bool l2, bool cosine>
+/// Each sum must be taken in order, so each pair has a vector lane. Two vectors hide an addition's latency.
+template <Isa isa, bool l2, bool cosine>
 class SideBySide {
  public:
-  static constexpr int count = cosine ? 4 : 8;
+  static constexpr int width = Square<isa>::width, count = 2 * width;
 
   template <class T>
   void add(const T* const (&probes)[count], const T* const (&rows)[count], Index dims) {
-    SideBySide own = *this;
-    for (Index dim = 0; dim < dims; ++dim) {
-#pragma GCC unroll 8
-      for (int i = 0; i < count; ++i) {
-        const double probe = probes[i][dim], row = rows[i][dim];
-        own.sums_[i] = add_term<l2>(own.sums_[i], row, probe);
-        if (!cosine) continue;
-        own.row_squares_[i] = add_product(own.row_squares_[i], row, row);
-        own.probe_squares_[i] = add_product(own.probe_squares_[i], probe, probe);
-      }
+    Sums low = sums_[0], high = sums_[1];
+    const bool low_shares = std::count(probes, probes + width, probes[0]) == width;
+    const bool high_shares = std::count(probes + width, probes + count, probes[width]) == width;
+    Index dim = 0;
+    for (; dim + width <= dims; dim += width) {
+      low.add_square(probes, rows, dim, low_shares);
+      high.add_square(probes + width, rows + width, dim, high_shares);
     }
-    *this = own;
+    for (; dim < dims; ++dim) {
+      low.add([&](int i) { return probes[i][dim]; }, [&](int i) { return rows[i][dim]; });
+      high.add([&](int i) { return probes[width + i][dim]; }, [&](int i) { return rows[width + i][dim]; });
+    }
+    sums_[0] = low;
+    sums_[1] = high;
   }
 
-  double key(Measure measure, int i) const { return key_of<l2>(measure, sums_[i], row_squares_[i], probe_squares_[i]); }
+  double key(Measure measure, int pair) const {
+    const Sums& own = sums_[pair / width];
+    const int i = pair % width;
+    return key_of<l2>(measure, own.terms[i], own.row_squares[i], own.probe_squares[i]);
+  }
 
  private:
-  double sums_[count] = {}, row_squares_[count] = {}, probe_squares_[count] = {};
+  struct Sums {
+    template <class T>
+    void add_square(const T* const* probes, const T* const* rows, Index dim, bool shares_probe) {
+      const Square<isa> of_rows([&](int i) { return rows[i] + dim; });
+      const auto add_each = [&](const auto& probe_at) {
+#pragma GCC unroll 8
+        for (int step = 0; step < width; ++step)
+          add([&](int i) { return probe_at(step, i); }, [&](int i) { return of_rows.dims[step][i]; });
+      };
+      if (shares_probe) {
+        typename Square<isa>::Vector probe;
+        Square<isa>::load(probes[0] + dim, probe);
+        add_each([&](int step, int) { return probe[step]; });
+      } else {
+        const Square<isa> of_probes([&](int i) { return probes[i] + dim; });
+        add_each([&](int step, int i) { return of_probes.dims[step][i]; });
+      }
+    }
+
+    template <class Probe, class Row>
+    void add(const Probe& probe_at, const Row& row_at) {
+#pragma omp simd
+      for (int i = 0; i < width; ++i) {
+        const double probe = probe_at(i), row = row_at(i);
+        terms[i] = add_term<l2>(terms[i], row, probe);
+        if (!cosine) continue;
+        row_squares[i] = add_product(row_squares[i], row, row);
+        probe_squares[i] = add_product(probe_squares[i], probe, probe);
+      }
+    }
+
+    double terms[width] = {}, row_squares[width] = {}, probe_squares[width] = {};
+  };
+
+  Sums sums_[2];
 };
 
-template <class Sums>
+template <Isa isa, bool l2, bool cosine>
 void compute_some(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair> pairs) {
-  constexpr int count = Sums::count;
+  constexpr int count = SideBySide<isa, l2, cosine>::count;
   const auto pair = [&](int i) { return pairs[std::min<std::size_t>(i, pairs.size() - 1)]; };
-  Sums sums;
+  SideBySide<isa, l2, cosine> sums;
   if (probes.dtype == DType::float32 && gallery.dtype == DType::float32) {
     const float *left[count], *right[count];
     for (int i = 0; i < count; ++i) {
@@ -59,18 +102,18 @@ void compute_some(Measure measure, Index dims, const Vectors& probes, const Vect
     sums.add(left, right, dims);
   } else {
     double room[count][2][widened_dims], units[count][2];
-    const double *left[count], *right[count];
+    const auto repeats_probe = [&](int i) { return i > 0 && pair(i).probe == pair(i - 1).probe; };
     for (int i = 0; i < count; ++i) {
-      left[i] = room[i][0];
-      right[i] = room[i][1];
-      units[i][0] = unit_of(measure, dims, probes, pair(i).probe);
+      units[i][0] = repeats_probe(i) ? units[i - 1][0] : unit_of(measure, dims, probes, pair(i).probe);
       units[i][1] = unit_of(measure, dims, gallery, pair(i).row);
     }
     for (Index start = 0; start < dims; start += widened_dims) {
       const Index end = std::min(start + widened_dims, dims);
+      const auto part_of = [&](Index row) { return Range{row * dims + start, row * dims + end}; };
+      const double *left[count], *right[count];
       for (int i = 0; i < count; ++i) {
-        widen(probes, {pair(i).probe * dims + start, pair(i).probe * dims + end}, units[i][0], room[i][0]);
-        widen(gallery, {pair(i).row * dims + start, pair(i).row * dims + end}, units[i][1], room[i][1]);
+        left[i] = repeats_probe(i) ? left[i - 1] : widened(probes, part_of(pair(i).probe), units[i][0], room[i][0]);
+        right[i] = widened(gallery, part_of(pair(i).row), units[i][1], room[i][1]);
       }
       sums.add(left, right, end - start);
     }
@@ -82,28 +125,33 @@ void compute_some(Measure measure, Index dims, const Vectors& probes, const Vect
 
 double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row) {
   if (!is_scaled(measure, vectors.dtype)) return 1;
-  return unit_for(greatest_magnitude(static_cast<const double*>(vectors.values) + row * dims, dims));
+  const double peak = greatest_magnitude(static_cast<const double*>(vectors.values) + row * dims, dims);
+  // The same from the exponent's bits, wherever both numbers are normal, since the library's calls outlast a short row.
+  const auto exponent = bits_as<std::uint64_t>(peak) >> 52;
+  return exponent > 0 && exponent < 2045 ? bits_as<double>((2045 - exponent) << 52) : unit_for(peak);
 }
 
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair> pairs) {
-  const auto compute_all = [&]<class Sums>(Sums) {
-    vectorised([&](auto) {
-      for (std::size_t first = 0; first < pairs.size(); first += Sums::count) {
-        compute_some<Sums>(measure, dims, probes, gallery,
-                           pairs.subspan(first, std::min<std::size_t>(Sums::count, pairs.size() - first)));
+  const auto compute_all = [&]<bool l2, bool cosine>() {
+    vectorised([&]<Isa isa>(IsaTag<isa>) {
+      constexpr std::size_t count = SideBySide<isa, l2, cosine>::count;
+      for (std::size_t first = 0; first < pairs.size(); first += count) {
+        compute_some<isa, l2, cosine>(measure, dims, probes, gallery,
+                                      pairs.subspan(first, std::min(count, pairs.size() - first)));
       }
     });
   };
-  if (is_l2(measure)) return compute_all(SideBySide<true, false>());
-  is_cosine(measure) ? compute_all(SideBySide<false, true>()) : compute_all(SideBySide<false, false>());
+  if (is_l2(measure)) return compute_all.operator()<true, false>();
+  is_cosine(measure) ? compute_all.operator()<false, true>() : compute_all.operator()<false, false>();
 }
 
 void WideRow::load(Measure measure, Index dims, const Vectors& vectors, Index row) {
   values.resize(dims);
   vectorised([&](auto) {
-    widen(vectors, {row * dims, (row + 1) * dims}, unit_of(measure, dims, vectors, row), values.data());
-    const double* own = values.data();
+    const double* own =
+        widened(vectors, {row * dims, (row + 1) * dims}, unit_of(measure, dims, vectors, row), values.data());
+    if (own != values.data()) std::copy_n(own, dims, values.begin());
     // Only a cosine's are part of a key, and must be added in order.
     double sum = is_cosine(measure) ? 0 : sum_of<double>(dims, [=](Index dim) { return own[dim] * own[dim]; });
     for (Index dim = 0; is_cosine(measure) && dim < dims; ++dim) sum = add_product(sum, own[dim], own[dim]);

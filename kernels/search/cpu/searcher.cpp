@@ -13,7 +13,9 @@ using topk::Precision, topk::QuantisedCodes;
 constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17;
 constexpr Index turn_row_values = Index{3} << 19;
-constexpr Index dense_turn_values = Index{1} << 17, narrow_turn_probes = 1024;
+constexpr Index dense_turn_values = Index{1} << 17;
+/// With no lists, a longer turn would only hold more survivors.
+constexpr Index narrow_turn_rows = Index{1} << 15;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
 constexpr Index streamed_values = Index{1} << 23;
 /// So that a job can still be stopped within a second or two.
@@ -27,23 +29,26 @@ Index quantised_rows_for(const Cpu& cpu, const Plan& plan) {
   return std::min(turn_rows_for(plan) * cpu.threads(), most_tile_rows);
 }
 
-enum class Path { codes, estimates, dense, narrow };
-
 /// The cheapest, by the nanoseconds that each takes on one core with AVX-512. Only their ratios matter.
-Path path_for(const Plan& plan, const Vectors& gallery) {
-  if (plan.tuning.is_dense.value_or(false)) return Path::dense;
+CpuPath path_for(const Plan& plan, const Vectors& gallery, const topk::Selection& selection) {
+  const bool narrows = can_narrow(plan, selection);
+  if (plan.tuning.path && (narrows || plan.tuning.path != CpuPath::narrow)) return *plan.tuning.path;
   const auto probes = static_cast<double>(plan.probes), dims = static_cast<double>(plan.dims);
   const auto rows = static_cast<double>(gallery.rows.size());
-  const double quantising = 40 + 0.6 * dims, turning = 1 + 0.35 * dims;
-  const double refining = probes * std::min<double>(static_cast<double>(plan.top), rows) * (20 + 0.4 * dims);
-  const double costs[] = {
-      (probes + (gallery.kept ? 0 : rows)) * quantising + probes * (100 + rows * (0.15 + 0.005 * dims)) + refining,
-      plan.probes > 8 || gallery.kept ? INFINITY : rows * probes * (8 + 0.1 * dims) + refining,
-      plan.tuning.is_dense.has_value()
-          ? INFINITY
-          : rows * std::ceil(probes / most_turn_probes) * turning + probes * (150 + rows * (0.1 + 0.025 * dims)),
-      plan.assigns && plan.dims <= 4096 ? probes * (turning + rows * (0.04 + 0.01 * dims)) : INFINITY};
-  return static_cast<Path>(std::ranges::min_element(costs) - costs);
+  const double top = std::min<double>(static_cast<double>(plan.top), rows), passes = is_cosine(plan.measure) ? 2 : 1;
+  const double insertions = top > 0 ? top * (1 + std::log(rows / top)) : 0, refining = top * (20 + 0.25 * dims);
+  const auto turns_of = [&](Index most) { return static_cast<double>(ceil_div(plan.probes, most)); };
+  const auto lanes = static_cast<double>(round_up(plan.probes, plan.probes > 16 ? 32 : 16));
+  const double quantising = (probes + (gallery.kept ? 0 : rows)) * (100 + 0.8 * dims);
+  const double by_codes = quantising + probes * (rows * (0.3 + 0.007 * dims) + 25 * top + refining);
+  const double by_estimates = rows * (0.15 * dims + probes * (7 + 0.1 * dims)) + probes * refining;
+  const double framing = rows * turns_of(most_narrow_probes(plan)) * (passes * 12 + 0.35 * dims);
+  const double narrowly = framing + rows * lanes * (0.08 + 0.015 * dims) + probes * (30 + 0.6 * dims + refining);
+  const double turning = rows * turns_of(most_turn_probes) * (2 + 0.4 * dims);
+  const double densely = turning + probes * (130 + rows * (0.05 + 0.03 * dims) + 8 * insertions);
+  const double costs[] = {by_codes, plan.probes > 8 || gallery.kept ? INFINITY : by_estimates,
+                          narrows ? narrowly : INFINITY, densely};
+  return static_cast<CpuPath>(std::ranges::min_element(costs) - costs);
 }
 
 struct Resident {
@@ -70,18 +75,18 @@ class CpuSearcher final : public Searcher {
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     TileWork work{plan_, probes_, gallery, target, selection_for(plan_, probes_.stored, gallery)};
     std::vector<Worker> workers(cpu_.threads(), Worker(work));
-    switch (path_for(plan_, gallery)) {
-      case Path::narrow:
+    switch (path_for(plan_, gallery, work.selection)) {
+      case CpuPath::narrow:
         search_narrow(work, workers);
         break;
-      case Path::dense:
+      case CpuPath::dense:
         search_densely(work, workers);
         break;
-      case Path::estimates:
+      case CpuPath::estimates:
         widen_probes();
         prefilter(work, workers, scratch);
         break;
-      case Path::codes:
+      case CpuPath::codes:
         quantise_probes(gallery);
         prefilter(work, workers, scratch);
     }
@@ -91,10 +96,19 @@ class CpuSearcher final : public Searcher {
   PrefilterCounts counts() const override { return counts_; }
 
  private:
-  void search_narrow(const TileWork& work, std::vector<Worker>& workers) const {
-    const NarrowGallery narrow(plan_.measure, plan_.dims, work.gallery);
-    parallel_for(cpu_.threads(), plan_.probes, narrow_turn_probes,
-                 [&](Range probes, int thread) { workers[thread].take_narrow_turn(probes, narrow); });
+  void search_narrow(TileWork& work, std::vector<Worker>& workers) {
+    if (!serves(probes_.frame, work.gallery)) {
+      probes_.frame = frame_for(cpu_, plan_, work.gallery, resident_.centre);
+      has_codes_ = false;
+    }
+    // Each part of the rows fills lists of its own, so there are only as many as keep the threads busy.
+    const Index all = work.gallery.rows.size(), probes = most_narrow_probes(plan_);
+    const Index parts = ceil_div(4 * cpu_.threads(), std::max<Index>(ceil_div(plan_.probes, probes), 1));
+    const Index enough = std::max({ceil_div(all, parts), 8 * plan_.top, ceil_div(dense_turn_values, plan_.dims)});
+    const Index rows = plan_.top > 0 ? enough : std::min(enough, narrow_turn_rows);
+    work.shares_lists = all > rows;
+    share_out(all, rows, probes,
+              [&](Range some, Range part, int thread) { workers[thread].take_narrow_turn(some, part); });
   }
 
   void search_densely(TileWork& work, std::vector<Worker>& workers) const {
@@ -134,7 +148,7 @@ class CpuSearcher final : public Searcher {
 
   void quantise_probes(const Vectors& gallery) {
     probes_.wide.clear();
-    if (serves(probes_.frame, gallery)) return;
+    if (std::exchange(has_codes_, true) && serves(probes_.frame, gallery)) return;
     probes_.frame = frame_for(cpu_, plan_, gallery, resident_.centre);
     quantise(cpu_, probes_.frame, Side::probes, probes_.stored, {0, plan_.probes}, resident_.codes, resident_.terms);
   }
@@ -165,6 +179,7 @@ class CpuSearcher final : public Searcher {
   Scratch memory_;
   Resident resident_;
   PreparedProbes probes_;
+  bool has_codes_ = false;
   PrefilterCounts counts_;
 };
 

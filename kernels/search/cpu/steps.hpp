@@ -10,23 +10,25 @@
 
 namespace rankfold::search {
 
-/// Adds up `term(dim)` in any order, in enough vectors to hide an addition's latency.
+/// Adds up `term(dim)` in any order.
 template <class T, class Term>
 T sum_of(Index dims, const Term& term) {
-  const Index part = dims / 64 * 16, dim = 4 * part;
-  T first = 0, second = 0, third = 0, fourth = 0;
-  if (part > 0) {
-#pragma omp simd reduction(+ : first, second, third, fourth)
-    for (Index i = 0; i < part; ++i) {
-      first += term(i);
-      second += term(part + i);
-      third += term(2 * part + i);
-      fourth += term(3 * part + i);
+  constexpr int lanes = 16;
+  const Index in_lanes = dims / lanes * lanes;
+  T sum = 0;
+  if (in_lanes > 0) {
+    T sums[lanes];
+#pragma omp simd
+    for (int lane = 0; lane < lanes; ++lane) sums[lane] = term(lane);
+    for (Index dim = lanes; dim < in_lanes; dim += lanes) {
+#pragma omp simd
+      for (int lane = 0; lane < lanes; ++lane) sums[lane] += term(dim + lane);
     }
+    // A reduction clause would add the lanes one after another.
+    const auto four = [&](int lane) { return (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]); };
+    sum = (four(0) + four(2)) + (four(1) + four(3));
   }
-  T sum = (first + second) + (third + fourth);
-#pragma omp simd reduction(+ : sum)
-  for (Index rest = dim; rest < dims; ++rest) sum += term(rest);
+  for (Index dim = in_lanes; dim < dims; ++dim) sum += term(dim);
   return sum;
 }
 
@@ -62,6 +64,11 @@ void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vect
 
 // dense.cpp
 
+/// More survivors among so many rows would cost more one by one than all the pairs do side by side.
+inline Index most_survivors(const Plan& plan, Index rows) {
+  return 2 * plan.top + std::max<Index>(96, rows * (plan.dims + 2) / (3 * (plan.dims + 100)));
+}
+
 /// Takes a probe's matches, which it may leave in any order, and returns the match that another must beat.
 using Deliver = std::function<topk::Match(Index probe, std::vector<topk::Match>& matches)>;
 
@@ -71,29 +78,24 @@ void compute_densely(const Plan& plan, const Vectors& probes, std::span<const In
 
 // narrow.cpp
 
-/// The prefilter that assigns probes to the best of a few short rows, in float32.
-class NarrowGallery {
- public:
-  NarrowGallery(Measure measure, Index dims, const Vectors& gallery);
-
-  /// Lists each probe with the row that is surely its best, or else as doubtful. So is any that is not finite.
-  void assign(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure, std::vector<Index>& doubtful) const;
-
- private:
-  double error_share() const { return static_cast<double>(dims_ + 8) * 0x1p-23; }
-  template <int lanes>
-  void assign_some(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure,
-                   std::vector<Index>& doubtful) const;
-
-  Measure measure_;
-  Index dims_;
-  std::vector<double> centre_;
-  /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length.
-  std::vector<float> rows_;
-  std::vector<double> lengths_;
-  double centre_length_ = 0;
-  bool is_tame_ = true;
+/// A turn of the float32 prefilter, which makes no codes.
+struct NarrowTurn {
+  const Plan& plan;
+  const Frame& frame;
+  const Vectors &probes, &gallery;
+  Range some_probes, some_rows;
+  /// The key that each probe's matches must reach.
+  std::span<const double> least_keys;
 };
+
+/// The most probes that a turn should have.
+Index most_narrow_probes(const Plan& plan);
+/// Whether the prefilter can allow for the pairs that the selection passes over.
+bool can_narrow(const Plan& plan, const topk::Selection& selection);
+
+/// Lists the survivors probe by probe, and as `crowded` the probes that have too many. Some may be pairs to pass over.
+/// It checks that the probes and rows are finite.
+void prefilter_narrow(const NarrowTurn& turn, std::vector<ScatteredPair>& survivors, std::vector<Index>& crowded);
 
 // estimates.cpp
 

@@ -8,8 +8,6 @@ namespace {
 
 using topk::Match, topk::PrefilteredProbe, topk::Survivor;
 
-/// A line is not given up for fewer survivors than this, beyond its list.
-constexpr Index least_hopeless_survivors = 96;
 constexpr Index spare_survivors = 16;
 /// After a turn in which the prefilter gave up on most lines.
 constexpr int turns_before_retrying = 7;
@@ -46,10 +44,7 @@ float ranked_lower_bound(std::vector<Survivor>& survivors, Index rank) {
 }  // namespace
 
 void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes) {
-  if (dense_turns_left_ > 0) {
-    --dense_turns_left_;
-    return take_dense_turn(probes, rows);
-  }
+  if (dense_turns_left_ > 0) return take_dense_turn(probes, rows);
   lines_.resize(probes.size());
   least_keys_.resize(probes.size());
   const auto line_of = [&](Index probe) -> PrefilteredProbe& { return lines_[probe - probes.begin]; };
@@ -59,7 +54,7 @@ void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& cod
     line.pruning_threshold = pruning_threshold_for(probe, least_keys_[probe - probes.begin] = least_key(probe));
     if (!work_.waiting.empty())
       line.pruning_threshold = std::max(line.pruning_threshold, work_.waiting[probe].pruning_threshold);
-    line.crowd = plan_.top > 0 ? 2 * plan_.top + spare_survivors : least_hopeless_survivors;
+    line.crowd = plan_.top > 0 ? 2 * plan_.top + spare_survivors : most_survivors(plan_, 0);
   }
   const auto narrow_down = [&](Index which) {
     PrefilteredProbe& line = lines_[which];
@@ -84,26 +79,36 @@ void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& cod
     list(probe, rows.begin, line_of(probe).survivors);
     line_of(probe).survivors.clear();
   }
+  end_turn(probes, rows);
+}
+
+void Worker::end_turn(Range probes, Range rows) {
   compute_listed();
   if (4 * std::ssize(dense_) > 3 * probes.size()) dense_turns_left_ = turns_before_retrying;
   compute_dense(rows);
 }
 
 void Worker::take_dense_turn(Range probes, Range rows) {
+  dense_turns_left_ = std::max(dense_turns_left_ - 1, 0);
   for (Index probe = probes.begin; probe < probes.end; ++probe) dense_.push_back(probe);
   compute_dense(rows);
 }
 
-void Worker::take_narrow_turn(Range probes, const NarrowGallery& narrow) {
-  narrow.assign(work_.probes.stored, probes, listed_, dense_);
-  compute_keys(plan_.measure, plan_.dims, work_.probes.stored, work_.gallery, listed_);
-  for (const auto [probe, row, key] : listed_) {
-    const Match match{key, work_.gallery.rows.begin + row};
-    if (ranks_before(match, bar_of(probe))) work_.target.lists.set(probe, match);
+void Worker::take_narrow_turn(Range probes, Range rows) {
+  if (dense_turns_left_ > 0) return take_dense_turn(probes, rows);
+  least_keys_.resize(probes.size());
+  for (Index probe = probes.begin; probe < probes.end; ++probe) {
+    const std::unique_lock held = lock(probe);
+    least_keys_[probe - probes.begin] = least_key(probe);
   }
-  work_.computed += std::ssize(listed_);
-  listed_.clear();
-  compute_dense({0, work_.gallery.rows.size()});
+  prefilter_narrow({plan_, work_.probes.frame, work_.probes.stored, work_.gallery, probes, rows, least_keys_}, listed_,
+                   dense_);
+  if (work_.selection.passes_over_any()) {
+    std::erase_if(listed_, [&](ScatteredPair pair) {
+      return work_.selection.passes_over(pair.probe, work_.gallery.rows.begin + pair.row);
+    });
+  }
+  end_turn(probes, rows);
 }
 
 void Worker::finish(Range probes) {
@@ -129,10 +134,9 @@ Match Worker::bar_of(Index probe) const {
 
 /// Whether, going by the rows so far, its survivors would cost more one by one than all its pairs do side by side.
 bool Worker::has_too_many(const PrefilteredProbe& line) const {
-  const Index spare = std::ssize(line.survivors) - 2 * plan_.top;
-  if (spare < least_hopeless_survivors) return false;
-  const Index seen = std::ranges::max(line.survivors, {}, &Survivor::row).row;
-  return spare * (plan_.dims + 100) > seen * (plan_.dims + 2) / 3;
+  const Index count = std::ssize(line.survivors);
+  return count >= most_survivors(plan_, 0) &&
+         count >= most_survivors(plan_, std::ranges::max(line.survivors, {}, &Survivor::row).row);
 }
 
 float Worker::pruning_threshold_for(Index probe, double key) const {
@@ -192,9 +196,17 @@ void Worker::list(Index probe, Index first_row, std::span<const Survivor> surviv
 
 void Worker::compute_listed() {
   compute_keys(plan_.measure, plan_.dims, work_.probes.stored, work_.gallery, listed_);
+  const bool keeps_one = plan_.top == 1 && !work_.shares_lists;
   for (std::size_t i = 0; i < listed_.size(); ++i) {
-    matches_.push_back({listed_[i].key, work_.gallery.rows.begin + listed_[i].row});
-    if (i + 1 == listed_.size() || listed_[i + 1].probe != listed_[i].probe) deliver(listed_[i].probe, matches_);
+    const auto [probe, row, key] = listed_[i];
+    const Match match{key, work_.gallery.rows.begin + row};
+    if (keeps_one) {
+      if (key == overflowed) reject_overflow(work_.probes.stored, probe, work_.gallery, row);
+      if (ranks_before(match, bar_of(probe))) work_.target.lists.set(probe, match);
+    } else {
+      matches_.push_back(match);
+      if (i + 1 == listed_.size() || listed_[i + 1].probe != probe) deliver(probe, matches_);
+    }
   }
   work_.computed += std::ssize(listed_);
   listed_.clear();

@@ -43,8 +43,8 @@ class Worker {
   void take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes);
   /// The same with no prefilter.
   void take_dense_turn(Range probes, Range rows);
-  /// The same against all the rows.
-  void take_narrow_turn(Range probes, const NarrowGallery& narrow);
+  /// The same with the float32 prefilter.
+  void take_narrow_turn(Range probes, Range rows);
   /// Computes the survivors that have waited.
   void finish(Range probes);
 
@@ -59,6 +59,7 @@ class Worker {
   void compute_best(Index probe, Range rows, topk::PrefilteredProbe& line);
   void wait_or_list(Index probe, Range rows, topk::PrefilteredProbe& line);
   void list(Index probe, Index first_row, std::span<const topk::Survivor> survivors);
+  void end_turn(Range probes, Range rows);
   void compute_listed();
   void compute_dense(Range rows);
   void deliver(Index probe, std::vector<topk::Match>& matches);

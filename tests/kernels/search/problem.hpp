@@ -71,7 +71,7 @@ struct Problem {
       : random(seed),
         plan{.dims = dims,
              .probes = probe_count,
-             .tuning = {.least_prefiltered_rows = 1, .rows_per_place = 1, .is_dense = false}} {
+             .tuning = {.least_prefiltered_rows = 1, .rows_per_place = 1, .path = CpuPath::codes}} {
     probes.rows.assign(probe_count, Row(dims));
     gallery.rows.assign(row_count, Row(dims));
     change([&](double, Index, Index) { return normal(); });

@@ -21,11 +21,11 @@ TEST(Lists, KeepTheBestOfAnyScoresInOrder) {
                                            [&] { return 0x1p-1074 * static_cast<double>(random() % 50); },
                                            [&] { return std::tanh(normal(random)) * 0x1.fp1023; }};
   for (const auto& score : kinds) {
-    for (const Index top : {1, 24, 25, 100, 1000}) {
+    for (const Index top : {1, 5, 24, 25, 100, 1000}) {
       std::vector<double> scores(top, empty_place().score);
       std::vector<Index> indices(top, -1);
       std::vector<std::pair<double, Index>> all;
-      for (const int count : {13, 0, 300, 40, 1500}) {
+      for (const int count : {13, 0, 3, 64, 65, 300, 40, 1500}) {
         std::vector<Match> matches;
         for (int i = 0; i < count; ++i) {
           matches.push_back({score(), std::ssize(all)});
