@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -197,6 +198,11 @@ def sound_faiss() -> tuple[Any, set[str]]:
     of_faiss = {name for path, name in kernels_of_blas().items() if path not in of_numpy} or set(of_numpy.values())
     if "Prescott" in of_faiss:
         raise SystemExit("FAISS's OpenBLAS runs its slowest kernels; set OPENBLAS_CORETYPE to SkylakeX or Haswell")
+    has_avx512 = "avx512f" in Path("/proc/cpuinfo").read_text() and os.environ.get("RANKFOLD_ISA", "avx512") == "avx512"
+    if has_avx512 and of_faiss & {"Haswell", "Zen"}:
+        raise SystemExit(
+            "FAISS's OpenBLAS runs AVX2, and rankfold AVX-512; set OPENBLAS_CORETYPE=SkylakeX, or RANKFOLD_ISA=avx2"
+        )
     faiss.omp_set_num_threads(len(os.sched_getaffinity(0)))
     return faiss, of_faiss
 

@@ -29,10 +29,11 @@ void sort_by_counting(std::span<Match> matches) {
     }
     for (std::size_t first = 0; first < matches.size(); first += lanes) {
       Index before[lanes] = {};
-      for (const auto [score, index] : matches) {
+      for (const Match other : matches) {
 #pragma omp simd
         for (std::size_t i = 0; i < lanes; ++i)
-          before[i] += (score > scores[first + i]) | ((score == scores[first + i]) & (index < indices[first + i]));
+          before[i] += (other.score > scores[first + i]) |
+                       ((other.score == scores[first + i]) & (other.index < indices[first + i]));
       }
       std::ranges::copy(before, places + first);
     }

@@ -123,12 +123,16 @@ class Contenders {
     return chosen;
   }
 
+  static void add_bits(unsigned chosen, Counts& counts) {
+#pragma omp simd
+    for (int lane = 0; lane < lanes; ++lane) counts[lane] += static_cast<int>(chosen >> lane & 1);
+  }
+
   /// Lists the rows that survive in some lane, and returns how many survivors each lane has with them.
   template <int size>
   Counts find_hits(Bundles<size>& bundles, Range rows) const {
     const Index count = ceil_div(rows.size(), size);
     const Floats least = pruning_thresholds;
-    Counts counts = counts_;
     std::size_t open = 0, hits = 0;
     for (int bundle = 0; bundle < count; ++bundle) {
       bundles.open[open] = bundle;
@@ -140,10 +144,11 @@ class Contenders {
         const unsigned chosen = reaching(uppers, least);
         bundles.hits[hits] = {&uppers, static_cast<int>(rows.begin + bundle + i * count), chosen};
         hits += chosen != 0;
-#pragma omp simd
-        for (int lane = 0; lane < lanes; ++lane) counts[lane] += uppers.at[lane] >= least.at[lane];
       }
     }
+    Counts counts = counts_;
+#pragma GCC unroll 1
+    for (std::size_t hit = 0; hit < hits; ++hit) add_bits(bundles.hits[hit].chosen, counts);
     return counts;
   }
 
@@ -194,7 +199,7 @@ class Contenders {
       for (int lane = 0; lane < lanes; ++lane) {
         low[lane] = reaching[lane] >= rank_ ? middle[lane] : low[lane];
         const int next = reaching[lane] < rank_ ? middle[lane] : high[lane];
-        high[lane] = (reaching[lane] >= rank_) & (reaching[lane] <= rank_ + rank_ / 16) ? low[lane] + 1 : next;
+        high[lane] = ((reaching[lane] >= rank_) & (reaching[lane] <= rank_ + rank_ / 16)) ? low[lane] + 1 : next;
         unsettled |= high[lane] > low[lane] + 1;
       }
     }

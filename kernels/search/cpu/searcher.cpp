@@ -13,7 +13,7 @@ using topk::Precision, topk::QuantisedCodes;
 constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17;
 constexpr Index turn_row_values = Index{3} << 19;
-constexpr Index dense_turn_values = Index{1} << 17;
+constexpr Index dense_turn_values = Index{1} << 17, assigning_turn_probes = 1024;
 /// With no lists, a longer turn would only hold more survivors.
 constexpr Index narrow_turn_rows = Index{1} << 15;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
@@ -31,8 +31,6 @@ Index quantised_rows_for(const Cpu& cpu, const Plan& plan) {
 
 /// The cheapest, by the nanoseconds that each takes on one core with AVX-512. Only their ratios matter.
 CpuPath path_for(const Plan& plan, const Vectors& gallery, const topk::Selection& selection) {
-  const bool narrows = can_narrow(plan, selection);
-  if (plan.tuning.path && (narrows || plan.tuning.path != CpuPath::narrow)) return *plan.tuning.path;
   const auto probes = static_cast<double>(plan.probes), dims = static_cast<double>(plan.dims);
   const auto rows = static_cast<double>(gallery.rows.size());
   const double top = std::min<double>(static_cast<double>(plan.top), rows), passes = is_cosine(plan.measure) ? 2 : 1;
@@ -43,11 +41,15 @@ CpuPath path_for(const Plan& plan, const Vectors& gallery, const topk::Selection
   const double by_codes = quantising + probes * (rows * (0.3 + 0.007 * dims) + 25 * top + refining);
   const double by_estimates = rows * (0.15 * dims + probes * (7 + 0.1 * dims)) + probes * refining;
   const double framing = rows * turns_of(most_narrow_probes(plan)) * (passes * 12 + 0.35 * dims);
-  const double narrowly = framing + rows * lanes * (0.08 + 0.015 * dims) + probes * (30 + 0.6 * dims + refining);
+  const double narrowly = framing + rows * lanes * (0.1 + 0.015 * dims) + probes * (30 + 0.6 * dims + refining);
   const double turning = rows * turns_of(most_turn_probes) * (2 + 0.4 * dims);
   const double densely = turning + probes * (130 + rows * (0.05 + 0.03 * dims) + 8 * insertions);
+  const double by_leaders = probes * (15 + 0.6 * dims + rows * (0.06 + 0.015 * dims));
   const double costs[] = {by_codes, plan.probes > 8 || gallery.kept ? INFINITY : by_estimates,
-                          narrows ? narrowly : INFINITY, densely};
+                          can_narrow(plan, selection) ? narrowly : INFINITY, densely,
+                          plan.assigns && plan.dims <= most_narrow_dims ? by_leaders : INFINITY};
+  const std::optional<CpuPath> wanted = plan.tuning.path;
+  if (wanted && (wanted == CpuPath::estimates || std::isfinite(costs[static_cast<int>(*wanted)]))) return *wanted;
   return static_cast<CpuPath>(std::ranges::min_element(costs) - costs);
 }
 
@@ -76,6 +78,9 @@ class CpuSearcher final : public Searcher {
     TileWork work{plan_, probes_, gallery, target, selection_for(plan_, probes_.stored, gallery)};
     std::vector<Worker> workers(cpu_.threads(), Worker(work));
     switch (path_for(plan_, gallery, work.selection)) {
+      case CpuPath::leaders:
+        assign(work, workers);
+        break;
       case CpuPath::narrow:
         search_narrow(work, workers);
         break;
@@ -96,6 +101,12 @@ class CpuSearcher final : public Searcher {
   PrefilterCounts counts() const override { return counts_; }
 
  private:
+  void assign(const TileWork& work, std::vector<Worker>& workers) const {
+    const FewRows rows(plan_.measure, plan_.dims, work.gallery);
+    parallel_for(cpu_.threads(), plan_.probes, assigning_turn_probes,
+                 [&](Range probes, int thread) { workers[thread].take_assigning_turn(probes, rows); });
+  }
+
   void search_narrow(TileWork& work, std::vector<Worker>& workers) {
     if (!serves(probes_.frame, work.gallery)) {
       probes_.frame = frame_for(cpu_, plan_, work.gallery, resident_.centre);

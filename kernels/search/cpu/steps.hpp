@@ -76,6 +76,35 @@ using Deliver = std::function<topk::Match(Index probe, std::vector<topk::Match>&
 void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
                      Range rows, const Deliver& deliver);
 
+/// The float32 bounds are proved up to here.
+inline constexpr Index most_narrow_dims = 4096;
+
+// leaders.cpp
+
+/// The prefilter that assigns probes to the best of a few short rows, in float32.
+class FewRows {
+ public:
+  FewRows(Measure measure, Index dims, const Vectors& gallery);
+
+  /// Lists each probe with the row that is surely its best, or else as doubtful. So is any that is not finite.
+  void assign(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure, std::vector<Index>& doubtful) const;
+
+ private:
+  double error_share() const { return static_cast<double>(dims_ + 8) * 0x1p-23; }
+  template <int lanes>
+  void assign_some(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure,
+                   std::vector<Index>& doubtful) const;
+
+  Measure measure_;
+  Index dims_;
+  std::vector<double> centre_;
+  /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length.
+  std::vector<float> rows_;
+  std::vector<double> lengths_;
+  double centre_length_ = 0;
+  bool is_tame_ = true;
+};
+
 // narrow.cpp
 
 /// A turn of the float32 prefilter, which makes no codes.

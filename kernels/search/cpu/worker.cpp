@@ -111,6 +111,12 @@ void Worker::take_narrow_turn(Range probes, Range rows) {
   end_turn(probes, rows);
 }
 
+void Worker::take_assigning_turn(Range probes, const FewRows& rows) {
+  rows.assign(work_.probes.stored, probes, listed_, dense_);
+  compute_listed();
+  compute_dense({0, work_.gallery.rows.size()});
+}
+
 void Worker::finish(Range probes) {
   for (Index probe = probes.begin; probe < probes.end; ++probe) {
     PrefilteredProbe line = std::move(work_.waiting[probe]);

@@ -45,6 +45,8 @@ class Worker {
   void take_dense_turn(Range probes, Range rows);
   /// The same with the float32 prefilter.
   void take_narrow_turn(Range probes, Range rows);
+  /// Assigns each probe to the best of all the rows.
+  void take_assigning_turn(Range probes, const FewRows& rows);
   /// Computes the survivors that have waited.
   void finish(Range probes);
 

@@ -66,8 +66,11 @@ class Searching : public test::OnEachDevice {
   /// Each way in which the device can take a tile.
   static std::vector<Tuning> tunings() {
     if (!device().is_gpu())
-      return {
-          {.path = CpuPath::codes}, {.path = CpuPath::estimates}, {.path = CpuPath::narrow}, {.path = CpuPath::dense}};
+      return {{.path = CpuPath::codes},
+              {.path = CpuPath::estimates},
+              {.path = CpuPath::narrow},
+              {.path = CpuPath::dense},
+              {.path = CpuPath::leaders}};
     return {{1, 1, 0, Precision::int8},
             {1, 1, 0, Precision::float16},
             {1, 1, 260},
@@ -157,7 +160,7 @@ TEST_P(Searching, ManyProbesAreAssigned) {
   for (Index row = 0; row < 150; ++row) problem.gallery.rows[4 * row] = {0.5, 0, 0, 0};
   problem.plan.top = 1;
   problem.plan.assigns = true;
-  problem.plan.tuning.path = CpuPath::narrow;
+  problem.plan.tuning.path = CpuPath::leaders;
   for (const Measure measure : {Measure::cosine, Measure::l2}) {
     problem.plan.measure = measure;
     problem.plan.selection.min_score = measure == Measure::l2 ? -0.8 : -INFINITY;
