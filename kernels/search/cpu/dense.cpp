@@ -10,6 +10,8 @@ namespace {
 
 constexpr int lanes = Lanes::count;
 constexpr Index most_held_pairs = 1024;
+/// Each holds matches, so more would take room that is not in the budget.
+constexpr std::size_t most_contests = 64;
 
 /// A probe, and what a row must do to match it. Rows come in order, so once the bar's own row is past, ties lose.
 struct Contest {
@@ -118,18 +120,19 @@ class Sweep {
 
 void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
                      Range rows, const Deliver& deliver) {
-  if (which.empty()) return;
-  std::vector<Contest> contests(which.size());
-  for (std::size_t i = 0; i < which.size(); ++i) {
-    contests[i].number = which[i];
-    contests[i].matches.reserve(plan.top / 2 + lanes);
-    contests[i].is_coarse = probes.dtype != DType::float64 && gallery.dtype != DType::float64;
-    contests[i].probe.load(plan.measure, plan.dims, probes, which[i]);
+  for (; !which.empty(); which = which.subspan(std::min(which.size(), most_contests))) {
+    std::vector<Contest> contests(std::min(which.size(), most_contests));
+    for (std::size_t i = 0; i < contests.size(); ++i) {
+      contests[i].number = which[i];
+      contests[i].matches.reserve(plan.top / 2 + lanes);
+      contests[i].is_coarse = probes.dtype != DType::float64 && gallery.dtype != DType::float64;
+      contests[i].probe.load(plan.measure, plan.dims, probes, which[i]);
+    }
+    vectorised([&]<Isa isa>(IsaTag<isa>) {
+      is_l2(plan.measure) ? Sweep<isa, true>(plan, gallery, deliver).run(contests, rows)
+                          : Sweep<isa, false>(plan, gallery, deliver).run(contests, rows);
+    });
   }
-  vectorised([&]<Isa isa>(IsaTag<isa>) {
-    is_l2(plan.measure) ? Sweep<isa, true>(plan, gallery, deliver).run(contests, rows)
-                        : Sweep<isa, false>(plan, gallery, deliver).run(contests, rows);
-  });
 }
 
 }  // namespace rankfold::search

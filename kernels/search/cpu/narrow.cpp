@@ -13,7 +13,7 @@ using topk::RowBound;
 /// What a turn holds of its probes, and a batch of its rows, stay in the L2 cache.
 constexpr Index most_held_values = Index{1} << 16, most_batch_rows = 1024;
 /// These keep the rest of its room to a few mebibytes.
-constexpr Index most_narrow_top = 1024, most_crowd = Index{1} << 18;
+constexpr Index most_narrow_top = 1024, most_crowd = Index{1} << 17;
 
 /// A probe's own row may be among its best, and not count.
 Index rank_for(const Plan& plan) { return plan.top > 0 ? plan.top + plan.selection.exclude_self : 0; }
@@ -258,7 +258,8 @@ class NarrowSweep {
 }  // namespace
 
 Index most_narrow_probes(const Plan& plan) {
-  return round_up(std::clamp<Index>(2 * most_held_values / (plan.dims + 8 * plan.top), 1, 1024), 32);
+  const Index matches = plan.top > 0 ? plan.top : 64;  // a guess
+  return round_up(std::clamp<Index>(2 * most_held_values / (plan.dims + 8 * matches), 1, 1024), 32);
 }
 
 bool can_narrow(const Plan& plan, const topk::Selection& selection) {
