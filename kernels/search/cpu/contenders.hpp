@@ -7,7 +7,6 @@
 
 #include <array>
 #include <bit>
-#include <climits>
 #include <numeric>
 
 #include "core/math/floats.hpp"
@@ -163,9 +162,6 @@ class Contenders {
     survivors_.resize(kept);
   }
 
-  /// Turns a float32's bits into an integer that orders as it does, and back.
-  static int ordered(int bits) { return bits ^ ((bits >> 31) & INT_MAX); }
-
   /// In each lane, a number that `rank_` maxima reach, and not many more.
   Floats ranked_maxima() const {
     Floats least = maxima_[0], greatest = least;
@@ -178,9 +174,10 @@ class Contenders {
     }
     if (rank_ == 1) return greatest;
     int low[lanes], high[lanes];
+#pragma omp simd
     for (int lane = 0; lane < lanes; ++lane) {
-      low[lane] = ordered(bits_as<int>(least.at[lane]));
-      high[lane] = ordered(bits_as<int>(greatest.at[lane])) + 1;
+      low[lane] = reordered(bits_as<int>(least.at[lane]));
+      high[lane] = reordered(bits_as<int>(greatest.at[lane])) + 1;
     }
     for (int unsettled = 1; unsettled != 0;) {
       int middle[lanes], reaching[lanes] = {};
@@ -188,7 +185,7 @@ class Contenders {
 #pragma omp simd
       for (int lane = 0; lane < lanes; ++lane) {
         middle[lane] = (low[lane] & high[lane]) + ((low[lane] ^ high[lane]) >> 1);
-        trial.at[lane] = bits_as<float>(ordered(middle[lane]));
+        trial.at[lane] = bits_as<float>(reordered(middle[lane]));
       }
       for (const Floats& group : maxima_) {
 #pragma omp simd
@@ -203,7 +200,8 @@ class Contenders {
         unsettled |= high[lane] > low[lane] + 1;
       }
     }
-    for (int lane = 0; lane < lanes; ++lane) least.at[lane] = bits_as<float>(ordered(low[lane]));
+#pragma omp simd
+    for (int lane = 0; lane < lanes; ++lane) least.at[lane] = bits_as<float>(reordered(low[lane]));
     return least;
   }
 
