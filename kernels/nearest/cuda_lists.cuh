@@ -42,6 +42,7 @@ class BestMany : public Shortlist<T, Space> {
     if (count_ < matching_.top) return;
     count_ = matching_.top;
     worst_ = room_[count_ - 1];
+    __syncwarp();
   }
 
   __device__ void finish() const { this->write(room_, lane_number(), warp_size); }
