@@ -25,6 +25,10 @@ class Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes) : "memory");
   }
 
+  __device__ void arrive(unsigned arrivals) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
+  }
+
   /// At this barrier's counterpart in a block of the cluster.
   __device__ void arrive_in(unsigned block) {
     asm volatile(

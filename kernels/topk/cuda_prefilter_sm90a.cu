@@ -88,9 +88,12 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
   const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
   WarpFilter<precision, wants_best> warp_filter(memory.trays[warp], survivors);
   RingPlace at;
-  const auto free_previous_stage = [&] {
+  // A turn's last arrival also frees earlier bounds. Each lane has read those, and a race checker wants each to say so.
+  const auto free_previous_stage = [&](bool is_last) {
     __syncwarp();
-    if (lane_number() < cluster_blocks) memory.freed[(at.count - 1) % stages].arrive_in(lane_number());
+    Barrier& freed = memory.freed[(at.count - 1) % stages];
+    if (is_last || lane_number() == 0) freed.arrive(is_last ? 1 : warp_size);
+    if (lane_number() == 0) freed.arrive_in(task.member() ^ 1);
   };
   std::uint32_t products[lane_products];
   const auto multiply_slabs = [&]<bool fresh>(std::bool_constant<fresh>) {
@@ -111,10 +114,10 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
     for (++at.count; --steps > 0; ++at.count) {
       multiply_slabs(std::false_type());
       wait_for_all_but_last_batch();
-      free_previous_stage();
+      free_previous_stage(false);
     }
     wait_for_products(products);
-    free_previous_stage();
+    free_previous_stage(true);
   };
   Slices<precision, lane_products> slices;
   task.take_turns<wants_best>([&](int first_probe, int first_row, int slot) {
@@ -137,7 +140,7 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
   auto& memory = *reinterpret_cast<Memory*>(shared);
   if (threadIdx.x < stages) {
     memory.filled[threadIdx.x].open(1);
-    memory.freed[threadIdx.x].open(filtering_warps * cluster_blocks);
+    memory.freed[threadIdx.x].open(filtering_warps * (warp_size + 1));
   }
   cluster_barrier();
   if (threadIdx.x < group_threads) {
