@@ -25,31 +25,45 @@ __device__ int leading_word(double score) {
   return reordered(static_cast<int>(bits_as<std::int64_t>(score + 0.0) >> 32));
 }
 
-/// Sorting costs much more than counting. So the block drops matches that `top` others beat by their leading words,
-/// until no more than so many are left. Empty places stay as they are.
-template <int threads>
-__device__ void thin_out(Match (&matches)[per_thread], int top, int enough) {
-  __shared__ unsigned counts[2][threads / warp_size];
-  int words[per_thread], turn = 0;
+/// Sorting costs much more than counting. So the block finds a leading word that at least `top` of its first matches
+/// reach, and if it can no more than `enough`. `match_at(i)` is a thread's own, of which it has so many.
+template <int threads, class MatchAt>
+__device__ int find_floor(const MatchAt& match_at, Index count, int top, int enough) {
+  constexpr int most_words = 32, at_once = 4;
+  constexpr unsigned bias = 1U << 31;  // makes the words unsigned, so that 0 can stand for no match
+  __shared__ unsigned of_warps[2][threads / warp_size];
+  unsigned words[most_words], high = 0;
+  const auto for_each_word = [&](const auto& take) {
 #pragma unroll
-  for (int i = 0; i < per_thread; ++i) words[i] = matches[i].index < 0 ? INT32_MIN : leading_word(matches[i].score);
-  const auto count_from = [&](int least) {
-    unsigned own = 0;
-    for (const int word : words) own += word >= least;
-    own = warp_sum(own);
-    unsigned* shared = counts[++turn % 2];
+    for (int i = 0; i < most_words; ++i) {
+      if (i % at_once == 0 && i >= count) break;
+      take(i);
+    }
+  };
+  int turn = 0;
+  const auto of_block = [&](unsigned own, const auto& of_warp) {
+    unsigned* shared = of_warps[++turn % 2];
+    own = of_warp(own);
     if (lane_number() == 0) shared[warp_number()] = own;
     __syncthreads();
-    return static_cast<int>(warp_sum(lane_number() < threads / warp_size ? shared[lane_number()] : 0));
+    return of_warp(lane_number() < threads / warp_size ? shared[lane_number()] : 0);
   };
-  int low = INT32_MIN + 1;
-  for (int high = INT32_MAX, left = count_from(low); left > enough && low < high;) {
-    const int middle = high - static_cast<int>((static_cast<unsigned>(high) - low) / 2), reaching = count_from(middle);
+  for_each_word([&](int i) {
+    const Match match = match_at(i);
+    high = max(high, words[i] = match.index < 0 ? 0 : leading_word(match.score) ^ bias);
+  });
+  high = of_block(high, [](unsigned own) { return warp_max(own); });
+  // It is mostly within a few powers of two of the greatest.
+  unsigned low = 0;
+  for (unsigned step = 1 << 20, left = ~0U; left > enough && low < high; step = min(step, 1U << 29) * 4) {
+    const unsigned middle = high - min((high - low) / 2, step);
+    unsigned reaching = 0;
+    for_each_word([&](int i) { reaching += words[i] >= middle; });
+    reaching = of_block(reaching, [](unsigned own) { return warp_sum(own); });
     if (reaching < top) high = middle - 1;
     if (reaching >= top) low = middle, left = reaching;
   }
-#pragma unroll
-  for (int i = 0; i < per_thread; ++i) matches[i] = words[i] >= low ? matches[i] : empty_place();
+  return static_cast<int>(low ^ bias);
 }
 
 // If a line has several blocks, each fills one of `pieces`, with what would enter the probe's list.
@@ -68,26 +82,30 @@ __global__ void __launch_bounds__(threads)
   if (threadIdx.x == 0) buffered = 0;
   __syncthreads();
 
+  const auto offer_at = [&](Index slot) {
+    return slot + threadIdx.x < count ? offers.at(blockIdx.x, slot + threadIdx.x) : empty_place();
+  };
+  const auto top = static_cast<int>(list.top), enough = 1 << (32 - __clz(top + top / 32));
+  const auto admitted = [&](int i) {
+    const Match match = offer_at(first + i / per_thread * stride + i % per_thread * threads);
+    return selection.admits(probe, match, last) ? match : empty_place();
+  };
+  const int floor = last.index < 0 && top <= 4 * at_once && count > enough
+                        ? find_floor<threads>(admitted, ceil_div(count - first, stride) * per_thread, top, enough)
+                        : INT32_MIN;
+
   for (Index start = first; start < count; start += stride) {
     Match offered[per_thread];
 #pragma unroll
-    for (int i = 0; i < per_thread; ++i) {
-      const Index slot = start + i * threads + threadIdx.x;
-      offered[i] = slot < count ? offers.at(blockIdx.x, slot) : empty_place();
-    }
-    for (Match& match : offered) match = selection.admits(probe, match, last) ? match : empty_place();
-    if (start == first && list.top <= at_once / 2 && count > 2 * list.top) {
-      const auto top = static_cast<int>(list.top);
-      thin_out<threads>(offered, top, 1 << (32 - __clz(top + top / 32)));
-    }
+    for (int i = 0; i < per_thread; ++i) offered[i] = offer_at(start + i * threads);
     // A short list is refreshed early, because its last entry is what turns scores away.
     bool due = start + stride >= count;
 #pragma unroll
     for (const Match match : offered) {
-      if (match.index < 0) continue;
+      if (leading_word(match.score) < floor || !selection.admits(probe, match, last)) continue;
       const int slot = atomicAdd(&buffered, 1);
       buffer[slot] = match;
-      due |= slot + 1 >= min(list.top, Index{at_once});
+      due |= slot >= min(enough, at_once - 1);
     }
     if (__syncthreads_or(due) == 0) continue;
     const int fresh = buffered;
@@ -142,10 +160,14 @@ void keep_best_of_whole_lines(const Gpu& gpu, const Selection& selection, const 
                   offers, lines, lists);
   }
   // Short lines are mostly waiting, and more small blocks than large ones can wait at once.
-  constexpr int few_threads = 64;
-  if (lines >= 2048 && lists.top <= 2 * few_threads && offers.count <= 2048)
-    return launch(gpu, selecting, select_kernel<few_threads>, {lines, few_threads}, selection, offers, lists, Lists{});
-  launch(gpu, selecting, select_kernel<block_threads>, {lines, block_threads}, selection, offers, lists, Lists{});
+  const auto suits = [&](Index threads) {
+    return lines >= 2048 && lists.top < 2 * threads && offers.count <= 32 * threads;
+  };
+  const int threads = suits(64) ? 64 : suits(128) ? 128 : block_threads;
+  const auto kernel = threads == 64    ? select_kernel<64>
+                      : threads == 128 ? select_kernel<128>
+                                       : select_kernel<block_threads>;
+  launch(gpu, selecting, kernel, {lines, threads}, selection, offers, lists, Lists{});
 }
 
 }  // namespace
