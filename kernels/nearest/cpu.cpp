@@ -36,7 +36,17 @@ void search_for_points(const Target<T>& target, const Queries<T>& queries, const
 template <bool is_periodic, class T>
 void search_for_pairs(const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing, Range part) {
   vectorised([&](auto) {
-    for (Index i = part.begin; i < part.end; ++i) find_pairs<is_periodic>(tree, queries.points[i], pairing);
+    HeldPairs held;
+    for (Index i = part.begin; i < part.end; ++i) {
+      const Point<T> query = queries.points[i];
+      const Index first = pairing.places[query.row];
+      if (first < 0) continue;
+      if (is_periodic && reaches_across(tree, query, pairing)) {
+        find_pairs(pairing.period, tree, query, pairing, first, held);
+      } else {
+        find_pairs(tree::Open{}, tree, query, pairing, first, held);
+      }
+    }
   });
 }
 
@@ -134,5 +144,7 @@ void count_within(const Cpu&, const T* distances, Index count, T limit, Index* t
 
 RANKFOLD_NEAREST_KERNELS(Cpu, float);
 RANKFOLD_NEAREST_KERNELS(Cpu, double);
+template void pair_up(const Cpu&, const Tree<float>&, const Queries<float>&, const Pairing<float>&);
+template void pair_up(const Cpu&, const Tree<double>&, const Queries<double>&, const Pairing<double>&);
 
 }  // namespace rankfold::nearest

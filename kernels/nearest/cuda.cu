@@ -53,14 +53,6 @@ __global__ void __launch_bounds__(block_threads)
   find_list<BestMany, is_periodic>(target, query, matching, room, capacity);
 }
 
-template <class T, bool is_periodic, bool together>
-__global__ void __launch_bounds__(block_threads)
-    search_for_pairs(const __grid_constant__ Tree<T> tree, Queries<T> queries,
-                     const __grid_constant__ Pairing<T> pairing) {
-  const Point<T> query = queries.points[min(Index{thread_number()}, queries.count - 1)];
-  find_pairs<is_periodic, together>(tree, query, pairing, thread_number() < queries.count);
-}
-
 template <class T>
 __global__ void mark_prospects(Queries<T> queries, Matching<T> matching, Prospect<T>* prospects, int count) {
   if (thread_number() >= queries.count) return;
@@ -122,12 +114,6 @@ __global__ void add_within(const T* distances, Index count, T limit, Index* tota
   if (lane_number() == 0) atomic_add(*total, within);
 }
 
-/// Whether queries that have so many matches each are close enough to share most of them.
-template <class T>
-bool walk_together(const Queries<T>& queries, const Tree<T>& tree, int matches) {
-  return queries.count * matches >= 3 * tree.count;
-}
-
 template <class T, class Formula>
 auto search_for_best_in(bool wraps) {
   return wraps ? search_for_best<T, Formula, true> : search_for_best<T, Formula, false>;
@@ -164,7 +150,8 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& all, cons
                                                  : search_for_best_in<T, PointFormula<T>>(wraps);
     return launch_threads(gpu, doing, kernel, all.count, target, all, matching);
   }
-  const bool in_packets = matching.top <= most_packet_places && walk_together(all, target.tree, matching.top);
+  // The queries must be close enough to share most of their matches.
+  const bool in_packets = matching.top <= most_packet_places && all.count * matching.top >= 3 * target.tree.count;
   const Queries<T> queries = in_packets ? search_in_packets(gpu, target, all, matching, work) : all;
   if (queries.count == 0) return;
   const Index heap_bytes = Index{matching.top} * block_threads * Index{sizeof(Candidate<T>)};
@@ -183,17 +170,6 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& all, cons
   launch(gpu, doing, kernel, {ceil_div(queries.count, warps), warps * warp_size, warps * shared_bytes}, target, queries,
          matching, shared ? nullptr : reinterpret_cast<Candidate<T>*>(work.take<std::byte>(work_bytes)),
          capacity_for(matching.top));
-}
-
-template <class T>
-void pair_up(const Gpu& gpu, const Tree<T>& tree, const Queries<T>& queries, const Pairing<T>& pairing) {
-  constexpr int usual_pairs = 8;
-  const bool wraps = pairing.period.wraps();
-  const auto kernel = walk_together(queries, tree, usual_pairs)
-                          ? (wraps ? search_for_pairs<T, true, true> : search_for_pairs<T, false, true>)
-                      : wraps ? search_for_pairs<T, true, false>
-                              : search_for_pairs<T, false, false>;
-  launch_threads(gpu, "finding pairs", kernel, queries.count, tree, queries, pairing);
 }
 
 template <class T>

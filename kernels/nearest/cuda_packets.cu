@@ -96,8 +96,7 @@ class Packet {
 #pragma unroll
     for (int i = 0; i < places; ++i) keys_[i] = i < places - matching.top ? 0 : no_key;
     excluded_ = matching.excluded_for(query);
-    const Index own = excluded_ - matching.reference.first;
-    excluded_row_ = excluded_ >= 0 && own >= 0 && own < nowhere ? static_cast<Place>(own) : nowhere;
+    excluded_row_ = matching.row_of(excluded_);
   }
 
   /// With a negative reach the lane wants nothing. Returns whether its list is certain.

@@ -98,6 +98,12 @@ struct Limits {
     const Index own = own_rows[rank].reference.begin + index - own_rows[rank].first_query;
     return own < own_rows[rank].reference.end ? own : -1;
   }
+
+  /// The row that has an excluded index, if the reference's are consecutive.
+  RANKFOLD_HD Place row_of(Index excluded) const {
+    const Index own = excluded - reference.first;
+    return !reference.listed && excluded >= 0 && own >= 0 && own < nowhere ? static_cast<Place>(own) : nowhere;
+  }
 };
 
 /// Lists as the user sees them. Any may be null.

@@ -102,7 +102,6 @@ void count_within(const Gpu& gpu, const T* distances, Index count, T limit, Inde
   template void frame_triangles(const On&, const Tree<T>&, Frame<T>*);                               \
   template Index search_work_bytes<T>(const On&, Index, int);                                        \
   template void search(const On&, const Target<T>&, const Queries<T>&, const Matching<T>&, Scratch); \
-  template void pair_up(const On&, const Tree<T>&, const Queries<T>&, const Pairing<T>&);            \
   template void mark_wanted(const On&, const Queries<T>&, const Matching<T>&, Prospect<T>*, int);    \
   template void clear(const On&, Match<T>*, Index);                                                  \
   template void merge(const On&, Match<T>*, const Match<T>*, Index, int);                            \

@@ -3,13 +3,12 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "core/gpu/cuda_for_each.cuh"
-#include "kernels/sums/counts.hpp"
-#include "kernels/sums/sums.hpp"
+#include "kernels/sums/moves.hpp"
 
 namespace rankfold {
 
-template void for_each(const Gpu&, Index, const sums::StartLists&);
-template void for_each(const Gpu&, Index, const sums::TotalCounts&);
+template void for_each(const Gpu&, Index, const sums::AddWords&);
+template void for_each(const Gpu&, Index, const sums::MoveRows&);
 
 }  // namespace rankfold
 

@@ -8,10 +8,11 @@ namespace rankfold::algorithms {
 /// The totals of short stretches of some counts that are on the device.
 struct Stretches {
   /// It divides the groups of rows that callers add up.
-  static constexpr Index longest = 256;
+  static constexpr Index longest = 1024;
 
   /// `counts` are those of `rows`. The stretches end at multiples of `longest`, and also where any of `parts` does.
   Stretches(const Job& job, const Index* counts, Range rows, const std::vector<Range>& parts = {}) : cuts{0} {
+    cuts.reserve(rows.size() / longest + parts.size() + 3);
     for (Index row = round_up(rows.begin + 1, longest); row < rows.end; row += longest)
       cuts.push_back(row - rows.begin);
     const auto regular = std::ssize(cuts);
@@ -22,9 +23,11 @@ struct Stretches {
 
     cuts_on_device = {job.device(), cuts};
     Buffer<sums::Total> found(job.device(), std::ssize(cuts) - 1);
-    take_steps(job, found.size(), sums::TotalCounts{counts, cuts_on_device.data(), found.data()});
+    dispatch(job.device(), [&](const auto& on) {
+      sums::total(on, {counts, cuts_on_device.data(), found.size(), found.data()});
+    });
     totals = found.download();
-    for (const sums::Total& total : totals) all = {all.sum + total.sum, std::max(all.greatest, total.greatest)};
+    for (const sums::Total& total : totals) all.include(total);
   }
 
   /// Counted from the first row.

@@ -213,8 +213,9 @@ class PairLister {
       for (const sums::Total& total : counted.totals)
         starts.push_back(std::exchange(next, next + total.sum) - tile.rows.begin + longest_list_);
       const Buffer<Index> on_device(device_, starts);
-      take_steps(job_, on_device.size(),
-                 sums::StartLists{lengths, counted.cuts_on_device.data(), on_device.data(), written_});
+      dispatch(device_, [&](const auto& on) {
+        sums::start_lists(on, {lengths, counted.cuts_on_device.data(), on_device.size(), on_device.data(), written_});
+      });
       return counted.all.sum;
     };
     for (Index first = rows.begin; first < rows.end; first += found.most_rows)
