@@ -92,9 +92,11 @@ Arguments arguments_of(const Command& command, const Keywords& keywords, Call& c
   return arguments;
 }
 
-/// "tree" and "gallery" are no commands, and take their options from those that use them.
+/// "tree", "batch" and "gallery" are no commands, and take their options from those that use them.
 const Command& command_for(const std::string& job) {
-  return find_command(commands::job_commands(), job == "tree" ? "nearest" : job == "gallery" ? "search" : job);
+  return find_command(commands::job_commands(), job == "tree" || job == "batch" ? "nearest"
+                                                : job == "gallery"              ? "search"
+                                                                                : job);
 }
 
 commands::Request request_for(const Arguments& arguments, Report& report) {
@@ -103,6 +105,9 @@ commands::Request request_for(const Arguments& arguments, Report& report) {
     build = [&report, points = arguments.operand(0), options = tree_options(arguments)](Job& job, commands::Summary&) {
       report.tree = algorithms::tree(job, points, options);
     };
+  } else if (report.command == "batch") {
+    build = [queries = arguments.operand(0), reference = arguments.operand(1), options = batch_options(arguments)](
+                Job& job, commands::Summary&) { algorithms::match_batch(job, queries, reference, options); };
   } else if (report.command == "gallery") {
     build = [&report, rows = arguments.operand(0), options = gallery_options(arguments)](Job& job, commands::Summary&) {
       report.gallery = algorithms::gallery(job, rows, options);

@@ -7,6 +7,7 @@
 #include "core/for_each.hpp"
 #include "core/math/floats.hpp"
 #include "kernels/nearest/pairs.hpp"
+#include "kernels/nearest/report.hpp"
 
 namespace rankfold::nearest {
 
@@ -85,45 +86,55 @@ struct PartialSums {
   }
 };
 
-/// A step for each part of each cloud.
+/// A step for each place in the lists, where no tally is wanted.
 template <class T>
-struct SumParts {
+struct WriteReport {
+  Report<T> report;
+
+  RANKFOLD_HD void operator()(Index place) const { report.write(place); }
+};
+
+/// The sums of each cloud's distances.
+template <class T>
+struct CloudSumming {
   const T* distances;
   Index rows;
   T limit;
-  PartialSums* parts;
+  CloudSums* sums;
 
-  RANKFOLD_HD void operator()(Index part) const {
-    const T* own = distances + part / PartialSums::parts * rows;
+  RANKFOLD_HD PartialSums part_of(Index cloud, Index part) const {
     PartialSums total;
 #ifdef __CUDA_ARCH__
 #pragma unroll 8
 #endif
-    for (Index row = part % PartialSums::parts; row < rows; row += PartialSums::parts) {
-      const double distance = own[row], finite = std::isfinite(distance) ? distance : 0;
+    for (Index row = part; row < rows; row += PartialSums::parts) {
+      const double distance = distances[cloud * rows + row], finite = std::isfinite(distance) ? distance : 0;
       total.include({{std::isnan(distance) ? 0.0 : 1.0, std::isinf(distance) ? 1.0 : 0.0,
                       std::isfinite(distance) && distance <= limit ? 1.0 : 0.0, finite, finite * finite, finite}});
     }
-    parts[part] = total;
+    return total;
   }
-};
 
-/// A step for each cloud.
-struct SumClouds {
-  const PartialSums* parts;
-  CloudSums* sums;
-
-  RANKFOLD_HD void operator()(Index cloud) const {
+  RANKFOLD_HD void add_up(Index cloud, const PartialSums* parts) const {
     PartialSums total;
-#ifdef __CUDA_ARCH__
-#pragma unroll 8
-#endif
-    for (Index part = 0; part < PartialSums::parts; ++part) total.include(parts[cloud * PartialSums::parts + part]);
+    for (Index part = 0; part < PartialSums::parts; ++part) total.include(parts[part]);
     total.sums.sum += total.lost;
     if (std::isfinite(total.sums.sum_of_squares)) total.sums.sum_of_squares += total.lost_squares;
     sums[cloud] = total.sums;
   }
 };
+
+template <class T>
+void sum_clouds(const Cpu& cpu, const CloudSumming<T>& job, Index clouds) {
+  for_each(cpu, clouds, [&](Index cloud) {
+    PartialSums parts[PartialSums::parts];
+    for (Index part = 0; part < PartialSums::parts; ++part) parts[part] = job.part_of(cloud, part);
+    job.add_up(cloud, parts);
+  });
+}
+
+template <class T>
+void sum_clouds(const Gpu& gpu, const CloudSumming<T>& job, Index clouds);
 
 /// A step for each pair of clouds, which writes the figures that the summary would have for it alone.
 struct WriteFigures {

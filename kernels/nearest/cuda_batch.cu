@@ -6,9 +6,8 @@ namespace rankfold {
 template void for_each(const Gpu&, Index, const nearest::JoinPairs&);
 template void for_each(const Gpu&, Index, const nearest::MatchInClouds<double>&);
 template void for_each(const Gpu&, Index, const nearest::MatchInClouds<float>&);
-template void for_each(const Gpu&, Index, const nearest::SumClouds&);
-template void for_each(const Gpu&, Index, const nearest::SumParts<double>&);
-template void for_each(const Gpu&, Index, const nearest::SumParts<float>&);
+template void for_each(const Gpu&, Index, const nearest::WriteReport<double>&);
+template void for_each(const Gpu&, Index, const nearest::WriteReport<float>&);
 template void for_each(const Gpu&, Index, const nearest::WriteFigures&);
 
 namespace nearest {
@@ -82,7 +81,24 @@ __global__ void __launch_bounds__(block_threads) match_once_kernel(const __grid_
   job.matches[cloud * job.query_rows + first_query + threadIdx.x] = match;
 }
 
+template <class T>
+__global__ void __launch_bounds__(PartialSums::parts) sum_clouds_kernel(CloudSumming<T> job) {
+  extern __shared__ PartialSums parts[];
+  parts[threadIdx.x] = job.part_of(blockIdx.x, threadIdx.x);
+  __syncthreads();
+  if (threadIdx.x == 0) job.add_up(blockIdx.x, parts);
+}
+
 }  // namespace
+
+template <class T>
+void sum_clouds(const Gpu& gpu, const CloudSumming<T>& job, Index clouds) {
+  launch(gpu, "summing distances", sum_clouds_kernel<T>,
+         {clouds, PartialSums::parts, PartialSums::parts * sizeof(PartialSums)}, job);
+}
+
+template void sum_clouds(const Gpu&, const CloudSumming<float>&, Index);
+template void sum_clouds(const Gpu&, const CloudSumming<double>&, Index);
 
 template <class T>
 void match_once(const Gpu& gpu, const MatchInClouds<T>& job, Index clouds) {

@@ -22,7 +22,7 @@ _OUTPUTS = (
     "reverse",
     "reverse_indices",
 )
-_FIGURES = (
+FIGURES = (
     *("count", "unmatched", "mean", "rms", "max", "precision"),
     *("recall", "f_score", "hausdorff", "chamfer_mean", "chamfer_mean_squares", "chamfer_sum_squares"),
 )
@@ -117,5 +117,5 @@ def nearest(
         reverse_indices=wanted(reverse_indices) if batch and symmetric else reverse_indices,
     )
     if batch and (each is None or each is True):
-        results["each"] = dict(zip(_FIGURES, results["each"].T, strict=False))
+        results["each"] = dict(zip(FIGURES, results["each"].T, strict=False))
     return Nearest(report, *(results.get(name) for name in _OUTPUTS))

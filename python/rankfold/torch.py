@@ -8,7 +8,16 @@ from typing import Any
 
 import torch
 
-from . import _nearest
+from ._call import run
+from ._nearest import FIGURES
+
+_LOSS = FIGURES.index("chamfer_mean_squares")
+
+
+def _match(queries: torch.Tensor, reference: torch.Tensor, **options: Any) -> dict[str, torch.Tensor]:
+    return run(
+        "batch", {"common": {}, "queries": queries, "reference": reference}, batch=True, indices=True, **options
+    )[0]
 
 
 def _add_rows(rows: torch.Tensor, places: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
@@ -35,7 +44,8 @@ def _gradients(
 class _Nearest(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, queries: torch.Tensor, reference: torch.Tensor, options: dict[str, Any]) -> Any:
-        distances, indices = _nearest.nearest(queries.detach(), reference.detach(), batch=True, each=False, **options)
+        found = _match(queries, reference, out=True, **options)
+        distances, indices = found["out"], found["indices"]
         context.save_for_backward(queries, reference, distances, indices)
         context.box = options["box"]
         context.mark_non_differentiable(indices)
@@ -53,10 +63,10 @@ class _Nearest(torch.autograd.Function):
 class _Chamfer(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        found = _nearest.nearest(x.detach(), y.detach(), batch=True, symmetric=True, out=False, reverse=False)
-        context.save_for_backward(x, y, found.indices, found.reverse_indices)
+        found = _match(x, y, symmetric=True, reverse_indices=True, each=True)
+        context.save_for_backward(x, y, found["indices"], found["reverse_indices"])
         is_narrow = all(side.dtype in (torch.float32, torch.float16, torch.bfloat16) for side in (x, y))
-        return found.each["chamfer_mean_squares"].to(torch.float32 if is_narrow else torch.float64, copy=True)
+        return found["each"].select(1, _LOSS).to(torch.float32 if is_narrow else torch.float64, copy=True)
 
     @staticmethod
     @torch.autograd.function.once_differentiable

@@ -80,6 +80,7 @@ Command stats_command();
 
 /// The options of `nearest` that shape a tree.
 TreeOptions tree_options(const Arguments& arguments);
+NearestOptions batch_options(const Arguments& arguments);
 /// Those of `search` that shape a gallery.
 GalleryOptions gallery_options(const Arguments& arguments);
 

@@ -166,6 +166,8 @@ TreeOptions tree_options(const Arguments& arguments) {
   return {options.z_scale, options.classes, options.surface, options.faces, options.vertices};
 }
 
+NearestOptions batch_options(const Arguments& arguments) { return nearest_table.read(arguments); }
+
 Command nearest_command() {
   return {.name = "nearest",
           .purpose = "The exact distance from each point of one cloud to another cloud, or to a mesh",

@@ -30,7 +30,8 @@ class BatchMatcher {
  public:
   using Match = nearest::Match<T>;
 
-  BatchMatcher(Job& job, const io::Source& from, const io::Source& to, const NearestRules& rules, int top, bool binned)
+  BatchMatcher(Job& job, const io::Source& from, const io::Source& to, const NearestRules& rules, int top,
+               Overall overall)
       : statistics(job, std::ssize(rules.within)),
         job_(job),
         from_(from),
@@ -39,13 +40,12 @@ class BatchMatcher {
         limits_(rules.within.begin(), rules.within.end()),
         greatest_square_(nearest::greatest_square_within(static_cast<T>(rules.max_distance))),
         top_(top),
-        binned_(binned) {}
+        overall_(overall) {}
 
   StatisticsFold statistics;
 
   Index bytes_per_cloud() const {
-    return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) +
-           (nearest::PartialSums::parts + 2) * Index{sizeof(nearest::PartialSums)};
+    return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) + 2 * Index{sizeof(CloudSums)};
   }
 
   Index tree_bytes() const {
@@ -91,12 +91,15 @@ class BatchMatcher {
     report.within = limits_.empty() ? 0 : limits_.front();
     report.sizes = sizes.data();
     report.dz_count = offsets_in_z.data();
-    Buffer<std::byte> work(device, DistanceStatistics::work_bytes(std::ssize(limits_)));
-    statistics.include(DistanceStatistics::of(device, report, limits_, binned_, Scratch(work)));
-    if (!sums) return;
-    Buffer<nearest::PartialSums> parts(device, clouds * nearest::PartialSums::parts);
-    take_steps(job_, parts.size(), nearest::SumParts<T>{sizes.data(), query_rows(), report.within, parts.data()});
-    take_steps(job_, clouds, nearest::SumClouds{parts.data(), sums});
+    if (overall_ == Overall::nothing) {
+      take_steps(job_, report.places(), nearest::WriteReport<T>{report});
+    } else {
+      Buffer<std::byte> work(device, DistanceStatistics::work_bytes(std::ssize(limits_)));
+      statistics.include(
+          DistanceStatistics::of(device, report, limits_, overall_ == Overall::binned_statistics, Scratch(work)));
+    }
+    const nearest::CloudSumming<T> summing{sizes.data(), query_rows(), report.within, sums};
+    if (sums) dispatch(device, [&](const auto& on) { nearest::sum_clouds(on, summing, clouds); });
   }
 
  private:
@@ -148,12 +151,12 @@ class BatchMatcher {
   std::vector<T> limits_;
   T greatest_square_;
   int top_;
-  bool binned_;
+  Overall overall_;
 };
 
 template <class T>
 std::vector<Measurement> measure_in(Job& job, const io::Source& queries, const io::Source& reference,
-                                    const NearestOptions& options, const NearestRules& rules, bool binned) {
+                                    const NearestOptions& options, const NearestRules& rules, Overall overall) {
   const Index clouds = queries.row_count();
   Pass pass{.name = "measuring", .rows = clouds};
   for (const io::Source* side : {&queries, &reference})
@@ -182,8 +185,8 @@ std::vector<Measurement> measure_in(Job& job, const io::Source& queries, const i
   const auto each = declare(options.each, "each", DType::float64, {std::ssize(figures)}, figures);
 
   std::deque<BatchMatcher<T>> ways;
-  ways.emplace_back(job, queries, reference, rules, static_cast<int>(options.top.value_or(1)), binned);
-  if (options.symmetric) ways.emplace_back(job, reference, queries, rules, 1, false);
+  ways.emplace_back(job, queries, reference, rules, static_cast<int>(options.top.value_or(1)), overall);
+  if (options.symmetric) ways.emplace_back(job, reference, queries, rules, 1, std::min(overall, Overall::statistics));
   Index cloud_bytes = 0, tree_bytes = 0;
   for (BatchMatcher<T>& way : ways) {
     std::ranges::copy(way.statistics.folds(), std::back_inserter(pass.folds));
@@ -237,12 +240,12 @@ std::shared_ptr<const io::Source> open_batch(Job& job, const Input& input, const
 }
 
 std::vector<Measurement> measure_batch(Job& job, const io::Source& queries, const io::Source& reference,
-                                       const NearestOptions& options, const NearestRules& rules, bool binned) {
+                                       const NearestOptions& options, const NearestRules& rules, Overall overall) {
   if (queries.row_count() != reference.row_count() || queries.shape()[2] != reference.shape()[2])
     io::reject_shapes("two batches must have as many clouds, and as many coordinates", queries, reference);
   return (working_type(queries, reference) == DType::float32
               ? measure_in<float>
-              : measure_in<double>)(job, queries, reference, options, rules, binned);
+              : measure_in<double>)(job, queries, reference, options, rules, overall);
 }
 
 }  // namespace rankfold::algorithms

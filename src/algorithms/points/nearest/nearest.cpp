@@ -210,10 +210,11 @@ Measured result_of(const io::Source& queries, const io::Source& reference, const
 }
 
 Measured nearest_in_batch(Job& job, const Input& queries, const Input& reference, const NearestOptions& options,
-                          bool binned) {
+                          Overall overall) {
   const auto from = open_batch(job, queries, "queries"), to = open_batch(job, reference, "reference");
   const NearestRules rules = rules_of(options, {options.z_scale}, working_type(*from, *to), from->shape().back());
-  const std::vector<Measurement> ways = measure_batch(job, *from, *to, options, rules, binned);
+  const std::vector<Measurement> ways = measure_batch(job, *from, *to, options, rules, overall);
+  if (overall == Overall::nothing) return {};
   return result_of(*from, *to, rules, ways.front(), options.symmetric ? std::optional(ways.back()) : std::nullopt);
 }
 
@@ -298,9 +299,16 @@ void check(const Input& reference, const NearestOptions& options) {
 
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options, bool binned) {
   check(reference, options);
-  const auto run = options.batch ? nearest_in_batch : nearest_in_clouds;
-  return reference ? run(job, queries, reference, options, binned)
-                   : run(job, queries, queries, meeting_itself(options), binned);
+  const Input& other = reference ? reference : queries;
+  const NearestOptions own = reference ? options : meeting_itself(options);
+  return options.batch
+             ? nearest_in_batch(job, queries, other, own, binned ? Overall::binned_statistics : Overall::statistics)
+             : nearest_in_clouds(job, queries, other, own, binned);
+}
+
+void match_batch(Job& job, const Input& queries, const Input& reference, const NearestOptions& options) {
+  check(reference, options);
+  nearest_in_batch(job, queries, reference, options, Overall::nothing);
 }
 
 Tree tree(Job& job, const Input& points, const TreeOptions& options) {

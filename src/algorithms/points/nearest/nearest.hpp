@@ -20,6 +20,9 @@ void check(const Input& reference, const NearestOptions& options);
 Measured nearest(Job& job, const Input& queries, const Input& reference, const NearestOptions& options,
                  bool binned = false);
 
+/// A batch's outputs alone. In a short job, a result would take as long again.
+void match_batch(Job& job, const Input& queries, const Input& reference, const NearestOptions& options);
+
 Tree tree(Job& job, const Input& points, const TreeOptions& options);
 
 }  // namespace rankfold::algorithms
