@@ -16,7 +16,7 @@ from search_peers import embeddings, sound_faiss
 
 
 def an_iteration(run: Callable[[int], object]) -> float:
-    return (seconds_of(partial(run, 7), 3) - seconds_of(partial(run, 2), 3)) / 5
+    return (seconds_of(partial(run, 7), 5) - seconds_of(partial(run, 2), 5)) / 5
 
 
 def ours(rf: Any, data: Any, clusters: int, backend: str, case: str) -> None:

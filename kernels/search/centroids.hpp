@@ -25,6 +25,31 @@ struct FinishAssignments {
   }
 };
 
+/// A step for each of the first centroids, which takes it to its type and, on a sphere, to length 1.
+struct StartCentroids {
+  Stored given;
+  /// On a sphere, from WeighRows.
+  const double* weights;
+  void* centroids;
+  DType dtype;
+  /// It is lowered to each one that is then not finite.
+  Index* bad_row;
+
+  RANKFOLD_HD void operator()(Index row) const {
+    // Centroids that an earlier run wrote must keep their bits.
+    const bool stays = !weights || std::fabs(weights[2 * row] * weights[2 * row + 1] - 1) < 1e-6;
+    const double unit = stays ? 1 : weights[2 * row], factor = stays ? 1 : weights[2 * row + 1];
+    const auto start = [&]<class T>(T* values) {
+      for (Index dim = 0; dim < given.dims; ++dim) {
+        const auto value = static_cast<T>(given.at(row, dim) * unit * factor);
+        if (!std::isfinite(value)) lower_to(bad_row, row);
+        values[row * given.dims + dim] = value;
+      }
+    };
+    dtype == DType::float64 ? start(static_cast<double*>(centroids)) : start(static_cast<float*>(centroids));
+  }
+};
+
 /// A step for each cluster: the length of its rows' mean.
 struct MeasureMeans {
   sums::Table sums;

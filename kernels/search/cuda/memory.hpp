@@ -30,13 +30,16 @@ inline bool prefilters(const Plan& plan, Index rows) {
   return !plan.assigns && may_prefilter(plan) && is_long && rows >= plan.top * plan.tuning.rows_per_place;
 }
 
+/// Long rows may have int8 codes, which let more through.
+inline Index assigned_slots(const Plan& plan) { return plan.dims > topk::slab_row_bytes ? 128 : 64; }
+
 /// The slots in a probe's line of the tables. Few probes can afford long ones.
 inline Index capacity_for(const Plan& plan, Index rows) {
   // A probe that reaches a threshold with more of the rows is better off in the dense kernel.
   const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : std::clamp<Index>(rows / 16, 64, 2048);
   const Index usual = std::max(
       {least, 12 * plan.top, std::min<Index>({rows / 32, (1 << 21) / std::max<Index>(plan.probes, 1), longest_line})});
-  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : plan.assigns ? 64 : usual);
+  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : plan.assigns ? assigned_slots(plan) : usual);
 }
 
 inline Index round_rows_for(const Plan& plan, Index rows) {
@@ -153,7 +156,8 @@ struct PrefilterRoom {
 /// For the probes that are assigned at a time.
 struct AssignRoom {
   AssignRoom(const Plan& plan, Index tile_rows, Scratch& memory)
-      : probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 / (2 * round_up(plan.dims, 64) + 552)),
+      : probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 /
+                                                  (2 * round_up(plan.dims, 64) + 8 * assigned_slots(plan) + 40)),
                         topk::QuantisedCodes::row_multiple)),
         capacity(capacity_for(plan, tile_rows)),
         probe_codes(probes, plan.dims, memory),

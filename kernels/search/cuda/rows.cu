@@ -10,6 +10,7 @@ template void for_each(const Gpu&, Index, const search::FinishAssignments&);
 template void for_each(const Gpu&, Index, const search::MatchPatterns&);
 template void for_each(const Gpu&, Index, const search::MeasureMeans&);
 template void for_each(const Gpu&, Index, const search::MoveCentroids&);
+template void for_each(const Gpu&, Index, const search::StartCentroids&);
 template void for_each(const Gpu&, Index, const search::NumberPlaces&);
 template void for_each(const Gpu&, Index, const search::UnpackLists&);
 template void for_each(const Gpu&, Index, const search::WeighRows&);

@@ -6,6 +6,7 @@
 #include "algorithms/names.hpp"
 #include "algorithms/vectors/ids.hpp"
 #include "algorithms/vectors/kmeans/assigner.hpp"
+#include "algorithms/vectors/kmeans/cluster_sums.hpp"
 #include "algorithms/vectors/kmeans/seeding.hpp"
 #include "kernels/dot/dot.hpp"
 #include "kernels/search/common.hpp"
@@ -62,20 +63,24 @@ class KmeansRun {
     if (const Index usable = rows_ - std::ranges::count(is_null_, true); clusters_ > usable && (iterates || !init_))
       throw InputError("{}: has {} rows, too few for {}", data_->name(), usable, mention("clusters", clusters_));
     if (iterates || !init_) find_scales();
-    const std::vector<std::byte> first =
-        init_ ? init_values() : choose_seeds(job_, *data_, is_null_, clusters_, is_cosine(), options_.seed.value_or(0));
-    const DType given = init_ ? init_->dtype() : data_->dtype();
-    dtype_ == DType::float64 ? start_from<double>(first, given) : start_from<float>(first, given);
+    if (init_) {
+      start_from(job_.gather(*init_, Rectangle::of({0, init_->size()})).data, init_->dtype());
+    } else {
+      const Buffer seeds(device_,
+                         choose_seeds(job_, *data_, is_null_, clusters_, is_cosine(), options_.seed.value_or(0)));
+      start_from(seeds.data(), data_->dtype());
+    }
 
     KmeansResult result{rows_, clusters_};
-    while (result.iterations < options_.iterations && !result.converged) {
-      sweep(fmt::format("iteration {}", ++result.iterations), dims_, {});
+    while (iteration_ < options_.iterations && !result.converged) {
+      sweep(fmt::format("iteration {}", ++iteration_), dims_, {});
       fill_empty_clusters();
       result.converged = !move_centroids();
     }
     sweep("assigning", 0, {assignments, distances});
     job_.write_merged(centroids, {0, clusters_ * dims_}, centroids_.data());
 
+    result.iterations = iteration_;
     result.inertia = inertia_;
     result.smallest = std::ranges::min(counts_);
     result.largest = std::ranges::max(counts_);
@@ -155,37 +160,33 @@ class KmeansRun {
     factors_ = {device_, factors};
   }
 
-  std::vector<std::byte> init_values() const {
-    return device_.fetch(job_.gather(*init_, Rectangle::of({0, init_->size()})).data,
-                         init_->size() * size_of(init_->dtype()));
+  void start_from(const void* values, DType dtype) {
+    const search::Stored given{values, dtype, clusters_, dims_};
+    Buffer<double> weights(device_, is_cosine() ? 2 * clusters_ : 0);
+    take_steps(job_, weights.size() / 2, search::WeighRows{given, weights.data()});
+    centroids_ = {device_, clusters_ * dims_ * size_of(dtype_)};
+    Buffer<Index> bad_row(device_, std::vector{clusters_});
+    take_steps(job_, clusters_,
+               search::StartCentroids{given, weights.data(), centroids_.data(), dtype_, bad_row.data()});
+    if (const Index row = bad_row.download().front(); row < clusters_)
+      throw InputError("{}: row {} holds a value that is not finite as {}", init_->name(), row, name_of(dtype_));
   }
 
-  template <class T>
-  void start_from(const std::vector<std::byte>& values, DType given) {
-    std::vector<T> stored(clusters_ * dims_);
-    std::vector<double> room(dims_);
-    for (Index row = 0; row < clusters_; ++row) {
-      const double* own = exact::elements_as({values.data(), given}, {row * dims_, (row + 1) * dims_}, room.data());
-      std::array weights{1.0, 1.0};
-      if (is_cosine()) search::WeighRows{{own, DType::float64, 1, dims_}, weights.data()}(0);
-      // Centroids that an earlier run wrote must keep their bits.
-      if (std::fabs(weights[0] * weights[1] - 1) < 1e-6) weights = {1, 1};
-      T* centroid = &stored[row * dims_];
-      for (Index dim = 0; dim < dims_; ++dim) centroid[dim] = static_cast<T>(own[dim] * weights[0] * weights[1]);
-      if (!std::isfinite(greatest_magnitude(centroid, dims_)))
-        throw InputError("{}: row {} holds a value that is not finite as {}", init_->name(), row, name_of(dtype_));
-    }
-    centroids_ = {device_, std::ssize(stored) * Index{sizeof(T)}};
-    device_.upload(centroids_.data(), stored.data(), centroids_.bytes());
+  ClusterSums sums_of(const void* values, Index count, Index columns) const {
+    return {job_, {{values, data_->dtype()}, count, dims_}, is_cosine() && columns > 0};
   }
 
-  void add_rows(const void* values, Index count, const Index* labels, const sums::Table& into) const {
-    Buffer<double> weights(device_, is_cosine() && into.columns > 0 ? 2 * count : 0);
-    take_steps(job_, weights.size() / 2, search::WeighRows{{values, data_->dtype(), count, dims_}, weights.data()});
-    dispatch(device_, [&](const auto& on) {
-      Buffer<std::byte> scratch(device_, sums::adding_bytes(on, count, clusters_));
-      sums::add(on, {{values, data_->dtype()}, count, dims_, labels, weights.data()}, into, Scratch(scratch));
-    });
+  /// Rows that stay on a GPU keep their sums, if those are small beside them, while there is memory to spare. The
+  /// first iteration's are not worth it: too many labels change after that.
+  void add_rows(Range rows, const void* values, const Index* labels, const sums::Table& into) {
+    const std::pair tile(rows.begin, rows.end);
+    const Index bytes = ClusterSums::kept_bytes(rows.size(), into);
+    const bool may_keep = into.columns > 0 && device_.is_gpu() && lies_on(device_, *data_);
+    if (may_keep && iteration_ > 1 && 8 * bytes <= std::min(rows.size() * row_bytes(), job_.free_memory()) &&
+        !kept_sums_.contains(tile))
+      kept_sums_.emplace(tile, sums_of(values, rows.size(), dims_));
+    if (may_keep && kept_sums_.contains(tile)) return kept_sums_.at(tile).add_again(values, labels, into);
+    sums_of(values, rows.size(), into.columns).add(values, labels, into);
   }
 
   /// Room for the codes of rows that stay on a GPU, while there is memory to spare.
@@ -231,7 +232,7 @@ class KmeansRun {
       if (sink) pass.outputs.push_back({sink, by_rows(1)});
     }
     assign(pass, columns == 0, [&](const Tile& tile, const void* values, topk::Lists found) {
-      add_rows(values, found.probes, found.indices, table(columns));
+      add_rows(tile.rows, values, found.indices, table(columns));
       if (columns > 0) return;
       const dot::Operand distances{found.scores, DType::float64};
       dispatch(device_, [&](const auto& on) {
@@ -291,8 +292,8 @@ class KmeansRun {
       // A cluster of one row has that row's limbs for its sums.
       const Index label = taker - counts.begin();
       const sums::Table sums = table(dims_);
-      add_rows(job_.gather(*data_, by_rows(dims_).part({row, row + 1})).data, 1,
-               Buffer(device_, std::vector{label}).data(), sums);
+      const Resident moved = job_.gather(*data_, by_rows(dims_).part({row, row + 1}));
+      sums_of(moved.data, 1, dims_).add(moved.data, Buffer(device_, std::vector{label}).data(), sums);
       std::vector<Index> left = device_.fetch(sums.highs(giver), row_words);
       std::ranges::transform(left, device_.fetch(sums.highs(label), row_words), left.begin(), std::minus());
       device_.upload(sums.highs(giver), left.data(), row_words * Index{sizeof(Index)});
@@ -315,7 +316,7 @@ class KmeansRun {
   const KmeansOptions& options_;
   std::shared_ptr<const io::Source> data_, init_;
   std::shared_ptr<Ids> ids_;
-  Index rows_ = 0, dims_ = 0, clusters_ = 0;
+  Index rows_ = 0, dims_ = 0, clusters_ = 0, iteration_ = 0;
   DType dtype_ = DType::float32;
   /// Empty if no row can be.
   std::vector<bool> is_null_;
@@ -323,6 +324,7 @@ class KmeansRun {
   Buffer<std::byte> centroids_;
   /// By tile.
   mutable std::map<std::pair<Index, Index>, search::KeptProbes> kept_codes_;
+  std::map<std::pair<Index, Index>, ClusterSums> kept_sums_;
   /// What the latest sweep found.
   Buffer<Index> words_;
   std::vector<Index> counts_;
