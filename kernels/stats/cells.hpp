@@ -103,6 +103,8 @@ struct Sums {
   /// maximum.
   Index* keys = nullptr;
   static constexpr Index no_key = INT64_MIN;
+  /// In the place of the first, where there are no sums since the fields have been written.
+  static constexpr Index finished = INT64_MAX;
 
   static Sums of(DType values, std::optional<DType> weights);
 
@@ -189,7 +191,7 @@ struct Finish {
   static RANKFOLD_HD bool has_own_room(const Sums& sums) { return sums.width() + sums.room() <= own_words; }
 
   RANKFOLD_HD void operator()(Index state) const {
-    const Index label = state / sums.cells, at = label * fields.label_step + state % sums.cells * fields.cell_step;
+    if (sums.keys[2 * state] == Sums::finished) return;
     Index* words = sums.words + state * sums.width();
     // A GPU interleaves its threads' own memory, so that a warp's steps through it cost what one thread's would.
     Index own[own_words];
@@ -202,7 +204,7 @@ struct Finish {
       const Sums::Limbs limbs = sums.powers[which];
       return exact::BigNumber::of(words + limbs.word, limbs.count, limbs.low);
     };
-    const Index finite = sums.finite(state, sizes[label]);
+    const Index finite = sums.finite(state, sizes[state / sums.cells]);
     const double nan = quiet_nan<double>();
     Index digits[2];
     const Moments moments =
@@ -210,11 +212,19 @@ struct Finish {
             ? Moments{nan, nan, nan, nan}
             : moments_of(sums.powers[0].count > 0 ? power(0) : exact::BigNumber::of(finite, digits), power(1), power(2),
                          has_own_room(sums) ? own + sums.width() : room + state * sums.room());
+    write(state, words[Sums::nan_word], words[Sums::infinity_word],
+          finite > 0 ? -from_ordered_key(sums.keys[2 * state + 1]) : nan,
+          finite > 0 ? from_ordered_key(sums.keys[2 * state]) : nan, moments);
+  }
+
+  RANKFOLD_HD void write(Index state, Index nans, Index infinities, double least, double greatest,
+                         const Moments& moments) const {
+    const Index label = state / sums.cells, at = label * fields.label_step + state % sums.cells * fields.cell_step;
     const double values[] = {fields.encoded(sizes[label]),
-                             fields.encoded(words[Sums::nan_word]),
-                             fields.encoded(words[Sums::infinity_word]),
-                             finite > 0 ? 0.0 - from_ordered_key(sums.keys[2 * state + 1]) : nan,
-                             finite > 0 ? 0.0 + from_ordered_key(sums.keys[2 * state]) : nan,
+                             fields.encoded(nans),
+                             fields.encoded(infinities),
+                             with_quiet_nan(least + 0.0),
+                             with_quiet_nan(greatest + 0.0),
                              moments.sum,
                              moments.mean,
                              moments.variance,
@@ -224,5 +234,9 @@ struct Finish {
       fields.starts[Fields::quantiles][at + i * fields.quantile_step] = found[state * share_count + i];
   }
 };
+
+/// For slices of one piece each, which `add` takes in place. The sums need not be clear. It writes the fields of most
+/// cells with none, and leaves the others to the steps of `finish`.
+void add_and_finish(const Gpu& gpu, const Adding& job, const Finish& finish);
 
 }  // namespace rankfold::stats

@@ -210,11 +210,23 @@ struct Attempt {
     atomicMax(keys, ordered_key(greatest));
     atomicMax(keys + 1, ~ordered_key(least));
   }
+
+  /// Of a whole slice. It may return false, and write nothing.
+  __device__ __forceinline__ bool write(const Finish& finish, Index state, int count) const {
+    const int nans = not_finite & 0xffff, infinities = not_finite >> 16, finite = count - nans - infinities;
+    const double nan = quiet_nan<double>();
+    const std::optional found = finite > 0 ? moments.estimate(finite, least == greatest) : Moments{0, nan, nan, nan};
+    if (!found) return false;
+    finish.write(state, nans, infinities, finite > 0 ? least : nan, finite > 0 ? greatest : nan, *found);
+    finish.sums.keys[2 * state] = Sums::finished;
+    return true;
+  }
 };
 
 /// So many lanes take a piece: one, if the cells lie side by side. Their warp adds it up if the quick way fails.
 template <class T, int lanes>
-__global__ void __launch_bounds__(block_threads) add_short_pieces(const __grid_constant__ Adding job) {
+__global__ void __launch_bounds__(block_threads, 3)
+    add_short_pieces(const __grid_constant__ Adding job, const __grid_constant__ Finish finish) {
   constexpr int at_once = 8;
   const Index task = (Index{blockIdx.x} * block_threads + threadIdx.x) / lanes;
   const Index number = task / job.sums.cells, cell = task - number * job.sums.cells;
@@ -241,11 +253,21 @@ __global__ void __launch_bounds__(block_threads) add_short_pieces(const __grid_c
     return own;
   });
   const bool leads = count > 0 && lane_number() % lanes == 0;
-  if (leads && attempt.moments.is_exact()) attempt.flush(job.sums, piece.label * job.sums.cells + cell);
+  const bool finishes = finish.sizes != nullptr;
+  const Sums& sums = job.sums;
+  const Index state = piece.label * sums.cells + cell;
+  bool is_done = leads && attempt.moments.is_exact();
+  if (is_done && finishes) is_done = attempt.write(finish, state, count);
+  if (is_done && !finishes) attempt.flush(sums, state);
 #pragma unroll 1
-  for (unsigned failed = __ballot_sync(whole_warp, leads && !attempt.moments.is_exact()); failed != 0;
-       failed &= failed - 1)
+  for (unsigned failed = __ballot_sync(whole_warp, leads && !is_done); failed != 0; failed &= failed - 1) {
+    if (const Index left = from_lane(state, __ffs(failed) - 1); finishes) {
+      for (int word = lane_number(); word < sums.width(); word += warp_size) sums.words[left * sums.width() + word] = 0;
+      if (lane_number() < 2) sums.keys[2 * left + lane_number()] = Sums::no_key;
+      __syncwarp();
+    }
     add_piece(job, from_lane(task, __ffs(failed) - 1));
+  }
 }
 
 template <class Stored>
@@ -272,7 +294,9 @@ void gather(const Gpu& gpu, const Gathering& job) {
   });
 }
 
-void add(const Gpu& gpu, const Adding& job) {
+void add(const Gpu& gpu, const Adding& job) { add_and_finish(gpu, job, {}); }
+
+void add_and_finish(const Gpu& gpu, const Adding& job, const Finish& finish) {
   constexpr const char* doing = "summing slices";
   constexpr int row_lanes = 8, least_shared_piece = 64;
   const Index tasks = job.sums.cells * job.piece_count;
@@ -283,7 +307,7 @@ void add(const Gpu& gpu, const Adding& job) {
   visit(job.values.values.dtype, [&]<class T>(T) {
     if constexpr (sizeof(T) < 4 || std::is_same_v<T, float>) {
       launch(gpu, doing, is_shared ? add_short_pieces<T, row_lanes> : add_short_pieces<T, 1>,
-             {ceil_div(tasks * (is_shared ? row_lanes : 1), block_threads), block_threads}, job);
+             {ceil_div(tasks * (is_shared ? row_lanes : 1), block_threads), block_threads}, job, finish);
     }
   });
 }

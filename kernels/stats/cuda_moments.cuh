@@ -4,6 +4,7 @@
 
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/exact/cuda_sums.cuh"
+#include "kernels/stats/estimated_moments.hpp"
 
 namespace rankfold::stats {
 
@@ -22,6 +23,12 @@ class Float32Moments {
     add_square(other.squares_);
   }
   __device__ __forceinline__ bool is_exact() const { return sum_.low == sum_.high && errors_.low == errors_.high; }
+
+  /// Of so many values, at least one, if they are exact.
+  __device__ __forceinline__ std::optional<Moments> estimate(double count, bool are_equal) const {
+    if (are_equal) return Moments{sum_.high, sum_.high / count, 0, 0};
+    return estimate_moments({count, 0}, {sum_.high, 0}, DoubleDouble::sum_of(squares_, errors_.low));
+  }
 
   /// Calls `add(power, term)` for the terms of both sums.
   template <class Add>

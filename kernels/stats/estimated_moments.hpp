@@ -1,6 +1,6 @@
 #pragma once
 
-// The moments without long division, on the host, where an estimate settles how they round.
+// The moments without long division, where an estimate settles how they round.
 //
 // Method: double-double arithmetic, and Ziv's rounding test.
 
@@ -17,13 +17,13 @@ struct Moments {
 struct DoubleDouble {
   double high, low;
 
-  static DoubleDouble sum_of(double a, double b) {
+  static RANKFOLD_HD DoubleDouble sum_of(double a, double b) {
     const double sum = a + b, taken = sum - a;
     return {sum, (a - (sum - taken)) + (b - taken)};
   }
 
   /// To within 2^-84 of it, from its first four digits.
-  static DoubleDouble of(const exact::BigNumber& number) {
+  static RANKFOLD_HD DoubleDouble of(const exact::BigNumber& number) {
     const auto digit = [&](int i) {
       return i <= number.size ? static_cast<double>(number.digits[number.size - i]) : 0;
     };
@@ -34,27 +34,21 @@ struct DoubleDouble {
     return {all.high * unit, all.low * unit};
   }
 
-  DoubleDouble over(const DoubleDouble& divisor) const {
+  RANKFOLD_HD DoubleDouble over(const DoubleDouble& divisor) const {
     const double first = high / divisor.high;
     return {first, (std::fma(-first, divisor.high, high) + low - first * divisor.low) / divisor.high};
   }
 
   /// Or NaN, if it matters that this is off by up to 2^-80 of `size`.
-  double rounded(double size) const {
+  RANKFOLD_HD double rounded(double size) const {
     const double error = 0x1p-80 * std::fabs(size), above = high + (low + error);
     return above == high + (low - error) ? above : quiet_nan<double>();
   }
 };
 
-/// What `moments_of` gives, or nothing.
-inline std::optional<Moments> estimate_moments(const exact::BigNumber& weight, const exact::BigNumber& sum,
-                                               const exact::BigNumber& squares) {
-  constexpr int most_digits = 5;  // on either side of the point, so that nothing here overflows or underflows
-  for (const exact::BigNumber* number : {&weight, &sum, &squares}) {
-    if (number->size == 0 || std::abs(number->high()) > most_digits) return std::nullopt;
-  }
-  const DoubleDouble divisor = DoubleDouble::of(weight), total = DoubleDouble::of(sum), mean = total.over(divisor),
-                     mean_square = DoubleDouble::of(squares).over(divisor);
+/// What `moments_of` gives, or nothing. The sums must be far from overflow and underflow.
+RANKFOLD_HD std::optional<Moments> estimate_moments(DoubleDouble weight, DoubleDouble total, DoubleDouble squares) {
+  const DoubleDouble mean = total.over(weight), mean_square = squares.over(weight);
   const double square = mean.high * mean.high,
                rest = std::fma(mean.high, mean.high, -square) + 2 * mean.high * mean.low;
   DoubleDouble spread = DoubleDouble::sum_of(mean_square.high, -square);
@@ -62,6 +56,16 @@ inline std::optional<Moments> estimate_moments(const exact::BigNumber& weight, c
   const double variance = spread.rounded(std::fabs(mean_square.high) + square);
   const Moments moments{total.rounded(total.high), mean.rounded(mean.high), variance, std::sqrt(variance)};
   return std::isnan(moments.sum + moments.mean + moments.std) ? std::nullopt : std::optional(moments);
+}
+
+RANKFOLD_HD std::optional<Moments> estimate_moments(const exact::BigNumber& weight, const exact::BigNumber& sum,
+                                                    const exact::BigNumber& squares) {
+  constexpr int most_digits = 5;  // on either side of the point
+  const auto is_usual = [](const exact::BigNumber& number) {
+    return number.size > 0 && std::abs(number.high()) <= most_digits;
+  };
+  if (!is_usual(weight) || !is_usual(sum) || !is_usual(squares)) return std::nullopt;
+  return estimate_moments(DoubleDouble::of(weight), DoubleDouble::of(sum), DoubleDouble::of(squares));
 }
 
 }  // namespace rankfold::stats

@@ -14,9 +14,7 @@ RANKFOLD_HD int moments_room(int weight_limbs, int square_limbs) {
 /// From the sums of the weights, and of the weighted values and squares. Without weights the first is the count.
 RANKFOLD_HD Moments moments_of(const exact::BigNumber& weight, const exact::BigNumber& sum,
                                const exact::BigNumber& squares, std::int64_t* room) {
-#ifndef __CUDA_ARCH__
   if (const std::optional estimate = estimate_moments(weight, sum, squares)) return *estimate;
-#endif
   const std::int64_t one = 1;
   const double total = divide(sum, {&one, 1}, room).rounded(), nan = quiet_nan<double>();
   if (weight.size == 0) return {total, nan, nan, nan};

@@ -94,15 +94,17 @@ class Reducer {
     pass.outputs = outputs_.for_pass([this](Range numbers) { return blocks_.cells_of(numbers); }, most_cells_);
     pass.compute = [&](const Tile& tile) {
       const io::Box cells = blocks_[tile.rows.begin];
-      begin(cells.size());
-      add(cells, places);
+      const Fields fields = outputs_.fields_in(tile.outputs, cells.size());
+      make_room(cells.size());
+      if (!finishes_at_once()) clear();
+      add(cells, places, finishes_at_once() ? &fields : nullptr);
       if (share_count_ > 0) {
         const Buffer<stats::Segment> segments(device_, slices_.segments);
         const stats::Selecting job{slices_.values, segments.data(), labels_,      std::ranges::max(reduction_.sizes),
                                    sums_,          shares_.data(),  share_count_, found_.data()};
         dispatch(device_, [&](const auto& on) { stats::select(on, job); });
       }
-      finish(outputs_.fields_in(tile.outputs, cells.size()));
+      finish(fields);
     };
     job_.run(pass);
   }
@@ -111,7 +113,8 @@ class Reducer {
   void share_out_stretches(const Budget& budget, const std::function<void(const Fields&)>& take) {
     for (Index block = 0; block < blocks_.count(); ++block) {
       const io::Box cells = blocks_[block];
-      begin(cells.size());
+      make_room(cells.size());
+      clear();
       sweep("summing", cells, {{words_, comm::Reduction::sum}, {keys_, comm::Reduction::max}},
             [&](const io::Box& places) {
               add(cells, places);
@@ -127,7 +130,14 @@ class Reducer {
   }
 
  private:
-  void begin(Index cells) {
+  /// Whole slices that are short have sums that cost more than their values do.
+  bool finishes_at_once() const {
+    const auto [shortest, longest] = std::ranges::minmax(reduction_.sizes);
+    return device_.is_gpu() && share_count_ == 0 && !reduction_.weights.source && shortest > 0 &&
+           longest <= stats::most_piece_values && stats::is_short(reduction_.data->dtype());
+  }
+
+  void make_room(Index cells) {
     if (std::exchange(sums_.cells, cells) != cells) {
       words_ = {};
       words_ = {device_, cells * labels_ * sums_.width()};
@@ -135,21 +145,30 @@ class Reducer {
     }
     sums_.words = words_.data();
     sums_.keys = keys_.data();
+  }
+
+  void clear() {
     device_.set_bytes(words_.data(), 0, words_.bytes());
     take_steps(job_, keys_.size(), stats::ClearKeys{keys_.data()});
   }
 
-  void add(const io::Box& cells, const io::Box& places) {
+  void add(const io::Box& cells, const io::Box& places, const Fields* fields = nullptr) {
     slices_.load(cells, places);
     const stats::Adding job{slices_.values, slices_.weights, slices_.pieces.data(), slices_.pieces.size(), sums_};
-    dispatch(device_, [&](const auto& on) { stats::add(on, job); });
+    dispatch(device_, [&](const auto& on) {
+      if constexpr (requires { stats::add_and_finish(on, job, finishing(*fields)); }) {
+        if (fields) return stats::add_and_finish(on, job, finishing(*fields));
+      }
+      stats::add(on, job);
+    });
     job_.count_work(cells.size() * places.size());
   }
 
-  void finish(const Fields& fields) {
-    take_steps(job_, labels_ * sums_.cells,
-               stats::Finish{sums_, sizes_.data(), found_.data(), share_count_, room_.data(), fields});
+  stats::Finish finishing(const Fields& fields) {
+    return {sums_, sizes_.data(), found_.data(), share_count_, room_.data(), fields};
   }
+
+  void finish(const Fields& fields) { take_steps(job_, labels_ * sums_.cells, finishing(fields)); }
 
   /// Collective. If the ranks hold the rows, each looks at every stretch for its own.
   void sweep(const char* name, const io::Box& cells, std::vector<Fold> folds,
