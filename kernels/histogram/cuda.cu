@@ -66,8 +66,7 @@ __device__ __forceinline__ void count_slots(const T* values, Index size, int slo
   __syncthreads();
 
   unsigned* own = table + (threadIdx.x & (copies - 1));
-  sweep(values, size,
-        [&](T value) { slot_of(static_cast<double>(value), [&](int slot) { atomicAdd(own + slot * copies, 1U); }); });
+  sweep(values, size, [&](T value) { slot_of(value, [&](int slot) { atomicAdd(own + slot * copies, 1U); }); });
   __syncthreads();
 
   for (int slot = threadIdx.x; slot < slots; slot += block_threads) {
@@ -80,7 +79,7 @@ template <class T>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
     count_in_table(const T* values, Index size, Binning binning, int copies, Count* counts) {
   count_slots(values, size, binning.slots(), copies, counts,
-              [&](double value, const auto& add) { add(binning.slot(value)); });
+              [&](T value, const auto& add) { add(binning.slot(static_cast<double>(value))); });
 }
 
 /// For a few times the slots that shared memory holds, a sweep counts only some.
@@ -88,8 +87,8 @@ template <class T>
 __global__ void __launch_bounds__(block_threads)
     count_some_slots(const T* values, Index size, Binning binning, Range some, Count* counts) {
   const auto first = static_cast<int>(some.begin), slots = static_cast<int>(some.size());
-  count_slots(values, size, slots, 1, counts + first, [&](double value, const auto& add) {
-    if (const unsigned slot = binning.slot(value) - first; slot < slots) add(slot);
+  count_slots(values, size, slots, 1, counts + first, [&](T value, const auto& add) {
+    if (const unsigned slot = binning.slot(static_cast<double>(value)) - first; slot < slots) add(slot);
   });
 }
 
@@ -102,12 +101,13 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
   const Binning& outer = slots.outer;
   const double* inner = slots.edges + 1;
   const int inner_count = outer.bins - 1;
-  const auto key_of = [](double value) {
-    return reordered(static_cast<int>(bits_as<std::int64_t>(value + 0.0) >> 32));
+  const auto key_of = [](auto value) {
+    const T narrow = static_cast<T>(value) + T{0};
+    return reordered(sizeof(T) == sizeof(int) ? __float_as_int(narrow) : __double2hiint(narrow));
   };
   const int first = key_of(inner[0]), last = key_of(inner[max(inner_count - 1, 0)]);
   const int shift = max(32 - __clz(static_cast<unsigned>(last) - first) - map_bits, 0);
-  const auto stretch_of = [&](double value) {
+  const auto stretch_of = [&](auto value) {
     return (static_cast<unsigned>(min(max(key_of(value), first), last)) - first) >> shift;
   };
   const auto edges_before = [&](int begin, int count, const auto& is_before) {
@@ -123,10 +123,16 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
     const int end = edges_before(begin, inner_count - begin, [&](double edge) { return stretch_of(edge) <= stretch; });
     map[stretch] = begin | (end - begin) << 16;
   }
-  count_slots(values, size, outer.slots(), copies, counts, [&](double value, const auto& add) {
-    const unsigned entry = map[stretch_of(value)];
-    const int bin = edges_before(entry & 0xffff, entry >> 16, [&](double edge) { return edge <= value; });
-    add(value < outer.lo ? outer.below() : value <= outer.hi ? bin : value > outer.hi ? outer.above() : outer.nan());
+  const T low = sizeof(T) < sizeof(double) ? __double2float_ru(outer.lo) : outer.lo;
+  const T high = sizeof(T) < sizeof(double) ? __double2float_rd(outer.hi) : outer.hi;
+  count_slots(values, size, outer.slots(), copies, counts, [&](T value, const auto& add) {
+    const unsigned entry = map[stretch_of(value)], within = entry >> 16;
+    int bin = entry & 0xffff;
+    // Some lane of a warp nearly always has one, and few have more.
+    const double only_edge = within == 1 ? __ldg(inner + bin) : NAN;
+    if (within > 1) bin = edges_before(bin, within, [&](double edge) { return edge <= value; });
+    bin += only_edge <= value;
+    add(value < low ? outer.below() : value <= high ? bin : value > high ? outer.above() : outer.nan());
   });
 }
 

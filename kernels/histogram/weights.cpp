@@ -27,16 +27,14 @@ Quad power(Quad base, Index exponent) {
   return result;
 }
 
-/// The root of a number above 1, a bit at a time.
+/// The greatest number whose power is no more than this one: two steps of Newton's method, and then bisection.
 Quad root(Quad number, Index degree) {
-  Quad step = 1;
-  while (power(2 * step, degree) <= number) step *= 2;
-  Quad found = step;
-  for (int bit = 0; bit < 112; ++bit) {
-    step /= 2;
-    if (power(found + step, degree) <= number) found += step;
-  }
-  return found;
+  Quad near = std::pow(static_cast<long double>(number), 1.0L / static_cast<long double>(degree));
+  for (int step = 0; step < 2; ++step) near += near * (number / power(near, degree) - 1) / static_cast<Quad>(degree);
+  Quad low = near - near * 0x1p-104, high = near + near * 0x1p-104;
+  for (Quad middle = near; middle > low && middle < high; middle = (low + high) / 2)
+    (power(middle, degree) <= number ? low : high) = middle;
+  return low;
 }
 
 /// Calls `body(batch, weights)`, with the weights of each batch in a type that exact::factor takes.

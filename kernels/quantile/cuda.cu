@@ -7,7 +7,7 @@ namespace {
 using exact::sweep_threads;
 
 constexpr Index most_block_rows = 65535;
-constexpr int most_sparse_intervals = 2048;
+constexpr int most_sparse_intervals = 2048, filter_words = 1 << 13;
 
 __device__ void widen(std::int64_t* extremes, Key least, Key greatest) {
   atomicMin(reinterpret_cast<long long*>(extremes), as_extreme(least));
@@ -68,11 +68,25 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
   __shared__ uint2 intervals[most_sparse_intervals];
   // For each stretch of the span, the first interval that does not end before it.
   __shared__ std::uint16_t map[table_size + 1];
+  // A Bloom filter of those few stretches, no narrower than any interval, that hold part of one.
+  extern __shared__ unsigned filter[];
+  __shared__ unsigned widest;
   const auto span = Table<unsigned>::span_of(all.intervals, all.per_list);
+  for (int i = threadIdx.x; i < filter_words; i += sweep_threads) filter[i] = 0;
+  if (threadIdx.x == 0) widest = 0;
   for (int i = threadIdx.x; i < all.per_list; i += sweep_threads)
     intervals[i] = {static_cast<unsigned>(all.intervals[i].first) - span.first,
                     static_cast<unsigned>(all.intervals[i].last) - span.first};
   __syncthreads();
+  for (int i = threadIdx.x; i < all.per_list; i += sweep_threads) atomicMax(&widest, intervals[i].y - intervals[i].x);
+  __syncthreads();
+  const int filter_shift = 32 - __clz(widest);
+  const auto word_of = [&](unsigned stretch) { return filter + stretch / 32 % filter_words; };
+  const auto stretch_of = [&](unsigned offset) { return __funnelshift_rc(offset, 0, filter_shift); };
+  for (int i = threadIdx.x; i < all.per_list; i += sweep_threads) {
+    for (const unsigned stretch : {stretch_of(intervals[i].x), stretch_of(intervals[i].y)})
+      atomicOr(word_of(stretch), 1U << stretch % 32);
+  }
   const auto first_through = [&](unsigned offset, int low, int high) {
     while (low < high) {
       const int middle = (low + high) / 2;
@@ -85,7 +99,7 @@ __global__ void __launch_bounds__(sweep_threads, blocks_that_fit(sweep_threads, 
   __syncthreads();
   exact::sweep(static_cast<const unsigned*>(lists.values), lists.length, [&](unsigned bits) {
     const unsigned offset = keying.key_of(bits) - span.first;
-    if (offset > span.width) return;
+    if ((*word_of(stretch_of(offset)) >> stretch_of(offset) % 32 & 1) == 0 || offset > span.width) return;
     const int part = first_through(offset, map[offset >> span.shift], map[(offset >> span.shift) + 1]);
     const uint2 keys = intervals[part];
     if (offset < keys.x) return;
@@ -101,8 +115,8 @@ void count(const Gpu& gpu, const Lists& lists, const RadixHistogram& radix_histo
   const int intervals = radix_histogram.per_list;
   if (radix_histogram.is_sparse && size_of(lists.dtype) == 4 && intervals > 2 * radix_histogram.intervals_per_sweep() &&
       intervals <= most_sparse_intervals && reinterpret_cast<std::uintptr_t>(lists.values) % packet_bytes == 0) {
-    return exact::launch_sweep(gpu, "counting keys", count_rare_keys, 4 * lists.length, 0, lists,
-                               Keying<unsigned>::of(lists.dtype, lists.sizes), radix_histogram);
+    return exact::launch_sweep(gpu, "counting keys", count_rare_keys, 4 * lists.length, filter_words * sizeof(unsigned),
+                               lists, Keying<unsigned>::of(lists.dtype, lists.sizes), radix_histogram);
   }
   visit_bits(lists.dtype, [&]<class Stored>(Stored) {
     for_each_sweep(radix_histogram, [&](const Sweep& sweep) {

@@ -2,8 +2,11 @@
 
 // Counts values by their keys: unsigned integers, as wide as the values, that order as they do.
 
+#include <algorithm>
+
 #include "core/device.hpp"
 #include "core/dtype.hpp"
+#include "kernels/exact/terms.hpp"
 
 namespace rankfold::quantile {
 
@@ -47,9 +50,7 @@ struct Interval {
   bool operator==(const Interval&) const = default;
   /// Cut into at most 2^bits bins, each has 2 to this power keys.
   RANKFOLD_HD int shift_for(int bits) const {
-    int shift = 0;
-    while ((last - first) >> shift >> bits != 0) ++shift;
-    return shift;
+    return last == first ? 0 : std::max(64 - exact::leading_zeros(last - first) - bits, 0);
   }
 };
 

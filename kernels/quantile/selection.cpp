@@ -102,11 +102,12 @@ void Selection::narrow() {
 }
 
 bool Selection::try_to_narrow() {
-  std::vector<std::int64_t> through = counts_.download();
   const std::vector<std::int64_t> extremes = extremes_.download();
   const std::vector<Interval> whole = past_first_round_ ? std::vector<Interval>{} : intervals_.download();
   const Index bins = Index{1} << bin_bits_;
-  const auto bins_of = [&](Index part) { return std::span(through).subspan(part * bins, bins); };
+  through_.resize(std::ssize(lists_) * per_list_ * bins);
+  device_.download(through_.data(), counts_.data(), std::ssize(through_) * Index{sizeof(std::int64_t)});
+  const auto bins_of = [&](Index part) { return std::span(through_).subspan(part * bins, bins); };
   for (Index part = 0; part < std::ssize(lists_) * per_list_; ++part) {
     std::partial_sum(bins_of(part).begin(), bins_of(part).end(), bins_of(part).begin());
   }
@@ -135,9 +136,9 @@ bool Selection::try_to_narrow() {
 std::vector<Interval> Selection::open_intervals(const List& list) {
   std::vector<Interval> open;
   for (const Target& target : list.targets) {
-    if (!target.found()) open.push_back(target.keys);
+    if (!target.found() && (open.empty() || open.back() != target.keys)) open.push_back(target.keys);
   }
-  std::ranges::sort(open, {}, &Interval::first);
+  if (!std::ranges::is_sorted(open, {}, &Interval::first)) std::ranges::sort(open, {}, &Interval::first);
   open.erase(std::unique(open.begin(), open.end()), open.end());
   return open;
 }
@@ -146,8 +147,13 @@ void Selection::begin_next_round() {
   std::vector<std::vector<Interval>> intervals;
   for (List& list : lists_) {
     const std::vector<Interval>& own = intervals.emplace_back(open_intervals(list));
+    auto part = own.begin();
     for (Target& target : list.targets) {
-      target.part = std::ranges::lower_bound(own, target.keys.first, {}, &Interval::first) - own.begin();
+      if (target.found()) continue;
+      // Targets mostly ascend.
+      if (*part != target.keys && (++part == own.end() || *part != target.keys))
+        part = std::ranges::lower_bound(own, target.keys.first, {}, &Interval::first);
+      target.part = part - own.begin();
     }
   }
   begin_round(intervals);

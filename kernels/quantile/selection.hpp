@@ -85,6 +85,8 @@ class Selection {
   Buffer<Interval> intervals_;
   Buffer<std::int64_t> counts_;
   Buffer<std::int64_t> extremes_;
+  /// The running counts, on the host. Fresh pages for them would take longer than they do.
+  std::vector<std::int64_t> through_;
 };
 
 /// A selection of what NumPy's default quantiles need, among a type's finite values. Each share is from 0 to 1.

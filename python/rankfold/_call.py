@@ -90,7 +90,7 @@ def _words(value: Any, name: str) -> str | list[str] | bool:
         except TypeError:
             return str(value)
     if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
-        return [_word(item, name) for item in value]
+        return [repr(item) if type(item) is float else _word(item, name) for item in value]
     return _word(value, name)
 
 

@@ -24,9 +24,9 @@ def _is_list(value: Any) -> bool:
 
 def _fields_of(table: Any) -> dict[str, Any]:
     is_tensor = library_of(table) == "torch"
-    fields = {key: table[..., column] for column, key in enumerate(_COUNTS + _FIGURES)}
-    for key in _COUNTS:
-        fields[key] = fields[key].long() if is_tensor else fields[key].astype(int)
+    counts = table[..., : len(_COUNTS)].long() if is_tensor else table[..., : len(_COUNTS)].astype(int)
+    fields = {key: counts[..., column] for column, key in enumerate(_COUNTS)}
+    fields |= {key: table[..., column] for column, key in enumerate(_FIGURES, len(_COUNTS))}
     quantiles = table[..., len(fields) :]
     axes = (table.ndim - 1, *range(table.ndim - 1))
     return fields | {"quantiles": quantiles.permute(axes) if is_tensor else quantiles.transpose(axes)}
@@ -81,7 +81,8 @@ def stats(
         raise ValueError("axis names no axis; leave it out to reduce all")
     default = (0.25, 0.5, 0.75) if weights is None else ()
     shares: Any = default if quantiles is None else quantiles
-    shares = list(shares) if _is_list(shares) else shares
+    if _is_list(shares):
+        shares = shares.tolist() if isinstance(shares, np.ndarray) else list(shares)
     table = out if axis is None and by is None else wanted(out)
     results, report = run(
         "stats", keywords, axis=axis, quantiles="none" if _is_list(shares) and not shares else shares, out=table
