@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/index.hpp"
+#include "core/math/floats.hpp"
 
 namespace rankfold::search {
 
@@ -28,6 +29,9 @@ RANKFOLD_HD bool is_scaled(Measure measure, DType dtype) { return is_cosine(meas
 
 /// The power of two that brings a row's greatest magnitude into [0.5, 1), or as near as a float64 can.
 RANKFOLD_HD double unit_for(double peak) {
+  // The library's calls outlast a short row, and are needed only where a number is not normal.
+  if (const auto biased = bits_as<std::uint64_t>(peak) >> 52; biased > 0 && biased < 2045)
+    return bits_as<double>((2045 - biased) << 52);
   int exponent = 0;
   std::frexp(peak, &exponent);
   return std::ldexp(1.0, std::min(-exponent, 1023));

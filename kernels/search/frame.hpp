@@ -45,10 +45,21 @@ struct Frame {
     return std::sqrt(sums.squares) + (centres(side) ? std::sqrt(centre_squares) : 0);
   }
 
-  /// False too if the row is not finite, or if a sum with it might overflow.
+  /// Beyond this, a sum might overflow.
+  RANKFOLD_HD double greatest_reach() const { return std::min(topk::greatest_length / 2, 0x1p500 * shrink); }
+
+  /// The share of a row's reach that covers the rounding of keys.
+  RANKFOLD_HD double rest_share() const {
+    return is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2));
+  }
+
+  RANKFOLD_HD double offset_of(const RowSums& sums) const {
+    return is_l2(measure) ? -sums.squares / 2 : is_cosine(measure) ? sums.along : 0;
+  }
+
+  /// False too if the row is not finite.
   RANKFOLD_HD bool can_bound(Side side, const RowSums& sums) const {
-    return dims <= topk::most_codes_columns &&
-           reach(side, sums) <= std::min(topk::greatest_length / 2, 0x1p500 * shrink);
+    return dims <= topk::most_codes_columns && reach(side, sums) <= greatest_reach();
   }
 
   RANKFOLD_HD static float scale_for(topk::Precision precision, const RowSums& sums) {
@@ -59,12 +70,10 @@ struct Frame {
   /// `losses` is the sum of the squares of what rounding lost, in units of `scale`, as float32 adds it up.
   RANKFOLD_HD topk::RowBound bound(Side side, topk::Precision precision, const RowSums& sums, float scale,
                                    float losses) const {
-    const double rest =
-        is_l2(measure) ? 0 : std::sqrt(10 * 0x1p-53 * static_cast<double>(dims + 2)) * reach(side, sums);
+    const double rest = is_l2(measure) ? 0 : rest_share() * reach(side, sums);
     const double of_rotation = rotates && precision == topk::Precision::int8 ? 0x1p-18 * std::sqrt(sums.squares) : 0;
     const double lost = scale * std::sqrt(static_cast<double>(losses)) * (1 + 0x1p-7) + of_rotation;
-    const double offset = is_l2(measure) ? -sums.squares / 2 : is_cosine(measure) ? sums.along : 0;
-    return topk::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset);
+    return topk::row_bound(precision, dims, scale, {std::sqrt(sums.squares), lost, rest}, offset_of(sums));
   }
 
   /// No less than how far a probe is from the centre.

@@ -51,7 +51,7 @@ def test_values_on_and_beside_listed_edges(dtype):
 @pytest.mark.parametrize(("samples", "levels"), [(70_001, 10), (300_000, 12), (9000, 10)])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"drop": "a"}, {"drop": "d2,d9", "shrink": "soft"}, {"wavelet": "db5"}],
+    [{}, {"drop": "a"}, {"drop": "d2,d9", "shrink": "soft"}, {"wavelet": "db5"}, {"wavelet": "db9"}],
     ids=str,
 )
 def test_stationary_levels_beyond_shared_memory(samples, levels, options):
@@ -125,7 +125,7 @@ def test_meshes_are_prepared_on_the_card(name, dtype):
         assert_back_ends_agree(rf.nearest, "distances indices", points, mesh, **options)
 
 
-@pytest.mark.parametrize(("rows", "top"), [(157, 33), (700, 100), (300, 128)])
+@pytest.mark.parametrize(("rows", "top"), [(157, 33), (700, 100), (300, 128), (3000, 200), (9000, 900)])
 def test_many_probes_with_long_lists_of_a_small_gallery(rows, top):
     gallery, probes = np.split(normal(rows + 2100, 3).round(1), [rows])
     assert_back_ends_agree(rf.search, "scores indices", gallery, probes, top=top, metric="l2")
@@ -167,4 +167,38 @@ def test_duplicates_in_labels_of_which_some_are_all_alike():
     rows = normal(60, 40)[labels] + normal(40_000, 40) * np.where(labels % 4, 0.25, 1e-3)[:, None].astype("f4")
     assert_back_ends_agree(
         rf.search, "duplicates", rows, threshold=0.97, duplicates=True, labels=labels, same_label=True
+    )
+
+
+@pytest.mark.parametrize("box", [None, 40])
+def test_lists_of_pairs_on_either_side_of_each_way_to_sort_them(box):
+    sizes = [1, 2, 16, 17, 18, 64, 65, 66, 200, 512, 513, 514, 700]
+    for some in sizes[:7], sizes:
+        random = np.random.default_rng(2)
+        points = np.repeat(3.0 * np.arange(len(some)), some)[:, None] + random.uniform(-0.2, 0.2, (sum(some), 3))
+        points = random.permutation(points).astype(np.float32)
+        assert_back_ends_agree(rf.nearest, "distances pairs", points, max_distance=1, pairs=True, box=box)
+
+
+@pytest.mark.parametrize("length", [1, 2, 16, 100, 256])
+def test_moments_of_short_slices_need_no_sums(length):
+    data = normal(400, length)
+    data[:5] = np.array([0.0, -0.0, np.nan, np.inf, 0.1])[:, None]
+    data[5:50, 1::2] = -data[5:50, : length - 1 : 2]
+    data[50:99] *= np.exp2(np.linspace(-149, 125, 49), dtype=np.float32)[:, None]
+    data[99:150] = np.exp(15 * data[99:150])
+    data[150:200] = 4096 + np.round(data[150:200]) / 2048
+    fields = "count nan infinite min max sum mean variance std"
+    assert_back_ends_agree(rf.stats, fields, data, axis=1, quantiles=[])
+    assert_back_ends_agree(rf.stats, fields, data.T.copy(), axis=0, quantiles=[], by=np.arange(length) % 3)
+
+
+@pytest.mark.parametrize(("dtype", "metric"), [("float32", "l2"), ("float16", "cosine"), ("float64", "l2")])
+def test_kmeans_moves_only_the_rows_that_change_their_cluster(dtype, metric):
+    data = normal(9000, 130).astype(dtype)
+    data[77] = np.nan
+    init = data[[0, 0, *range(1, 30)]]
+    fields = "centroids assignments distances"
+    assert_back_ends_agree(
+        rf.kmeans, fields, data, init=init, iterations=9, metric=metric, skip_nan=True, distances=True
     )

@@ -125,10 +125,7 @@ void compute_some(Measure measure, Index dims, const Vectors& probes, const Vect
 
 double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row) {
   if (!is_scaled(measure, vectors.dtype)) return 1;
-  const double peak = greatest_magnitude(static_cast<const double*>(vectors.values) + row * dims, dims);
-  // The same from the exponent's bits, wherever both numbers are normal, since the library's calls outlast a short row.
-  const auto exponent = bits_as<std::uint64_t>(peak) >> 52;
-  return exponent > 0 && exponent < 2045 ? bits_as<double>((2045 - exponent) << 52) : unit_for(peak);
+  return unit_for(greatest_magnitude(static_cast<const double*>(vectors.values) + row * dims, dims));
 }
 
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,

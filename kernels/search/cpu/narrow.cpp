@@ -22,11 +22,11 @@ Index rank_for(const Plan& plan) { return plan.top > 0 ? plan.top + plan.selecti
 class NarrowBound {
  public:
   NarrowBound(const Frame& frame, Side side)
-      : of_squares_(is_l2(frame.measure) ? -0.5 : 0),
-        of_along_(is_cosine(frame.measure) ? 1 : 0),
-        longest_(std::min(topk::greatest_length / 2, 0x1p500 * frame.shrink) - frame.reach(side, {})) {
+      : of_squares_(frame.offset_of({.squares = 1})),
+        of_along_(frame.offset_of({.along = 1})),
+        longest_(frame.greatest_reach() - frame.reach(side, {})) {
     const auto dims = static_cast<double>(frame.dims);
-    const double rest = is_l2(frame.measure) ? 0 : std::sqrt(10 * 0x1p-53 * (dims + 2));
+    const double rest = frame.rest_share();
     share_ = (std::sqrt((dims + 20) * 0x1p-24) + rest) * (1 + 0x1p-18);
     least_ = (rest * frame.reach(side, {}) + topk::least_length) * (1 + 0x1p-18);
   }
