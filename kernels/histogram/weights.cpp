@@ -32,8 +32,10 @@ Quad root(Quad number, Index degree) {
   Quad near = std::pow(static_cast<long double>(number), 1.0L / static_cast<long double>(degree));
   for (int step = 0; step < 2; ++step) near += near * (number / power(near, degree) - 1) / static_cast<Quad>(degree);
   Quad low = near - near * 0x1p-104, high = near + near * 0x1p-104;
-  for (Quad middle = near; middle > low && middle < high; middle = (low + high) / 2)
-    (power(middle, degree) <= number ? low : high) = middle;
+  while (near > low && near < high) {
+    (power(near, degree) <= number ? low : high) = near;
+    near = (low + high) / 2;
+  }
   return low;
 }
 
