@@ -5,11 +5,17 @@ import warnings
 import numpy as np
 import pytest
 from libraries import need
+from reading import skip_without_library
 
 import rankfold as rf
 
 xr, pandas = need("xarray"), need("pandas")
 need("netCDF4")
+
+
+@pytest.fixture
+def netcdf(rankfold):
+    skip_without_library(rankfold, "probe.nc", "libnetcdf-dev")
 
 
 @pytest.fixture
@@ -45,7 +51,7 @@ def assert_agrees(found, expected):
     xr.testing.assert_allclose(found, expected.transpose(*found.dims), rtol=1e-13)
 
 
-def test_xarray_opens_a_climatology(rankfold, backend, archive):
+def test_xarray_opens_a_climatology(rankfold, netcdf, backend, archive):
     line = ["stats", "years/*.nc:air", "--axis", "time", "--quantiles", "0.5,0.95", "-o", "out.nc"]
     rankfold.run(*line, backend=backend)
     result, wide = xr.load_dataset(rankfold.folder / "out.nc"), archive.astype(float)
@@ -66,7 +72,7 @@ def test_xarray_opens_a_climatology(rankfold, backend, archive):
     assert (rankfold.folder / "out.nc").read_bytes() == first
 
 
-def test_weights_go_by_name_and_times_join(rankfold, archive):
+def test_weights_go_by_name_and_times_join(rankfold, netcdf, archive):
     weights = np.cos(np.radians(archive.lat.astype(float))).rename("area")
     weights.to_netcdf(rankfold.folder / "area.nc")
     line = ["stats", "years/*.nc:air", "--axis", "lat,lon", "--weights", "area.nc:area", "-o", "out.nc"]
@@ -76,12 +82,12 @@ def test_weights_go_by_name_and_times_join(rankfold, archive):
     assert "coordinates" in rankfold.error(*line)
 
 
-def test_files_of_other_places_are_not_pooled(rankfold, archive):
+def test_files_of_other_places_are_not_pooled(rankfold, netcdf, archive):
     archive[:3].assign_coords(lon=archive.lon - 180).to_netcdf(rankfold.folder / "years/2000.nc")
     assert "coordinates" in rankfold.error("stats", "years/*.nc:air", "--axis", "time", "-o", "out.nc")
 
 
-def test_labels_in_a_file_and_in_hdf5(rankfold, archive):
+def test_labels_in_a_file_and_in_hdf5(rankfold, netcdf, archive):
     rankfold.save("months.npy", archive.time.dt.month.values)
     for name in "out.nc", "out.h5:/monthly":
         rankfold.run("stats", "years/*.nc:air", "--axis", "time", "--by", "months.npy", "-o", name)
@@ -94,7 +100,7 @@ def test_labels_in_a_file_and_in_hdf5(rankfold, archive):
 
 
 @pytest.mark.parametrize("line", ["denoise years/*.nc:air --axis time", "add years/*.nc:air years/*.nc:air"])
-def test_an_array_keeps_its_name_and_its_coordinates(rankfold, archive, line):
+def test_an_array_keeps_its_name_and_its_coordinates(rankfold, netcdf, archive, line):
     for name in "out.nc", "out.npy", "each/{stem}.nc":
         rankfold.run(*line.split(), "-o", name, ranks=2)
     expected = archive.copy(data=rankfold.load("out.npy"))
@@ -105,7 +111,7 @@ def test_an_array_keeps_its_name_and_its_coordinates(rankfold, archive, line):
     assert "years/2001.nc" in rankfold.error(*line.split(), "-o", "years/2001.nc")
 
 
-def test_any_array_can_be_netcdf(rankfold):
+def test_any_array_can_be_netcdf(rankfold, netcdf):
     values = np.arange(6, dtype="i2").reshape(2, 3)
     rankfold.run("add", rankfold.save("a.npy", values), "a.npy", "-o", "out.nc")
     np.testing.assert_array_equal(xr.load_dataarray(rankfold.folder / "out.nc"), 2 * values)
