@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,10 @@ TIME_LIMIT = 120
 # The back ends whose commands share launches. Tests of the process itself use `start`, and get their own.
 RESIDENT_BACKENDS = os.environ.get("RANKFOLD_TEST_RESIDENT", "cuda").split(",")
 
+# An mpirun that ends removes the folder that all of a user's share, even as another is making its own in it.
+MPI_FOLDER = tempfile.TemporaryDirectory(prefix="mpi", ignore_cleanup_errors=True)
 MPI_ENVIRONMENT = {
+    "OMPI_MCA_orte_tmpdir_base": MPI_FOLDER.name,
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
