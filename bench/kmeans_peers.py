@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times an iteration of `kmeans` from Python: beside FlashLib on the GPU, and FAISS and scikit-learn on the CPU.
 
-It is the difference between a run of seven iterations and one of two, from the same first centroids, over five.
+It is the difference between a run of seven iterations and one of two, from the same first centroids, over five. Seeding
+is what choosing those adds to a run of none.
 """
 
 import os
@@ -24,7 +25,8 @@ def ours(rf: Any, data: Any, clusters: int, backend: str, case: str) -> None:
         rf.kmeans(data, init=data[:clusters], iterations=iterations, backend=backend)
 
     report(case, WHO, an_iteration(run))
-    report(case, WHO + ", seeding", seconds_of(partial(rf.kmeans, data, clusters, iterations=0, backend=backend), 1))
+    seeded = seconds_of(partial(rf.kmeans, data, clusters, iterations=0, backend=backend), 3)
+    report(case, WHO + ", seeding", seeded - seconds_of(partial(run, 0), 3))
 
 
 def on_the_gpu(space: Workspace) -> None:

@@ -11,6 +11,9 @@
 
 namespace rankfold::search {
 
+/// Rounding leaves a row this far from a centroid in its own direction.
+inline constexpr double negligible_cosine_distance = 0x1p-40;
+
 /// Turns the keys of lists into distances, which for a cosine are 1 less it. A step for each place.
 struct FinishAssignments {
   topk::Lists lists;
@@ -22,6 +25,38 @@ struct FinishAssignments {
     const double key = lists.scores[place];
     lists.scores[place] = is_cosine ? 1 - key : -key;
     if (kinds && kinds[place / lists.top] != RowKind::finite) lists.set(place, {quiet_nan<double>(), -1});
+  }
+};
+
+/// A row that would add less to the inertia with a candidate centroid, and how much that would be.
+struct Gain {
+  double cost;
+  int row, candidate;
+};
+
+/// A step for each row, which lists its gains among the distances in its list. They come in any order.
+struct ListGains {
+  topk::Lists lists;
+  bool is_cosine;
+  Index first_row;
+  /// With the centroids so far.
+  const double* costs;
+  Gain* gains;
+  Index* count;
+
+  RANKFOLD_HD double cost_at(Index place) const {
+    const double distance = lists.scores[place];
+    if (is_cosine) return distance > negligible_cosine_distance ? distance : 0;
+    return std::min(distance * distance, std::numeric_limits<double>::max());
+  }
+
+  RANKFOLD_HD void operator()(Index row) const {
+    const Index first = row * lists.top;
+    Index own = 0;
+    while (own < lists.top && cost_at(first + own) < costs[row]) ++own;
+    Gain* next = own > 0 ? gains + fetch_add(count, own) : nullptr;
+    for (Index place = first; place < first + own; ++place)
+      *next++ = {cost_at(place), static_cast<int>(first_row + row), static_cast<int>(lists.indices[place])};
   }
 };
 

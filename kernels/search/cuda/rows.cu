@@ -7,6 +7,7 @@ namespace rankfold {
 
 template void for_each(const Gpu&, Index, const search::ClassifyRows&);
 template void for_each(const Gpu&, Index, const search::FinishAssignments&);
+template void for_each(const Gpu&, Index, const search::ListGains&);
 template void for_each(const Gpu&, Index, const search::MatchPatterns&);
 template void for_each(const Gpu&, Index, const search::MeasureMeans&);
 template void for_each(const Gpu&, Index, const search::MoveCentroids&);

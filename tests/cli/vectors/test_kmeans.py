@@ -78,6 +78,18 @@ def test_it_finds_blobs_that_are_well_apart(rankfold, backend, count):
     assert summary["converged"] and len(set(zip(true, labels, strict=True))) == count == len(set(labels))
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("uneven", ["sizes", "distances"])
+def test_blobs_that_draw_most_candidates_leave_the_others_their_centroids(rankfold, backend, uneven, seed):
+    random = np.random.default_rng(seed)
+    sizes = np.r_[[2400] * 3, [8] * 97] if uneven == "sizes" else np.full(100, 80)
+    centres = random.normal(size=(100, 24)) * (1.1 if uneven == "distances" else 1) ** np.arange(100)[:, None]
+    true = random.permutation(np.repeat(np.arange(100), sizes))
+    data = centres[true] + random.normal(size=(len(true), 24)) / 500
+    labels = kmeans(rankfold, data, "--clusters", 100, "--iterations", 0, "--seed", seed, backend=backend)[2]
+    assert len(set(zip(true, labels, strict=True))) == 100 == len(set(labels))
+
+
 def test_a_mean_is_true_beside_values_of_another_size(rankfold, backend):
     random = np.random.default_rng(0)
     data = np.c_[random.normal(size=400) + 1e9, random.normal(size=400) * 1e-200, random.normal(size=400)]

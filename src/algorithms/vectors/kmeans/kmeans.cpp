@@ -17,9 +17,6 @@ namespace {
 
 using search::RowKind;
 
-/// Rounding leaves a row this far from a centroid in its own direction.
-constexpr double negligible_cosine_distance = 0x1p-40;
-
 std::shared_ptr<const io::Source> open_table(Job& job, const Input& input, const char* role, io::ReadOptions options) {
   options.vectors = true;
   auto source = job.input(input, role, std::move(options));
@@ -66,8 +63,7 @@ class KmeansRun {
     if (init_) {
       start_from(job_.gather(*init_, Rectangle::of({0, init_->size()})).data, init_->dtype());
     } else {
-      const Buffer seeds(device_,
-                         choose_seeds(job_, *data_, is_null_, clusters_, is_cosine(), options_.seed.value_or(0)));
+      const auto seeds = choose_seeds(job_, *data_, is_null_, clusters_, is_cosine(), options_.seed.value_or(0));
       start_from(seeds.data(), data_->dtype());
     }
 
@@ -261,7 +257,7 @@ class KmeansRun {
              const std::vector<Index> labels = device_.fetch(found.indices, found.probes);
              std::vector<topk::Match> matches;
              for (Index row = 0; row < found.probes; ++row) {
-               if (distances[row] > (is_cosine() ? negligible_cosine_distance : 0))
+               if (distances[row] > (is_cosine() ? search::negligible_cosine_distance : 0))
                  matches.push_back({distances[row], (tile.rows.begin + row) * clusters_ + labels[row]});
              }
              std::vector<std::byte> block = state.download();

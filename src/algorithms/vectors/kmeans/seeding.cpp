@@ -3,96 +3,152 @@
 #include <bit>
 #include <queue>
 
+#include "algorithms/distributor.hpp"
 #include "algorithms/vectors/kmeans/assigner.hpp"
-#include "io/arrays/memory.hpp"
+#include "algorithms/vectors/kmeans/sample.hpp"
 #include "kernels/generate/values.hpp"
-#include "pipeline/distributed/held_arrays.hpp"
 
 namespace rankfold::algorithms {
 namespace {
 
+using search::Gain;
+
 constexpr Index least_sampled_rows = 8192, sampled_rows_per_cluster = 16;
-constexpr Index bytes_per_read = 4 * mebibyte;
-/// So many are chosen one at a time.
-constexpr Index single_choices = 32;
 constexpr Index candidates_per_choice = 4, most_neighbours = 8;
 
-/// Collective. One row from each of `count` equal runs of those that are not null.
-std::vector<std::byte> sample_of(Job& job, const io::Source& data, const std::vector<bool>& is_null, Index count,
-                                 std::uint64_t seed) {
-  const Index usable = data.row_count() - std::ranges::count(is_null, true), dims = data.shape()[1];
-  const Range own = data.is_distributed() ? data.shares()[job.rank()] : job.share(data.row_count());
-  count = std::min(count, usable);
-  std::vector<Index> rows;
-  for (Index i = 0, row = 0, passed = 0; i < count; ++i) {
-    const Range run = balanced_part(usable, count, i);
-    const Index wanted =
-        run.begin + static_cast<Index>(generate::draw(seed, generate::Stream::rows, i).low % run.size());
-    if (is_null.empty()) row = wanted;
-    for (; !is_null.empty() && (passed < wanted || is_null[row]); ++row) passed += !is_null[row];
-    if (row >= own.begin && row < own.end) rows.push_back(row);
-  }
-
-  const Index row_bytes = dims * size_of(data.dtype());
-  const Index span = ceil_div(std::clamp<Index>(job.free_memory() / 4, 1, bytes_per_read), row_bytes);
-  std::vector<std::byte> values(rows.size() * row_bytes);
-  for (auto first = rows.begin(), end = first; first != rows.end(); first = end) {
-    end = std::lower_bound(first, rows.end(), *first + span);
-    const Resident loaded = job.load(data, by_rows(dims).part({*first, end[-1] + 1}));
-    const Buffer<Index> listed(job.device(), std::vector(first, end));
-    Buffer<std::byte> packed(job.device(), listed.size() * row_bytes);
-    dispatch(job.device(), [&](const auto& on) {
-      search::pack(on, {loaded.data, *first, listed.data(), listed.size(), row_bytes}, packed.data());
-    });
-    job.device().download(&values[(first - rows.begin()) * row_bytes], packed.data(), packed.bytes());
-  }
-  return job.world().join(std::move(values));
+/// A quarter at most. The last uncovered clusters are drawn least often, so the batches shrink and their candidates
+/// do not.
+Index batch_for(Index clusters, Index left) {
+  return left <= clusters / 64 ? left : std::max<Index>(std::min(clusters / 4, left / 2), 1);
 }
 
-class Seeder {
+/// Chooses a round's centroids among its candidates, on the host.
+class Selector {
  public:
-  Seeder(Job& job, const io::Source& data, std::vector<std::byte> sample, bool is_cosine, std::uint64_t seed)
-      : job_(job),
-        dims_(data.shape()[1]),
-        row_bytes_(dims_ * size_of(data.dtype())),
-        is_cosine_(is_cosine),
-        seed_(seed),
-        values_(std::move(sample)),
-        costs_(values_.size() / row_bytes_, INFINITY) {
-    const Index count = std::ssize(costs_);
-    sample_ = std::make_shared<io::MemorySource>("a sample of " + data.name(), data.dtype(), Shape{count, dims_},
-                                                 io::Memory{values_.data(), by_rows(dims_).part({0, count})});
-    const Range own = job.share(count);
-    if (job.device().is_gpu() && own.size() * row_bytes_ <= job.free_memory() / 4) sample_ = hold(job, sample_, own);
-    // On a sphere, a row of zeros is as far from one centroid as from any other.
-    const search::Stored rows{values_.data(), data.dtype(), count, dims_};
-    for (Index row = 0; is_cosine && row < count; ++row) {
-      Index dim = 0;
-      while (dim < dims_ && rows.at(row, dim) == 0) ++dim;
-      if (dim == dims_) costs_[row] = 0;
+  Selector(const std::vector<Index>& candidates, const std::vector<double>& costs, const std::vector<Gain>& gains)
+      : greatest_(std::ranges::max(costs)), starts_(candidates.size() + 2), parents_(candidates.size()) {
+    weights_.reserve(costs.size());
+    for (const double cost : costs) weights_.push_back(weight_of(cost));
+    for (const Gain& gain : gains) ++starts_[gain.candidate + 2];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    gainers_.resize(gains.size());
+    for (const Gain& gain : gains) gainers_[starts_[gain.candidate + 1]++] = {gain.row, weight_of(gain.cost)};
+
+    std::vector<int> candidate_at(costs.size(), -1);
+    for (int candidate = 0; const Index row : candidates) candidate_at[row] = candidate++;
+    std::iota(parents_.begin(), parents_.end(), 0);
+    for (const Gain& gain : gains) {
+      if (candidate_at[gain.row] >= 0 && gain.cost < costs[gain.row] / 4)
+        crowds().join(candidate_at[gain.row], gain.candidate);
     }
   }
 
-  std::vector<std::byte> run(Index clusters) {
-    std::vector<Index> chosen;
-    for (Index count = 0; count < clusters; count = std::ssize(chosen)) {
-      const Index batch = count < single_choices ? 1 : std::max<Index>(std::min(count / 2, (clusters - count) / 3), 1);
-      const Index trials = std::min<Index>(2 + std::bit_width(static_cast<std::uint64_t>(clusters)), most_neighbours);
-      std::vector<Index> rows = draw(count == 0 ? 1 : std::max(batch * candidates_per_choice, trials));
-      if (rows.empty()) break;
-      if (std::ssize(rows) > batch) rows = best_of(rows, batch);
-      const std::vector<topk::Match> nearest = neighbours(rows, 1);
-      for (std::size_t row = 0; row < costs_.size(); ++row) costs_[row] = std::min(costs_[row], nearest[row].score);
-      chosen.insert(chosen.end(), rows.begin(), rows.end());
+  /// One after another, those that lower the sum of the costs the most.
+  std::vector<Index> best(Index most) {
+    std::vector<std::pair<Index, Index>> entries;
+    Index crowd_count = 0;
+    for (Index candidate = 0; candidate < std::ssize(parents_); ++candidate) {
+      entries.emplace_back(gain_of(candidate), -candidate);
+      crowd_count += parents_[candidate] == candidate;
     }
-    chosen.resize(clusters, chosen.empty() ? 0 : chosen.front());
-    return packed(chosen);
+    // Where a few crowds have drawn most candidates, the next round will have better ones than the rest are.
+    most = std::min(most, ceil_div(crowd_count, 2));
+    std::priority_queue queue{std::less(), std::move(entries)};
+    std::vector<bool> is_served(parents_.size());
+    std::vector<Index> chosen;
+    // Gains only fall, so one that is still the greatest once it is brought up to date is the best.
+    while (std::ssize(chosen) < most && (chosen.empty() || queue.top().first > 0)) {
+      const Index promised = queue.top().first, candidate = -queue.top().second, crowd = crowds().root_of(candidate);
+      queue.pop();
+      if (is_served[crowd]) continue;
+      if (const Index gain = gain_of(candidate); gain < promised) {
+        queue.emplace(gain, -candidate);
+        continue;
+      }
+      is_served[crowd] = true;
+      chosen.push_back(candidate);
+      for (const auto [row, weight] : gainers_of(candidate)) weights_[row] = std::min(weights_[row], weight);
+    }
+    return chosen;
   }
 
  private:
-  std::vector<std::byte> packed(const std::vector<Index>& rows) const {
-    std::vector<std::byte> some(rows.size() * row_bytes_);
-    search::pack(Cpu(1), {values_.data(), 0, rows.data(), std::ssize(rows), row_bytes_}, some.data());
+  struct Gainer {
+    int row, weight;
+  };
+
+  /// Integers, so that their sums do not depend on the order of the gains.
+  int weight_of(double cost) const { return static_cast<int>(cost / greatest_ * 0x1p30); }
+
+  std::span<const Gainer> gainers_of(Index candidate) const {
+    return {gainers_.begin() + starts_[candidate], gainers_.begin() + starts_[candidate + 1]};
+  }
+
+  Index gain_of(Index candidate) const {
+    Index gain = 0;
+    for (const auto [row, weight] : gainers_of(candidate)) gain += std::max(weights_[row] - weight, 0);
+    return gain;
+  }
+
+  /// Of candidates that lie within half of their distance to any centroid. A row lists too few of those for one's
+  /// choice to lower the others' gains, so a round takes only one.
+  topk::Forest crowds() { return {parents_.data()}; }
+
+  double greatest_;
+  std::vector<int> weights_;
+  std::vector<Index> starts_;
+  std::vector<Gainer> gainers_;
+  std::vector<Index> parents_;
+};
+
+class Seeder {
+ public:
+  Seeder(Job& job, const RowSample& sample, bool is_cosine, std::uint64_t seed)
+      : job_(job), sample_(sample), is_cosine_(is_cosine), seed_(seed), costs_(sample.source().row_count(), INFINITY) {
+    if (!is_cosine) return;
+    // On a sphere, a row of zeros is as far from one centroid as from any other.
+    for (const Index row : sample.rows_of_zeros()) costs_[row] = 0;
+  }
+
+  Buffer<std::byte> run(Index clusters) {
+    const Index row_bytes = sample_.row_bytes();
+    const Index trials = std::min<Index>(2 + std::bit_width(static_cast<std::uint64_t>(clusters)), most_neighbours);
+    const Index least_candidates = std::max(trials, clusters / 4);
+    Buffer<std::byte> seeds(job_.device(), clusters * row_bytes);
+    Index count = 0;
+    const auto append = [&](const Buffer<std::byte>& rows) {
+      job_.device().copy(seeds.data() + count * row_bytes, rows.data(), rows.bytes());
+      count += rows.bytes() / row_bytes;
+    };
+    while (count < clusters) {
+      const Index batch = batch_for(clusters, clusters - count);
+      const std::vector<Index> rows = draw(count == 0 ? 1 : std::max(batch * candidates_per_choice, least_candidates));
+      if (rows.empty()) break;
+      const Buffer<std::byte> candidates = sample_.gather(rows);
+      std::vector<Gain> gains = gains_with(candidates, most_neighbours);
+      const std::vector<Index> chosen = count == 0 ? std::vector<Index>{0} : Selector(rows, costs_, gains).best(batch);
+      const Buffer<std::byte> fresh = packed(candidates, chosen);
+      append(fresh);
+      if (count == clusters) break;
+      if (std::ssize(rows) > most_neighbours) {
+        gains = gains_with(fresh, 1);
+      } else {
+        std::erase_if(gains, [&](const Gain& gain) { return std::ranges::count(chosen, gain.candidate) == 0; });
+      }
+      for (const Gain& gain : gains) costs_[gain.row] = std::min(costs_[gain.row], gain.cost);
+    }
+    if (count == 0) append(sample_.gather({0}));
+    if (count < clusters) append(packed(seeds, std::vector<Index>(clusters - count)));
+    return seeds;
+  }
+
+ private:
+  Buffer<std::byte> packed(const Buffer<std::byte>& rows, const std::vector<Index>& listed) const {
+    const Buffer numbers(job_.device(), listed);
+    Buffer<std::byte> some(job_.device(), numbers.size() * sample_.row_bytes());
+    dispatch(job_.device(), [&](const auto& on) {
+      search::pack(on, {rows.data(), 0, numbers.data(), numbers.size(), sample_.row_bytes()}, some.data());
+    });
     return some;
   }
 
@@ -114,75 +170,49 @@ class Seeder {
     return rows;
   }
 
-  /// Collective. For each row of the sample, its nearest among these rows, and what it would cost with each.
-  std::vector<topk::Match> neighbours(const std::vector<Index>& rows, Index top) const {
-    const Buffer<std::byte> centroids(job_.device(), packed(rows));
-    const Assigner assign(job_, is_cosine_, dims_,
-                          {{0, std::ssize(rows)}, centroids.data(), sample_->dtype(), sample_->name()}, top);
-    const Range own = job_.share(sample_->row_count());
-    const Index step = assign.tile_rows(own.size(), row_bytes_);
-    std::vector<topk::Match> found;
+  /// Collective. Those of each sampled row with up to `top` of the candidates, its nearest.
+  std::vector<Gain> gains_with(const Buffer<std::byte>& candidates, Index top) const {
+    const Device& device = job_.device();
+    const io::Source& source = sample_.source();
+    const Index dims = source.shape()[1], count = candidates.bytes() / sample_.row_bytes();
+    top = std::min(top, count);
+    const Assigner assign(job_, is_cosine_, dims, {{0, count}, candidates.data(), source.dtype(), source.name()}, top);
+    const Range own = sample_.own();
+    const Index step = assign.tile_rows(own.size(), sample_.row_bytes() + (top + 1) * Index{sizeof(Gain)});
+    std::vector<Gain> gains;
     for (Index first = own.begin; first < own.end; first += step) {
       const Range some{first, std::min(first + step, own.end)};
-      const Resident values = job_.load(*sample_, by_rows(dims_).part(some));
-      std::vector<std::byte> block = assign({some, values.data, sample_->dtype(), sample_->name()}).memory.download();
-      const topk::Lists lists = topk::Lists::in(block.data(), some.size(), top);
-      for (Index place = 0; place < some.size() * top; ++place) {
-        const auto [distance, index] = lists[place];
-        found.push_back({is_cosine_ ? distance : distance * distance, index});
-      }
+      const Resident values = job_.load(source, by_rows(dims).part(some));
+      Buffer<double> costs(device, some.size());
+      device.upload(costs.data(), &costs_[first], costs.bytes());
+      Buffer<Gain> found(device, some.size() * top);
+      auto found_count = Buffer<Index>::zeros(device, 1);
+      const Assigner::Result nearest = assign({some, values.data, source.dtype(), source.name()});
+      take_steps(job_, some.size(),
+                 search::ListGains{nearest.lists, is_cosine_, first, costs.data(), found.data(), found_count.data()});
+      const Index earlier = std::ssize(gains), more = found_count.download().front();
+      gains.resize(earlier + more);
+      if (more > 0) device.download(&gains[earlier], found.data(), more * Index{sizeof(Gain)});
     }
-    return job_.world().join(std::move(found));
-  }
-
-  /// Collective. One after another, the candidates that lower the sum of the costs the most.
-  std::vector<Index> best_of(const std::vector<Index>& candidates, Index count) {
-    const Index top = std::min(std::ssize(candidates), most_neighbours);
-    const std::vector<topk::Match> nearest = neighbours(candidates, top);
-    std::vector<std::vector<topk::Match>> gainers(candidates.size());
-    for (Index place = 0; place < std::ssize(nearest); ++place) {
-      const auto [cost, candidate] = nearest[place];
-      if (cost < costs_[place / top]) gainers[candidate].push_back({cost, place / top});
-    }
-    const auto gain_of = [&](Index candidate) {
-      double gain = 0;
-      for (const auto [cost, row] : gainers[candidate]) gain += std::max(costs_[row] - cost, 0.0);
-      return std::pair(gain, -candidate);
-    };
-    std::priority_queue<std::pair<double, Index>> queue;
-    for (Index candidate = 0; candidate < std::ssize(candidates); ++candidate) queue.push(gain_of(candidate));
-    std::vector<Index> best;
-    // Gains only fall, so one that is still the greatest once it is brought up to date is the best.
-    while (std::ssize(best) < count && (best.empty() || queue.top().first > 0)) {
-      const auto entry = queue.top();
-      queue.pop();
-      if (const auto now = gain_of(-entry.second); now != entry) {
-        queue.push(now);
-        continue;
-      }
-      best.push_back(candidates[-entry.second]);
-      for (const auto [cost, row] : gainers[-entry.second]) costs_[row] = std::min(costs_[row], cost);
-    }
-    return best;
+    return job_.world().join(std::move(gains));
   }
 
   Job& job_;
-  Index dims_, row_bytes_;
+  const RowSample& sample_;
   bool is_cosine_;
   std::uint64_t seed_;
   Index draws_ = 0;
-  std::vector<std::byte> values_;
-  std::shared_ptr<const io::Source> sample_;
   /// What each row of the sample adds to the inertia, with the centroids so far.
   std::vector<double> costs_;
 };
 
 }  // namespace
 
-std::vector<std::byte> choose_seeds(Job& job, const io::Source& data, const std::vector<bool>& is_null, Index clusters,
-                                    bool is_cosine, std::uint64_t seed) {
-  const Index count = std::max(least_sampled_rows, sampled_rows_per_cluster * clusters);
-  return Seeder(job, data, sample_of(job, data, is_null, count, seed), is_cosine, seed).run(clusters);
+Buffer<std::byte> choose_seeds(Job& job, const io::Source& data, const std::vector<bool>& is_null, Index clusters,
+                               bool is_cosine, std::uint64_t seed) {
+  const Index count = std::clamp<Index>(sampled_rows_per_cluster * clusters, least_sampled_rows, INT32_MAX);
+  const RowSample sample(job, data, is_null, count, seed);
+  return Seeder(job, sample, is_cosine, seed).run(clusters);
 }
 
 }  // namespace rankfold::algorithms
