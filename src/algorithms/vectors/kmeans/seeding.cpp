@@ -125,17 +125,17 @@ class Seeder {
       const std::vector<Index> rows = draw(count == 0 ? 1 : std::max(batch * candidates_per_choice, least_candidates));
       if (rows.empty()) break;
       const Buffer<std::byte> candidates = sample_.gather(rows);
-      std::vector<Gain> gains = gains_with(candidates, most_neighbours);
-      const std::vector<Index> chosen = count == 0 ? std::vector<Index>{0} : Selector(rows, costs_, gains).best(batch);
+      find_gains(candidates, most_neighbours);
+      const std::vector<Index> chosen = count == 0 ? std::vector<Index>{0} : Selector(rows, costs_, gains_).best(batch);
       const Buffer<std::byte> fresh = packed(candidates, chosen);
       append(fresh);
       if (count == clusters) break;
       if (std::ssize(rows) > most_neighbours) {
-        gains = gains_with(fresh, 1);
+        find_gains(fresh, 1);
       } else {
-        std::erase_if(gains, [&](const Gain& gain) { return std::ranges::count(chosen, gain.candidate) == 0; });
+        std::erase_if(gains_, [&](const Gain& gain) { return std::ranges::count(chosen, gain.candidate) == 0; });
       }
-      for (const Gain& gain : gains) costs_[gain.row] = std::min(costs_[gain.row], gain.cost);
+      for (const Gain& gain : gains_) costs_[gain.row] = std::min(costs_[gain.row], gain.cost);
     }
     if (count == 0) append(sample_.gather({0}));
     if (count < clusters) append(packed(seeds, std::vector<Index>(clusters - count)));
@@ -171,7 +171,7 @@ class Seeder {
   }
 
   /// Collective. Those of each sampled row with up to `top` of the candidates, its nearest.
-  std::vector<Gain> gains_with(const Buffer<std::byte>& candidates, Index top) const {
+  void find_gains(const Buffer<std::byte>& candidates, Index top) {
     const Device& device = job_.device();
     const io::Source& source = sample_.source();
     const Index dims = source.shape()[1], count = candidates.bytes() / sample_.row_bytes();
@@ -179,7 +179,8 @@ class Seeder {
     const Assigner assign(job_, is_cosine_, dims, {{0, count}, candidates.data(), source.dtype(), source.name()}, top);
     const Range own = sample_.own();
     const Index step = assign.tile_rows(own.size(), sample_.row_bytes() + (top + 1) * Index{sizeof(Gain)});
-    std::vector<Gain> gains;
+    gains_.clear();
+    gains_.reserve(own.size() * top);
     for (Index first = own.begin; first < own.end; first += step) {
       const Range some{first, std::min(first + step, own.end)};
       const Resident values = job_.load(source, by_rows(dims).part(some));
@@ -190,11 +191,11 @@ class Seeder {
       const Assigner::Result nearest = assign({some, values.data, source.dtype(), source.name()});
       take_steps(job_, some.size(),
                  search::ListGains{nearest.lists, is_cosine_, first, costs.data(), found.data(), found_count.data()});
-      const Index earlier = std::ssize(gains), more = found_count.download().front();
-      gains.resize(earlier + more);
-      if (more > 0) device.download(&gains[earlier], found.data(), more * Index{sizeof(Gain)});
+      const Index earlier = std::ssize(gains_), more = found_count.download().front();
+      gains_.resize(earlier + more);
+      if (more > 0) device.download(&gains_[earlier], found.data(), more * Index{sizeof(Gain)});
     }
-    return job_.world().join(std::move(gains));
+    gains_ = job_.world().join(std::move(gains_));
   }
 
   Job& job_;
@@ -204,6 +205,8 @@ class Seeder {
   Index draws_ = 0;
   /// What each row of the sample adds to the inertia, with the centroids so far.
   std::vector<double> costs_;
+  /// Fresh pages for each round's would take longer than its search.
+  std::vector<Gain> gains_;
 };
 
 }  // namespace
