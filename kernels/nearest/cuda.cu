@@ -119,8 +119,6 @@ auto search_for_best_in(bool wraps) {
   return wraps ? search_for_best<T, Formula, true> : search_for_best<T, Formula, false>;
 }
 
-int capacity_for(int top) { return top + std::max(top, warp_size); }
-
 template <class T>
 Index room_bytes(int top) {
   return capacity_for(top) * Index{sizeof(Candidate<T>)};
@@ -156,7 +154,7 @@ void search(const Gpu& gpu, const Target<T>& target, const Queries<T>& all, cons
   if (queries.count == 0) return;
   const Index heap_bytes = Index{matching.top} * block_threads * Index{sizeof(Candidate<T>)};
   // A thread is slow, which shows unless there are enough to fill the GPU.
-  const bool are_few = in_packets && queries.count < 256 * gpu.info().multiprocessors;
+  const bool are_few = queries.count < 256 * gpu.info().multiprocessors;
   if (heap_bytes <= most_shared_bytes && !are_few) {
     return launch(gpu, doing, wraps ? search_for_short_lists<T, true> : search_for_short_lists<T, false>,
                   {ceil_div(queries.count, block_threads), block_threads, heap_bytes}, target, queries, matching);
