@@ -2,7 +2,7 @@
 
 // The steps for batches of clouds, and for what is made of listed pairs.
 //
-// Method: for a small cloud, brute force.
+// Method: for a small cloud, brute force. Ours: a GPU builds one tree of larger ones, with a subtree for each.
 
 #include "core/for_each.hpp"
 #include "core/math/floats.hpp"
@@ -55,6 +55,12 @@ struct MatchInClouds {
 /// The same for one match each, of points in open space.
 template <class T>
 void match_once(const Gpu& gpu, const MatchInClouds<T>& job, Index clouds);
+
+/// The same through one tree of all the clouds, for matches that have been cleared.
+template <class T>
+void match_in_subtrees(const Gpu& gpu, const MatchInClouds<T>& job, Index clouds, Scratch work);
+template <class T>
+Index subtrees_bytes(const Gpu& gpu, Index clouds, Index query_rows, Index reference_rows, int top);
 
 /// Of one cloud's distances, which are NaN for padding and infinite where unmatched.
 struct CloudSums {

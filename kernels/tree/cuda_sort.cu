@@ -1,9 +1,9 @@
 // One grid of 2^31 cells is enough for most clouds, but a far outlier or a dense spot leaves a crowd of points in one
 // cell. So sorting goes in rounds: each round lays a grid over the bounding box of every crowd that the last one left.
+// The clouds of a batch are the first round's crowds.
 
 #include <cub/device/device_radix_sort.cuh>
 
-#include <bit>
 #include <utility>
 
 #include "kernels/tree/cuda_sort.hpp"
@@ -53,7 +53,8 @@ struct Round {
 template <class T>
 __global__ void load_rows(Rows<T> rows, Round<T> round) {
   const Place row = thread_number();
-  if (row == 0) round.crowds[0] = {Box<T>::empty(), 0, round.point_count, 0};
+  const Place size = round.point_count / round.crowd_count;
+  if (row < round.crowd_count) round.crowds[row] = {Box<T>::empty(), row * size, size, row * size};
   if (row < round.point_count) round.loose[row] = {rows.centre(row), row};
 }
 
@@ -102,11 +103,9 @@ __global__ void bound_crowds(Round<T> round) {
 #pragma unroll 4
   for (Place place = begin + threadIdx.x; place < end; place += block_threads) {
     const Point<T> point = round.loose[place];
-    if (!one_crowd) {
-      atomic_include(round.crowds[round.crowd_of(place)].box, {point.at, point.at});
-    } else if (point.at.finite()) {
-      box.include(point.at);
-    }
+    if (!point.at.finite()) continue;
+    if (one_crowd) box.include(point.at);
+    if (!one_crowd) atomic_include(round.crowds[round.crowd_of(place)].box, {point.at, point.at});
   }
   box = warp_include(box);
   if (one_crowd && lane_number() == 0) atomic_include(round.crowds[first_crowd].box, box);
@@ -186,7 +185,7 @@ __global__ void place_points(Round<T> round, const Key* keys, const Place* order
   const Crowd<T>& crowd = round.crowds[key >> round.cell_bits];
   const Place home = crowd.home + place - crowd.begin;
   sorted.points[home] = round.loose[order[place]];
-  if (sorted.levels && place != crowd.begin) {
+  if (sorted.levels && place != (round.first_level == 0 ? 0 : crowd.begin)) {
     sorted.levels[home] = change == 0 ? never_parted : min(round.first_level + __clz(change), never_parted - 1);
   }
   if (change != 0 && place + sorted.crowd_limit < round.point_count && keys[place + sorted.crowd_limit] == key) {
@@ -255,7 +254,12 @@ template <class T>
 Index sort_points(const Gpu& gpu, const Rows<T>& rows, const SortedPoints<T>& sorted, Scratch work) {
   if (rows.count == 0) return 0;
   SortArrays<T> arrays(work, rows.count, sorted.crowd_limit);
-  Round<T> round{arrays.crowds, 1, arrays.loose, static_cast<Place>(rows.count), key_bits, 0};
+  Round<T> round{arrays.crowds,
+                 static_cast<Place>(rows.clouds()),
+                 arrays.loose,
+                 static_cast<Place>(rows.count),
+                 key_bits - levels_between(rows.clouds()),
+                 0};
   launch_threads(gpu, "loading points", load_rows<T>, rows.count, rows, round);
   Leftovers leftovers = sort_round(gpu, round, arrays, sorted);
   const Index finite = rows.count - leftovers.not_finite;
@@ -265,7 +269,7 @@ Index sort_points(const Gpu& gpu, const Rows<T>& rows, const SortedPoints<T>& so
     round.crowds = arrays.crowds;
     round.crowd_count = leftovers.crowds_and_points >> 32;
     round.point_count = static_cast<Place>(leftovers.crowds_and_points);
-    round.cell_bits = key_bits - std::bit_width(round.crowd_count - 1);
+    round.cell_bits = key_bits - levels_between(round.crowd_count);
     round.first_level += key_bits + 1;
     launch_threads(gpu, "collecting crowded points", collect_crowds<T>, round.point_count, sorted.points, round);
     leftovers = sort_round(gpu, round, arrays, sorted);

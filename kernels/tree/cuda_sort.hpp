@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "core/buffer.hpp"
 #include "kernels/tree/rows.hpp"
 
@@ -28,6 +30,9 @@ class PairSorter {
 /// How many halvings of space it took to part a point from the one before it. The lower, the higher in the tree.
 using Level = std::uint16_t;
 inline constexpr Level never_parted = UINT16_MAX;
+
+/// The halvings that part so many clouds.
+inline int levels_between(Index clouds) { return std::bit_width(static_cast<Place>(clouds - 1)); }
 
 template <class T>
 struct SortedPoints {

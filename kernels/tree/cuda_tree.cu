@@ -29,11 +29,14 @@ struct StartsLeaf {
   const Level* levels;
   Place count;
   Place most_points;
+  /// No leaf spans two clouds.
+  int cloud_levels = 0;
 
   __device__ bool operator()(Place place) const {
     if (place == 0) return true;
     const Level level = levels[place];
     if (level == never_parted) return false;
+    if (level <= cloud_levels) return true;
     Place begin = place - 1;
     Place end = place + 1;
     while (end - begin <= most_points && begin > 0 && levels[begin] >= level) --begin;
@@ -163,12 +166,14 @@ struct JoinArrays {
   }
 };
 
-Leaves find_leaves(const Gpu& gpu, const Level* levels, Place count, int corners, JoinArrays& arrays) {
+template <class T>
+Leaves find_leaves(const Gpu& gpu, const Level* levels, Place count, const Rows<T>& rows, JoinArrays& arrays) {
+  const int corners = rows.corners;
   // Points that thin out geometrically make many tiny leaves. They get larger ones, so that memory stays bounded.
   for (Place most_points = leaf_size(corners);; most_points *= 2) {
-    arrays.select(gpu.stream(), {levels, count, most_points});
+    arrays.select(gpu.stream(), {levels, count, most_points, levels_between(rows.clouds())});
     const Place leaves = fetch(gpu, arrays.leaf_count);
-    if (leaves <= most_leaves(count, corners))
+    if (leaves <= most_leaves(rows.count, corners))
       return {levels, arrays.starts, leaves, count, static_cast<Place>(corners)};
   }
 }
@@ -200,7 +205,7 @@ Tree<T> build_tree(const Gpu& gpu, const Rows<T>& rows, Scratch kept, Scratch wo
     launch_threads(gpu, "laying out corners", lay_out_corners<T>, count, rows, centres, count, tree.points);
 
   JoinArrays arrays(work, rows.count, corners);
-  const Leaves leaves = find_leaves(gpu, levels, count, corners, arrays);
+  const Leaves leaves = find_leaves(gpu, levels, count, rows, arrays);
   gpu.set_bytes(arrays.arrivals, 0xff, leaves.count * sizeof(Place));
   launch_threads(gpu, "joining leaves", join_leaves<T>, leaves.count, leaves, tree, arrays.arrivals, arrays.root);
   const Index points = Index{count} * corners;

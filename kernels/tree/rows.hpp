@@ -12,6 +12,8 @@ struct Window {
   T reach = infinity<T>;
 };
 
+inline constexpr Index least_cloud_rows = 128;
+
 /// Points as a file holds them: a packed table of two or three columns of any type, read as T. Or triangles: a
 /// table of T whose rows each start with three corners.
 template <class T>
@@ -25,6 +27,10 @@ struct Rows {
   Period<T> period{};
   /// Rows outside it count as not finite.
   Window<T> window{};
+  /// If they are a batch, the rows in each cloud, at least `least_cloud_rows`. A GPU keeps the clouds apart.
+  Index cloud_rows = 0;
+
+  RANKFOLD_HD Index clouds() const { return cloud_rows > 0 ? count / cloud_rows : 1; }
 
   RANKFOLD_HD Vector<T> stored(Index row) const {
     const Index first = row * columns;

@@ -10,8 +10,13 @@ namespace {
 
 using nearest::CloudSums;
 
-/// Beyond so many points in a cloud, or places in a list, its tree costs less than all the pairs do.
-constexpr Index cpu_brute_force_rows = 64, gpu_brute_force_rows = 32768, gpu_brute_force_places = 32;
+/// Beyond so many points in a cloud, its tree costs less than all the pairs do. A GPU goes further for short lists.
+constexpr Index cpu_brute_force_rows = 64, gpu_brute_force_rows = 1024, gpu_brute_force_places = 4;
+/// One match has a kernel of its own, which measures so many pairs while a tree is started, or takes in a point.
+constexpr double pairs_per_tree = 1.5e9, pairs_per_point = 1300;
+constexpr Index most_rows_for_one_match = 32768;
+/// Larger clouds, and longer lists, keep a GPU busy alone.
+constexpr Index most_subtree_matches = Index{1} << 21, most_subtree_places = 128;
 constexpr Index points_per_tile = Index{1} << 22;
 
 /// In the order of `WriteFigures`.
@@ -23,6 +28,8 @@ std::vector<std::string> names_of_figures(bool is_symmetric) {
   }
   return names;
 }
+
+enum class Method { all_pairs, subtrees, trees };
 
 /// One direction.
 template <class T>
@@ -45,11 +52,12 @@ class BatchMatcher {
   StatisticsFold statistics;
 
   Index bytes_per_cloud() const {
-    return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) + 2 * Index{sizeof(CloudSums)};
+    return query_rows() * (top_ * Index{sizeof(Match)} + 2 * Index{sizeof(T)}) + 2 * Index{sizeof(CloudSums)} +
+           subtrees_bytes(1);
   }
 
   Index tree_bytes() const {
-    if (takes_all_pairs()) return 0;
+    if (method() != Method::trees) return 0;
     return dispatch(job_.device(), [&](const auto& on) {
       const tree::Footprint target = nearest::target_footprint<T>(on, reference_rows(), 1);
       const tree::Footprint ordered = tree::queries_footprint<T>(on, query_rows());
@@ -63,24 +71,12 @@ class BatchMatcher {
     const Device& device = job_.device();
     const Index count = clouds * query_rows();
     Buffer<Match> matches(device, count * top_);
-    if (takes_all_pairs()) {
-      const nearest::MatchInClouds<T> step{rows_of(from_, queries, {0, clouds}),
-                                           rows_of(to_, reference, {0, clouds}),
-                                           query_rows(),
-                                           reference_rows(),
-                                           greatest_square_,
-                                           rules_.excludes_self,
-                                           matches.data(),
-                                           top_};
-      dispatch(device, [&](const auto& on) {
-        if constexpr (requires { nearest::match_once(on, step, clouds); }) {
-          if (top_ == 1 && !step.excludes_self && !step.reference.period.wraps())
-            return nearest::match_once(on, step, clouds);
-        }
-        for_each(on, count, step);
-      });
-    } else {
+    if (method() == Method::trees) {
       match_by_trees(clouds, queries, reference, matches.data());
+    } else {
+      match_together({rows_of(from_, queries, {0, clouds}), rows_of(to_, reference, {0, clouds}), query_rows(),
+                      reference_rows(), greatest_square_, rules_.excludes_self, matches.data(), top_},
+                     clouds);
     }
     Buffer<T> sizes(device, count), offsets_in_z(device, count);
     nearest::Report<T> report{rows_of(from_, queries, {0, clouds})};
@@ -106,9 +102,46 @@ class BatchMatcher {
   Index query_rows() const { return from_.shape()[1]; }
   Index reference_rows() const { return to_.shape()[1]; }
 
-  bool takes_all_pairs() const {
-    if (!job_.device().is_gpu()) return reference_rows() <= cpu_brute_force_rows;
-    return reference_rows() <= gpu_brute_force_rows && top_ <= gpu_brute_force_places;
+  bool matches_once() const { return top_ == 1 && !rules_.excludes_self && !rules_.period<T>().wraps(); }
+
+  bool has_few_pairs_for_a_gpu() const {
+    const Index rows = reference_rows();
+    if (rows <= tree::least_cloud_rows) return true;
+    if (!matches_once()) return rows <= gpu_brute_force_rows && top_ <= gpu_brute_force_places;
+    const double of_tree = pairs_per_tree / static_cast<double>(from_.row_count()) +
+                           pairs_per_point * static_cast<double>(query_rows() + rows);
+    return rows <= most_rows_for_one_match && static_cast<double>(query_rows() * rows) <= of_tree;
+  }
+
+  Method method() const {
+    if (!job_.device().is_gpu()) return reference_rows() <= cpu_brute_force_rows ? Method::all_pairs : Method::trees;
+    if (has_few_pairs_for_a_gpu()) return Method::all_pairs;
+    return top_ <= most_subtree_places && std::max(query_rows() * top_, reference_rows()) <= most_subtree_matches
+               ? Method::subtrees
+               : Method::trees;
+  }
+
+  Index subtrees_bytes(Index clouds) const {
+    if (method() != Method::subtrees) return 0;
+    return dispatch(job_.device(), [&]<class On>(const On& on) -> Index {
+      if constexpr (std::is_same_v<On, Gpu>)
+        return nearest::subtrees_bytes<T>(on, clouds, query_rows(), reference_rows(), top_);
+      return 0;
+    });
+  }
+
+  void match_together(const nearest::MatchInClouds<T>& step, Index clouds) const {
+    dispatch(job_.device(), [&]<class On>(const On& on) {
+      if constexpr (std::is_same_v<On, Gpu>) {
+        if (method() == Method::subtrees) {
+          Buffer<std::byte> work(on, subtrees_bytes(clouds));
+          nearest::clear(on, step.matches, step.queries.count * top_);
+          return nearest::match_in_subtrees(on, step, clouds, Scratch(work));
+        }
+        if (matches_once()) return nearest::match_once(on, step, clouds);
+      }
+      for_each(on, step.queries.count, step);
+    });
   }
 
   nearest::Rows<T> rows_of(const io::Source& batch, const void* tile, Range clouds) const {
