@@ -1,5 +1,10 @@
+#include "core/gpu/cuda_for_each.cuh"
 #include "kernels/exact/cuda_sweep.cuh"
+#include "kernels/quantile/locate.hpp"
 #include "kernels/quantile/table.hpp"
+
+template void rankfold::for_each(const Gpu&, Index, const quantile::Locate&);
+template void rankfold::for_each(const Gpu&, Index, const quantile::SumStretches&);
 
 namespace rankfold::quantile {
 namespace {

@@ -15,6 +15,7 @@ namespace {
 /// Extremes are found by bin once no more values than this are left for each.
 constexpr Index few_per_bin = 8;
 constexpr Index least_sparse_parts = 512;
+constexpr Index most_targets_on_host = 128;
 
 double value_of(DType dtype, Key key) { return Keying<Key>::of(dtype).value_of(key, dtype); }
 
@@ -33,10 +34,18 @@ Interval finite_keys(DType dtype) {
 
 Selection::Selection(const Device& device, DType dtype, const std::vector<Interval>& lists, Ranks ranks,
                      Index most_bins)
-    : device_(device), dtype_(dtype), ranks_(std::move(ranks)), most_bins_(most_bins), lists_(lists.size()) {
+    : device_(device),
+      dtype_(dtype),
+      ranks_(std::move(ranks)),
+      most_bins_(most_bins),
+      most_targets_(std::ssize(lists) * std::ssize(ranks_(1))) {
   std::vector<std::vector<Interval>> intervals;
   intervals.reserve(lists.size());
-  for (const Interval keys : lists) intervals.push_back({keys});
+  lists_.reserve(lists.size());
+  for (const Interval keys : lists) {
+    lists_.push_back({keys});
+    intervals.push_back({keys});
+  }
   begin_round(intervals);
 }
 
@@ -58,11 +67,14 @@ void Selection::begin_round(const std::vector<std::vector<Interval>>& intervals)
     device_.upload(buffer.data(), values.data(), buffer.bytes());
   };
   renew(intervals_, padded, most_intervals);
-  const Index bins = std::ssize(padded) << bin_bits_;
   const auto is_rare = [&](const Target& target) {
     return target.found() || target.among * std::max<Index>(per_list_, least_sparse_parts) <= lists_.front().count / 2;
   };
   is_sparse_ = past_first_round_ && lists_.size() == 1 && std::ranges::all_of(lists_.front().targets, is_rare);
+  const auto leaves_one_bit = [&](const Interval& keys) { return keys.shift_for(0) % bin_bits_ == 1; };
+  if (spares_rounds_ && is_sparse_ && bin_bits_ == least_bin_bits && std::ranges::any_of(padded, leaves_one_bit))
+    ++bin_bits_;
+  const Index bins = std::ssize(padded) << bin_bits_;
   if (size_of(dtype_) == 8) {
     Index left = 0;
     for (const List& list : lists_) {
@@ -81,11 +93,26 @@ void Selection::add(const Lists& lists) {
   dispatch(device_, [&](const auto& on) { quantile::count(on, lists, radix_histogram); });
 }
 
-void Selection::narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const {
-  const Index bin = std::ranges::upper_bound(through, target.rank) - through.begin();
-  const Index before = bin > 0 ? through[bin - 1] : 0;
-  target.rank -= before;
-  target.among = through[bin] - before;
+std::vector<Location> Selection::locate(const Device& device, const std::int64_t* counts,
+                                        const Index* stretch_sums) const {
+  std::vector<Location> wanted;
+  for (Index number = 0; number < std::ssize(lists_); ++number) {
+    for (const Target& target : lists_[number].targets) {
+      if (!target.found()) wanted.push_back({number * per_list_ + target.part, target.rank});
+    }
+  }
+  if (wanted.empty()) return {};
+  Buffer locations(device, wanted);
+  const Locate step{counts, stretch_sums, (1 << bin_bits_) / stretch_bins, locations.data()};
+  dispatch(device, [&](const auto& on) { for_each(on, locations.size(), step); });
+  device.download(wanted.data(), locations.data(), locations.bytes());
+  return wanted;
+}
+
+void Selection::narrow(Target& target, const Location& found, const std::int64_t* extremes) const {
+  const Index bin = found.bin;
+  target.rank = found.rank;
+  target.among = found.among;
   Interval& keys = target.keys;
   const int shift = keys.shift_for(bin_bits_);
   keys.first += static_cast<Key>(bin) << shift;
@@ -102,32 +129,37 @@ void Selection::narrow() {
 }
 
 bool Selection::try_to_narrow() {
-  const std::vector<std::int64_t> extremes = extremes_.download();
-  const std::vector<Interval> whole = past_first_round_ ? std::vector<Interval>{} : intervals_.download();
-  const Index bins = Index{1} << bin_bits_;
-  through_.resize(std::ssize(lists_) * per_list_ * bins);
-  device_.download(through_.data(), counts_.data(), std::ssize(through_) * Index{sizeof(std::int64_t)});
-  const auto bins_of = [&](Index part) { return std::span(through_).subspan(part * bins, bins); };
-  for (Index part = 0; part < std::ssize(lists_) * per_list_; ++part) {
-    std::partial_sum(bins_of(part).begin(), bins_of(part).end(), bins_of(part).begin());
-  }
-
-  bool saw_all = true;
-  for (Index number = 0; number < std::ssize(lists_); ++number) {
-    for (const Target& target : lists_[number].targets)
-      saw_all &= target.found() || bins_of(number * per_list_ + target.part).back() == target.among;
-  }
-  for (Index number = 0; saw_all && number < std::ssize(lists_); ++number) {
-    List& list = lists_[number];
-    if (!past_first_round_ && (list.count = bins_of(number).back()) > 0) {
-      for (const Index rank : ranks_(list.count)) list.targets.push_back({whole[number], rank});
+  const Index bins = Index{1} << bin_bits_, stretches = bins / stretch_bins;
+  const Index all_bins = std::ssize(lists_) * per_list_ * bins;
+  // A few counts come to the host sooner than the steps would run on a GPU.
+  const bool on_host = device_.is_gpu() && all_bins <= table_size && most_targets_ <= most_targets_on_host;
+  const Cpu host(1);
+  const Device& device = on_host ? host : device_;
+  const std::vector<std::int64_t> fetched = device_.fetch(counts_.data(), on_host ? all_bins : 0);
+  const std::int64_t* counts = on_host ? fetched.data() : counts_.data();
+  Buffer<Index> sums(device, all_bins / stretch_bins);
+  dispatch(device, [&](const auto& on) { for_each(on, sums.size(), SumStretches{counts, sums.data()}); });
+  if (!past_first_round_) {
+    const std::vector<Index> all = sums.download();
+    for (Index number = 0; List & list : lists_) {
+      list.count = std::reduce(all.begin() + number * stretches, all.begin() + (number + 1) * stretches);
+      for (const Index rank : list.count > 0 ? ranks_(list.count) : std::vector<Index>())
+        list.targets.push_back({list.keys, rank, list.count});
+      ++number;
     }
+  }
+  const std::vector<Location> found = locate(device, counts, sums.data());
+  std::vector<Target*> open;
+  for (List& list : lists_) {
     for (Target& target : list.targets) {
-      if (target.found()) continue;
-      const Index part = number * per_list_ + target.part;
-      narrow(target, bins_of(part), extremes.empty() ? nullptr : &extremes[2 * part * (extremes_by_bin_ ? bins : 1)]);
+      if (!target.found()) open.push_back(&target);
     }
   }
+  const bool saw_all = std::ranges::equal(found, open, {}, &Location::total, &Target::among);
+  const std::vector<std::int64_t> extremes = extremes_.download();
+  for (std::size_t i = 0; saw_all && i < open.size(); ++i)
+    narrow(*open[i], found[i],
+           extremes.empty() ? nullptr : &extremes[2 * found[i].interval * (extremes_by_bin_ ? bins : 1)]);
   past_first_round_ = true;
   begin_next_round();
   return saw_all;

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "kernels/quantile/radix_histogram.hpp"
+#include "kernels/quantile/locate.hpp"
 
 namespace rankfold::quantile {
 
@@ -30,6 +30,9 @@ class Selection {
   /// Only the keys in each list's interval count. A round has at most `most_bins`, where it can.
   Selection(const Device& device, DType dtype, const std::vector<Interval>& lists, Ranks ranks,
             Index most_bins = table_size);
+
+  /// Lets a round have twice the bins to spare another. Only for counts that no checkpoint holds.
+  void spare_rounds() { spares_rounds_ = true; }
 
   bool finished() const { return per_list_ == 0; }
   /// Counts some more values of every list. A round must see each value once.
@@ -62,6 +65,7 @@ class Selection {
   };
 
   struct List {
+    Interval keys;
     Index count = 0;
     std::vector<Target> targets;
   };
@@ -70,23 +74,23 @@ class Selection {
   static std::vector<Interval> open_intervals(const List& list);
   void begin_round(const std::vector<std::vector<Interval>>& intervals);
   void begin_next_round();
-  /// Given its part's running counts and its extremes, if there are any.
-  void narrow(Target& target, std::span<const std::int64_t> through, const std::int64_t* extremes) const;
+  /// Of the targets that are not found yet.
+  std::vector<Location> locate(const Device& device, const std::int64_t* counts, const Index* stretch_sums) const;
+  /// Given its part's extremes, if there are any.
+  void narrow(Target& target, const Location& found, const std::int64_t* extremes) const;
 
   const Device& device_;
   DType dtype_;
   Ranks ranks_;
-  Index most_bins_;
+  Index most_bins_, most_targets_;
   std::vector<List> lists_;
   bool past_first_round_ = false;
   int per_list_ = 0;
   int bin_bits_ = 0;
-  bool extremes_by_bin_ = false, is_sparse_ = false;
+  bool extremes_by_bin_ = false, is_sparse_ = false, spares_rounds_ = false;
   Buffer<Interval> intervals_;
   Buffer<std::int64_t> counts_;
   Buffer<std::int64_t> extremes_;
-  /// The running counts, on the host. Fresh pages for them would take longer than they do.
-  std::vector<std::int64_t> through_;
 };
 
 /// A selection of what NumPy's default quantiles need, among a type's finite values. Each share is from 0 to 1.

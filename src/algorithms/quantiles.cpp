@@ -18,6 +18,7 @@ std::vector<Fold> folds_of(quantile::Selection& selection) {
 std::vector<double> quantiles(Job& job, DType dtype, const std::vector<double>& shares, const CountingPass& pass) {
   if (shares.empty()) return {};
   quantile::Selection selection = quantile::select_quantiles(job.device(), dtype, shares);
+  if (!job.reads_folds()) selection.spare_rounds();
   for (; !selection.finished(); selection.narrow()) pass(selection, folds_of(selection));
   return quantile::quantiles_of(selection, shares);
 }
