@@ -24,8 +24,8 @@ topk::Footprint footprint_of(const Device& device, const Plan& plan, Index rows)
 
 /// The rows of a tile that are packed at a time.
 Index piece_rows(const Device& device, const Plan& plan, Index tile_rows) {
-  // A run of probes has about as many rows of its labels.
-  if (plan.selection.same_label) tile_rows = std::min(tile_rows, most_run_probes * 5 / 4);
+  // A run of probes has about as many rows of its labels, or twice as many if the probes come in two blocks.
+  if (plan.selection.same_label) tile_rows = std::min(tile_rows, most_run_probes * 9 / 4);
   return std::min(tile_rows, footprint_of(device, plan_of_run(plan, plan.probes), 1).preferred_rows);
 }
 

@@ -36,7 +36,7 @@ std::vector<Grouping> group_by_anchor(ProbeBlock& block, const GpuTile& tile, Pr
   std::vector<Grouping> batches;
   for (Index place = -1; const Index key : keys) {
     if (std::exchange(place, key >> 32) != key >> 32) open_group(batches, tile, tile.order[place]);
-    batches.back().add(key & INT32_MAX);
+    batches.back().add({key & INT32_MAX, (key & INT32_MAX) + 1});
   }
   return batches;
 }
@@ -93,7 +93,7 @@ std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTil
     cost += cost_of_group(block, probes.size(), static_cast<double>(rows.size()));
     Grouping& batch = open_group(batches, tile, rows.begin);
     batch.ranges.push_back(rows);
-    for (Index probe = probes.begin; probe < probes.end; ++probe) batch.add(probe);
+    batch.add(probes);
   }
   if (cost > most_pairs) return {};
   std::vector<int> left;

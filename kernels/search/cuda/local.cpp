@@ -75,8 +75,10 @@ LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision preci
 
 std::vector<int> LocalFilter::run() {
   std::vector<int> open;
+  open.reserve(grouping_.members.size());
   for (Index group = 0; group < groups_.count; ++group) {
-    if (marked_rows_[group] >= 0) std::ranges::copy(grouping_.members_of(group), std::back_inserter(open));
+    const std::span<const int> members = grouping_.members_of(group);
+    if (marked_rows_[group] >= 0) open.insert(open.end(), members.begin(), members.end());
   }
   if (block_.plan.top > 0 || tile_.target.pairs.table.capacity > 0) return attempt(open, SurePairs::survive);
   // To leave pairs out takes a second sweep. Crowds are known to have many, but labels are not.

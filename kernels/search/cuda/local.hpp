@@ -2,6 +2,8 @@
 
 // A prefilter for groups of probes, each about its own centre and on the rows that are marked for it.
 
+#include <numeric>
+
 #include "kernels/search/cuda/rounds.hpp"
 
 namespace rankfold::search {
@@ -20,10 +22,11 @@ struct Grouping {
     anchors.push_back(static_cast<int>(anchor));
     starts.push_back(starts.back());
   }
-  void add(Index member) {
-    members.push_back(static_cast<int>(member));
-    group_of.push_back(static_cast<int>(size()) - 1);
-    ++starts.back();
+  void add(Range some) {
+    members.resize(members.size() + some.size());
+    std::iota(members.end() - some.size(), members.end(), static_cast<int>(some.begin));
+    group_of.resize(members.size(), static_cast<int>(size()) - 1);
+    starts.back() = static_cast<int>(members.size());
   }
 };
 

@@ -1,17 +1,20 @@
 #include "core/gpu/cuda_for_each.cuh"
 #include "kernels/search/centroids.hpp"
 #include "kernels/search/copies.hpp"
+#include "kernels/search/duplicates.hpp"
 #include "kernels/search/rows.hpp"
 
 namespace rankfold {
 
 template void for_each(const Gpu&, Index, const search::ClassifyRows&);
 template void for_each(const Gpu&, Index, const search::FinishAssignments&);
+template void for_each(const Gpu&, Index, const search::ListFirstMatches&);
 template void for_each(const Gpu&, Index, const search::ListGains&);
 template void for_each(const Gpu&, Index, const search::MatchPatterns&);
 template void for_each(const Gpu&, Index, const search::MeasureMeans&);
 template void for_each(const Gpu&, Index, const search::MoveCentroids&);
 template void for_each(const Gpu&, Index, const search::StartCentroids&);
+template void for_each(const Gpu&, Index, const search::NameKeptRows&);
 template void for_each(const Gpu&, Index, const search::NumberPlaces&);
 template void for_each(const Gpu&, Index, const search::UnpackLists&);
 template void for_each(const Gpu&, Index, const search::WeighRows&);

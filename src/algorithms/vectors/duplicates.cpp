@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "algorithms/distributor.hpp"
 #include "algorithms/labels.hpp"
 #include "core/checks.hpp"
 #include "kernels/search/rows.hpp"
@@ -15,8 +16,11 @@ constexpr Index most_parts = 8;
 /// Every rank does the whole of such a run, but a longer one would take several passes.
 constexpr Index cpu_run_rows = 1024, gpu_run_rows = 4096;
 constexpr Index sampled_labels = 4096, most_tries = 32;
-/// The host takes so many rows' numbers at a time, since fresh memory for all would cost more than the work on them.
-constexpr Index staged_rows = 1 << 15;
+
+using search::FirstMatch;
+
+/// The rows that take a number and a FirstMatch at a time.
+Index staged_rows(const Job& job) { return std::clamp<Index>(job.free_memory() / 64, 256, 1 << 20); }
 
 Index pairs_within(Index rows) { return rows * (rows - 1) / 2; }
 
@@ -29,17 +33,15 @@ void Deduplication::run(const std::vector<Range>& blocks, const Finders& finders
 }
 
 Index Deduplication::write(io::Sink& sink) {
-  std::ranges::sort(dropped_);
+  std::ranges::sort(dropped_, {}, &FirstMatch::row);
   const Range own = job_.own_part(sink, {0, rows_});
-  std::vector<Index> numbers(std::min({own.size(), staged_rows, std::max(job_.free_memory() / 16, kibibyte)}));
-  Buffer<Index> on_device(job_.device(), std::ssize(numbers));
-  auto next = std::ranges::lower_bound(dropped_, std::pair(own.begin, Index{0}));
-  for (Index first = own.begin; first < own.end; first += on_device.size()) {
-    const Range some{first, std::min(first + on_device.size(), own.end)};
-    std::iota(numbers.begin(), numbers.end(), first);
-    for (; next != dropped_.end() && next->first < some.end; ++next) numbers[next->first - first] = next->second;
-    job_.device().upload(on_device.data(), numbers.data(), on_device.bytes());
-    job_.write(sink, some, on_device.data());
+  Buffer<Index> numbers(job_.device(), std::min(own.size(), staged_rows(job_)));
+  const auto dropped_from = [&](Index row) { return std::ranges::lower_bound(dropped_, row, {}, &FirstMatch::row); };
+  for (Index first = own.begin; first < own.end; first += numbers.size()) {
+    const Range some{first, std::min(first + numbers.size(), own.end)};
+    const Buffer dropped(job_.device(), std::vector(dropped_from(some.begin), dropped_from(some.end)));
+    take_steps(job_, some.size(), search::NameKeptRows{dropped.data(), dropped.size(), first, numbers.data()});
+    job_.write(sink, some, numbers.data());
   }
   return rows_ - std::ssize(dropped_);
 }
@@ -47,7 +49,7 @@ Index Deduplication::write(io::Sink& sink) {
 void Deduplication::drop(Index row, Index match) {
   kept_.erase(row);
   open_.erase(row);
-  dropped_.emplace_back(row, match);
+  dropped_.push_back({row, match});
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the logarithm of a block's rows
@@ -103,39 +105,46 @@ bool Deduplication::has_few_pairs(Range rows) const {
   return pairs * rows.size() <= pairs_within(std::ssize(sample)) * shortest_run_;
 }
 
-template <class Take>
-void Deduplication::for_first_matches(Range probes, Range rows, const Finders& finders, const Take& take) {
+std::vector<FirstMatch> Deduplication::first_matches(Range probes, Range rows, const Finders& finders) {
   Buffer<Index> least(job_.device(), probes.size());
   job_.device().set_bytes(least.data(), 0x7f, least.bytes());
   auto unused = Buffer<Index>::zeros(job_.device(), 1);
   finders.among(probes, rows, {.first_probe = probes.begin, .table = {unused.data()}, .least_rows = least.data()},
                 {least, comm::Reduction::min});
-  for (Index first = 0; first < probes.size(); first += staged_rows) {
-    Index probe = probes.begin + first;
-    for (const Index match : job_.device().fetch(least.data() + first, std::min(staged_rows, probes.size() - first))) {
-      if (open_.contains(probe)) take(probe, match);
-      ++probe;
-    }
+  std::vector<FirstMatch> found;
+  Buffer<FirstMatch> listed(job_.device(), std::min(probes.size(), staged_rows(job_)));
+  for (Index first = 0; first < probes.size(); first += listed.size()) {
+    auto count = Buffer<Index>::zeros(job_.device(), 1);
+    take_steps(job_, std::min(listed.size(), probes.size() - first),
+               search::ListFirstMatches{least.data() + first, probes.begin + first, listed.data(), count.data()});
+    std::ranges::copy_if(
+        job_.device().fetch(listed.data(), count.download().front()), std::back_inserter(found),
+        [&](Index row) { return open_.contains(row); }, &FirstMatch::row);
   }
+  std::ranges::sort(found, {}, &FirstMatch::row);
+  return found;
 }
 
 void Deduplication::drop_by_earlier(Range part, Range earlier, const Finders& finders) {
   part = narrowed(part);
   if (part.empty() || earlier.empty()) return;
-  for_first_matches(part, earlier, finders, [&](Index row, Index match) {
-    if (match < row) drop(row, match);
-  });
+  for (const auto [row, match] : first_matches(part, earlier, finders)) drop(row, match);
 }
 
 bool Deduplication::settle_by_first_matches(Range part, Index first, const Finders& finders) {
   Index open = part.size();
   for (Index tries = 0, probes = 0; open > 0 && tries < most_tries && (probes += open) <= 2 * part.size(); ++tries) {
     open = 0;
-    for_first_matches(part, {tries == 0 ? first : part.begin, part.end}, finders, [&](Index row, Index match) {
-      if (match >= row) return open_.erase(row);
-      if (match < part.begin || (kept_.contains(match) && !open_.contains(match))) return drop(row, match);
-      ++open;
-    });
+    const auto matched = first_matches(part, {tries == 0 ? first : part.begin, part.end}, finders);
+    open_.erase(part);
+    for (const auto [row, match] : matched) {
+      if (match < part.begin || (kept_.contains(match) && !open_.contains(match))) {
+        drop(row, match);
+      } else {
+        open_.insert(row);
+        ++open;
+      }
+    }
   }
   open_.assign(kept_, part);
   return open == 0;

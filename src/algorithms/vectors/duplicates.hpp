@@ -9,6 +9,7 @@
 // match at once, which settles it unless that match is itself dropped. The rest try again, unless chains are long.
 
 #include "algorithms/vectors/row_set.hpp"
+#include "kernels/search/duplicates.hpp"
 #include "kernels/topk/pairs.hpp"
 #include "pipeline/job.hpp"
 
@@ -38,9 +39,8 @@ class Deduplication {
 
  private:
   void resolve(const std::vector<Range>& parts, const Finders& finders);
-  /// Calls `take` with each open probe in turn, and its least match among the rows, or a number beyond them.
-  template <class Take>
-  void for_first_matches(Range probes, Range rows, const Finders& finders, const Take& take);
+  /// In order, each open probe that matches an earlier one of the rows, with the first such.
+  std::vector<search::FirstMatch> first_matches(Range probes, Range rows, const Finders& finders);
   void drop(Index row, Index match);
   void drop_by_earlier(Range part, Range earlier, const Finders& finders);
   /// Of a part that is to meet the rows from `first` on. Returns whether all its rows are now settled.
@@ -58,7 +58,7 @@ class Deduplication {
   /// They differ only while a part's rows look for their first matches.
   RowSet kept_, open_;
   /// Each row that is not kept, and its match.
-  std::vector<std::pair<Index, Index>> dropped_;
+  std::vector<search::FirstMatch> dropped_;
   bool has_long_chains_ = false;
   Index shortest_run_ = 0;
 };

@@ -15,7 +15,16 @@ class RowSet {
   explicit RowSet(Index rows) : words_(rows / word_rows + 2, ~std::uint64_t{0}) {}
 
   bool contains(Index row) const { return (words_[row / word_rows] >> row % word_rows & 1) != 0; }
+  void insert(Index row) { words_[row / word_rows] |= std::uint64_t{1} << row % word_rows; }
   void erase(Index row) { words_[row / word_rows] &= ~(std::uint64_t{1} << row % word_rows); }
+
+  void erase(Range rows) {
+    for (Index row = rows.begin; row < rows.end;) {
+      const bool is_word = row % word_rows == 0 && row + word_rows <= rows.end;
+      is_word ? static_cast<void>(words_[row / word_rows] = 0) : erase(row);
+      row += is_word ? word_rows : 1;
+    }
+  }
 
   /// Of 1 to 64 rows, the first in the lowest bit.
   std::uint64_t bits(Range rows) const {
