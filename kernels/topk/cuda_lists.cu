@@ -27,11 +27,10 @@ __device__ int leading_word(double score) {
 
 /// Sorting costs much more than counting. So the block finds a leading word that at least `top` of its first matches
 /// reach, and if it can no more than `enough`. `match_at(i)` is a thread's own, of which it has so many.
-template <int threads, class MatchAt>
+template <class MatchAt>
 __device__ int find_floor(const MatchAt& match_at, Index count, int top, int enough) {
   constexpr int most_words = 32, at_once = 4;
   constexpr unsigned bias = 1U << 31;  // makes the words unsigned, so that 0 can stand for no match
-  __shared__ unsigned of_warps[2][threads / warp_size];
   unsigned words[most_words], high = 0;
   const auto for_each_word = [&](const auto& take) {
 #pragma unroll
@@ -40,26 +39,18 @@ __device__ int find_floor(const MatchAt& match_at, Index count, int top, int eno
       take(i);
     }
   };
-  int turn = 0;
-  const auto of_block = [&](unsigned own, const auto& of_warp) {
-    unsigned* shared = of_warps[++turn % 2];
-    own = of_warp(own);
-    if (lane_number() == 0) shared[warp_number()] = own;
-    __syncthreads();
-    return of_warp(lane_number() < threads / warp_size ? shared[lane_number()] : 0);
-  };
   for_each_word([&](int i) {
     const Match match = match_at(i);
     high = max(high, words[i] = match.index < 0 ? 0 : leading_word(match.score) ^ bias);
   });
-  high = of_block(high, [](unsigned own) { return warp_max(own); });
+  high = block_max(high);
   // It is mostly within a few powers of two of the greatest.
   unsigned low = 0;
   for (unsigned step = 1 << 20, left = ~0U; left > enough && low < high; step = min(step, 1U << 29) * 4) {
     const unsigned middle = high - min((high - low) / 2, step);
     unsigned reaching = 0;
     for_each_word([&](int i) { reaching += words[i] >= middle; });
-    reaching = of_block(reaching, [](unsigned own) { return warp_sum(own); });
+    reaching = block_sum(reaching);
     if (reaching < top) high = middle - 1;
     if (reaching >= top) low = middle, left = reaching;
   }
@@ -68,7 +59,7 @@ __device__ int find_floor(const MatchAt& match_at, Index count, int top, int eno
 
 // If a line has several blocks, each fills one of `pieces`, with what would enter the probe's list.
 template <int threads>
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(threads, 1024 / threads)
     select_kernel(Selection selection, Offers offers, Lists lists, Lists pieces) {
   constexpr int at_once = threads * per_thread;
   __shared__ Match buffer[2 * at_once];
@@ -91,7 +82,7 @@ __global__ void __launch_bounds__(threads)
     return selection.admits(probe, match, last) ? match : empty_place();
   };
   const int floor = last.index < 0 && top <= 4 * at_once && count > enough
-                        ? find_floor<threads>(admitted, ceil_div(count - first, stride) * per_thread, top, enough)
+                        ? find_floor(admitted, ceil_div(count - first, stride) * per_thread, top, enough)
                         : INT32_MIN;
 
   for (Index start = first; start < count; start += stride) {

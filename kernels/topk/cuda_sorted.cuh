@@ -2,6 +2,9 @@
 
 // What a thread block does with sorted matches, for lists of any length.
 
+#include <cub/block/block_scan.cuh>
+
+#include "core/gpu/cuda_block.cuh"
 #include "kernels/topk/cuda_lists.hpp"
 
 namespace rankfold::topk::sorted {
@@ -28,9 +31,64 @@ __device__ Index count_before(const Sorted& sorted, Index count, Match match) {
   return low;
 }
 
-/// A bitonic sort, padded to a power of two with empty places.
+/// A bucket sort, which moves a match twice where a sorting network would dozens of times. It leaves them as they are,
+/// and returns false, if the scores crowd into a few buckets.
+template <int threads>
+__device__ bool sort_in_buckets(Match* matches, int count) {
+  constexpr int buckets = threads * per_thread, most_in_bucket = 40;
+  using Scan = cub::BlockScan<int, threads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ typename Scan::TempStorage scan;
+  __shared__ int starts[buckets + 1];
+  Match own[per_thread];
+  int places[per_thread];
+  const auto for_each_own = [&](const auto& take) {
+#pragma unroll
+    for (int i = 0; i < per_thread; ++i) {
+      if (i * threads + threadIdx.x >= count) break;
+      take(own[i], places[i], i * threads + threadIdx.x);
+    }
+  };
+  unsigned low = ~0U, high = 0;
+  for_each_own([&](Match& match, int&, int place) {
+    match = matches[place];
+    low = min(low, unsigned_key(static_cast<float>(match.score)));
+    high = max(high, unsigned_key(static_cast<float>(match.score)));
+  });
+  for (int i = threadIdx.x; i < buckets; i += threads) starts[i] = 0;
+  const float greatest = from_unsigned_key(block_max(high));
+  const float density = buckets / (greatest - from_unsigned_key(block_min(low)));
+  if (!(density > 0 && density < INFINITY)) return false;
+  const auto bucket_of = [&](const Match& match) {
+    return min(static_cast<int>((greatest - static_cast<float>(match.score)) * density), buckets - 1);
+  };
+  bool is_crowded = false;
+  for_each_own([&](const Match& match, int& place, int) {
+    place = atomicAdd(starts + bucket_of(match), 1);
+    is_crowded |= place >= most_in_bucket;
+  });
+  if (__syncthreads_or(is_crowded)) return false;
+  auto& own_starts = reinterpret_cast<int(&)[per_thread]>(starts[threadIdx.x * per_thread]);
+  Scan(scan).ExclusiveSum(own_starts, own_starts);
+  if (threadIdx.x == 0) starts[buckets] = count;
+  __syncthreads();
+  for_each_own([&](const Match& match, int place, int) { matches[starts[bucket_of(match)] + place] = match; });
+  __syncthreads();
+  for_each_own([&](const Match& match, int& place, int) {
+    place = starts[bucket_of(match)];
+    for (int other = place, end = starts[bucket_of(match) + 1]; other < end; ++other)
+      place += ranks_before(matches[other], match);
+  });
+  __syncthreads();
+  for_each_own([&](const Match& match, int place, int) { matches[place] = match; });
+  __syncthreads();
+  return true;
+}
+
+/// Each thread must already see the matches at its own places. The last resort is a bitonic sort, padded to a power of
+/// two.
 template <int threads = block_threads>
 __device__ void sort_matches(Match* matches, int count) {
+  if (count > warp_size && count <= threads * per_thread && sort_in_buckets<threads>(matches, count)) return;
   const int size = 1 << (32 - __clz(count - 1));
   for (int i = count + threadIdx.x; i < size; i += threads) matches[i] = empty_place();
   __syncthreads();

@@ -3,8 +3,8 @@
 // A pruning threshold rises on estimates, so that few pairs need be computed. That is a guess, which `confirm` proves
 // afterwards from the exact keys; a probe for which it cannot is searched again without one.
 
+#include "core/gpu/cuda_block.cuh"
 #include "core/gpu/cuda_launch.cuh"
-#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda/steps.hpp"
 
 namespace rankfold::search {
@@ -40,34 +40,11 @@ __global__ void __launch_bounds__(block_threads)
   if (filtering.tightened) filtering.tightened[probe] = 0;
 }
 
-// Gives every thread the combination of the block's values.
-template <class Combine>
-__device__ unsigned block_reduce(unsigned own, const Combine& of_warp, unsigned none) {
-  __shared__ unsigned of_warps[warp_size];
-  own = of_warp(own);
-  if (blockDim.x == warp_size) return own;
-  __syncthreads();
-  if (lane_number() == 0) of_warps[warp_number()] = own;
-  __syncthreads();
-  return of_warp(lane_number() < warp_count() ? of_warps[lane_number()] : none);
-}
-
-__device__ unsigned block_sum(unsigned own) {
-  return block_reduce(
-      own, [](unsigned value) { return warp_sum(value); }, 0);
-}
-__device__ unsigned block_max(unsigned own) {
-  return block_reduce(
-      own, [](unsigned value) { return warp_max(value); }, 0);
-}
-__device__ unsigned block_min(unsigned own) { return ~block_max(~own); }
-
 // The value of this rank, from 1 for the greatest, by bisecting the values' keys until just that many reach one.
 __device__ float ranked(const float* values, int count, unsigned rank) {
-  constexpr unsigned bias = 1U << 31;  // makes the keys unsigned
   const auto for_each_key = [&](const auto& take) {
 #pragma unroll 4
-    for (int i = threadIdx.x; i < count; i += blockDim.x) take(reordered(bits_as<int>(values[i])) ^ bias);
+    for (int i = threadIdx.x; i < count; i += blockDim.x) take(unsigned_key(values[i]));
   };
   const auto least_from = [&](unsigned floor) {
     unsigned least = ~0U;
@@ -87,7 +64,7 @@ __device__ float ranked(const float* values, int count, unsigned rank) {
     if (reaching >= rank) low = middle;
     if (reaching <= rank) high = middle - 1;
   }
-  return bits_as<float>(reordered(static_cast<int>(least_from(low) ^ bias)));
+  return from_unsigned_key(least_from(low));
 }
 
 struct Line {
