@@ -36,6 +36,7 @@ struct KeptProbes {
   }
 
   std::optional<topk::Precision> precision;
+  bool tries_leaders = true;
   Frame frame;
   topk::QuantisedCodes codes;
   double* terms = nullptr;

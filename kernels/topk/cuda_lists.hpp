@@ -16,7 +16,9 @@ struct ProbeSet {
   Index first = 0;
 
   RANKFOLD_HD Index operator[](Index which) const { return list ? list[which] : first + which; }
-  ProbeSet part(Range some) const { return {some.size(), list ? list + some.begin : nullptr, first + some.begin}; }
+  RANKFOLD_HD ProbeSet part(Range some) const {
+    return {some.size(), list ? list + some.begin : nullptr, first + some.begin};
+  }
 };
 
 /// A table of scores with a line for each probe. Its slots are the gallery rows from `first_row` on.

@@ -2,7 +2,7 @@
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/cuda_mma.cuh"
-#include "kernels/topk/cuda_prefilter_warps.cuh"
+#include "kernels/topk/cuda_prefilter_leaders.cuh"
 
 namespace rankfold::topk {
 namespace {
@@ -38,15 +38,15 @@ __device__ __forceinline__ void multiply_slabs(const Memory& memory, std::uint32
   }
 }
 
-template <Precision precision, bool wants_best>
+template <class Filter>
 __global__ void __launch_bounds__(block_threads, 2)
     prefilter_kernel(QuantisedCodes probes, QuantisedCodes gallery, Sweep sweep, Survivors survivors) {
   extern __shared__ int4 shared[];
   auto& memory = *reinterpret_cast<Memory*>(shared);
-  WarpFilter<precision, wants_best> warp_filter(memory.trays[warp_number()], survivors);
-  Slices<precision, slab_rows / 2> slices;
+  Filter warp_filter(memory.trays[warp_number()], survivors, gallery.bounds);
+  Slices<Filter::precision, slab_rows / 2> slices;
   const int steps = static_cast<int>(probes.row_bytes / slab_row_bytes);
-  sweep.take_turns<wants_best>(blockIdx.x, gridDim.x, [&](int probe_block, int row_block) {
+  sweep.take_turns<Filter::keeps_probes>(blockIdx.x, gridDim.x, [&](int probe_block, int row_block) {
     const int first_probe = probe_block * slab_rows, first_row = row_block * slab_rows;
     std::uint32_t products[slab_rows / 2];
     for (int first = 0; first < steps; first += slices.steps) {
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(block_threads, 2)
         copy_slab(memory.probes, slab_of(probes, first_probe, step));
         copy_slab(memory.gallery, slab_of(gallery, first_row, step));
         __syncthreads();
-        multiply_slabs<precision>(memory, products);
+        multiply_slabs<Filter::precision>(memory, products);
       }
       slices.add_up(products, first == 0, end == steps);
     }
@@ -65,11 +65,6 @@ __global__ void __launch_bounds__(block_threads, 2)
     warp_filter.filter(products, gallery.bounds.from(first_row), first_row);
   });
   warp_filter.finish();
-}
-
-template <Precision precision>
-auto prefilter_kernel_for(const Survivors& survivors) {
-  return survivors.wants_best ? prefilter_kernel<precision, true> : prefilter_kernel<precision, false>;
 }
 
 }  // namespace
@@ -81,8 +76,8 @@ void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCode
 
 void prefilter_on_any_card(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
                            const Survivors& survivors) {
-  const auto kernel = probes.precision == Precision::int8 ? prefilter_kernel_for<Precision::int8>(survivors)
-                                                          : prefilter_kernel_for<Precision::float16>(survivors);
+  const auto kernel = with_filter(probes.precision, survivors,
+                                  []<class Filter>(std::type_identity<Filter>) { return prefilter_kernel<Filter>; });
   const Sweep sweep{static_cast<int>(probes.rows / slab_rows), static_cast<int>(gallery.rows / slab_rows), band_slabs};
   const int blocks = std::min(sweep.size(), resident_blocks(gpu, kernel, block_threads, sizeof(Memory)));
   launch(gpu, "prefiltering pairs", kernel, {blocks, block_threads, sizeof(Memory)}, probes, gallery, sweep, survivors);

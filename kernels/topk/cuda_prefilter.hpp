@@ -39,6 +39,10 @@ struct Survivors {
   bool wants_best = false;
   /// In the place of the lines: a bit for each of a probe's `capacity` rows, which is set if the pair survives.
   unsigned long long* marks = nullptr;
+  /// With `wants_best` and float16, to try a faster way: the gallery's rows, and the power of two that is their scale.
+  /// It overflows if one has another, or if a few pairs are about as good as the best.
+  int leader_rows = 0;
+  float leader_scale = 0;
 };
 
 void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery, const Survivors& survivors);

@@ -6,7 +6,7 @@
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/topk/cuda_hopper.cuh"
-#include "kernels/topk/cuda_prefilter_warps.cuh"
+#include "kernels/topk/cuda_prefilter_leaders.cuh"
 
 namespace rankfold::topk {
 namespace {
@@ -51,10 +51,10 @@ struct Task {
   __device__ int steps() const { return static_cast<int>(probes.row_bytes / slab_row_bytes); }
 
   /// Calls `work(first probe, first row, slot of the bounds)` for each of this block's turns.
-  template <bool wants_best, class Work>
+  template <bool keeps_probes, class Work>
   __device__ void take_turns(Work work) const {
     int slot = 0;
-    sweep.take_turns<wants_best>(
+    sweep.take_turns<keeps_probes>(
         blockIdx.x / cluster_blocks, gridDim.x / cluster_blocks, [&](int probe_block, int row_block) {
           work((probe_block * cluster_blocks + member()) * slab_rows, row_block * block_rows, slot);
           slot = slot + 1 == bound_slots ? 0 : slot + 1;
@@ -62,10 +62,10 @@ struct Task {
   }
 };
 
-template <bool wants_best>
+template <bool keeps_probes>
 __device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
   RingPlace at;
-  task.take_turns<wants_best>([&](int first_probe, int first_row, int slot) {
+  task.take_turns<keeps_probes>([&](int first_probe, int first_row, int slot) {
     for (int step = 0; step < task.steps(); ++step, ++at.count) {
       Stage& stage = memory.ring[at.stage()];
       Barrier& filled = memory.filled[at.stage()];
@@ -83,10 +83,11 @@ __device__ __forceinline__ void fetch_slabs(const Task& task, Memory& memory) {
   });
 }
 
-template <Precision precision, bool wants_best>
+template <class Filter>
 __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& memory, const Survivors& survivors) {
   const int warp = from_lane(warp_number(), 0) - group_threads / warp_size;
-  WarpFilter<precision, wants_best> warp_filter(memory.trays[warp], survivors);
+  constexpr Precision precision = Filter::precision;
+  Filter warp_filter(memory.trays[warp], survivors, task.gallery.bounds);
   RingPlace at;
   // A turn's last arrival also frees earlier bounds. Each lane has read those, and a race checker wants each to say so.
   const auto free_previous_stage = [&](bool is_last) {
@@ -120,7 +121,7 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
     free_previous_stage(true);
   };
   Slices<precision, lane_products> slices;
-  task.take_turns<wants_best>([&](int first_probe, int first_row, int slot) {
+  task.take_turns<Filter::keeps_probes>([&](int first_probe, int first_row, int slot) {
     warp_filter.begin(task.probes.bounds, first_probe + warp * warp_probes, first_row);
     int left = task.steps();
     do {
@@ -133,7 +134,7 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
   warp_filter.finish();
 }
 
-template <Precision precision, bool wants_best>
+template <class Filter>
 __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads, 1)
     prefilter_kernel(Task task, Survivors survivors) {
   extern __shared__ __align__(1024) std::byte shared[];
@@ -145,18 +146,13 @@ __global__ void __cluster_dims__(cluster_blocks) __launch_bounds__(block_threads
   cluster_barrier();
   if (threadIdx.x < group_threads) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) fetch_slabs<wants_best>(task, memory);
+    if (threadIdx.x == 0) fetch_slabs<Filter::keeps_probes>(task, memory);
     cluster_barrier();  // a block must outlive the other's signals to it
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    multiply_and_filter<precision, wants_best>(task, memory, survivors);
+    multiply_and_filter<Filter>(task, memory, survivors);
     cluster_barrier();
   }
-}
-
-template <Precision precision>
-auto prefilter_kernel_for(const Survivors& survivors) {
-  return survivors.wants_best ? prefilter_kernel<precision, true> : prefilter_kernel<precision, false>;
 }
 
 }  // namespace
@@ -164,8 +160,8 @@ auto prefilter_kernel_for(const Survivors& survivors) {
 bool prefilter_on_sm90a(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery,
                         const Survivors& survivors) {
   if (gpu.info().compute_capability != 90 || gpu.info().shared_bytes_per_block < Index{sizeof(Memory)}) return false;
-  const auto kernel = probes.precision == Precision::int8 ? prefilter_kernel_for<Precision::int8>(survivors)
-                                                          : prefilter_kernel_for<Precision::float16>(survivors);
+  const auto kernel = with_filter(probes.precision, survivors,
+                                  []<class Filter>(std::type_identity<Filter>) { return prefilter_kernel<Filter>; });
   const Sweep sweep{static_cast<int>(probes.rows / (cluster_blocks * slab_rows)),
                     static_cast<int>(gallery.rows / block_rows), band_slabs / cluster_blocks};
   const int clusters = std::min(sweep.size(), gpu.info().multiprocessors / cluster_blocks);

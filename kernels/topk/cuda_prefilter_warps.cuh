@@ -24,10 +24,20 @@ struct Tray {
   int counts[warp_probes];
 };
 
-template <Precision precision, bool wants_best>
+__device__ inline int own_row() { return lane_number() % 4 * 2; }
+/// Of a lane's `value`th row, without its `own_row`.
+__device__ inline int row_of(int value) { return value / 2 * 8 + value % 2; }
+__device__ inline int place_of(int value, int half) { return value / 2 * 4 + 2 * half + value % 2; }
+__device__ inline float2 two_at(const float* values) { return *reinterpret_cast<const float2*>(values); }
+
+template <Precision of_codes, bool wants_best>
 class WarpFilter {
  public:
-  __device__ WarpFilter(Tray& tray, const Survivors& survivors) : tray_(tray), survivors_(survivors) {}
+  static constexpr Precision precision = of_codes;
+  static constexpr bool keeps_probes = wants_best;
+
+  __device__ WarpFilter(Tray& tray, const Survivors& survivors, const RowBounds& /*rows*/)
+      : tray_(tray), survivors_(survivors) {}
 
   /// Takes up the warp's probes. Calling it before the products are made hides its reads.
   __device__ void begin(const RowBounds& probes, int first_probe, int first_row) {
@@ -74,12 +84,6 @@ class WarpFilter {
  private:
   /// To find a lane's best pair, each value's number replaces its last bits. That moves it by less than this share.
   static constexpr float numbering_error = 0x1p-16F;
-
-  static __device__ int own_row() { return lane_number() % 4 * 2; }
-  /// Of a lane's `value`th row, without its `own_row`.
-  static __device__ int row_of(int value) { return value / 2 * 8 + value % 2; }
-  static __device__ int place_of(int value, int half) { return value / 2 * 4 + 2 * half + value % 2; }
-  static __device__ float2 two_at(const float* values) { return *reinterpret_cast<const float2*>(values); }
 
   static __device__ float as_float(std::uint32_t product) {
     return precision == Precision::float16 ? __uint_as_float(product) : static_cast<float>(static_cast<int>(product));

@@ -202,3 +202,84 @@ def test_kmeans_moves_only_the_rows_that_change_their_cluster(dtype, metric):
     assert_back_ends_agree(
         rf.kmeans, fields, data, init=init, iterations=9, metric=metric, skip_nan=True, distances=True
     )
+
+
+@pytest.mark.parametrize("kind", ["cube", "lattice", "shell"])
+@pytest.mark.parametrize("top", [129, 300, 2500])
+def test_long_lists_are_cut_back_among_ties(kind, top):
+    points = normal(6000, 3)
+    shell = points / np.linalg.norm(points, axis=1, keepdims=True)
+    reference = {"cube": points % 1, "lattice": points.round() / 4 % 1, "shell": shell}[kind]
+    queries = np.vstack([reference[:150], normal(50, 3) / 1e6])
+    for options in (
+        {},
+        {"box": 2.5},
+        {"max_distance": 0.4, "exclude_self": True},
+        {"split": "reference", "memory": "96M"},
+    ):
+        assert_back_ends_agree(rf.nearest, "distances indices", queries, reference, top=top, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("queries", "rows"), [(50, 600), (1100, 129), (300, 9001)])
+def test_a_batch_shares_one_tree(dtype, queries, rows):
+    x, y = normal(7, queries, 3).astype(dtype), normal(7, rows, 3).round(1).astype(dtype)
+    y[0], y[2, 1:], y[3, 9:], y[4], y[5, 0], x[1] = np.nan, np.nan, np.nan, 0.5, 1e9, np.nan
+    for options in (
+        {"symmetric": True},
+        {"top": 3, "max_distance": 0.3},
+        {"top": 70, "exclude_self": True},
+        {"box": [2, 0, 3]},
+        {"top": 9, "box": 2},
+    ):
+        fields = "distances indices offsets" + " reverse reverse_indices" * ("symmetric" in options)
+        assert_back_ends_agree(rf.nearest, fields, x, y, batch=True, offsets=True, **options)
+    assert_back_ends_agree(rf.nearest, "distances indices", x[:1], y[:1], batch=True, top=9)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "ip", "l2"])
+@pytest.mark.parametrize("rows", [1, 7, 300, 1100])
+@pytest.mark.parametrize("copies", [1, 2, 40])
+def test_probes_whose_best_row_has_a_few_copies(metric, rows, copies):
+    gallery = normal(rows, 20)
+    gallery = gallery[np.random.default_rng(0).permutation(rows) // copies]
+    gallery[::3] *= 1 + normal(*gallery[::3].shape) / 3e3
+    probes = normal(9000, 20)
+    probes[:3] *= [[0], [1e30], [1e-30]]
+    assert_back_ends_agree(rf.search, "scores indices", gallery, probes, top=1, metric=metric)
+    if metric != "ip":
+        assert_back_ends_agree(
+            rf.kmeans, "centroids assignments", probes[3:], init=gallery, iterations=3, metric=metric
+        )
+
+
+@pytest.mark.parametrize("scale", [1e-42, 1e-20, 1, 1e20, 1e40])
+def test_lists_of_scores_beyond_float32(scale):
+    gallery, probes = np.split(normal(3500, 2).astype("f8") ** 3 * scale**0.5, [1400])
+    for top in 40, 1400:
+        assert_back_ends_agree(rf.search, "scores indices", gallery, probes, top=top, metric="ip")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "dims", "count"), [("float32", 3, 19), ("float16", 70, 8), ("float64", 33, 1), ("int8", 130, 5)]
+)
+def test_few_probes_need_no_prefilter(dtype, dims, count):
+    gallery, probes = np.split((normal(70_000 + count, dims) * 20).astype(dtype), [70_000])
+    for metric in "cosine", "ip", "l2":
+        assert_back_ends_agree(rf.search, "scores indices", gallery, probes, top=40, metric=metric)
+    assert_back_ends_agree(rf.search, "scores pairs", gallery, probes, threshold=0.3)
+    if dtype != "int8":
+        gallery[[69_001, 69_999], -1] = np.inf
+        with pytest.raises(ValueError, match="row 69001 holds NaN or infinity"):
+            rf.search(gallery, probes * 0, top=1, metric="ip", backend="cuda")
+
+
+@pytest.mark.parametrize("count", [9, 30, 100])
+@pytest.mark.parametrize("rows", [20_000, 400_000])
+def test_rows_are_checked_after_every_probe_has_overflowed(count, rows):
+    need_gpu()
+    gallery = np.ones((rows, 72), "f4")
+    for row in rows - 1, rows // 2, 7777:
+        gallery[row, 5] = np.nan
+        with pytest.raises(ValueError, match=f"row {row} holds NaN"):
+            rf.search(gallery, normal(count, 72), top=3, metric="l2", backend="cuda")

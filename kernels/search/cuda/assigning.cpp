@@ -9,6 +9,8 @@ using topk::Precision, topk::QuantisedCodes;
 
 /// What int8 saves on this many rows pays for one more pair to compute, and on this many probes for one that fails.
 constexpr Index rows_per_survivor = 800, probes_per_failure = 40;
+/// The leaders' filter is tried on up to so many rows, and may fail one in so many probes.
+constexpr Index most_leader_rows = 8192, probes_per_leader_failure = 64;
 
 void quantise_probes(const ProbeBlock& block, Range some, const QuantisedCodes& into, double* terms) {
   quantise(block.gpu,
@@ -21,6 +23,11 @@ void quantise_probes(const ProbeBlock& block, Range some, const QuantisedCodes& 
             nullptr,
             terms},
            into);
+}
+
+/// It fits float16 codes of rows 500 times as long as usual. Its product with a probe's scale is exact.
+float common_scale(const Frame& frame) {
+  return std::ldexp(1.0F, std::clamp(std::ilogb(frame.usual_length) - 5, -50, 15));
 }
 
 /// Once an earlier search has found their precision.
@@ -37,60 +44,113 @@ void keep_probes(ProbeBlock& block, const GpuTile& tile, KeptProbes& kept) {
   quantise_probes(block, {0, plan.probes}, kept.codes, kept.terms);
 }
 
+/// Some probes meet all the rows.
+void assign_some(ProbeBlock& block, const GpuTile& tile, Range some, const QuantisedCodes& gallery,
+                 const KeptProbes* kept, bool by_leaders) {
+  const AssignRoom& room = *tile.memory.assigning;
+  const Index rows = tile.stored.count;
+  const QuantisedCodes probes = kept ? kept->codes.part(some) : room.probe_codes.codes(gallery.precision, some.size());
+  if (!kept) quantise_probes(block, some, probes, room.terms);
+  Filtering filtering{block.frame,
+                      tile.selection,
+                      tile.target.lists.of(some.begin),
+                      tile.vectors.rows.begin,
+                      {rows},
+                      {some.size()},
+                      probes.bounds,
+                      kept ? kept->terms + some.begin : room.terms,
+                      room.survivors};
+  filtering.keys = room.keys;
+  if (by_leaders) {
+    filtering.survivors.capacity = room.leader_capacity;
+    filtering.survivors.leader_rows = static_cast<int>(rows);
+    filtering.survivors.leader_scale = common_scale(block.frame);
+  }
+  open_pruning_thresholds(block.gpu, filtering, probes.rows);
+  topk::prefilter(block.gpu, probes, gallery, filtering.survivors);
+  assign(block.gpu, {filtering, some.begin, block.stored, tile.stored, block.plan.wants_keys, room.undecided,
+                     block.resident.failed, block.resident.report});
+  block.counts.bounded[static_cast<int>(gallery.precision)] += some.size() * rows;
+}
+
+QuantisedCodes quantise_rows(const ProbeBlock& block, const GpuTile& tile, Precision precision, float least_scale = 0) {
+  const QuantisedCodes codes = tile.memory.assigning->row_codes.codes(precision, tile.stored.count);
+  QuantiseTask task{block.frame, Side::gallery, tile.stored, &block.resident.report->bad_row, {tile.stored.count}};
+  task.least_scale = least_scale;
+  quantise(block.gpu, task, codes);
+  return codes;
+}
+
+/// The probes that a GPU prefilters at one time.
+Index wave_of(const Gpu& gpu) {
+  return round_up(Index{gpu.info().multiprocessors} * topk::slab_rows, QuantisedCodes::row_multiple);
+}
+
+/// Whole waves, unless they are the last.
+Range after(const ProbeBlock& block, Range some, Index most) {
+  const Index wave = wave_of(block.gpu), left = block.plan.probes - some.end;
+  return {some.end, some.end + (left <= most ? left : most > wave ? most / wave * wave : most)};
+}
+
+/// Returns nothing if it fails too many probes, which it sees after the first ones or at the end.
+std::optional<Report> try_leaders(ProbeBlock& block, const GpuTile& tile, const KeptProbes* kept) {
+  const QuantisedCodes gallery = quantise_rows(block, tile, Precision::float16, common_scale(block.frame));
+  const PrefilterCounts earlier = block.counts;
+  for (Range some;;) {
+    some = after(block, some, tile.memory.assigning->probes);
+    assign_some(block, tile, some, gallery, kept, true);
+    if (some.begin > 0 && some.end < block.plan.probes) continue;
+    const Report report = block.checked_report(tile);
+    if (static_cast<Index>(report.failures) * probes_per_leader_failure > some.end) break;
+    if (some.end == block.plan.probes) return report;
+  }
+  if (!block.plan.wants_keys) topk::clear(block.gpu, tile.target.lists);
+  block.clear_counts();
+  block.counts = earlier;
+  return {};
+}
+
+/// A precision that is `on_trial` gives way to float16 if its first wave shows that to be cheaper.
+Report take_lines(ProbeBlock& block, const GpuTile& tile, const KeptProbes* kept, Precision& precision, bool on_trial) {
+  const Index rows = tile.stored.count, most = tile.memory.assigning->line_probes;
+  QuantisedCodes gallery = quantise_rows(block, tile, precision);
+  for (Range some; some.end < block.plan.probes;) {
+    some = after(block, some, on_trial ? std::min(wave_of(block.gpu), most) : most);
+    assign_some(block, tile, some, gallery, kept, false);
+    if (!std::exchange(on_trial, false) || some.end == block.plan.probes) continue;
+    const Report trial = block.checked_report(tile);
+    const Index more = static_cast<Index>(trial.survivors) - (block.plan.wants_keys ? some.size() : 0);
+    if (more * rows_per_survivor + static_cast<Index>(trial.failures) * probes_per_failure * rows > some.size() * rows)
+      gallery = quantise_rows(block, tile, precision = Precision::float16);
+  }
+  return block.checked_report(tile);
+}
+
 }  // namespace
 
 ProbeSet assign_best(ProbeBlock& block, const GpuTile& tile) {
-  const Gpu& gpu = block.gpu;
   const Plan& plan = block.plan;
-  const AssignRoom& room = *tile.memory.assigning;
-  Report* report = block.resident.report;
   const Index rows = tile.stored.count;
-  KeptProbes* kept = block.probes.kept_probes;
-  const bool is_kept = kept && kept->precision;
-  if (is_kept && kept->memory.size() == 0) keep_probes(block, tile, *kept);
-  if (is_kept) block.frame = kept->frame;
+  KeptProbes* room = block.probes.kept_probes;
+  KeptProbes* kept = room && room->precision ? room : nullptr;
+  if (kept && kept->memory.size() == 0) keep_probes(block, tile, *kept);
+  if (kept) block.frame = kept->frame;
   block.take_frame(tile.vectors);
   block.clear_counts();
 
-  const std::optional<Precision> given = is_kept ? kept->precision : plan.tuning.precision;
-  bool on_trial = !given && plan.dims > topk::slab_row_bytes && rows >= rows_per_survivor;
+  const std::optional<Precision> given = kept ? kept->precision : plan.tuning.precision;
+  const bool on_trial = !given && plan.dims > topk::slab_row_bytes && rows >= rows_per_survivor;
   Precision precision = given.value_or(on_trial ? Precision::int8 : Precision::float16);
-  const Index wave = round_up(Index{gpu.info().multiprocessors} * topk::slab_rows, QuantisedCodes::row_multiple);
-  const Index step = room.probes > wave && room.probes < plan.probes ? room.probes / wave * wave : room.probes;
-  std::optional<QuantisedCodes> gallery;
-  for (Range some; some.end < plan.probes;) {
-    some = {some.end, std::min(some.end + (on_trial ? std::min(wave, step) : step), plan.probes)};
-    if (!gallery || gallery->precision != precision) {
-      gallery = room.row_codes.codes(precision, rows);
-      quantise(gpu, {block.frame, Side::gallery, tile.stored, &report->bad_row, {rows}}, *gallery);
-    }
-    const QuantisedCodes probes = is_kept ? kept->codes.part(some) : room.probe_codes.codes(precision, some.size());
-    if (!is_kept) quantise_probes(block, some, probes, room.terms);
-    Filtering filtering{block.frame,
-                        tile.selection,
-                        tile.target.lists.of(some.begin),
-                        tile.vectors.rows.begin,
-                        {rows},
-                        {some.size()},
-                        probes.bounds,
-                        is_kept ? kept->terms + some.begin : room.terms,
-                        room.survivors};
-    filtering.keys = room.keys;
-    open_pruning_thresholds(gpu, filtering, probes.rows);
-    topk::prefilter(gpu, probes, *gallery, room.survivors);
-    assign(gpu, {filtering, some.begin, block.stored, tile.stored, plan.wants_keys, room.undecided,
-                 block.resident.failed, report});
-    block.counts.bounded[static_cast<int>(precision)] += some.size() * rows;
-    if (!std::exchange(on_trial, false) || some.end == plan.probes) continue;
-    const Report trial = block.checked_report(tile);
-    const Index more = static_cast<Index>(trial.survivors) - (plan.wants_keys ? some.size() : 0);
-    if (more * rows_per_survivor + static_cast<Index>(trial.failures) * probes_per_failure * rows > some.size() * rows)
-      precision = Precision::float16;
+  const bool tries_leaders = precision == Precision::float16 && rows <= most_leader_rows && may_try_leaders(plan) &&
+                             (!room || room->tries_leaders);
+  const std::optional<Report> of_leaders = tries_leaders ? try_leaders(block, tile, kept) : std::nullopt;
+  const Report report = of_leaders ? *of_leaders : take_lines(block, tile, kept, precision, on_trial);
+  if (room) {
+    room->precision = precision;
+    room->tries_leaders = of_leaders.has_value();
   }
-  const Report last = block.checked_report(tile);
-  if (kept) kept->precision = precision;
-  block.counts.computed += static_cast<Index>(last.survivors);
-  return {static_cast<Index>(last.failures), block.resident.failed};
+  block.counts.computed += static_cast<Index>(report.survivors);
+  return {static_cast<Index>(report.failures), block.resident.failed};
 }
 
 }  // namespace rankfold::search

@@ -7,6 +7,9 @@
 namespace rankfold::search {
 namespace {
 
+/// With fewer products, panels take longer to set up than they save.
+constexpr Index least_panel_work = Index{1} << 27;
+
 Resident resident_in(Buffer<std::byte>& block, const Plan& plan) {
   Scratch memory(block);
   return {plan, memory};
@@ -104,8 +107,20 @@ void ProbeBlock::compute_every_pair(const GpuTile& tile, ProbeSet chosen) {
   if (chosen.count == 0) return;
   const DenseRoom& room = *tile.memory.dense;
   const Stored& all = tile.stored;
+  const auto take_from = [&](Index first, topk::Offers offers) {
+    offers.first_row = tile.vectors.rows.begin + first;
+    take(tile, offers);
+  };
   for (Index done = 0, step = dense_probes_for(plan); done < chosen.count; done += step) {
     const ProbeSet some = chosen.part({done, std::min(done + step, chosen.count)});
+    if (some.count <= most_few_probes || some.count * all.count * plan.dims <= least_panel_work) {
+      FewProbesTask task{plan.measure, stored, some, all, {}, tile.memory.dense_keys, resident.report};
+      for (Range& rows = task.rows; rows.end < all.count;) {
+        rows = {rows.end, std::min(rows.end + tile.memory.dense_slots / some.count, all.count)};
+        take_from(rows.begin, compute_few(gpu, task));
+      }
+      continue;
+    }
     const Index at_once =
         dense_rows_at_once(gpu, some.count, std::min(room.rows, tile.memory.dense_slots / some.count));
     arrange_probes(gpu, stored, some, room);
@@ -122,9 +137,8 @@ void ProbeBlock::compute_every_pair(const GpuTile& tile, ProbeSet chosen) {
         continue;
       }
       length = std::min(4 * length, most);
-      topk::Offers offers = compute_all(gpu, plan.measure, some, rows, room, columns, tile.memory.dense_keys);
-      offers.first_row = tile.vectors.rows.begin + std::exchange(first, first + rows.count);
-      take(tile, offers);
+      take_from(first, compute_all(gpu, plan.measure, some, rows, room, columns, tile.memory.dense_keys));
+      first += rows.count;
     }
   }
   checked_report(tile);

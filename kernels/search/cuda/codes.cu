@@ -165,7 +165,7 @@ class RowQuantiser {
     }
     const RowSums sums{warp_sum<lanes>(own.squares), warp_sum<lanes>(own.along), warp_max<lanes>(own.peak)};
     const bool is_usable = is_real && sums.squares <= topk::greatest_length * topk::greatest_length;
-    const float scale = is_usable ? Frame::scale_for(into_.precision, sums) : 0;
+    const float scale = is_usable ? max(Frame::scale_for(into_.precision, sums), task_.least_scale) : 0;
     return {sums, factor_, scale, write(place, scale)};
   }
 

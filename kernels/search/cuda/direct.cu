@@ -85,8 +85,7 @@ class DirectFilter {
       members.collected[i] = 0;
       is_open = !isnan(own.pruning_threshold);
     }
-    // Rows that were marked have been checked.
-    is_needed_ = __syncthreads_or(is_open || !task.turns);
+    is_needed_ = __syncthreads_or(is_open);
     if (is_needed_)
       stage(turn.first, is_local ? task.groups.centres + group_ * task.gallery.dims : filtering.frame.centre);
   }

@@ -1,5 +1,6 @@
-// The keys of the prefilter's survivors, in float64. Each lane sums one pair, and the warp reads their rows together,
-// through shared memory. A block is one warp, since most probes would leave a second idle.
+// The keys of the prefilter's survivors, or of all the pairs of a few probes, in float64. Each lane takes one row, and
+// the warp reads those together, through shared memory. A block is one warp, since most probes would leave a second
+// idle.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/search/cuda/steps.hpp"
@@ -12,22 +13,30 @@ constexpr const char* doing = "computing pairs";
 constexpr int rows_at_once = 16;
 
 /// `Held` holds the gallery's values exactly. Memory serves scattered rows at full speed in pieces of 256 bytes.
-template <class Held>
+template <class Held, int probe_count>
 struct Chunk {
   static constexpr int dims = 256 / sizeof(Held);
   static constexpr int per_lane = dims / warp_size;
 
   Held rows[warp_size][dims + 1];
-  double probe[dims];
+  /// Two more keep the lanes' writes in different banks.
+  alignas(16) double probes[dims][probe_count > 1 ? probe_count + 2 : 1];
 
-  /// Of the probe, and of the first `count` lanes' rows, from dimension `start` on.
-  __device__ void read(const Stored& probes, Index which, const Stored& gallery, int own_row, int count, Index start) {
+  /// Of the first `wanted` of some probes, and of the first `count` lanes' rows, from dimension `start` on.
+  __device__ __forceinline__ void read(const Stored& stored, ProbeSet some, int wanted, const Stored& gallery,
+                                       int own_row, int count, Index start) {
     Index own_dims[per_lane];
-    double own_probe[per_lane];
-    for (int k = 0; k < per_lane; ++k) {
-      own_dims[k] = min(start + k * warp_size + lane_number(), gallery.dims - 1);
-      own_probe[k] = probes.at(which, own_dims[k]);
-    }
+    for (int k = 0; k < per_lane; ++k) own_dims[k] = min(start + k * warp_size + lane_number(), gallery.dims - 1);
+    // These are on their way while the rows are.
+    double of_probes[probe_count][per_lane] = {};
+    visit(stored.dtype, [&]<class T>(T) {
+#pragma unroll
+      for (int i = 0; i < probe_count; ++i) {
+        if (i >= wanted) break;
+        const T* probe = static_cast<const T*>(stored.values) + some[i] * stored.dims;
+        for (int k = 0; k < per_lane; ++k) of_probes[i][k] = static_cast<double>(probe[own_dims[k]]);
+      }
+    });
     visit(gallery.dtype, [&]<class T>(T) {
       if constexpr (sizeof(T) <= sizeof(Held)) {
 #pragma unroll 1
@@ -46,39 +55,83 @@ struct Chunk {
         }
       }
     });
-    for (int k = 0; k < per_lane; ++k) probe[k * warp_size + lane_number()] = own_probe[k];
+#pragma unroll
+    for (int i = 0; i < probe_count; ++i) {
+      if (i >= wanted) break;
+      for (int k = 0; k < per_lane; ++k)
+        probes[k * warp_size + lane_number()][i] = of_probes[i][k] * stored.unit(some[i]);
+    }
   }
 };
 
+/// Calls `take(i, key)` with this lane's row and each of some probes. The first `count` lanes have rows of their own,
+/// and the others repeat the last. Short probes stay from one call to the next. Sums beyond the probes are not used.
+template <bool l2, class Held, int probe_count, class Take>
+__device__ __forceinline__ void compute_keys(Measure measure, const Stored& probes, ProbeSet some, bool are_fresh,
+                                             const Stored& gallery, int row, int count, const Take& take) {
+  __shared__ Chunk<Held, probe_count> chunk;
+  const int own = min(lane_number(), count - 1);
+  const double unit = !l2 && std::is_same_v<Held, double> ? gallery.unit(row) : 1;
+  double sums[probe_count] = {}, row_squares = 0, probe_squares = 0;
+  for (Index start = 0; start < gallery.dims; start += chunk.dims) {
+    const int dims = static_cast<int>(min(gallery.dims - start, Index{chunk.dims}));
+    chunk.read(probes, some, are_fresh || gallery.dims > chunk.dims ? static_cast<int>(some.count) : 0, gallery, row,
+               count, start);
+    __syncwarp();
+#pragma unroll(probe_count > 1 ? 2 : 8)
+    for (int dim = 0; dim < dims; ++dim) {
+      const double value = chunk.rows[own][dim] * unit;
+#pragma unroll
+      for (int i = 0; i < probe_count; ++i) sums[i] = add_term<l2>(sums[i], value, chunk.probes[dim][i]);
+      if (l2) continue;
+      const double of_probe = chunk.probes[dim][lane_number() % probe_count];
+      row_squares = add_product(row_squares, value, value);
+      probe_squares = add_product(probe_squares, of_probe, of_probe);
+    }
+    __syncwarp();
+  }
+#pragma unroll
+  for (int i = 0; i < probe_count; ++i) {
+    const double key =
+        key_of<l2>(measure, sums[i], row_squares, probe_count > 1 ? from_lane(probe_squares, i) : probe_squares);
+    if (lane_number() < count && i < some.count) take(i, key);
+  }
+}
+
 template <bool l2, class Held>
 __global__ void __launch_bounds__(warp_size) survivors_kernel(Filtering filtering, Stored probes, Stored gallery) {
-  __shared__ Chunk<Held> chunk;
   const Index probe = filtering.open[blockIdx.x];
   const int survivors = filtering.survivors.counts[probe];
   for (int first = blockIdx.y * warp_size; first < survivors; first += gridDim.y * warp_size) {
     const int count = min(survivors - first, warp_size);
-    const int own = min(lane_number(), count - 1);
-    const Index place = probe * filtering.survivors.capacity + first + own;
-    const int row = filtering.survivors.rows[place];
-    const double unit = !l2 && std::is_same_v<Held, double> ? gallery.unit(row) : 1;
-    double sum = 0, row_squares = 0, probe_squares = 0;
-    for (Index start = 0; start < gallery.dims; start += chunk.dims) {
-      const int dims = static_cast<int>(min(gallery.dims - start, Index{chunk.dims}));
-      chunk.read(probes, probe, gallery, row, count, start);
-      __syncwarp();
-#pragma unroll 8
-      for (int i = 0; i < dims; ++i) {
-        const double value = chunk.rows[own][i] * unit;
-        sum = add_term<l2>(sum, value, chunk.probe[i]);
-        if (l2) continue;
-        row_squares = add_product(row_squares, value, value);
-        probe_squares = add_product(probe_squares, chunk.probe[i], chunk.probe[i]);
-      }
-      __syncwarp();
-    }
-    if (lane_number() < count)
-      filtering.keys[place] = key_of<l2>(filtering.frame.measure, sum, row_squares, probe_squares);
+    const Index place = probe * filtering.survivors.capacity + first + min(lane_number(), count - 1);
+    compute_keys<l2, Held, 1>(filtering.frame.measure, probes, {1, nullptr, probe}, true, gallery,
+                              filtering.survivors.rows[place], count,
+                              [&](int, double key) { filtering.keys[place] = key; });
   }
+}
+
+/// Blocks that share their rows are neighbours.
+template <bool l2, class Held>
+__global__ void __launch_bounds__(warp_size, 16) few_probes_kernel(const __grid_constant__ FewProbesTask task) {
+  const Index line = Index{blockIdx.x} * probes_at_once;
+  const ProbeSet some = task.chosen.part({line, min(line + probes_at_once, task.chosen.count)});
+  const auto end = static_cast<int>(task.rows.end),
+             own_first = static_cast<int>(task.rows.begin + blockIdx.y * warp_size);
+  for (int first = own_first; first < end; first += gridDim.y * warp_size) {
+    const int row = min(first + lane_number(), end - 1);
+    const auto write = [&](int i, double key) {
+      task.keys[(line + i) * task.rows.size() + row - task.rows.begin] = key;
+      if (i == 0 && line == 0 && key == overflowed) check_values(task.gallery, row, &task.report->bad_row);
+    };
+    compute_keys<l2, Held, probes_at_once>(task.measure, task.probes, some, first == own_first, task.gallery, row,
+                                           min(end - first, warp_size), write);
+  }
+}
+
+template <bool l2>
+auto few_probes_kernel_for(DType gallery) {
+  return fits_float(gallery) ? few_probes_kernel<l2, float> : few_probes_kernel<l2, double>;
 }
 
 template <bool l2>
@@ -97,6 +150,15 @@ void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored&
                                         : survivors_kernel_for<false>(gallery.dtype),
          {.blocks = filtering.open.count, .block_threads = warp_size, .block_rows = shares}, filtering, probes,
          gallery);
+}
+
+topk::Offers compute_few(const Gpu& gpu, const FewProbesTask& task) {
+  const Index groups = ceil_div(task.chosen.count, probes_at_once), rows = task.rows.size();
+  const Index shares = std::min(ceil_div(64 * gpu.info().multiprocessors, groups), ceil_div(rows, warp_size));
+  const DType dtype = task.gallery.dtype;
+  launch(gpu, doing, is_l2(task.measure) ? few_probes_kernel_for<true>(dtype) : few_probes_kernel_for<false>(dtype),
+         {.blocks = groups, .block_threads = warp_size, .block_rows = shares}, task);
+  return {.scores = task.keys, .pitch = rows, .count = rows, .probes = task.chosen};
 }
 
 }  // namespace rankfold::search

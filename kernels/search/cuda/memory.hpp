@@ -12,7 +12,7 @@ inline constexpr Index most_round_bytes = 192 * mebibyte;
 inline constexpr Index most_round_rows = Index{1} << 18;
 /// The dense kernel takes rows of about this size at a time, and no more pairs than this.
 inline constexpr Index dense_bytes = 96 * mebibyte;
-inline constexpr Index dense_pairs = Index{5} << 23;
+inline constexpr Index dense_pairs = Index{5} << 23, few_probes_pairs = Index{1} << 23;
 /// It takes fewer probes at a time rather than fewer rows than this.
 inline constexpr Index least_dense_rows = 1024;
 
@@ -32,6 +32,9 @@ inline bool prefilters(const Plan& plan, Index rows) {
 
 /// Long rows may have int8 codes, which let more through.
 inline Index assigned_slots(const Plan& plan) { return plan.dims > topk::slab_row_bytes ? 128 : 64; }
+
+/// Their filter saves little on longer rows, and in fewer dimensions rows lie too close together for it.
+inline bool may_try_leaders(const Plan& plan) { return plan.dims >= 8 && plan.dims <= topk::slab_row_bytes; }
 
 /// The slots in a probe's line of the tables. Few probes can afford long ones.
 inline Index capacity_for(const Plan& plan, Index rows) {
@@ -156,10 +159,14 @@ struct PrefilterRoom {
 /// For the probes that are assigned at a time.
 struct AssignRoom {
   AssignRoom(const Plan& plan, Index tile_rows, Scratch& memory)
-      : probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 /
-                                                  (2 * round_up(plan.dims, 64) + 8 * assigned_slots(plan) + 40)),
-                        topk::QuantisedCodes::row_multiple)),
+      : line_probes(round_up(std::min(plan.probes, most_cached_bytes / 8 * 5 /
+                                                       (2 * round_up(plan.dims, 64) + 8 * assigned_slots(plan) + 40)),
+                             topk::QuantisedCodes::row_multiple)),
+        probes(may_try_leaders(plan)
+                   ? round_up(std::min(plan.probes, line_probes * 3 / 2), topk::QuantisedCodes::row_multiple)
+                   : line_probes),
         capacity(capacity_for(plan, tile_rows)),
+        leader_capacity(std::min<Index>(capacity, 8)),
         probe_codes(probes, plan.dims, memory),
         row_codes(tile_rows, plan.dims, memory),
         terms(memory.take<double>(probes)),
@@ -167,12 +174,15 @@ struct AssignRoom {
         undecided(memory.take<int>(1 + probes)),
         survivors{memory.take<float>(probes),
                   memory.take<int>(probes),
-                  memory.take<int>(probes * capacity),
-                  memory.take<float>(probes * capacity),
+                  memory.take<int>(slots()),
+                  memory.take<float>(slots()),
                   capacity,
                   true} {}
 
-  Index probes, capacity;
+  Index slots() const { return std::max(line_probes * capacity, probes * leader_capacity); }
+
+  /// The leaders' filter has shorter lines, and so takes more.
+  Index line_probes, probes, capacity, leader_capacity;
   CodesRoom probe_codes, row_codes;
   double* terms;
   /// Of each probe's first survivor.
@@ -193,6 +203,7 @@ struct TileMemory {
     const Index probes = dense_probes_for(plan);
     dense.emplace(probes, dense_rows, rows, plan.dims, memory);
     dense_slots = std::min(probes * dense_rows, std::max(dense_pairs, probes * plan.top));
+    dense_slots = std::max(dense_slots, std::min(std::min(probes, most_few_probes) * rows, few_probes_pairs));
     dense_keys = memory.take<double>(dense_slots);
     bytes = std::max(memory.used(), shared.used());
   }

@@ -25,21 +25,32 @@ constexpr Index least_work = Index{1} << 32;
 /// A survivor, or a pair in the dense kernel, costs as much as this many pairs do there, or in the float16 prefilter.
 constexpr Index dearer_pairs = 32;
 
+/// A prefilter's visit to a row costs as much as computing so many dimensions for a few probes. Fewer rows take no
+/// time.
+constexpr Index most_unfiltered_dims = 48, least_unfiltered_rows = 1 << 16;
+
 class GpuSearcher final : public Searcher {
  public:
   GpuSearcher(const Gpu& gpu, const Plan& plan, const Vectors& probes) : block_(gpu, plan, probes) {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     const GpuTile tile = block_.open(gallery, target, scratch);
-    block_.compute_every_pair(tile, plan_.assigns           ? assign_best(block_, tile)
-                                    : tile.memory.prefilter ? prefilter(tile)
-                                                            : ProbeSet{plan_.probes});
+    block_.compute_every_pair(tile, plan_.assigns          ? assign_best(block_, tile)
+                                    : prefilter_pays(tile) ? prefilter(tile)
+                                                           : ProbeSet{plan_.probes});
     rows_seen_ += tile.stored.count;
   }
 
   PrefilterCounts counts() const override { return block_.counts; }
 
  private:
+  bool prefilter_pays(const GpuTile& tile) const {
+    if (!tile.memory.prefilter) return false;
+    const Stored& rows = tile.stored;
+    if (plan_.probes > probes_at_once || rows.count < least_unfiltered_rows || tile.vectors.kept) return true;
+    return rows.dims > most_unfiltered_dims && has_fast_reader(rows);
+  }
+
   /// Returns the probes that are left.
   ProbeSet prefilter(const GpuTile& tile) {
     const Index rows = tile.stored.count;
@@ -69,6 +80,9 @@ class GpuSearcher final : public Searcher {
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
+      // A direct prefilter stops reading once it has failed every probe.
+      if (is_direct && left.count == plan_.probes && left.count > most_few_probes)
+        inspect(gpu_, tile.stored, nullptr, &resident_.report->bad_row);
       if (!is_coarse || left.count < plan_.probes)
         return retry(tile, numbers_of(gpu_, left), {.skips_int8 = true, .skips_local_centres = !is_coarse}, is_coarse);
     }
@@ -78,7 +92,8 @@ class GpuSearcher final : public Searcher {
 
   bool is_worth_starting(const GpuTile& tile, Index probes) const {
     return plan_.tuning.prefers_local_centres ||
-           round_up(probes, dense_panel_rows) * tile.stored.count * (plan_.dims + 32) >= least_work;
+           (probes > most_few_probes &&
+            round_up(probes, dense_panel_rows) * tile.stored.count * (plan_.dims + 32) >= least_work);
   }
 
   /// Their members' codes then take the place of the float16 ones.

@@ -28,6 +28,10 @@ struct Report {
 
 using topk::ProbeSet;
 
+inline bool has_fast_reader(const Stored& rows) {
+  return rows.dtype == DType::float32 || (rows.dtype == DType::float16 && rows.dims % 4 == 0);
+}
+
 /// The order in which rows are prefiltered. It scatters them, so that those that have been are a fair sample.
 struct Shuffle {
   Index count;
@@ -76,6 +80,8 @@ struct QuantiseTask {
   double* factors = nullptr;
   /// If the rows are the members of groups. They go to their local centres, and their terms by probe.
   ProbeGroups groups{};
+  /// Rows that fit this scale take it.
+  float least_scale = 0;
 };
 
 /// Both report rows that are not finite. `units` may be null.
@@ -183,6 +189,24 @@ void prefilter_directly(const Gpu& gpu, const DirectTask& task);
 // exact.cu
 
 void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery);
+
+/// For so few probes, all their pairs cost less than any second prefilter does. A row is read for so many at once.
+inline constexpr Index most_few_probes = 24;
+inline constexpr int probes_at_once = 8;
+
+struct FewProbesTask {
+  Measure measure;
+  Stored probes;
+  ProbeSet chosen;
+  Stored gallery;
+  Range rows;
+  double* keys;
+  /// It is told of rows that are not finite.
+  Report* report;
+};
+
+/// As `compute_all`, but with no panels to arrange or to fill.
+topk::Offers compute_few(const Gpu& gpu, const FewProbesTask& task);
 
 // assign.cu
 

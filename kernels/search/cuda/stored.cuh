@@ -105,10 +105,9 @@ class RowReader<void> {
 /// Calls `body` with a RowReader of the kind that suits the rows.
 template <class Body>
 auto with_reader(const Stored& rows, const Body& body) {
-  if (rows.dims % quad == 0 && rows.dtype == DType::float32) return body(RowReader<float>());
-  if (rows.dims % quad == 0 && rows.dtype == DType::float16) return body(RowReader<Half>());
-  if (rows.dtype == DType::float32) return body(RowReader<float, false>());
-  return body(RowReader<void>());
+  if (!has_fast_reader(rows)) return body(RowReader<void>());
+  if (rows.dtype == DType::float16) return body(RowReader<Half>());
+  return rows.dims % quad == 0 ? body(RowReader<float>()) : body(RowReader<float, false>());
 }
 
 /// Of a centre, with zeros beyond its end.

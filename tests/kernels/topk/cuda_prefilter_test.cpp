@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
+#include <span>
 
 #include "core/math/floats.hpp"
 #include "cuda_prefiltering.hpp"
@@ -59,6 +61,33 @@ TEST_F(Prefiltering, KeepsJustThePairsThatReachThePruningThreshold) {
                                                               : !std::isnan(found[row]);
       }
       EXPECT_EQ(wrong, 0) << columns << " columns";
+    }
+  }
+}
+
+TEST_F(Prefiltering, KeepsEachProbesLeadersOrOverflows) {
+  constexpr Index probes = 512, rows = 768, columns = 40, capacity = 8;
+  const auto value = [](Index row, Index column) {
+    return static_cast<float>(((row + 7) * (column + 3) * 2654435761 >> 13) % 5) - 2;
+  };
+  const OwnedCodes left = codes_of(Precision::float16, probes, columns,
+                                   [&](Index row, Index column) { return value(rows + row, column); }),
+                   right = codes_of(Precision::float16, rows, columns, value);
+  const auto products = upper_bounds(gpu(), left.codes, right.codes, -INFINITY);
+  for (const auto how : prefilters) {
+    Buffer<float> thresholds(gpu(), std::vector<float>(probes, -INFINITY));
+    auto uppers = Buffer<float>::zeros(gpu(), probes * capacity);
+    auto counts = Buffer<int>::zeros(gpu(), probes), lines = Buffer<int>::zeros(gpu(), probes * capacity);
+    how(gpu(), left.codes, right.codes,
+        {thresholds.data(), counts.data(), lines.data(), uppers.data(), capacity, true, nullptr, rows, 1});
+    const std::vector<int> lengths = counts.download(), found = lines.download();
+    EXPECT_LT(std::ranges::count_if(lengths, [&](int length) { return length > capacity; }), probes / 4);
+    for (Index probe = 0; probe < probes; ++probe) {
+      if (lengths[probe] > capacity) continue;
+      const auto line = std::span(found).subspan(probe * capacity, lengths[probe]);
+      const float best = std::ranges::max(products[probe]);
+      for (int row = 0; row < rows; ++row)
+        ASSERT_TRUE(products[probe][row] < best || std::ranges::count(line, row) > 0) << probe << ", " << row;
     }
   }
 }
