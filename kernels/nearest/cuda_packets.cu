@@ -32,14 +32,15 @@ __device__ __forceinline__ void order(Key& low, Key& high) {
   low = least;
 }
 
-/// Sorts each run of so many keys, which must rise and then fall, or the reverse.
+/// Sorts each run of so many keys, which must rise and then fall. Zeros in front make their number a power of two.
 template <int count>
 __device__ __forceinline__ void merge_runs(Key (&keys)[count], int run) {
+  constexpr int padded = count % 3 == 0 ? count / 3 * 4 : count;
 #pragma unroll
-  for (int gap = count / 2; gap > 0; gap /= 2) {
+  for (int gap = padded / 2; gap > 0; gap /= 2) {
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      if (gap < run && (i & gap) == 0) order(keys[i], keys[i + gap]);
+      if (gap < run && ((i + padded - count) & gap) == 0) order(keys[i], keys[i + gap]);
     }
   }
 }
@@ -296,7 +297,9 @@ Queries<T> search_in_packets(const Gpu& gpu, const Target<T>& target, const Quer
   const auto kernel = top <= 8    ? packet_kernel<T, 8>
                       : top <= 16 ? packet_kernel<T, 16>
                       : top <= 32 ? packet_kernel<T, 32>
+                      : top <= 48 ? packet_kernel<T, 48>
                       : top <= 64 ? packet_kernel<T, 64>
+                      : top <= 96 ? packet_kernel<T, 96>
                                   : packet_kernel<T, most_packet_places>;
   launch(gpu, "searching the tree", kernel, {ceil_div(queries.count, block_threads), block_threads}, target, queries,
          matching, hard);

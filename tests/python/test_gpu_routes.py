@@ -67,7 +67,7 @@ def test_a_cloud_meets_itself(dtype, box):
     points[:400] = np.round(points[:400], 1)
     points[4321] = np.nan
     points = points.astype(dtype)
-    for top in 1, 7, 16, 33, 128:
+    for top in 1, 7, 16, 33, 48, 49, 65, 96, 128:
         assert_back_ends_agree(rf.nearest, "distances indices offsets", points, top=top, offsets=True, box=box)
     for reach in 0.01, 0.06:
         wanted = {"max_distance": reach, "pairs": True, "groups": True, "offsets": True, "box": box}
