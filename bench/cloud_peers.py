@@ -60,7 +60,8 @@ def sweep_of_lists(space: Workspace) -> None:
 
     rf, steps = module_of(space), []
     tops = sorted(
-        {1, 3, 6, 12, 24, 48, 49, 96, 97, 192, 384, 768, 1024} | {2**power + more for power in range(1, 10) for more in (0, 1)}
+        {1, 3, 6, 12, 24, 48, 49, 96, 97, 192, 384, 768, 1024}
+        | {2**power + more for power in range(1, 10) for more in (0, 1)}
     )
     for count in 10**5, 10**6:
         normal, uniform = torch.randn(count, 3, device="cuda"), torch.rand(count, 3, device="cuda")

@@ -58,6 +58,7 @@ RowSample::RowSample(Job& job, const io::Source& data, const std::vector<bool>& 
 Buffer<std::byte> RowSample::gather(const std::vector<Index>& rows) const {
   const auto place_of = [&](Index row) { return std::ranges::lower_bound(rows, row) - rows.begin(); };
   std::vector<Range> parts;
+  parts.reserve(shares_.size());
   for (const Range share : shares_)
     parts.push_back({place_of(share.begin) * row_bytes_, place_of(share.end) * row_bytes_});
   Buffer<std::byte> packed(job_.device(), parts.back().end);
