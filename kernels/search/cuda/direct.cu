@@ -85,7 +85,8 @@ class DirectFilter {
       members.collected[i] = 0;
       is_open = !isnan(own.pruning_threshold);
     }
-    is_needed_ = __syncthreads_or(is_open);
+    // Rows that were marked have been checked.
+    is_needed_ = __syncthreads_or(is_open || !task.turns);
     if (is_needed_)
       stage(turn.first, is_local ? task.groups.centres + group_ * task.gallery.dims : filtering.frame.centre);
   }

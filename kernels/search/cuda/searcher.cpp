@@ -80,9 +80,6 @@ class GpuSearcher final : public Searcher {
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
-      // A direct prefilter stops reading once it has failed every probe.
-      if (is_direct && left.count == plan_.probes && left.count > most_few_probes)
-        inspect(gpu_, tile.stored, nullptr, &resident_.report->bad_row);
       if (!is_coarse || left.count < plan_.probes)
         return retry(tile, numbers_of(gpu_, left), {.skips_int8 = true, .skips_local_centres = !is_coarse}, is_coarse);
     }
