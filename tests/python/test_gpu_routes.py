@@ -283,3 +283,11 @@ def test_rows_are_checked_after_every_probe_has_overflowed(count, rows):
         gallery[row, 5] = np.nan
         with pytest.raises(ValueError, match=f"row {row} holds NaN"):
             rf.search(gallery, normal(count, 72), top=3, metric="l2", backend="cuda")
+
+
+@pytest.mark.parametrize("ties_from", [None, 0, 2_900_000])
+def test_probes_are_assigned_in_several_parts(ties_from):
+    gallery, probes = normal(200, 9), normal(3_100_001, 9)
+    if ties_from is not None:
+        gallery[::4] = probes[ties_from:] = 5
+    assert_back_ends_agree(rf.search, "scores indices", gallery, probes, top=1, metric="l2")

@@ -12,17 +12,12 @@ constexpr Index rows_per_survivor = 800, probes_per_failure = 40;
 /// The leaders' filter is tried on up to so many rows, and may fail one in so many probes.
 constexpr Index most_leader_rows = 8192, probes_per_leader_failure = 64;
 
-void quantise_probes(const ProbeBlock& block, Range some, const QuantisedCodes& into, double* terms) {
-  quantise(block.gpu,
-           {block.frame,
-            Side::probes,
-            block.stored,
-            &block.resident.report->bad_probe,
-            {some.end},
-            some.begin,
-            nullptr,
-            terms},
-           into);
+void quantise_probes(const ProbeBlock& block, Range some, const QuantisedCodes& into, double* terms,
+                     bool keeps_padding = false) {
+  QuantiseTask task{block.frame, Side::probes, block.stored, &block.resident.report->bad_probe, {some.end}, some.begin};
+  task.terms = terms;
+  task.keeps_padding = keeps_padding;
+  quantise(block.gpu, task, into);
 }
 
 /// It fits float16 codes of rows 500 times as long as usual. Its product with a probe's scale is exact.
@@ -46,11 +41,11 @@ void keep_probes(ProbeBlock& block, const GpuTile& tile, KeptProbes& kept) {
 
 /// Some probes meet all the rows.
 void assign_some(ProbeBlock& block, const GpuTile& tile, Range some, const QuantisedCodes& gallery,
-                 const KeptProbes* kept, bool by_leaders) {
+                 const KeptProbes* kept, bool by_leaders, bool keeps_padding = false) {
   const AssignRoom& room = *tile.memory.assigning;
   const Index rows = tile.stored.count;
   const QuantisedCodes probes = kept ? kept->codes.part(some) : room.probe_codes.codes(gallery.precision, some.size());
-  if (!kept) quantise_probes(block, some, probes, room.terms);
+  if (!kept) quantise_probes(block, some, probes, room.terms, keeps_padding);
   Filtering filtering{block.frame,
                       tile.selection,
                       tile.target.lists.of(some.begin),
@@ -96,9 +91,11 @@ Range after(const ProbeBlock& block, Range some, Index most) {
 std::optional<Report> try_leaders(ProbeBlock& block, const GpuTile& tile, const KeptProbes* kept) {
   const QuantisedCodes gallery = quantise_rows(block, tile, Precision::float16, common_scale(block.frame));
   const PrefilterCounts earlier = block.counts;
+  Index padded_probes = 0;
   for (Range some;;) {
     some = after(block, some, tile.memory.assigning->probes);
-    assign_some(block, tile, some, gallery, kept, true);
+    assign_some(block, tile, some, gallery, kept, true, some.size() <= padded_probes);
+    padded_probes = std::max(padded_probes, some.size());
     if (some.begin > 0 && some.end < block.plan.probes) continue;
     const Report report = block.checked_report(tile);
     if (static_cast<Index>(report.failures) * probes_per_leader_failure > some.end) break;

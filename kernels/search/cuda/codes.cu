@@ -233,7 +233,7 @@ class RowQuantiser {
 #pragma unroll
       for (int q = 0; q < held_quads; ++q) {
         const int dim = first + q * step_dims + own_dim();
-        if (dim >= padded_dims()) break;
+        if (dim >= (task_.keeps_padding ? dims() : padded_dims())) break;
         for (float& value : narrow_[q]) value = scale > 0 ? value * inverse : 0;
         losses += write_rounded(into_, first_slab, static_cast<unsigned>(place) % topk::slab_rows, dim, narrow_[q]);
       }

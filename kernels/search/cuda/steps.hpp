@@ -82,6 +82,8 @@ struct QuantiseTask {
   ProbeGroups groups{};
   /// Rows that fit this scale take it.
   float least_scale = 0;
+  /// Whether float16 codes take the place of others, whose padding stays.
+  bool keeps_padding = false;
 };
 
 /// Both report rows that are not finite. `units` may be null.
