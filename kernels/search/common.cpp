@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/math/magnitude.hpp"
 #include "kernels/exact/operand.hpp"
+#include "kernels/search/rows.hpp"
 
 namespace rankfold::search {
 namespace {
@@ -160,6 +161,12 @@ topk::Selection selection_for(const Plan& plan, const Vectors& probes, const Vec
   selection.probe_numbers = probes.numbers;
   selection.row_numbers = gallery.numbers;
   return selection;
+}
+
+void pack_rows(const Device& device, const void* rows, Index first, const std::vector<Index>& numbers, Index row_bytes,
+               void* packed) {
+  const Buffer listed(device, numbers);
+  dispatch(device, [&](const auto& on) { pack(on, {rows, first, listed.data(), listed.size(), row_bytes}, packed); });
 }
 
 void reject_values(const Vectors& vectors, Index row) {

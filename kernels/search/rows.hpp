@@ -75,6 +75,9 @@ struct ListedRows {
 };
 void pack(const Cpu& cpu, const ListedRows& listed, void* packed);
 void pack(const Gpu& gpu, const ListedRows& listed, void* packed);
+/// The same for numbers that are on the host.
+void pack_rows(const Device& device, const void* rows, Index first, const std::vector<Index>& numbers, Index row_bytes,
+               void* packed);
 
 /// The numbers of the rows at some places. Rows that have no `numbers` count from `first`.
 struct NumberPlaces {

@@ -80,11 +80,8 @@ std::shared_ptr<const io::Source> Copies::leave_out() {
   on_device_ = {device, multiplicities_};
   const auto compute = [&](const Tile& tile) {
     const auto first = std::ranges::lower_bound(kept_, tile.rows.begin);
-    const Buffer<Index> listed(device, std::vector(first, std::ranges::lower_bound(kept_, tile.rows.end)));
-    dispatch(device, [&](const auto& on) {
-      search::pack(on, {tile.inputs[0], tile.rows.begin, listed.data(), listed.size(), row_bytes_},
-                   values_.data() + (first - kept_.begin()) * row_bytes_);
-    });
+    search::pack_rows(device, tile.inputs[0], tile.rows.begin, {first, std::ranges::lower_bound(kept_, tile.rows.end)},
+                      row_bytes_, values_.data() + (first - kept_.begin()) * row_bytes_);
   };
   job_.run_everywhere({.name = "leaving copies out",
                        .rows = rows_.row_count(),

@@ -86,12 +86,9 @@ std::vector<Index> Deduplication::sample_labels(Range rows) const {
   const Device& device = job_.device();
   const Index label_bytes = size_of(labels_->dtype());
   const Resident all = job_.gather(*labels_, Rectangle::of(rows));
-  const Buffer<Index> listed(device, places);
-  Buffer<std::byte> sample(device, listed.size() * label_bytes);
-  dispatch(device, [&](const auto& on) {
-    search::pack(on, {all.data, 0, listed.data(), listed.size(), label_bytes}, sample.data());
-  });
-  return fetch_labels(device, sample.data(), listed.size(), *labels_);
+  Buffer<std::byte> sample(device, std::ssize(places) * label_bytes);
+  search::pack_rows(device, all.data, 0, places, label_bytes, sample.data());
+  return fetch_labels(device, sample.data(), std::ssize(places), *labels_);
 }
 
 /// Whether a row has no more others of its label than it would meet in the shortest run. It goes by a sample.

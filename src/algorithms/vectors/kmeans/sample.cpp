@@ -85,14 +85,11 @@ std::vector<Index> RowSample::rows_of_zeros() const {
 void RowSample::move_rows(const Device& from, const std::byte* values, Index first, const std::vector<Index>& listed,
                           const Device& to, std::byte* packed) const {
   if (listed.empty()) return;
-  const Buffer numbers(from, listed);
-  const bool crosses = from.is_gpu() != to.is_gpu();
-  Buffer<std::byte> staged(from, crosses ? numbers.size() * row_bytes_ : 0);
-  dispatch(from, [&](const auto& on) {
-    search::pack(on, {values, first, numbers.data(), numbers.size(), row_bytes_}, crosses ? staged.data() : packed);
-  });
-  if (crosses && from.is_gpu()) from.download(packed, staged.data(), staged.bytes());
-  if (crosses && to.is_gpu()) to.upload(packed, staged.data(), staged.bytes());
+  if (from.is_gpu() == to.is_gpu()) return search::pack_rows(from, values, first, listed, row_bytes_, packed);
+  Buffer<std::byte> staged(from, std::ssize(listed) * row_bytes_);
+  search::pack_rows(from, values, first, listed, row_bytes_, staged.data());
+  from.is_gpu() ? from.download(packed, staged.data(), staged.bytes())
+                : to.upload(packed, staged.data(), staged.bytes());
 }
 
 }  // namespace rankfold::algorithms

@@ -144,11 +144,8 @@ class Seeder {
 
  private:
   Buffer<std::byte> packed(const Buffer<std::byte>& rows, const std::vector<Index>& listed) const {
-    const Buffer numbers(job_.device(), listed);
-    Buffer<std::byte> some(job_.device(), numbers.size() * sample_.row_bytes());
-    dispatch(job_.device(), [&](const auto& on) {
-      search::pack(on, {rows.data(), 0, numbers.data(), numbers.size(), sample_.row_bytes()}, some.data());
-    });
+    Buffer<std::byte> some(job_.device(), std::ssize(listed) * sample_.row_bytes());
+    search::pack_rows(job_.device(), rows.data(), 0, listed, sample_.row_bytes(), some.data());
     return some;
   }
 
