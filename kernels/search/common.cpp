@@ -21,6 +21,8 @@ constexpr Index few_sampled_rows = 7, few_pairs = Index{1} << 29, reading_as_pro
 constexpr int usual_exponent = 15;
 /// Rows of length 1 whose centre has more are too alike to be told apart without it.
 constexpr double most_uncentred_squares = 0.9;
+/// Two rows with no more values than this seldom have a dimension in common.
+constexpr Index most_sparse_values = 6;
 
 double median(std::vector<double>& values) {
   std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
@@ -77,6 +79,17 @@ double squares_of(std::span<const double> values) {
   return sum;
 }
 
+bool is_sparse(const std::vector<double>& sample, const std::vector<double>& centre) {
+  const Index dims = std::ssize(centre), rows = std::ssize(sample) / dims;
+  Index sparse_rows = 0;
+  for (Index row = 0; row < rows; ++row) {
+    Index differing = 0;
+    for (Index dim = 0; dim < dims; ++dim) differing += sample[row * dims + dim] != centre[dim];
+    sparse_rows += differing <= std::min(most_sparse_values, dims / 2);
+  }
+  return 2 * sparse_rows > rows;
+}
+
 /// Leaves the centre in place of the sample.
 Frame frame_of(std::vector<double>& sample, Measure measure, Index dims, DType dtype, bool prefers_no_centre) {
   const Index count = std::ssize(sample) / dims;
@@ -96,6 +109,7 @@ Frame frame_of(std::vector<double>& sample, Measure measure, Index dims, DType d
       value = std::min(std::max(value * factor, -topk::greatest_length), topk::greatest_length);
   }
   const std::vector<double> medians = medians_of(sample, count, dims);
+  frame.is_sparse = is_sparse(sample, medians);
   if (prefers_no_centre && squares_of(medians) < most_uncentred_squares) {
     sample.assign(dims, 0);
     frame.usual_length = usual(stored_lengths);

@@ -30,6 +30,8 @@ struct Frame {
   double usual_length = 1;
   /// Whether int8 codes are made after a fixed rotation, which spreads a few large values over all the dimensions.
   bool rotates = false;
+  /// Whether a usual row differs from the others in so few dimensions that many pairs will tie.
+  bool is_sparse = false;
 
   /// An inner product leaves the probes where they are: their lengths need not be anything like the gallery's.
   RANKFOLD_HD bool centres(Side side) const { return side == Side::gallery || measure != Measure::ip; }

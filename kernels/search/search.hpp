@@ -86,6 +86,9 @@ struct Tuning {
   std::optional<CpuPath> path{};
   /// Whether a GPU takes local centres for every probe that a prefilter has failed, whatever they cost.
   bool prefers_local_centres = false;
+
+  /// Otherwise a GPU does if that costs less.
+  bool always_prefilters() const { return least_prefiltered_rows == 1 || precision || prefers_local_centres; }
 };
 
 /// What a GPU's searcher tells another that is to try some of its probes again.

@@ -41,10 +41,13 @@ struct Offers {
   Index lines(Index all_probes) const { return probes.count > 0 ? probes.count : all_probes; }
   RANKFOLD_HD Index probe_of(Index line) const { return probes[line]; }
   RANKFOLD_HD Index count_of(Index line) const { return counts ? counts[line] : count; }
-  RANKFOLD_HD Match at(Index line, Index slot) const {
-    const Index place = line * pitch + (columns ? columns[slot] : slot);
-    return {scores[place], indices ? indices[place] : first_row + (rows ? rows[place] : slot)};
+  RANKFOLD_HD double score_at(Index line, Index slot) const {
+    return scores[line * pitch + (columns ? columns[slot] : slot)];
   }
+  RANKFOLD_HD Index index_at(Index line, Index slot) const {
+    return indices ? indices[line * pitch + slot] : first_row + (rows ? rows[line * pitch + slot] : slot);
+  }
+  RANKFOLD_HD Match at(Index line, Index slot) const { return {score_at(line, slot), index_at(line, slot)}; }
 };
 
 /// Up to here a list is moved once for every thousand matches that enter it.

@@ -12,6 +12,8 @@ namespace {
 using namespace sorted;
 
 constexpr const char* doing = "merging the best scores";
+/// Matches that a block holds in shared memory.
+constexpr int buffer_capacity = block_threads * per_thread;
 
 // A block's share of a table with a row for each probe: one buffer's worth of places.
 struct Share {
@@ -47,12 +49,13 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 __global__ void __launch_bounds__(block_threads) sort_shares(SortingRoom room) {
-  __shared__ Match buffer[buffer_capacity];
+  __shared__ Match buffer[buffer_capacity + 1];
   const Share share(room.matches);
   const Lists matches = room.matches.of(share.probe);
   const int size = share.size(room.counts[share.probe]);
   if (size == 0) return;
   for (int i = threadIdx.x; i < size; i += block_threads) buffer[i] = matches[share.first + i];
+  __syncthreads();
   sort_matches(buffer, size);
   for (int i = threadIdx.x; i < size; i += block_threads) matches.set(share.first + i, buffer[i]);
 }

@@ -2,6 +2,7 @@
 
 // What a thread block does with sorted matches, for lists of any length.
 
+#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_scan.cuh>
 
 #include "core/gpu/cuda_block.cuh"
@@ -10,11 +11,8 @@
 namespace rankfold::topk::sorted {
 
 inline constexpr int block_threads = 256;
-inline constexpr int per_thread = 4;
-/// What a block reads between two of its barriers.
-inline constexpr int round_scores = block_threads * per_thread;
-/// Matches that a block holds in shared memory.
-inline constexpr int buffer_capacity = 2 * round_scores;
+/// Matches that a thread sorts. An odd number keeps the threads' runs in different banks.
+inline constexpr int per_thread = 5;
 
 /// How many of the sorted matches rank before `match`.
 template <class Sorted>
@@ -31,7 +29,7 @@ __device__ Index count_before(const Sorted& sorted, Index count, Match match) {
   return low;
 }
 
-/// A bucket sort, which moves a match twice where a sorting network would dozens of times. It leaves them as they are,
+/// A bucket sort, which moves a match twice where a merge sort would in every round. It leaves them as they are,
 /// and returns false, if the scores crowd into a few buckets.
 template <int threads>
 __device__ bool sort_in_buckets(Match* matches, int count) {
@@ -84,28 +82,31 @@ __device__ bool sort_in_buckets(Match* matches, int count) {
   return true;
 }
 
-/// Each thread must already see the matches at its own places. The last resort is a bitonic sort, padded to a power of
-/// two.
+/// Of up to `per_thread` matches for each thread, which all can see. There must be room for one more than that.
 template <int threads = block_threads>
 __device__ void sort_matches(Match* matches, int count) {
-  if (count > warp_size && count <= threads * per_thread && sort_in_buckets<threads>(matches, count)) return;
-  const int size = 1 << (32 - __clz(count - 1));
-  for (int i = count + threadIdx.x; i < size; i += threads) matches[i] = empty_place();
-  __syncthreads();
-  for (int run = 2; run <= size; run *= 2) {
-    for (int distance = run / 2; distance > 0; distance /= 2) {
-      for (int pair = threadIdx.x; pair < size / 2; pair += threads) {
-        const int low = 2 * pair - (pair & (distance - 1));
-        const Match first = matches[low];
-        const Match second = matches[low + distance];
-        if (ranks_before(second, first) == ((low & run) == 0)) {
-          matches[low] = second;
-          matches[low + distance] = first;
-        }
-      }
-      __syncthreads();
-    }
+  if (count <= warp_size) {
+    const Match own = matches[min(static_cast<int>(threadIdx.x), count - 1)];
+    int place = 0;
+    for (int other = 0; other < count; ++other) place += ranks_before(matches[other], own);
+    __syncthreads();
+    if (threadIdx.x < count) matches[place] = own;
+  } else if (!sort_in_buckets<threads>(matches, count)) {
+    using Sort = cub::BlockMergeSort<Match, threads, per_thread>;
+    static_assert(sizeof(typename Sort::TempStorage) <= (threads * per_thread + 1) * sizeof(Match));
+    const int first = threadIdx.x * per_thread;
+    Match own[per_thread];
+#pragma unroll
+    for (int i = 0; i < per_thread; ++i) own[i] = first + i < count ? matches[first + i] : empty_place();
+    __syncthreads();
+    Sort(*reinterpret_cast<typename Sort::TempStorage*>(matches)).Sort(own, [](const Match& a, const Match& b) {
+      return ranks_before(a, b);
+    });
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < per_thread; ++i) matches[first + i] = own[i];
   }
+  __syncthreads();
 }
 
 /// Merges `fresh` with the list's first `length` entries, and writes the result `shift` places further back. Returns
@@ -116,9 +117,9 @@ __device__ void sort_matches(Match* matches, int count) {
 template <int threads = block_threads>
 __device__ Index merge_matches(Lists list, Index length, const Match* fresh, int count, Index shift) {
   const Index top = list.top;
-  Index targets[2 * per_thread];
+  Index targets[per_thread];
 #pragma unroll
-  for (int i = 0; i < 2 * per_thread; ++i) {
+  for (int i = 0; i < per_thread; ++i) {
     const int own = i * threads + threadIdx.x;
     targets[i] = own < count ? shift + own + count_before(list, length, fresh[own]) : top;
   }
@@ -139,7 +140,7 @@ __device__ Index merge_matches(Lists list, Index length, const Match* fresh, int
     }
   }
 #pragma unroll
-  for (int i = 0; i < 2 * per_thread; ++i) {
+  for (int i = 0; i < per_thread; ++i) {
     if (targets[i] < top) list.set(targets[i], fresh[i * threads + threadIdx.x]);
   }
   return unmoved;

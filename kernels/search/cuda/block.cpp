@@ -2,13 +2,21 @@
 
 #include <numeric>
 
+#include "kernels/search/cuda/costs.hpp"
 #include "kernels/search/filtered.hpp"
 
 namespace rankfold::search {
 namespace {
 
-/// With fewer products, panels take longer to set up than they save.
-constexpr Index least_panel_work = Index{1} << 27;
+/// The dense kernel takes fewer rows at a time rather than fewer probes than this, or the second if rows share keys.
+constexpr Index least_dense_probes = 1024, least_sharing_probes = 128;
+
+/// Equal parts of up to `most`, which are whole blocks' if they can be.
+Index part_size(Index all, Index most, Index of_block) {
+  if (all <= most) return all;
+  if (most > of_block) most -= most % of_block;
+  return std::min(round_up(ceil_div(all, ceil_div(all, most)), of_block), most);
+}
 
 Resident resident_in(Buffer<std::byte>& block, const Plan& plan) {
   Scratch memory(block);
@@ -44,8 +52,8 @@ ProbeBlock::ProbeBlock(const Gpu& device, const Plan& wanted, const Vectors& vec
       stored{probes.values, probes.dtype, plan.probes, plan.dims} {
   double* units = is_scaled(plan.measure, probes.dtype) ? resident.units : nullptr;
   gpu.set_bytes(resident.report, 0xff, offsetof(Report, survivors));
-  // Those that are assigned are many, and are checked as they are quantised.
-  if (!plan.assigns || units) inspect(gpu, stored, units, &resident.report->bad_probe);
+  // Every route checks the probes that it reads, but some may have a label that no row has.
+  if (plan.selection.same_label || units) inspect(gpu, stored, units, &resident.report->bad_probe);
   stored.units = units;
 }
 
@@ -59,8 +67,7 @@ GpuTile ProbeBlock::open(const Vectors& gallery, const Target& target, Scratch s
                {gallery.values, gallery.dtype, rows, plan.dims},
                shuffle_of(rows)};
   const bool scaled = is_scaled(plan.measure, gallery.dtype);
-  if (!gallery.kept && (scaled || !(tile.memory.prefilter || plan.assigns)))
-    inspect(gpu, tile.stored, scaled ? tile.memory.units : nullptr, &resident.report->bad_row);
+  if (scaled && !gallery.kept) inspect(gpu, tile.stored, tile.memory.units, &resident.report->bad_row);
   if (scaled) tile.stored.units = gallery.kept ? gallery.kept->units : tile.memory.units;
   return tile;
 }
@@ -103,46 +110,47 @@ void ProbeBlock::take(const GpuTile& tile, const topk::Offers& offers) const {
   take_pairs(gpu, plan.measure, tile.selection, offers, plan.probes, tile.target.pairs);
 }
 
+void ProbeBlock::compute_lines(const GpuTile& tile, ProbeSet chosen, Range rows, ProbeSet computed,
+                               const int* columns) const {
+  const Index step = part_size(chosen.count, tile.memory.dense_slots / computed.count, dense_block_probes);
+  for (Index done = 0; done < chosen.count; done += step) {
+    const ProbeSet some = chosen.part({done, std::min(done + step, chosen.count)});
+    const DenseTask task{plan.measure, stored, some, tile.stored, computed, tile.memory.dense_keys, resident.report};
+    (Costs(*this, tile).are_few(some.count) ? compute_few : compute_all)(gpu, task);
+    take(tile, {.scores = task.keys,
+                .pitch = computed.count,
+                .count = rows.size(),
+                .first_row = tile.vectors.rows.begin + rows.begin,
+                .columns = columns,
+                .probes = some});
+  }
+}
+
 void ProbeBlock::compute_every_pair(const GpuTile& tile, ProbeSet chosen) {
   if (chosen.count == 0) return;
-  const DenseRoom& room = *tile.memory.dense;
-  const Stored& all = tile.stored;
-  const auto take_from = [&](Index first, topk::Offers offers) {
-    offers.first_row = tile.vectors.rows.begin + first;
-    take(tile, offers);
+  const DistinctRoom& room = *tile.memory.distinct;
+  const Index all = tile.stored.count;
+  const auto most_columns = [&](Index least_probes) {
+    const Index together = plan.top > topk::most_short_places ? chosen.count : std::min(chosen.count, least_probes);
+    return std::max<Index>(tile.memory.dense_slots / together, 1);
   };
-  for (Index done = 0, step = dense_probes_for(plan); done < chosen.count; done += step) {
-    const ProbeSet some = chosen.part({done, std::min(done + step, chosen.count)});
-    if (some.count <= most_few_probes || some.count * all.count * plan.dims <= least_panel_work) {
-      FewProbesTask task{plan.measure, stored, some, all, {}, tile.memory.dense_keys, resident.report};
-      for (Range& rows = task.rows; rows.end < all.count;) {
-        rows = {rows.end, std::min(rows.end + tile.memory.dense_slots / some.count, all.count)};
-        take_from(rows.begin, compute_few(gpu, task));
-      }
+  const bool seeks_copies = Costs(*this, tile).copies_are_worth_seeking(chosen.count);
+  const Index length = seeks_copies ? part_size(all, room.rows, 1) : all;
+  for (Range stretch; stretch.end < all;) {
+    stretch = {stretch.end, std::min(stretch.end + length, all)};
+    const ProbeSet distinct = seeks_copies ? find_distinct_rows(gpu, tile.stored, stretch, room) : ProbeSet{all};
+    if (distinct.count <= std::min(stretch.size() * 3 / 4, most_columns(least_sharing_probes))) {
+      compute_lines(tile, chosen, stretch, distinct, room.columns);
       continue;
     }
-    const Index at_once =
-        dense_rows_at_once(gpu, some.count, std::min(room.rows, tile.memory.dense_slots / some.count));
-    arrange_probes(gpu, stored, some, room);
-    // Where most rows repeat, the keys have room for more of them.
-    Index most = all.count > 4 * at_once ? room.hashed_rows : at_once;
-    Index length = std::min(std::max(room.rows, 2 * at_once), most);
-    for (Index first = 0; first < all.count;) {
-      const Stored rows{static_cast<const std::byte*>(all.values) + first * all.dims * size_of(all.dtype), all.dtype,
-                        std::min(length, all.count - first), all.dims, all.units ? all.units + first : nullptr};
-      find_distinct_rows(gpu, rows, room);
-      const Index columns = length > at_once ? gpu.fetch(room.distinct_count, 1).front() : rows.count;
-      if (columns > at_once) {
-        length = most = std::max(rows.count * at_once / columns * 7 / 8, at_once);
-        continue;
-      }
-      length = std::min(4 * length, most);
-      take_from(first, compute_all(gpu, plan.measure, some, rows, room, columns, tile.memory.dense_keys));
-      first += rows.count;
+    const Index step = part_size(stretch.size(), most_columns(least_dense_probes), dense_block_rows);
+    for (Index first = stretch.begin; first < stretch.end; first += step) {
+      const Range rows{first, std::min(first + step, stretch.end)};
+      compute_lines(tile, chosen, rows, {rows.size(), nullptr, first}, nullptr);
     }
   }
   checked_report(tile);
-  counts.computed += chosen.count * all.count;
+  counts.computed += chosen.count * all;
 }
 
 std::optional<Index> ProbeBlock::retry(const GpuTile& tile, std::span<const int> chosen, Retry how, Index capacity) {

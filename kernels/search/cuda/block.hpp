@@ -47,6 +47,10 @@ class ProbeBlock {
   Stored stored;
   Frame frame;
   PrefilterCounts counts;
+
+ private:
+  /// The rows have the keys of the `computed` ones, by `columns` if those are fewer.
+  void compute_lines(const GpuTile& tile, ProbeSet chosen, Range rows, ProbeSet computed, const int* columns) const;
 };
 
 // These take the matches of the probes that they can, and return the others.

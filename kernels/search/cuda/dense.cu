@@ -1,151 +1,286 @@
-// The keys of all pairs, in float64, for where the prefilter is no use. Both sides are arranged in panels, dimension by
-// dimension, and a block takes a panel of each.
+// The keys of all pairs, in float64, for where the prefilter is no use. A block widens some dimensions of its probes and
+// rows into shared memory, and each of its warps adds their terms for 64 probes and 32 rows.
+//
+// Hopper's float64 tensor cores add in the order of arithmetic.hpp, at twice the speed. docs/bounds.md says how we know.
 
 #include "core/gpu/cuda_launch.cuh"
-#include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda/steps.hpp"
+#include "kernels/search/cuda/stored.cuh"
 
 namespace rankfold::search {
 namespace {
 
-constexpr const char* doing = "computing pairs";
-constexpr int panel_rows = dense_panel_rows;
-constexpr int step_dims = 8;
-constexpr int block_threads = 256;
-constexpr int side_threads = 16;
-constexpr int own_pairs = panel_rows / side_threads / 2;
+constexpr int tile_probes = dense_block_probes, tile_rows = dense_block_rows, tile_lines = tile_probes + tile_rows;
+constexpr int block_threads = tile_rows;
+constexpr int step_dims = 16, step_pairs = step_dims / 2;
+/// A lane has one probe in every 8 of its warp's, and two rows in every 8.
+constexpr int own_probes = tile_probes / 8, own_rows = warp_size / 4;
+/// A matrix product takes so many probes.
+constexpr int product_probes = 16;
+constexpr int keys_at_once = 4;
 
-// `listed`, if given, is how many rows the list really has.
-__global__ void __launch_bounds__(panel_rows)
-    arrange_kernel(Stored rows, ProbeSet chosen, const int* listed, Index depth, double* panels) {
-  const Index count = listed ? *listed : chosen.count;
-  const Index steps = depth / step_dims;
-  const Index panel = blockIdx.x / steps, first_dim = blockIdx.x % steps * step_dims;
-  const Index which = panel * panel_rows + threadIdx.x;
-  if (panel * panel_rows >= count) return;
-#pragma unroll 1
-  for (Index dim = first_dim; dim < first_dim + step_dims; ++dim) {
-    panels[(panel * depth + dim) * panel_rows + threadIdx.x] =
-        which < count && dim < rows.dims ? rows.at(chosen[which], dim) : 0;
-  }
-}
+enum class Terms { matrix_products, products, differences };
 
-void arrange(const Gpu& gpu, const Stored& rows, ProbeSet chosen, const int* listed, Index depth, double* panels) {
-  launch(gpu, doing, arrange_kernel, {ceil_div(chosen.count, panel_rows) * (depth / step_dims), panel_rows}, rows,
-         chosen, listed, depth, panels);
-}
+/// Some dimensions of the probes, and then of the rows.
+struct Step {
+  double2 lines[tile_lines][step_pairs];
 
-template <bool l2>
-__global__ void __launch_bounds__(block_threads)
-    panels_kernel(Measure measure, DenseRoom room, Index probes, double* keys, Index pitch) {
-  constexpr int step_pairs = step_dims * panel_rows / 2;
-  // Two steps, of the probes and of the rows.
-  __shared__ double2 steps[2][2][step_dims][panel_rows / 2];
-  __shared__ double squares[2][panel_rows];
-  const Index first_probe = Index{blockIdx.y} * panel_rows, first_row = Index{blockIdx.x} * panel_rows;
-  const Index rows = *room.distinct_count;
-  if (first_row >= rows) return;
-  const int side = threadIdx.x / panel_rows, place = threadIdx.x % panel_rows;
-  const auto* source = reinterpret_cast<const double2*>(side == 0 ? room.probe_panels + first_probe * room.depth
-                                                                  : room.row_panels + first_row * room.depth) +
-                       place;
-  // A wide read of shared memory takes half as long if lanes that are 1 apart, or 2 apart, read the same place.
-  const int lane = lane_number();
-  const int down = warp_number() / 2 * 4 + lane % 2 + lane / 4 % 2 * 2;
-  const int across = warp_number() % 2 * 8 + lane / 2 % 2 + lane / 8 * 2;
+  /// Pairs of dimensions are permuted, so that no way of reading them meets a bank twice.
+  static __device__ int place_of(int line, int pair) { return pair ^ (line % 4 * 2 + line / 4 % 2); }
+  /// Lines that are a multiple of 8 apart have their places in common, so that part is given apart.
+  __device__ double2& pair_at(int eights, int line, int pair) { return lines[eights + line][place_of(line, pair)]; }
+  __device__ double& at(int eights, int line, int dim) { return (&pair_at(eights, line, dim / 2).x)[dim % 2]; }
+};
 
-  double sums[2 * own_pairs][2 * own_pairs] = {};
-  double own_squares = 0;
-  double2 next[step_pairs / panel_rows];
-  const auto fetch = [&](Index step) {
-#pragma unroll
-    for (int i = 0; i < step_pairs / panel_rows; ++i) next[i] = source[step * step_pairs + i * panel_rows];
+struct DenseMemory {
+  union {
+    Step steps[2];
+    /// Each warp's sums with some probes, on their way out.
+    double sums[tile_rows / warp_size][product_probes][warp_size + 8];
   };
-  fetch(0);
-  for (Index step = 0; step < room.depth / step_dims; ++step) {
-    auto& current = steps[step % 2];
+  /// Each line's unit, and in the end its sum of squares.
+  double scales[tile_lines];
+  /// In the order in which the threads load them.
+  alignas(16) unsigned numbers[8][tile_lines / 8];
+};
+
+/// A thread's part of a step of one side: one dimension of every eighth line. It waits for no load before `widen`.
+template <class Word, int first_line, int lines>
+class Loads {
+ public:
+  __device__ __forceinline__ void fetch(const Stored& rows, const DenseMemory& memory, int start) {
+    const auto load = [&]<class Bits>(Bits) {
+      const auto dims = static_cast<int>(rows.dims);
+      const Bits* values = static_cast<const Bits*>(rows.values) + min(start + own_dim(), dims - 1);
 #pragma unroll
-    for (int i = 0; i < step_pairs / panel_rows; ++i) (&current[side][0][0])[i * panel_rows + place] = next[i];
-    __syncthreads();
-    if (step + 1 < room.depth / step_dims) fetch(step + 1);
+      for (int i = 0; i < count; ++i)
+        words_[i] = __ldg(values + std::uint64_t{memory.numbers[own_line()][first_line / 8 + i]} * static_cast<unsigned>(dims));
+    };
+    const Index bytes = size_of(rows.dtype);
+    bytes == sizeof(Word) ? load(Word{}) : bytes == 4 ? load(0U) : bytes == 2 ? load(std::uint16_t{}) : load(std::uint8_t{});
+  }
+
+  __device__ __forceinline__ void widen(const Stored& rows, const DenseMemory& memory, int start, Step& step) const {
+    const auto put = [&](const auto& value_at) {
 #pragma unroll
-    for (int dim = 0; dim < step_dims; ++dim) {
-      double2 left[own_pairs], right[own_pairs];
-#pragma unroll
-      for (int i = 0; i < own_pairs; ++i) {
-        left[i] = current[0][dim][i * side_threads + down];
-        right[i] = current[1][dim][i * side_threads + across];
+      for (int i = 0; i < count; ++i) step.at(first_line + 8 * i, own_line(), own_dim()) = value_at(i);
+    };
+    // Zeros beyond the end change no key.
+    if (start + own_dim() >= rows.dims) return put([](int) { return 0.0; });
+    visit(rows.dtype, [&]<class T>(T) {
+      if constexpr (std::is_same_v<T, double> && sizeof(Word) == sizeof(T)) {
+        put([&](int i) { return bits_as<double>(words_[i]) * memory.scales[first_line + 8 * i + own_line()]; });
+      } else if constexpr (std::is_integral_v<T>) {
+        put([&](int i) { return static_cast<double>(static_cast<T>(words_[i])); });
+      } else if constexpr (sizeof(T) <= sizeof(Word)) {
+        using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
+        put([&](int i) { return static_cast<double>(bits_as<T>(static_cast<Bits>(words_[i]))); });
       }
-#pragma unroll
-      for (int i = 0; i < 2 * own_pairs; ++i) {
-#pragma unroll
-        for (int turn = 0; turn < 2 * own_pairs; ++turn) {
-          // To and fro, so that each product shares an operand with the one before: registers are read no faster.
-          const int j = i % 2 ? 2 * own_pairs - 1 - turn : turn;
-          sums[i][j] =
-              add_term<l2>(sums[i][j], j % 2 ? right[j / 2].y : right[j / 2].x, i % 2 ? left[i / 2].y : left[i / 2].x);
-        }
-      }
-      if (l2) continue;
-      const double value = reinterpret_cast<const double*>(current[side][dim])[place];
-      own_squares = add_product(own_squares, value, value);
+    });
+  }
+
+ private:
+  static constexpr int count = lines / 8;
+  static __device__ int own_line() { return threadIdx.x / step_dims; }
+  static __device__ int own_dim() { return threadIdx.x % step_dims; }
+
+  Word words_[count];
+};
+
+template <Terms terms>
+class WarpSums {
+ public:
+  /// Of the first so many probes and dimensions, at least.
+  __device__ __forceinline__ void add(Step& step, int probes, int dims) {
+    if constexpr (terms == Terms::matrix_products) {
+      probes > tile_probes / 2 ? multiply<own_probes>(step) : multiply<own_probes / 2>(step);
+    } else {
+      add_in_turn<0>(step, dims);
+      if (probes > tile_probes / 2) add_in_turn<own_probes / 2>(step, dims);
     }
   }
-  squares[side][place] = own_squares;
+
+  /// Those of one product's probes, by probe and row.
+  __device__ __forceinline__ void show(int product, double (&table)[product_probes][warp_size + 8]) const {
+#pragma unroll
+    for (int i = 0; i < own_probes; ++i) {
+      if (i / 2 != product) continue;
+#pragma unroll
+      for (int j = 0; j < own_rows; j += 2)
+        reinterpret_cast<double2&>(table[i % 2 * 8 + down()][4 * j + 2 * across()]) = {sums_[i][j], sums_[i][j + 1]};
+    }
+  }
+
+ private:
+  // A wide read of shared memory takes half as long if lanes that are 1 apart, or 2 apart, read the same place.
+  static __device__ int down() {
+    return terms == Terms::matrix_products ? lane_number() / 4 : lane_number() / 2 % 2 + lane_number() / 8 * 2;
+  }
+  static __device__ int across() {
+    return terms == Terms::matrix_products ? lane_number() % 4 : lane_number() % 2 + lane_number() / 4 % 2 * 2;
+  }
+  static __device__ int first_row() { return tile_probes + warp_number() * warp_size; }
+
+  template <int count>
+  __device__ __forceinline__ void multiply(Step& step) {
+#if __CUDA_ARCH__ >= 900
+#pragma unroll
+    for (int first = 0; first < step_dims; first += 4) {
+      const int dim = first + across();
+      double right[own_rows / 2];
+#pragma unroll
+      for (int j = 0; j < own_rows / 2; ++j) right[j] = step.at(first_row() + 8 * j, down(), dim);
+#pragma unroll
+      for (int i = 0; i < count; i += 2) {
+        const double low = step.at(8 * i, down(), dim), high = step.at(8 * i + 8, down(), dim);
+#pragma unroll
+        for (int j = 0; j < own_rows; j += 2) {
+          asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+              : "+d"(sums_[i][j]), "+d"(sums_[i][j + 1]), "+d"(sums_[i + 1][j]), "+d"(sums_[i + 1][j + 1])
+              : "d"(low), "d"(high), "d"(right[j / 2]));
+        }
+      }
+    }
+#endif
+  }
+
+  /// For half the probes.
+  template <int first>
+  __device__ __forceinline__ void add_in_turn(Step& step, int dims) {
+#pragma unroll 1
+    for (int pair = 0; pair < min((dims + 1) / 2, step_pairs); ++pair) {
+      double2 left[own_probes / 2];
+#pragma unroll
+      for (int i = 0; i < own_probes / 2; ++i) left[i] = step.pair_at(8 * (first + i), down(), pair);
+#pragma unroll
+      for (int j = 0; j < own_rows; ++j) {
+        const double2 right = step.pair_at(first_row() + j / 2 * 8, 2 * across() + j % 2, pair);
+#pragma unroll
+        for (int i = 0; i < own_probes; ++i) {
+          const int probe = i % (own_probes / 2);
+          const bool is_second = i >= own_probes / 2;
+          double& sum = sums_[first + probe][j];
+          sum = add_term<terms == Terms::differences>(sum, is_second ? right.y : right.x,
+                                                      is_second ? left[probe].y : left[probe].x);
+        }
+      }
+    }
+  }
+
+  double sums_[own_probes][own_rows] = {};
+};
+
+__device__ __forceinline__ double add_squares(double squares, Step& step, int line) {
+#pragma unroll
+  for (int pair = 0; pair < step_pairs; ++pair) {
+    const double2 two = step.pair_at(line / 8 * 8, line % 8, pair);
+    squares = add_product(add_product(squares, two.x, two.x), two.y, two.y);
+  }
+  return squares;
+}
+
+template <Terms terms>
+__device__ __forceinline__ double dense_key(Measure measure, double sum, double row_squares, double probe_squares) {
+  const bool l2 = terms == Terms::differences || is_l2(measure);
+  if (l2 && terms != Terms::differences) sum = row_squares + probe_squares - 2 * sum;
+  // Sparse rows give many zeros, whose roots and quotients take a slow path.
+  const bool is_zero = sum == 0;
+  if (is_zero) sum = row_squares = probe_squares = 1;
+  const double key = l2 ? key_of<true>(measure, sum, 0, 0) : key_of<false>(measure, sum, row_squares, probe_squares);
+  return !is_zero ? key : l2 ? -0.0 : measure == Measure::cosine_distance ? -1.0 : 0.0;
+}
+
+/// A `Word` holds a stored value of either side.
+template <Terms terms, class Word>
+__global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_constant__ DenseTask task) {
+  extern __shared__ int4 shared[];
+  auto& memory = *reinterpret_cast<DenseMemory*>(shared);
+  // Neighbouring blocks share their part of the larger side.
+  const auto probe_tiles = static_cast<unsigned>(ceil_div(task.chosen.count, tile_probes));
+  const auto row_tiles = static_cast<unsigned>(ceil_div(task.rows.count, tile_rows));
+  const bool has_more_rows = task.rows.count > task.chosen.count;
+  const Index first_probe = Index{has_more_rows ? blockIdx.x % probe_tiles : blockIdx.x / row_tiles} * tile_probes;
+  const Index first_row = Index{has_more_rows ? blockIdx.x / probe_tiles : blockIdx.x % row_tiles} * tile_rows;
+  for (int line = threadIdx.x; line < tile_lines; line += block_threads) {
+    const Index number = line < tile_probes ? task.chosen[min(first_probe + line, task.chosen.count - 1)]
+                                            : task.rows[min(first_row + line - tile_probes, task.rows.count - 1)];
+    memory.numbers[line % 8][line / 8] = static_cast<unsigned>(number);
+    memory.scales[line] = (line < tile_probes ? task.probes : task.gallery).unit(number);
+  }
   __syncthreads();
 
-  const auto place_of = [](int i, int thread) { return (i / 2 * side_threads + thread) * 2 + i % 2; };
-#pragma unroll
-  for (int pair = 0; pair < 4 * own_pairs * own_pairs; ++pair) {
-    const int i = pair / (2 * own_pairs), j = pair % (2 * own_pairs);
-    const int probe = place_of(i, down), row = place_of(j, across);
-    const double key = key_of<l2>(measure, sums[i][j], squares[1][row], squares[0][probe]);
-    if (first_probe + probe < probes && first_row + row < rows)
-      keys[(first_probe + probe) * pitch + first_row + row] = key;
+  const auto dims = static_cast<int>(task.gallery.dims);
+  const bool has_rows = first_row + warp_number() * warp_size < task.rows.count;
+  const int probes = has_rows ? static_cast<int>(min(task.chosen.count - first_probe, Index{tile_probes})) : 0;
+  const bool needs_squares = terms != Terms::differences && task.measure != Measure::ip;
+  WarpSums<terms> sums;
+  double row_squares = 0, probe_squares = 0;
+  Loads<Word, 0, tile_probes> of_probes;
+  Loads<Word, tile_probes, tile_rows> of_rows;
+  for (int start = -step_dims; start < dims; start += step_dims) {
+    Step& step = memory.steps[start / step_dims & 1];
+    if (start >= 0) {
+      of_probes.widen(task.probes, memory, start, step);
+      of_rows.widen(task.gallery, memory, start, step);
+      __syncthreads();
+    }
+    if (start + step_dims < dims) {
+      of_probes.fetch(task.probes, memory, start + step_dims);
+      of_rows.fetch(task.gallery, memory, start + step_dims);
+    }
+    if (start < 0) continue;
+    if (has_rows) sums.add(step, probes, dims - start);
+    if (needs_squares) row_squares = add_squares(row_squares, step, tile_probes + threadIdx.x);
+    if (needs_squares && threadIdx.x < tile_probes) probe_squares = add_squares(probe_squares, step, threadIdx.x);
   }
+  if (threadIdx.x < tile_probes) memory.scales[threadIdx.x] = probe_squares;
+  __syncthreads();
+
+  const Index column = first_row + threadIdx.x;
+  auto& table = memory.sums[warp_number()];
+  unsigned long long overflowing = 0;
+#pragma unroll 1
+  for (int first = 0; first < probes; first += keys_at_once) {
+    if (first % product_probes == 0) {
+      __syncwarp();
+      sums.show(first / product_probes, table);
+      __syncwarp();
+    }
+    double* keys = task.keys + (first_probe + first) * task.rows.count + column;
+#pragma unroll
+    for (int i = 0; i < keys_at_once; ++i) {
+      const double sum = table[first % product_probes + i][lane_number()];
+      const double key = dense_key<terms>(task.measure, sum, row_squares, memory.scales[first + i]);
+      if (first + i >= probes || column >= task.rows.count) continue;
+      keys[i * task.rows.count] = key;
+      if (key == overflowed) overflowing |= 1ULL << (first + i);
+    }
+  }
+  for (; overflowing != 0; overflowing &= overflowing - 1)
+    explain_overflow(task, first_probe + __ffsll(overflowing) - 1, column);
+}
+
+/// Their squared distances are exact however they are summed.
+bool are_small_integers(const Stored& rows) {
+  return !is_float(rows.dtype) && size_of(rows.dtype) <= 2 && rows.dims <= 1 << 18;
 }
 
 }  // namespace
 
-DenseRoom::DenseRoom(Index probes, Index most_rows, Index tile_rows, Index dims, Scratch& memory)
-    : rows(most_rows),
-      hashed_rows(std::min(tile_rows, std::max<Index>(2 * rows, 1 << 20))),
-      depth(round_up(dims, step_dims)),
-      probe_panels(memory.take<double>(round_up(probes, panel_rows) * depth)),
-      row_panels(memory.take<double>(round_up(rows, panel_rows) * depth)),
-      firsts(memory.take<int>(hash_slots_for(hashed_rows))),
-      slot_of_row(memory.take<int>(hashed_rows)),
-      distinct_count(memory.take<int>(1)),
-      distinct(memory.take<int>(hashed_rows)),
-      columns(memory.take<int>(hashed_rows)) {}
+bool multiplies_matrices(const Gpu& gpu, Measure measure, const Stored& probes, const Stored& gallery) {
+  return gpu.info().compute_capability == 90 && gallery.dims > step_dims / 2 &&
+         (!is_l2(measure) || (are_small_integers(probes) && are_small_integers(gallery)));
+}
 
-Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most) {
-  if (most <= panel_rows) return most;
-  // A multiprocessor holds one block, so the last wave should be nearly full.
-  const auto waves_for = [&](Index panels) {
-    return ceil_div(panels * ceil_div(probes, panel_rows), gpu.info().multiprocessors);
+void compute_all(const Gpu& gpu, const DenseTask& task) {
+  const auto kernel_for = [&]<class Word>(Word) {
+    if (multiplies_matrices(gpu, task.measure, task.probes, task.gallery))
+      return dense_kernel<Terms::matrix_products, Word>;
+    return is_l2(task.measure) ? dense_kernel<Terms::differences, Word> : dense_kernel<Terms::products, Word>;
   };
-  const Index most_panels = most / panel_rows;
-  Index best = most_panels;
-  for (Index panels = best - 1; panels > most_panels * 7 / 8; --panels) {
-    if (waves_for(panels) * best < waves_for(best) * panels) best = panels;
-  }
-  return best * panel_rows;
-}
-
-void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room) {
-  arrange(gpu, probes, chosen, nullptr, room.depth, room.probe_panels);
-}
-
-topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
-                         Index columns, double* keys) {
-  arrange(gpu, gallery, {columns, room.distinct}, room.distinct_count, room.depth, room.row_panels);
-  const Grid grid{.blocks = ceil_div(columns, panel_rows),
-                  .block_threads = block_threads,
-                  .block_rows = ceil_div(chosen.count, panel_rows)};
-  launch(gpu, doing, is_l2(measure) ? panels_kernel<true> : panels_kernel<false>, grid, measure, room, chosen.count,
-         keys, columns);
-  return {.scores = keys, .pitch = columns, .count = gallery.count, .columns = room.columns, .probes = chosen};
+  const auto kernel = std::max(size_of(task.probes.dtype), size_of(task.gallery.dtype)) > 4 ? kernel_for(0ULL) : kernel_for(0U);
+  const Index tiles = ceil_div(task.chosen.count, tile_probes) * ceil_div(task.rows.count, tile_rows);
+  launch(gpu, "computing pairs", kernel, {tiles, block_threads, sizeof(DenseMemory)}, task);
 }
 
 }  // namespace rankfold::search

@@ -18,14 +18,19 @@ __device__ Index own_row() {
 }
 
 template <int lanes>
-__global__ void __launch_bounds__(block_threads) hash_kernel(Stored rows, DenseRoom room, Index slots) {
+__global__ void __launch_bounds__(block_threads) hash_kernel(Stored rows, DistinctRoom room, Index slots) {
   const Index row = own_row<lanes>();
   if (row >= rows.count) return;
   unsigned long long hash = 0;
-  for (Index dim = threadIdx.x % lanes; dim < rows.dims; dim += lanes) {
-    const unsigned long long mixed = (bits_as<unsigned long long>(rows.at(row, dim)) ^ dim) * 0x9e3779b97f4a7c15;
-    hash += (mixed ^ mixed >> 32) * 0xbf58476d1ce4e5b9;
-  }
+  visit(rows.dtype, [&]<class T>(T) {
+    const T* values = static_cast<const T*>(rows.values) + row * rows.dims;
+#pragma unroll 4
+    for (Index dim = threadIdx.x % lanes; dim < rows.dims; dim += lanes) {
+      const auto word = bits_as<unsigned long long>(static_cast<double>(values[dim]));
+      const unsigned long long mixed = (word ^ dim) * 0x9e3779b97f4a7c15;
+      hash += (mixed ^ mixed >> 32) * 0xbf58476d1ce4e5b9;
+    }
+  });
   if constexpr (lanes > 1) hash = warp_sum(hash);
   if (threadIdx.x % lanes > 0) return;
   const int slot = room.slot_of_row[row] = static_cast<int>(hash >> 32 & (slots - 1));
@@ -36,36 +41,43 @@ __global__ void __launch_bounds__(block_threads) hash_kernel(Stored rows, DenseR
 
 // A row that equals the first in its slot gets the column -1 for now.
 template <int lanes>
-__global__ void __launch_bounds__(block_threads) distinguish_kernel(Stored rows, DenseRoom room) {
+__global__ void __launch_bounds__(block_threads) distinguish_kernel(Stored rows, Index first_row, DistinctRoom room) {
   const Index row = own_row<lanes>();
   if (row >= rows.count) return;
   const Index first = room.firsts[room.slot_of_row[row]];
   bool repeats = first != row;
-  for (Index dim = threadIdx.x % lanes; repeats && dim < rows.dims; dim += lanes)
-    repeats = rows.at(row, dim) == rows.at(first, dim);
+  visit(rows.dtype, [&]<class T>(T) {
+    const T *own = static_cast<const T*>(rows.values) + row * rows.dims, *other = own + (first - row) * rows.dims;
+#pragma unroll 4
+    for (Index dim = threadIdx.x % lanes; first != row && dim < rows.dims; dim += lanes)
+      repeats &= static_cast<double>(own[dim]) == static_cast<double>(other[dim]);
+  });
   if constexpr (lanes > 1) repeats = __all_sync(whole_warp, repeats);
   if (threadIdx.x % lanes > 0) return;
-  const int column = repeats ? -1 : atomicAdd(room.distinct_count, 1);
+  const int column = repeats ? -1 : atomicAdd(room.count, 1);
   room.columns[row] = column;
-  if (!repeats) room.distinct[column] = static_cast<int>(row);
+  if (!repeats) room.distinct[column] = static_cast<int>(first_row + row);
 }
 
-__global__ void __launch_bounds__(block_threads) share_columns_kernel(Index rows, DenseRoom room) {
+__global__ void __launch_bounds__(block_threads) share_columns_kernel(Index rows, DistinctRoom room) {
   const Index row = own_row<1>();
   if (row < rows && room.columns[row] < 0) room.columns[row] = room.columns[room.firsts[room.slot_of_row[row]]];
 }
 
 }  // namespace
 
-void find_distinct_rows(const Gpu& gpu, const Stored& gallery, const DenseRoom& room) {
-  const Index rows = gallery.count, slots = hash_slots_for(rows);
-  const bool are_short = gallery.dims <= short_row;
-  const Grid grid{ceil_div(rows * (are_short ? 1 : warp_size), block_threads), block_threads};
+ProbeSet find_distinct_rows(const Gpu& gpu, const Stored& gallery, Range rows, const DistinctRoom& room) {
+  const Stored some{static_cast<const std::byte*>(gallery.values) + rows.begin * gallery.dims * size_of(gallery.dtype),
+                    gallery.dtype, rows.size(), gallery.dims};
+  const Index slots = hash_slots_for(some.count);
+  const bool are_short = some.dims <= short_row;
+  const Grid grid{ceil_div(some.count * (are_short ? 1 : warp_size), block_threads), block_threads};
   gpu.set_bytes(room.firsts, 0xff, slots * Index{sizeof(int)});
-  gpu.set_bytes(room.distinct_count, 0, sizeof(int));
-  launch(gpu, doing, are_short ? hash_kernel<1> : hash_kernel<warp_size>, grid, gallery, room, slots);
-  launch(gpu, doing, are_short ? distinguish_kernel<1> : distinguish_kernel<warp_size>, grid, gallery, room);
-  launch(gpu, doing, share_columns_kernel, {ceil_div(rows, block_threads), block_threads}, rows, room);
+  gpu.set_bytes(room.count, 0, sizeof(int));
+  launch(gpu, doing, are_short ? hash_kernel<1> : hash_kernel<warp_size>, grid, some, room, slots);
+  launch(gpu, doing, are_short ? distinguish_kernel<1> : distinguish_kernel<warp_size>, grid, some, rows.begin, room);
+  launch(gpu, doing, share_columns_kernel, {ceil_div(some.count, block_threads), block_threads}, some.count, room);
+  return {gpu.fetch(room.count, 1).front(), room.distinct};
 }
 
 }  // namespace rankfold::search

@@ -99,7 +99,7 @@ __device__ __forceinline__ void compute_keys(Measure measure, const Stored& prob
 }
 
 template <bool l2, class Held>
-__global__ void __launch_bounds__(warp_size) survivors_kernel(Filtering filtering, Stored probes, Stored gallery) {
+__global__ void __launch_bounds__(warp_size) survivors_kernel(Filtering filtering, Stored probes, Stored gallery, Report* report) {
   const Index probe = filtering.open[blockIdx.x];
   const int survivors = filtering.survivors.counts[probe];
   for (int first = blockIdx.y * warp_size; first < survivors; first += gridDim.y * warp_size) {
@@ -107,25 +107,24 @@ __global__ void __launch_bounds__(warp_size) survivors_kernel(Filtering filterin
     const Index place = probe * filtering.survivors.capacity + first + min(lane_number(), count - 1);
     compute_keys<l2, Held, 1>(filtering.frame.measure, probes, {1, nullptr, probe}, true, gallery,
                               filtering.survivors.rows[place], count,
-                              [&](int, double key) { filtering.keys[place] = key; });
+                              [&](int, double key) { filtering.keys[place] = key; if (key == overflowed) report->are_all_finite = false; });
   }
 }
 
 /// Blocks that share their rows are neighbours.
 template <bool l2, class Held>
-__global__ void __launch_bounds__(warp_size, 16) few_probes_kernel(const __grid_constant__ FewProbesTask task) {
+__global__ void __launch_bounds__(warp_size, 16) few_probes_kernel(const __grid_constant__ DenseTask task) {
   const Index line = Index{blockIdx.x} * probes_at_once;
   const ProbeSet some = task.chosen.part({line, min(line + probes_at_once, task.chosen.count)});
-  const auto end = static_cast<int>(task.rows.end),
-             own_first = static_cast<int>(task.rows.begin + blockIdx.y * warp_size);
+  const auto end = static_cast<int>(task.rows.count), own_first = static_cast<int>(blockIdx.y * warp_size);
   for (int first = own_first; first < end; first += gridDim.y * warp_size) {
-    const int row = min(first + lane_number(), end - 1);
+    const int column = min(first + lane_number(), end - 1);
     const auto write = [&](int i, double key) {
-      task.keys[(line + i) * task.rows.size() + row - task.rows.begin] = key;
-      if (i == 0 && line == 0 && key == overflowed) check_values(task.gallery, row, &task.report->bad_row);
+      task.keys[(line + i) * end + column] = key;
+      if (key == overflowed) explain_overflow(task, line + i, column);
     };
-    compute_keys<l2, Held, probes_at_once>(task.measure, task.probes, some, first == own_first, task.gallery, row,
-                                           min(end - first, warp_size), write);
+    compute_keys<l2, Held, probes_at_once>(task.measure, task.probes, some, first == own_first, task.gallery,
+                                           static_cast<int>(task.rows[column]), min(end - first, warp_size), write);
   }
 }
 
@@ -141,24 +140,22 @@ auto survivors_kernel_for(DType gallery) {
 
 }  // namespace
 
-void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery) {
+void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery, Report* report) {
   const Index blocks_to_fill_gpu = 32 * gpu.info().multiprocessors;
   const Index shares =
       std::min(ceil_div(blocks_to_fill_gpu, filtering.open.count), ceil_div(filtering.survivors.capacity, warp_size));
   launch(gpu, doing,
          is_l2(filtering.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
                                         : survivors_kernel_for<false>(gallery.dtype),
-         {.blocks = filtering.open.count, .block_threads = warp_size, .block_rows = shares}, filtering, probes,
-         gallery);
+         {.blocks = filtering.open.count, .block_threads = warp_size, .block_rows = shares}, filtering, probes, gallery, report);
 }
 
-topk::Offers compute_few(const Gpu& gpu, const FewProbesTask& task) {
-  const Index groups = ceil_div(task.chosen.count, probes_at_once), rows = task.rows.size();
+void compute_few(const Gpu& gpu, const DenseTask& task) {
+  const Index groups = ceil_div(task.chosen.count, probes_at_once), rows = task.rows.count;
   const Index shares = std::min(ceil_div(64 * gpu.info().multiprocessors, groups), ceil_div(rows, warp_size));
   const DType dtype = task.gallery.dtype;
   launch(gpu, doing, is_l2(task.measure) ? few_probes_kernel_for<true>(dtype) : few_probes_kernel_for<false>(dtype),
          {.blocks = groups, .block_threads = warp_size, .block_rows = shares}, task);
-  return {.scores = task.keys, .pitch = rows, .count = rows, .probes = task.chosen};
 }
 
 }  // namespace rankfold::search

@@ -10,12 +10,6 @@ namespace rankfold::search {
 /// The rows that are quantised and prefiltered at a time.
 inline constexpr Index most_round_bytes = 192 * mebibyte;
 inline constexpr Index most_round_rows = Index{1} << 18;
-/// The dense kernel takes rows of about this size at a time, and no more pairs than this.
-inline constexpr Index dense_bytes = 96 * mebibyte;
-inline constexpr Index dense_pairs = Index{5} << 23, few_probes_pairs = Index{1} << 23;
-/// It takes fewer probes at a time rather than fewer rows than this.
-inline constexpr Index least_dense_rows = 1024;
-
 inline constexpr Index longest_line = 32768;
 
 inline bool may_prefilter(const Plan& plan) {
@@ -50,12 +44,12 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
                   topk::QuantisedCodes::row_multiple);
 }
 
-/// The probes that the dense kernel takes at a time. A rank may have none.
-inline Index dense_probes_for(const Plan& plan) {
-  const Index fitting = std::min(dense_bytes / (8 * plan.dims), dense_pairs / least_dense_rows);
-  // Few are left to it if they are assigned, or have labels.
-  const Index most = plan.assigns ? 16384 : plan.selection.same_label ? 2048 : std::max<Index>(fitting, 2048);
-  return std::clamp<Index>(plan.probes, 1, plan.top > topk::most_short_places ? INT64_MAX : most);
+/// The keys that the dense kernel makes at a time. Long lists take those of all the probes together.
+inline Index dense_slots_for(const Plan& plan, Index rows) {
+  // Few probes are left to it if they are assigned, or have labels. A rank may have none.
+  const Index probes = std::clamp<Index>(plan.probes, 1, plan.assigns ? 16384 : plan.selection.same_label ? 2048 : INT32_MAX);
+  const Index usual = std::min(probes * rows, std::clamp<Index>(probes << 17, 1 << 23, 5 << 23));
+  return std::max(usual, plan.top > topk::most_short_places ? plan.probes * std::min(plan.top, rows) : 0);
 }
 
 /// What the probes keep from tile to tile.
@@ -198,12 +192,8 @@ struct TileMemory {
     Scratch shared = memory;
     if (prefilters(plan, rows)) prefilter.emplace(plan, rows, shared);
     if (plan.assigns) assigning.emplace(plan, rows, shared);
-    const Index dense_rows =
-        std::min(rows, std::max({dense_bytes / (8 * plan.dims), plan.top, Index{dense_panel_rows}}));
-    const Index probes = dense_probes_for(plan);
-    dense.emplace(probes, dense_rows, rows, plan.dims, memory);
-    dense_slots = std::min(probes * dense_rows, std::max(dense_pairs, probes * plan.top));
-    dense_slots = std::max(dense_slots, std::min(std::min(probes, most_few_probes) * rows, few_probes_pairs));
+    distinct.emplace(rows, memory);
+    dense_slots = dense_slots_for(plan, rows);
     dense_keys = memory.take<double>(dense_slots);
     bytes = std::max(memory.used(), shared.used());
   }
@@ -212,7 +202,7 @@ struct TileMemory {
   topk::SortingRoom sorting;
   std::optional<PrefilterRoom> prefilter;
   std::optional<AssignRoom> assigning;
-  std::optional<DenseRoom> dense;
+  std::optional<DistinctRoom> distinct;
   Index dense_slots;
   double* dense_keys;
   Index bytes;

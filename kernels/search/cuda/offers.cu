@@ -13,6 +13,7 @@ constexpr int block_threads = 128, warp_slots = 32 * warp_size;
 
 __global__ void __launch_bounds__(block_threads)
     overflow_kernel(Selection selection, Offers offers, Range tile, Report* report) {
+  if (report->are_all_finite) return;
   const Index probe = offers.probe_of(blockIdx.x);
   for (Index slot = blockIdx.y * block_threads + threadIdx.x; slot < offers.count_of(blockIdx.x);
        slot += gridDim.y * block_threads) {

@@ -55,7 +55,7 @@ void Rounds::tighten(Range places, topk::RowBounds bounds, topk::Precision preci
 
 Report Rounds::finish() const {
   const topk::Survivors& survivors = filtering.survivors;
-  compute_survivors(block_.gpu, filtering, block_.stored, tile_.stored);
+  compute_survivors(block_.gpu, filtering, block_.stored, tile_.stored, block_.resident.report);
   confirm(block_.gpu, filtering, block_.resident.failed, block_.resident.report);
   block_.take(tile_, {.scores = filtering.keys,
                       .pitch = survivors.capacity,

@@ -1,6 +1,7 @@
 // The GPU's searcher, which picks each tile's route. It starts with the cheapest prefilter, and the probes that one
 // fails go on to a finer: int8 codes, float16 codes, local centres. Those that all fail get all their pairs computed.
 
+#include "kernels/search/cuda/costs.hpp"
 #include "kernels/search/cuda/rounds.hpp"
 
 namespace rankfold::search {
@@ -20,14 +21,10 @@ constexpr double survivor_overhead_dims = 900;
 constexpr double codes_as_probes = 1000;
 /// An int8 prefilter is given up if it fails more than one probe in this many.
 constexpr Index probes_per_failure = 8;
-/// Starting on local centres, or on a retry, costs as much as the dense kernel's work on so many values.
-constexpr Index least_work = Index{1} << 32;
+/// Starting on local centres, or on a retry, takes so many nanoseconds. Where rows tie it mostly fails.
+constexpr double starting_cost = 7e5, starting_cost_with_ties = 1e7;
 /// A survivor, or a pair in the dense kernel, costs as much as this many pairs do there, or in the float16 prefilter.
 constexpr Index dearer_pairs = 32;
-
-/// A prefilter's visit to a row costs as much as computing so many dimensions for a few probes. Fewer rows take no
-/// time.
-constexpr Index most_unfiltered_dims = 48, least_unfiltered_rows = 1 << 16;
 
 class GpuSearcher final : public Searcher {
  public:
@@ -46,9 +43,9 @@ class GpuSearcher final : public Searcher {
  private:
   bool prefilter_pays(const GpuTile& tile) const {
     if (!tile.memory.prefilter) return false;
-    const Stored& rows = tile.stored;
-    if (plan_.probes > probes_at_once || rows.count < least_unfiltered_rows || tile.vectors.kept) return true;
-    return rows.dims > most_unfiltered_dims && has_fast_reader(rows);
+    if (const char* route = getenv("RF_ROUTE")) return *route == 'p';  // TEMP
+    const Costs costs(block_, tile);
+    return plan_.tuning.always_prefilters() || costs.of_prefilter() < costs.of_every_pair(plan_.probes);
   }
 
   /// Returns the probes that are left.
@@ -76,7 +73,7 @@ class GpuSearcher final : public Searcher {
       const bool is_coarse = precision == Precision::int8;
       if (may_use_local_centres(tile, left.count)) {
         const double otherwise =
-            is_coarse ? pairs_of(left.count, 1) : dearer_pairs * pairs_of(left.count, dense_panel_rows);
+            is_coarse ? pairs_of(left.count, 1) : dearer_pairs * pairs_of(left.count, dense_block_probes);
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
@@ -89,8 +86,7 @@ class GpuSearcher final : public Searcher {
 
   bool is_worth_starting(const GpuTile& tile, Index probes) const {
     return plan_.tuning.prefers_local_centres ||
-           (probes > most_few_probes &&
-            round_up(probes, dense_panel_rows) * tile.stored.count * (plan_.dims + 32) >= least_work);
+           Costs(block_, tile).of_every_pair(probes) > (block_.frame.is_sparse ? starting_cost_with_ties : starting_cost);
   }
 
   /// Their members' codes then take the place of the float16 ones.
@@ -112,7 +108,7 @@ class GpuSearcher final : public Searcher {
     bool pays = is_finer || (longest >= 2 * own && !has_failed_trial_);
     while (pays && !left.empty() && is_worth_starting(tile, std::ssize(left))) {
       const Index count = is_finer ? std::ssize(left) : std::min(std::ssize(left), slots / std::min(longest, 8 * own));
-      if (count < std::min<Index>(std::ssize(left), dense_panel_rows)) break;
+      if (count < std::min<Index>(std::ssize(left), topk::slab_rows)) break;
       const Index capacity = std::max(std::min(slots / count, longest), own);
       const std::optional<Index> computed = block_.retry(tile, std::span(left).last(count), how, capacity);
       pays = computed && *computed < count * rows / 2;
@@ -183,8 +179,6 @@ class GpuSearcher final : public Searcher {
                               : failures <= plan_.probes / probes_per_failure &&
                                     (!judged || int8_pays(tile, survivors_at_last(rows, earlier, sample)));
       has_failed_trial_ = !passes && precision == Precision::float16;
-      // No codes may now check the other rows.
-      if (has_failed_trial_) inspect(gpu_, tile.stored, nullptr, &resident_.report->bad_row);
       if (!passes) return {plan_.probes};
       earlier = sample;
       on_trial = !judged;

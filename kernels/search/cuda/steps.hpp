@@ -19,6 +19,8 @@ struct Report {
   unsigned long long bad_probe = none;
   unsigned long long bad_row = none;
   unsigned long long overflow = none;
+  /// It becomes 0 with the first sum that is not finite, whether or not its pair counts.
+  unsigned long long are_all_finite = none;
   /// The survivors of all probes, and the probes for which the prefilter failed.
   unsigned long long survivors = 0;
   unsigned long long failures = 0;
@@ -33,12 +35,25 @@ inline bool has_fast_reader(const Stored& rows) {
 }
 
 /// The order in which rows are prefiltered. It scatters them, so that those that have been are a fair sample.
-struct Shuffle {
-  Index count;
-  /// It has no factor in common with the count.
-  Index stride = 1;
+class Shuffle {
+ public:
+  /// The two have no common factor.
+  Shuffle(Index rows, Index step = 1)
+      : count(rows), stride(step), share_(static_cast<std::uint32_t>((step % rows << 32) / rows)) {}
 
-  RANKFOLD_HD Index operator[](Index place) const { return stride == 1 ? place : place * stride % count; }
+  /// `place * stride % count`, by Shoup's multiplication, which needs no division.
+  RANKFOLD_HD Index operator[](Index place) const {
+    if (stride == 1) return place;
+    const auto narrow = [](Index number) { return static_cast<std::uint32_t>(number); };
+    const std::uint32_t turns = narrow(Index{narrow(place)} * share_ >> 32);
+    const std::uint32_t row = narrow(place) * narrow(stride) - turns * narrow(count);
+    return std::min(row, row - narrow(count));
+  }
+
+  Index count, stride;
+
+ private:
+  std::uint32_t share_;
 };
 
 /// Probes that have the same rows crowded about them. One of those, the anchor, is their local centre.
@@ -190,25 +205,25 @@ void prefilter_directly(const Gpu& gpu, const DirectTask& task);
 
 // exact.cu
 
-void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery);
+void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery,
+                       Report* report);
 
-/// For so few probes, all their pairs cost less than any second prefilter does. A row is read for so many at once.
-inline constexpr Index most_few_probes = 24;
-inline constexpr int probes_at_once = 8;
-
-struct FewProbesTask {
+/// Every pair of some probes and some rows. It reports those of either that are not finite.
+struct DenseTask {
   Measure measure;
   Stored probes;
   ProbeSet chosen;
   Stored gallery;
-  Range rows;
+  ProbeSet rows;
+  /// A line for each probe, with a column for each row.
   double* keys;
-  /// It is told of rows that are not finite.
   Report* report;
 };
 
-/// As `compute_all`, but with no panels to arrange or to fill.
-topk::Offers compute_few(const Gpu& gpu, const FewProbesTask& task);
+/// A row is read for so many probes at once.
+inline constexpr int probes_at_once = 8;
+
+void compute_few(const Gpu& gpu, const DenseTask& task);
 
 // assign.cu
 
@@ -229,41 +244,40 @@ void assign(const Gpu& gpu, const AssignTask& task);
 
 // dense.cu
 
-/// The probes, and the rows, that a block of the dense kernel takes.
-inline constexpr int dense_panel_rows = 128;
+/// What a block of the dense kernel takes.
+inline constexpr int dense_block_probes = 64, dense_block_rows = 128;
 
-/// Room to compute every pair of some probes with up to `rows` distinct rows, which are among up to `hashed_rows`.
-struct DenseRoom {
-  DenseRoom(Index probes, Index most_rows, Index tile_rows, Index dims, Scratch& memory);
+/// Whether its sums are a product of matrices on the tensor cores.
+bool multiplies_matrices(const Gpu& gpu, Measure measure, const Stored& probes, const Stored& gallery);
+void compute_all(const Gpu& gpu, const DenseTask& task);
 
-  Index rows, hashed_rows;
-  Index depth;
-  double* probe_panels;
-  double* row_panels;
-  /// Equal rows are computed once: a hash table of rows, each row's slot in it, and the rows that are computed.
-  int* firsts;
-  int* slot_of_row;
-  int* distinct_count;
-  int* distinct;
-  int* columns;
-};
+// distinct.cu
 
 inline Index hash_slots_for(Index rows) {
   return static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(2 * rows)));
 }
 
-/// The number of rows, up to `most`, that keeps the GPU busiest.
-Index dense_rows_at_once(const Gpu& gpu, Index probes, Index most);
-void arrange_probes(const Gpu& gpu, const Stored& probes, ProbeSet chosen, const DenseRoom& room);
-/// Writes a line of `keys` for each arranged probe, with at least as many columns as there are distinct rows. The
-/// offers still lack their first row.
-topk::Offers compute_all(const Gpu& gpu, Measure measure, ProbeSet chosen, const Stored& gallery, const DenseRoom& room,
-                         Index columns, double* keys);
+/// Room to find the distinct ones among up to `rows`.
+struct DistinctRoom {
+  DistinctRoom(Index tile_rows, Scratch& memory)
+      : rows(std::min<Index>(tile_rows, 1 << 20)),
+        firsts(memory.take<int>(hash_slots_for(rows))),
+        slot_of_row(memory.take<int>(rows)),
+        count(memory.take<int>(1)),
+        distinct(memory.take<int>(rows)),
+        columns(memory.take<int>(rows)) {}
 
-// distinct.cu
+  Index rows;
+  /// A hash table of rows, and each row's slot in it.
+  int* firsts;
+  int* slot_of_row;
+  int* count;
+  int* distinct;
+  /// Where in that list each row's equal is.
+  int* columns;
+};
 
-/// Lists in `room` the rows to compute, and the column of keys that each of the gallery's rows will have.
-void find_distinct_rows(const Gpu& gpu, const Stored& gallery, const DenseRoom& room);
+ProbeSet find_distinct_rows(const Gpu& gpu, const Stored& gallery, Range rows, const DistinctRoom& room);
 
 // offers.cu
 

@@ -6,7 +6,7 @@
 
 #include "core/gpu/cuda_prefetch.cuh"
 #include "core/gpu/cuda_warp.cuh"
-#include "kernels/search/rows.hpp"
+#include "kernels/search/cuda/steps.hpp"
 
 namespace rankfold::search {
 
@@ -132,6 +132,13 @@ inline __device__ __noinline__ void check_values(const Stored& rows, int row, un
       if (!isfinite(value)) return static_cast<void>(atomicMin(bad_row, row));
     }
   }
+}
+
+/// For a key that is `overflowed`. A row that is not finite spoils all its pairs, so the first of those checks it.
+__device__ inline void explain_overflow(const DenseTask& task, Index line, Index column) {
+  task.report->are_all_finite = false;
+  if (line == 0) check_values(task.gallery, static_cast<int>(task.rows[column]), &task.report->bad_row);
+  if (column == 0) check_values(task.probes, static_cast<int>(task.chosen[line]), &task.report->bad_probe);
 }
 
 }  // namespace rankfold::search

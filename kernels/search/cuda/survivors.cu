@@ -40,31 +40,31 @@ __global__ void __launch_bounds__(block_threads)
   if (filtering.tightened) filtering.tightened[probe] = 0;
 }
 
-// The value of this rank, from 1 for the greatest, by bisecting the values' keys until just that many reach one.
+// The value of this rank, from 1 for the greatest. It bisects between two of the values, so that ties end it early.
 __device__ float ranked(const float* values, int count, unsigned rank) {
-  const auto for_each_key = [&](const auto& take) {
+  const auto for_each_value = [&](const auto& take) {
 #pragma unroll 4
-    for (int i = threadIdx.x; i < count; i += blockDim.x) take(unsigned_key(values[i]));
+    for (int i = threadIdx.x; i < count; i += blockDim.x) take(values[i]);
   };
-  const auto least_from = [&](unsigned floor) {
-    unsigned least = ~0U;
-    for_each_key([&](unsigned own) { least = own >= floor ? min(least, own) : least; });
-    return block_min(least);
-  };
-  unsigned high = 0;
-  for_each_key([&](unsigned own) { high = max(high, own); });
+  float least = INFINITY, greatest = -INFINITY;
+  for_each_value([&](float value) { least = fminf(least, value), greatest = fmaxf(greatest, value); });
   // Each thread's greatest is one that reaches the least of those.
-  unsigned low = rank <= blockDim.x && count >= blockDim.x ? block_min(high) : least_from(0);
-  high = block_max(high);
-  while (low < high) {
-    const unsigned middle = high - (high - low) / 2;
+  unsigned low = block_min(unsigned_key(rank <= blockDim.x && count >= blockDim.x ? greatest : least));
+  for (unsigned high = block_max(unsigned_key(greatest)); from_unsigned_key(low) < from_unsigned_key(high);) {
+    const unsigned middle_key = high - (high - low) / 2;
+    const float middle = from_unsigned_key(middle_key);
     unsigned reaching = 0;
-    for_each_key([&](unsigned own) { reaching += own >= middle; });
+    float above = INFINITY, below = -INFINITY;
+    for_each_value([&](float value) {
+      reaching += value >= middle;
+      value >= middle ? above = fminf(above, value) : below = fmaxf(below, value);
+    });
     reaching = block_sum(reaching);
-    if (reaching >= rank) low = middle;
-    if (reaching <= rank) high = middle - 1;
+    if (reaching >= rank) low = max(block_min(unsigned_key(above)), middle_key);  // zero has two keys
+    if (reaching == rank) break;
+    if (reaching < rank) high = block_max(unsigned_key(below));
   }
-  return from_unsigned_key(least_from(low));
+  return from_unsigned_key(low);
 }
 
 struct Line {
@@ -161,7 +161,7 @@ __global__ void __launch_bounds__(most_probe_threads) confirm_kernel(Filtering f
   }
   __syncthreads();
   if (threadIdx.x > 0) return;
-  atomicAdd(&report->survivors, count);
+  if (count > 0) atomicAdd(&report->survivors, count);
   if (is_proved || is_proof(least_key(filtering, probe))) return;
   // The guess was too high.
   if (!isnan(pruning_threshold) && !filtering.is_local) filtering.global.thresholds[probe] = -INFINITY;

@@ -1,0 +1,38 @@
+#include "kernels/search/cuda/costs.hpp"
+
+namespace rankfold::search {
+
+Costs::Costs(const ProbeBlock& block, const GpuTile& tile)
+    : block_(block),
+      tile_(tile),
+      rows_(static_cast<double>(tile.stored.count)),
+      dims_(static_cast<double>(block.plan.dims)),
+      top_(static_cast<double>(block.plan.top)),
+      multiplies_matrices_(multiplies_matrices(block.gpu, block.plan.measure, block.stored, tile.stored)),
+      slowness_(block.gpu.info().compute_capability % 10 == 0 && block.gpu.info().compute_capability <= 100 ? 1 : 16) {}
+
+bool Costs::are_few(Index probes) const { return probes <= (multiplies_matrices_ && dims_ > 16 ? 1 : 2) * probes_at_once; }
+
+double Costs::of_sums(Index probes) const {
+  const double per_term = multiplies_matrices_ ? 4.5e-5 : is_l2(block_.plan.measure) ? 1.4e-4 : 7e-5;
+  const double lines = static_cast<double>(round_up(probes, 32));
+  const double rows = static_cast<double>(round_up(tile_.stored.count, dense_block_rows));
+  return rows * dims_ * std::max(lines * per_term * slowness_, 2e-3) + lines * rows * 4e-3;
+}
+
+double Costs::of_every_pair(Index probes) const {
+  return of_sums(probes) + static_cast<double>(probes) * (rows_ * 3e-3 + 1 + top_ * 0.03);
+}
+
+double Costs::of_prefilter() const {
+  const auto probes = static_cast<double>(block_.plan.probes);
+  const double per_probe = (top_ > 0 ? 15 : 3) + top_ * (0.3 + dims_ * 1.1e-3) + rows_ * (5e-4 + dims_ * 1.6e-6);
+  return 2.5e5 + probes * per_probe + (probes + rows_) * (0.15 + dims_ * 2e-3);
+}
+
+bool Costs::copies_are_worth_seeking(Index probes) const {
+  const double seeking = 5e4 + rows_ * (0.1 + dims_ * 2e-3);
+  return of_sums(probes) > seeking * (block_.frame.is_sparse ? 2 : 12);
+}
+
+}  // namespace rankfold::search

@@ -1,0 +1,31 @@
+#pragma once
+
+// What the routes through a tile take, in nanoseconds. The figures are fitted to an H100, and only speed depends on them.
+
+#include "kernels/search/cuda/block.hpp"
+
+namespace rankfold::search {
+
+class Costs {
+ public:
+  Costs(const ProbeBlock& block, const GpuTile& tile);
+
+  /// Whether `compute_few` is the faster for so many probes.
+  bool are_few(Index probes) const;
+  double of_every_pair(Index probes) const;
+  /// For all the block's probes, if it fails none.
+  double of_prefilter() const;
+  bool copies_are_worth_seeking(Index probes) const;
+
+ private:
+  double of_sums(Index probes) const;
+
+  const ProbeBlock& block_;
+  const GpuTile& tile_;
+  double rows_, dims_, top_;
+  bool multiplies_matrices_;
+  /// How many times as long the card's float64 arithmetic takes.
+  double slowness_;
+};
+
+}  // namespace rankfold::search
