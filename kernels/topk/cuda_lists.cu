@@ -4,7 +4,7 @@
 // a list's worth, whose last then turns more scores away. What is left is sorted, and merged into the list in place.
 
 #include "core/gpu/cuda_for_each.cuh"
-#include "core/gpu/cuda_prefetch.cuh"
+#include "kernels/topk/cuda_offers.cuh"
 #include "kernels/topk/cuda_sorted.cuh"
 #include "kernels/topk/full_lists.hpp"
 
@@ -20,108 +20,112 @@ __global__ void clear_kernel(Lists lists) {
   if (place < lists.probes * lists.top) lists.set(place, empty_place());
 }
 
-/// For each thread: the matches that a block holds, the places in a list that it can trim them to, and the scores that
+/// For each thread: the offers that a block holds, the places in a list that it can trim them to, and the scores that
 /// it reads between two barriers.
-constexpr int held_matches = 8, trimmed_places = 4, round_scores = 4;
+constexpr int held_offers = 9, trimmed_places = 4, round_scores = 4;
 
-/// Keeps from `least` to `most` of the best matches, in any order, and returns the last of those. There are more.
+/// The offers that a block has admitted, in any order. All its threads make each call.
 template <int threads>
-__device__ Match trim(Match* matches, int count, int least, int most, int& kept) {
-  Match own[held_matches];
-  unsigned undecided = 0;
+class Admitted {
+ public:
+  static constexpr int capacity = threads * held_offers;
+
+  __device__ explicit Admitted(Offer* held) : offers(held) {}
+
+  /// Adds the offers whose bits are set, unless it would then have more than `room`.
+  template <int size>
+  __device__ __forceinline__ bool add(const Offer (&own)[size], unsigned bits, int room) {
+    using Scan = cub::BlockScan<int, threads, cub::BLOCK_SCAN_WARP_SCANS>;
+    __shared__ typename Scan::TempStorage scan;
+    if (!__syncthreads_or(bits)) return true;
+    int before, total;
+    Scan(scan).ExclusiveSum(__popc(bits), before, total);
+    if (count + total > room) return false;
+    Offer* next = offers + count + before;
 #pragma unroll
-  for (int i = 0; i < held_matches; ++i) {
-    const int place = i * threads + threadIdx.x;
-    own[i] = place < count ? matches[place] : empty_place();
-    undecided |= unsigned{place < count} << i;
-  }
-  for (unsigned draw = threadIdx.x + 1;;) {
-    // Matches may come in order, so the pivot is a random one.
-    constexpr unsigned places = held_matches * threads;
-    draw *= 0x9e3779b9;
-    draw ^= draw >> 15;
-    const unsigned turn = draw % held_matches;
-    const unsigned offered = (__ffs((undecided | undecided << held_matches) >> turn) - 1 + turn) % held_matches;
-    const unsigned place = offered * threads + threadIdx.x;
-    const unsigned chosen = block_max(undecided ? (draw & ~(places - 1)) | place : 0) % places;
-    const Match pivot = matches[chosen];
-    unsigned reaching = 0;
-#pragma unroll
-    for (int i = 0; i < held_matches; ++i) reaching |= unsigned{!ranks_before(pivot, own[i])} << i;
-    const int rank = block_sum(__popc(reaching));
-    if (rank < least || rank > most) {
-      undecided &= rank < least ? ~reaching : reaching & ~(unsigned{place == chosen} << offered);
-      continue;
+    for (int i = 0; i < size; ++i) {
+      if (bits >> i & 1) *next++ = own[i];
     }
-    if (threadIdx.x == 0) kept = 0;
-    __syncthreads();
-    int before = 0;
-    int next = sum_before(__popc(reaching), before);
-    next += from_lane(lane_number() == 0 ? atomicAdd(&kept, before) : 0, 0);
-#pragma unroll
-    for (int i = 0; i < held_matches; ++i) {
-      if (reaching >> i & 1) matches[next++] = own[i];
-    }
-    __syncthreads();
-    return pivot;
+    count += total;
+    return true;
   }
-}
+
+  /// Keeps from `least` to `most` of the best, and returns the last of those. It has more.
+  __device__ __forceinline__ Offer trim(int least, int most) {
+    Offer own[held_offers];
+    const int first = threadIdx.x * held_offers;
+    const unsigned real = (1U << max(min(count - first, held_offers), 0)) - 1;
+#pragma unroll
+    for (int i = 0; i < held_offers; ++i) own[i] = offers[first + i];
+    for (unsigned undecided = real, draw = threadIdx.x + 1;;) {
+      // Offers may come in order, so the pivot is a random one.
+      constexpr unsigned place_bits = 0xfff;
+      draw *= 0x9e3779b9;
+      draw ^= draw >> 15;
+      const unsigned later = undecided & ~0U << draw % 8, offered = __ffs(later ? later : undecided) - 1;
+      const unsigned chosen = block_max(undecided ? (draw & ~place_bits) | (first + offered) : 0) & place_bits;
+      const Offer pivot = offers[chosen];
+      unsigned reaching = real;
+#pragma unroll
+      for (int i = 0; i < held_offers; ++i) {
+        if (ranks_before(pivot, own[i])) reaching &= ~(1U << i);
+      }
+      const int rank = block_sum(__popc(reaching));
+      if (rank >= least && rank <= most) {
+        count = 0;
+        add(own, reaching, capacity);
+        return pivot;
+      }
+      undecided &= rank < least ? ~reaching : reaching;
+      if (undecided && chosen == first + offered) undecided &= ~(1U << offered);
+    }
+  }
+
+  Offer* offers;
+  int count = 0;
+};
+
+/// Sorted offers, as a list's merge reads them.
+struct AsMatches {
+  const Offer* offers;
+  Index first_row;
+
+  __device__ Match operator[](Index place) const { return {offers[place].score, first_row + offers[place].index}; }
+};
 
 // If a line has several blocks, each fills one of `pieces`, with what would enter the probe's list.
 template <int threads>
 __global__ void __launch_bounds__(threads, 768 / threads)
-    select_kernel(Selection selection, Offers offers, Lists lists, Lists pieces) {
-  constexpr int at_once = threads * round_scores;
-  __shared__ Match buffer[threads * held_matches];
-  __shared__ int buffered;
-  const Index line = blockIdx.x, probe = offers.probe_of(line), count = offers.count_of(line);
-  const Index stride = Index{gridDim.y} * at_once;
-  const Lists list = gridDim.y > 1 ? pieces.of(line * gridDim.y + blockIdx.y) : lists.of(probe);
-  const auto top = static_cast<int>(list.top), enough = min(top + top / 2 + 8, threads * per_thread);
+    select_kernel(const __grid_constant__ Selection selection, const __grid_constant__ Offers offers, Lists lists,
+                  Lists pieces) {
+  constexpr int at_once = threads * round_scores, sorted_at_once = threads * per_thread;
+  __shared__ alignas(16) Offer held[Admitted<threads>::capacity];
+  Admitted<threads> admitted(held);
+  const OfferLine line(selection, offers, blockIdx.x);
+  const auto top = static_cast<int>(lists.top), enough = min(top + top / 2 + 8, sorted_at_once);
   const bool trims = top <= threads * trimmed_places;
-  const int room = threads * (trims ? held_matches : per_thread);
-  Match last = lists.of(probe).last();
-  Index length = list[0].index < 0 ? 0 : top;
-  if (threadIdx.x == 0) buffered = 0;
-  __syncthreads();
-
-  const auto make_room = [&](bool is_last) {
-    const int held = min(buffered, room);
-    __syncthreads();
-    if (trims && held > enough) last = trim<threads>(buffer, held, top, enough, buffered);
-    if (held == 0 || (trims && !is_last)) return;
-    const int fresh = min(buffered, room);
-    sort_matches<threads>(buffer, fresh);
-    if (threadIdx.x == 0) buffered = 0;
-    merge_matches<threads>(list, length, buffer, fresh, 0);
-    __syncthreads();
-    if (!is_last && ranks_before(list.last(), last)) last = list.last();
-    length = top;
-  };
-
-  for (Index start = blockIdx.y * at_once; start < count; start += stride) {
-    const Index first = start + threadIdx.x, ahead = start + 2 * stride + threadIdx.x * round_scores;
-    if (!offers.columns && ahead < count) prefetch_line(offers.scores + line * offers.pitch + ahead);
-    double scores[round_scores];
-#pragma unroll
-    for (int i = 0; i < round_scores; ++i)
-      scores[i] = first + i * threads < count ? offers.score_at(line, first + i * threads) : NAN;
-    for (bool is_full = true; is_full;) {
-      is_full = false;
-#pragma unroll
-      for (int i = 0; i < round_scores; ++i) {
-        if (!(scores[i] >= last.score)) continue;
-        const Match match{scores[i], offers.index_at(line, first + i * threads)};
-        if (!selection.admits(probe, match, last)) continue;
-        const int slot = atomicAdd(&buffered, 1);
-        is_full |= slot >= room;
-        if (slot >= room) continue;
-        buffer[slot] = match;
-        scores[i] = NAN;
-      }
-      is_full = __syncthreads_or(is_full);
-      if (is_full || start + stride >= count) make_room(!is_full);
+  Offer bar = line.bar_for(lists.of(line.probe).last());
+  const int stride = gridDim.y * at_once;
+  for (int start = blockIdx.y * at_once;;) {
+    for (; start < line.count; start += stride) {
+      line.prefetch(start + 2U * stride + threadIdx.x * round_scores);
+      Offer own[round_scores];
+      const unsigned bits = line.read<threads>(start + threadIdx.x, bar, own);
+      if (!admitted.add(own, bits, trims ? admitted.capacity : sorted_at_once)) break;
     }
+    if (admitted.count == 0) return;
+    __syncthreads();
+    if (trims && admitted.count > enough) bar = admitted.trim(top, enough);
+    if (trims && start < line.count) continue;
+    const Lists list = gridDim.y > 1 ? pieces.of(blockIdx.x * gridDim.y + blockIdx.y) : lists.of(line.probe);
+    const Index length = list[0].index < 0 ? 0 : top;
+    __syncthreads();
+    sort_matches<threads>(held, admitted.count);
+    merge_matches<threads>(list, length, AsMatches{held, offers.first_row}, admitted.count, 0);
+    if (start >= line.count) return;
+    __syncthreads();
+    admitted.count = 0;
+    if (const Offer last = line.bar_for(list.last()); ranks_before(last, bar)) bar = last;
   }
 }
 
@@ -133,7 +137,7 @@ void keep_best_of_whole_lines(const Gpu& gpu, const Selection& selection, const 
   // Small blocks wait less for each other, but few of them on long lines would not fill the GPU.
   const auto suits = [&](Index threads) {
     return lists.top <= threads * trimmed_places &&
-           (lines * threads >= enough_threads || offers.count <= threads * held_matches);
+           (lines * threads >= enough_threads || offers.count <= threads * held_offers);
   };
   const auto select = [&](auto kernel, int threads) {
     launch(gpu, selecting, kernel, {lines, threads}, selection, offers, lists, Lists{});
@@ -161,7 +165,7 @@ void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers,
   const Index slots = each * lists.top;
   keep_best_of_whole_lines(
       gpu, {},
-      {.scores = pieces.scores, .pitch = slots, .count = slots, .indices = pieces.indices, .probes = offers.probes},
+      {.scores = pieces.scores, .pitch = slots, .count = slots, .first_row = offers.first_row, .indices = pieces.indices, .probes = offers.probes},
       lists);
 }
 

@@ -33,21 +33,13 @@ struct Offers {
   const int* rows = nullptr;
   /// Where in a line each slot's score is, if slots share them.
   const int* columns = nullptr;
-  /// A second table with each slot's index, which then needs no first row.
+  /// Or one with each slot's index, which counts from the gallery's first row.
   const Index* indices = nullptr;
   /// The probes that have a line, if only some do. Not for long lists.
   ProbeSet probes{};
 
   Index lines(Index all_probes) const { return probes.count > 0 ? probes.count : all_probes; }
   RANKFOLD_HD Index probe_of(Index line) const { return probes[line]; }
-  RANKFOLD_HD Index count_of(Index line) const { return counts ? counts[line] : count; }
-  RANKFOLD_HD double score_at(Index line, Index slot) const {
-    return scores[line * pitch + (columns ? columns[slot] : slot)];
-  }
-  RANKFOLD_HD Index index_at(Index line, Index slot) const {
-    return indices ? indices[line * pitch + slot] : first_row + (rows ? rows[line * pitch + slot] : slot);
-  }
-  RANKFOLD_HD Match at(Index line, Index slot) const { return {score_at(line, slot), index_at(line, slot)}; }
 };
 
 /// Up to here a list is moved once for every thousand matches that enter it.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/gpu/cuda_launch.cuh"
+#include "kernels/topk/cuda_offers.cuh"
 #include "kernels/topk/cuda_sorted.cuh"
 
 namespace rankfold::topk {
@@ -36,15 +37,18 @@ struct Share {
 
 // Takes as many offers as the room is wide, from `start` on, and keeps in any order those that may enter.
 __global__ void __launch_bounds__(block_threads)
-    admit_offers(Selection selection, Offers offers, Index start, Lists lists, SortingRoom room) {
+    admit_offers(const __grid_constant__ Selection selection, const __grid_constant__ Offers offers, Index start,
+                 Lists lists, SortingRoom room) {
   const Share share(room.matches);
-  const Index offered = offers.count_of(share.probe);
-  const int size = share.size(min(offered - start, room.matches.top));
-  const Match last = lists.of(share.probe).last();
+  const OfferLine line(selection, offers, share.probe);
+  Offer own[per_thread];
+  const unsigned admitted = line.read<block_threads>(static_cast<int>(start + share.first + threadIdx.x),
+                                                     line.bar_for(lists.of(share.probe).last()), own);
   auto* count = reinterpret_cast<unsigned long long*>(room.counts + share.probe);
-  for (int i = threadIdx.x; i < size; i += block_threads) {
-    const Match match = offers.at(share.probe, start + share.first + i);
-    if (selection.admits(share.probe, match, last)) room.matches.of(share.probe).set(atomicAdd(count, 1ULL), match);
+#pragma unroll
+  for (int i = 0; i < per_thread; ++i) {
+    if (admitted >> i & 1 && i * block_threads + threadIdx.x < share.size(room.matches.top))
+      room.matches.of(share.probe).set(atomicAdd(count, 1ULL), line.match_of(own[i]));
   }
 }
 

@@ -31,13 +31,13 @@ __device__ Index count_before(const Sorted& sorted, Index count, Match match) {
 
 /// A bucket sort, which moves a match twice where a merge sort would in every round. It leaves them as they are,
 /// and returns false, if the scores crowd into a few buckets.
-template <int threads>
-__device__ bool sort_in_buckets(Match* matches, int count) {
+template <int threads, class Entry>
+__device__ bool sort_in_buckets(Entry* matches, int count) {
   constexpr int buckets = threads * per_thread, most_in_bucket = 40;
   using Scan = cub::BlockScan<int, threads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan;
   __shared__ int starts[buckets + 1];
-  Match own[per_thread];
+  Entry own[per_thread];
   int places[per_thread];
   const auto for_each_own = [&](const auto& take) {
 #pragma unroll
@@ -47,7 +47,7 @@ __device__ bool sort_in_buckets(Match* matches, int count) {
     }
   };
   unsigned low = ~0U, high = 0;
-  for_each_own([&](Match& match, int&, int place) {
+  for_each_own([&](Entry& match, int&, int place) {
     match = matches[place];
     low = min(low, unsigned_key(static_cast<float>(match.score)));
     high = max(high, unsigned_key(static_cast<float>(match.score)));
@@ -56,11 +56,11 @@ __device__ bool sort_in_buckets(Match* matches, int count) {
   const float greatest = from_unsigned_key(block_max(high));
   const float density = buckets / (greatest - from_unsigned_key(block_min(low)));
   if (!(density > 0 && density < INFINITY)) return false;
-  const auto bucket_of = [&](const Match& match) {
+  const auto bucket_of = [&](const Entry& match) {
     return min(static_cast<int>((greatest - static_cast<float>(match.score)) * density), buckets - 1);
   };
   bool is_crowded = false;
-  for_each_own([&](const Match& match, int& place, int) {
+  for_each_own([&](const Entry& match, int& place, int) {
     place = atomicAdd(starts + bucket_of(match), 1);
     is_crowded |= place >= most_in_bucket;
   });
@@ -69,37 +69,37 @@ __device__ bool sort_in_buckets(Match* matches, int count) {
   Scan(scan).ExclusiveSum(own_starts, own_starts);
   if (threadIdx.x == 0) starts[buckets] = count;
   __syncthreads();
-  for_each_own([&](const Match& match, int place, int) { matches[starts[bucket_of(match)] + place] = match; });
+  for_each_own([&](const Entry& match, int place, int) { matches[starts[bucket_of(match)] + place] = match; });
   __syncthreads();
-  for_each_own([&](const Match& match, int& place, int) {
+  for_each_own([&](const Entry& match, int& place, int) {
     place = starts[bucket_of(match)];
     for (int other = place, end = starts[bucket_of(match) + 1]; other < end; ++other)
       place += ranks_before(matches[other], match);
   });
   __syncthreads();
-  for_each_own([&](const Match& match, int place, int) { matches[place] = match; });
+  for_each_own([&](const Entry& match, int place, int) { matches[place] = match; });
   __syncthreads();
   return true;
 }
 
 /// Of up to `per_thread` matches for each thread, which all can see. There must be room for one more than that.
-template <int threads = block_threads>
-__device__ void sort_matches(Match* matches, int count) {
+template <int threads = block_threads, class Entry>
+__device__ void sort_matches(Entry* matches, int count) {
   if (count <= warp_size) {
-    const Match own = matches[min(static_cast<int>(threadIdx.x), count - 1)];
+    const Entry own = matches[min(static_cast<int>(threadIdx.x), count - 1)];
     int place = 0;
     for (int other = 0; other < count; ++other) place += ranks_before(matches[other], own);
     __syncthreads();
     if (threadIdx.x < count) matches[place] = own;
   } else if (!sort_in_buckets<threads>(matches, count)) {
-    using Sort = cub::BlockMergeSort<Match, threads, per_thread>;
-    static_assert(sizeof(typename Sort::TempStorage) <= (threads * per_thread + 1) * sizeof(Match));
+    using Sort = cub::BlockMergeSort<Entry, threads, per_thread>;
+    static_assert(sizeof(typename Sort::TempStorage) <= (threads * per_thread + 1) * sizeof(Entry));
     const int first = threadIdx.x * per_thread;
-    Match own[per_thread];
+    Entry own[per_thread];
 #pragma unroll
-    for (int i = 0; i < per_thread; ++i) own[i] = first + i < count ? matches[first + i] : empty_place();
+    for (int i = 0; i < per_thread; ++i) own[i] = first + i < count ? matches[first + i] : Entry{-INFINITY, -1};
     __syncthreads();
-    Sort(*reinterpret_cast<typename Sort::TempStorage*>(matches)).Sort(own, [](const Match& a, const Match& b) {
+    Sort(*reinterpret_cast<typename Sort::TempStorage*>(matches)).Sort(own, [](const Entry& a, const Entry& b) {
       return ranks_before(a, b);
     });
     __syncthreads();
@@ -114,8 +114,8 @@ __device__ void sort_matches(Match* matches, int count) {
 ///
 /// Every match moves to its own rank plus its rank in the other sequence. The list's entries only move back, so taking
 /// them from the back overwrites none that is still to be read.
-template <int threads = block_threads>
-__device__ Index merge_matches(Lists list, Index length, const Match* fresh, int count, Index shift) {
+template <int threads = block_threads, class Sorted>
+__device__ Index merge_matches(Lists list, Index length, const Sorted& fresh, int count, Index shift) {
   const Index top = list.top;
   Index targets[per_thread];
 #pragma unroll

@@ -13,7 +13,7 @@
 namespace rankfold::topk {
 
 /// A gallery row and its score.
-struct alignas(16) Match {
+struct Match {
   double score;
   Index index;
 };

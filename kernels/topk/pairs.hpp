@@ -85,6 +85,16 @@ struct PairTable {
   }
 };
 
+/// Where pairs go once they have been counted, so that they need no sorting. Only a GPU's searcher takes it.
+struct PairPlaces {
+  /// Each probe's next place.
+  Index* next = nullptr;
+  /// (count, 2) probes and rows, and their values. Either may be missing.
+  Index* pairs = nullptr;
+  double* values = nullptr;
+  Index count = 0;
+};
+
 /// Of some equal rows, the first stands for itself and the second for all the rest.
 struct Multiplicity {
   Index rows = 1;
@@ -108,7 +118,14 @@ struct PairCollector {
   /// If the probes and rows have been packed, the numbers that they had before.
   const Index* probe_numbers = nullptr;
   const Index* row_numbers = nullptr;
+  /// In the place of the table, which then only counts them. Tiles must then come in ascending order.
+  PairPlaces places{};
 
+  /// Whether `put` does nothing from this slot on.
+  RANKFOLD_HD bool only_counts_from(Index slot) const {
+    return slot >= table.capacity && !least_rows && !forest.parents && !multiplicities;
+  }
+  bool wants_values() const { return table.capacity > 0 || places.next; }
   RANKFOLD_HD Index in_block(Index probe) const { return probe_numbers ? probe_numbers[probe] - first_probe : probe; }
 
   /// Announces pairs of one probe, and returns the first of their consecutive slots.
@@ -131,6 +148,14 @@ struct PairCollector {
     if (slot >= table.capacity) return;
     table.keys[slot] = probe * rows + row;
     table.values[slot] = value;
+  }
+
+  RANKFOLD_HD void place(Index slot, Index probe, Index row, double value) const {
+    if (slot < 0 || slot >= places.count) return;
+    if (places.values) places.values[slot] = value;
+    if (!places.pairs) return;
+    places.pairs[2 * slot] = first_probe + in_block(probe);
+    places.pairs[2 * slot + 1] = row_numbers ? row_numbers[row] : row;
   }
 };
 

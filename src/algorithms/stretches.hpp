@@ -30,6 +30,18 @@ struct Stretches {
     for (const sums::Total& total : totals) all.include(total);
   }
 
+  /// Turns the counts, as the lengths of lists that lie end to end from `first` on, into their starts: see
+  /// sums::Starting.
+  void start_lists(const Job& job, Index* lengths, Index first, Range wanted) const {
+    std::vector<Index> starts;
+    starts.reserve(totals.size());
+    for (const sums::Total& total : totals) starts.push_back(std::exchange(first, first + total.sum));
+    const Buffer<Index> on_device(job.device(), starts);
+    dispatch(job.device(), [&](const auto& on) {
+      sums::start_lists(on, {lengths, cuts_on_device.data(), on_device.size(), on_device.data(), wanted});
+    });
+  }
+
   /// Counted from the first row.
   std::vector<Index> cuts;
   Buffer<Index> cuts_on_device;

@@ -139,6 +139,8 @@ class Job {
 
   /// For a result that every rank has: which of these elements of the output this rank should `write`.
   virtual Range own_part(const io::Sink& sink, Range elements) const = 0;
+  /// Where all of an output lies, if it is this rank's alone and kernels may write it there. Otherwise null.
+  virtual std::byte* memory_of(const io::Sink& sink) const = 0;
   /// From device memory.
   virtual void write_rectangle(io::Sink& sink, const Rectangle& part, const void* source) = 0;
   void write(io::Sink& sink, Range elements, const void* source) {

@@ -330,6 +330,10 @@ void RunningJob::read(const io::Source& source, const io::Box& box, void* destin
   });
 }
 
+std::byte* RunningJob::memory_of(const io::Sink& sink) const {
+  return ranks() == 1 ? in_place(sink, Rectangle::of({0, sink.size()}), device()) : nullptr;
+}
+
 Range RunningJob::own_part(const io::Sink& sink, Range elements) const {
   if (sink.is_distributed()) return elements.within(sink.reach_of(world_.rank()));
   const Range part = share(elements.size());

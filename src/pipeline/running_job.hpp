@@ -74,6 +74,7 @@ class RunningJob final : public Job {
   void read(const io::Source& source, const Rectangle& part, void* destination) override;
   void read(const io::Source& source, const io::Box& box, void* destination) override;
   Range own_part(const io::Sink& sink, Range elements) const override;
+  std::byte* memory_of(const io::Sink& sink) const override;
   void write_rectangle(io::Sink& sink, const Rectangle& part, const void* source) override;
   ScratchSpace& scratch() override { return scratch_; }
   void notice(const std::string& message) override;

@@ -107,7 +107,7 @@ void ProbeBlock::take(const GpuTile& tile, const topk::Offers& offers) const {
   if (!is_cosine(plan.measure) && (probes.dtype == DType::float64 || tile.stored.dtype == DType::float64))
     find_overflow(gpu, tile.selection, offers, plan.probes, tile.vectors.rows, resident.report);
   if (plan.top > 0) return keep_best(gpu, tile.selection, offers, tile.target.lists, tile.memory.sorting);
-  take_pairs(gpu, plan.measure, tile.selection, offers, plan.probes, tile.target.pairs);
+  take_pairs(gpu, plan.measure, tile.selection, offers, plan.probes, tile.target.pairs, tile.memory.steps);
 }
 
 void ProbeBlock::compute_lines(const GpuTile& tile, ProbeSet chosen, Range rows, ProbeSet computed,

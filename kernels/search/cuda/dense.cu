@@ -11,13 +11,13 @@ namespace rankfold::search {
 namespace {
 
 constexpr int tile_probes = dense_block_probes, tile_rows = dense_block_rows, tile_lines = tile_probes + tile_rows;
-constexpr int block_threads = tile_rows;
+constexpr int warp_probes = 32, row_warps = tile_rows / warp_size;
+constexpr int block_threads = tile_rows * tile_probes / warp_probes, lines_at_once = block_threads / 16;
 constexpr int step_dims = 16, step_pairs = step_dims / 2;
 /// A lane has one probe in every 8 of its warp's, and two rows in every 8.
-constexpr int own_probes = tile_probes / 8, own_rows = warp_size / 4;
+constexpr int own_probes = warp_probes / 8, own_rows = warp_size / 4;
 /// A matrix product takes so many probes.
 constexpr int product_probes = 16;
-constexpr int keys_at_once = 4;
 
 enum class Terms { matrix_products, products, differences };
 
@@ -36,12 +36,12 @@ struct DenseMemory {
   union {
     Step steps[2];
     /// Each warp's sums with some probes, on their way out.
-    double sums[tile_rows / warp_size][product_probes][warp_size + 8];
+    double sums[block_threads / warp_size][product_probes][warp_size + 8];
   };
   /// Each line's unit, and in the end its sum of squares.
   double scales[tile_lines];
   /// In the order in which the threads load them.
-  alignas(16) unsigned numbers[8][tile_lines / 8];
+  alignas(16) unsigned numbers[lines_at_once][tile_lines / lines_at_once];
 };
 
 /// A thread's part of a step of one side: one dimension of every eighth line. It waits for no load before `widen`.
@@ -54,7 +54,7 @@ class Loads {
       const Bits* values = static_cast<const Bits*>(rows.values) + min(start + own_dim(), dims - 1);
 #pragma unroll
       for (int i = 0; i < count; ++i)
-        words_[i] = __ldg(values + std::uint64_t{memory.numbers[own_line()][first_line / 8 + i]} * static_cast<unsigned>(dims));
+        words_[i] = __ldg(values + std::uint64_t{memory.numbers[own_line()][first_line / lines_at_once + i]} * static_cast<unsigned>(dims));
     };
     const Index bytes = size_of(rows.dtype);
     bytes == sizeof(Word) ? load(Word{}) : bytes == 4 ? load(0U) : bytes == 2 ? load(std::uint16_t{}) : load(std::uint8_t{});
@@ -63,13 +63,13 @@ class Loads {
   __device__ __forceinline__ void widen(const Stored& rows, const DenseMemory& memory, int start, Step& step) const {
     const auto put = [&](const auto& value_at) {
 #pragma unroll
-      for (int i = 0; i < count; ++i) step.at(first_line + 8 * i, own_line(), own_dim()) = value_at(i);
+      for (int i = 0; i < count; ++i) step.at(first_line + lines_at_once * i, own_line(), own_dim()) = value_at(i);
     };
     // Zeros beyond the end change no key.
     if (start + own_dim() >= rows.dims) return put([](int) { return 0.0; });
     visit(rows.dtype, [&]<class T>(T) {
       if constexpr (std::is_same_v<T, double> && sizeof(Word) == sizeof(T)) {
-        put([&](int i) { return bits_as<double>(words_[i]) * memory.scales[first_line + 8 * i + own_line()]; });
+        put([&](int i) { return bits_as<double>(words_[i]) * memory.scales[first_line + lines_at_once * i + own_line()]; });
       } else if constexpr (std::is_integral_v<T>) {
         put([&](int i) { return static_cast<double>(static_cast<T>(words_[i])); });
       } else if constexpr (sizeof(T) <= sizeof(Word)) {
@@ -80,12 +80,14 @@ class Loads {
   }
 
  private:
-  static constexpr int count = lines / 8;
+  static constexpr int count = lines / lines_at_once;
   static __device__ int own_line() { return threadIdx.x / step_dims; }
   static __device__ int own_dim() { return threadIdx.x % step_dims; }
 
   Word words_[count];
 };
+
+__device__ int warp_first_probe() { return warp_number() / row_warps * warp_probes; }
 
 template <Terms terms>
 class WarpSums {
@@ -93,10 +95,10 @@ class WarpSums {
   /// Of the first so many probes and dimensions, at least.
   __device__ __forceinline__ void add(Step& step, int probes, int dims) {
     if constexpr (terms == Terms::matrix_products) {
-      probes > tile_probes / 2 ? multiply<own_probes>(step) : multiply<own_probes / 2>(step);
+      probes > warp_probes / 2 ? multiply<own_probes>(step) : multiply<own_probes / 2>(step);
     } else {
       add_in_turn<0>(step, dims);
-      if (probes > tile_probes / 2) add_in_turn<own_probes / 2>(step, dims);
+      if (probes > warp_probes / 2) add_in_turn<own_probes / 2>(step, dims);
     }
   }
 
@@ -119,7 +121,7 @@ class WarpSums {
   static __device__ int across() {
     return terms == Terms::matrix_products ? lane_number() % 4 : lane_number() % 2 + lane_number() / 4 % 2 * 2;
   }
-  static __device__ int first_row() { return tile_probes + warp_number() * warp_size; }
+  static __device__ int first_row() { return tile_probes + warp_number() % row_warps * warp_size; }
 
   template <int count>
   __device__ __forceinline__ void multiply(Step& step) {
@@ -132,7 +134,7 @@ class WarpSums {
       for (int j = 0; j < own_rows / 2; ++j) right[j] = step.at(first_row() + 8 * j, down(), dim);
 #pragma unroll
       for (int i = 0; i < count; i += 2) {
-        const double low = step.at(8 * i, down(), dim), high = step.at(8 * i + 8, down(), dim);
+        const double low = step.at(warp_first_probe() + 8 * i, down(), dim), high = step.at(warp_first_probe() + 8 * i + 8, down(), dim);
 #pragma unroll
         for (int j = 0; j < own_rows; j += 2) {
           asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
@@ -151,7 +153,7 @@ class WarpSums {
     for (int pair = 0; pair < min((dims + 1) / 2, step_pairs); ++pair) {
       double2 left[own_probes / 2];
 #pragma unroll
-      for (int i = 0; i < own_probes / 2; ++i) left[i] = step.pair_at(8 * (first + i), down(), pair);
+      for (int i = 0; i < own_probes / 2; ++i) left[i] = step.pair_at(warp_first_probe() + 8 * (first + i), down(), pair);
 #pragma unroll
       for (int j = 0; j < own_rows; ++j) {
         const double2 right = step.pair_at(first_row() + j / 2 * 8, 2 * across() + j % 2, pair);
@@ -184,7 +186,7 @@ __device__ __forceinline__ double dense_key(Measure measure, double sum, double 
   const bool l2 = terms == Terms::differences || is_l2(measure);
   if (l2 && terms != Terms::differences) sum = row_squares + probe_squares - 2 * sum;
   // Sparse rows give many zeros, whose roots and quotients take a slow path.
-  const bool is_zero = sum == 0;
+  const bool is_zero = sum == 0 && measure != Measure::ip && measure != Measure::l2sq;
   if (is_zero) sum = row_squares = probe_squares = 1;
   const double key = l2 ? key_of<true>(measure, sum, 0, 0) : key_of<false>(measure, sum, row_squares, probe_squares);
   return !is_zero ? key : l2 ? -0.0 : measure == Measure::cosine_distance ? -1.0 : 0.0;
@@ -204,17 +206,18 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   for (int line = threadIdx.x; line < tile_lines; line += block_threads) {
     const Index number = line < tile_probes ? task.chosen[min(first_probe + line, task.chosen.count - 1)]
                                             : task.rows[min(first_row + line - tile_probes, task.rows.count - 1)];
-    memory.numbers[line % 8][line / 8] = static_cast<unsigned>(number);
+    memory.numbers[line % lines_at_once][line / lines_at_once] = static_cast<unsigned>(number);
     memory.scales[line] = (line < tile_probes ? task.probes : task.gallery).unit(number);
   }
   __syncthreads();
 
   const auto dims = static_cast<int>(task.gallery.dims);
-  const bool has_rows = first_row + warp_number() * warp_size < task.rows.count;
-  const int probes = has_rows ? static_cast<int>(min(task.chosen.count - first_probe, Index{tile_probes})) : 0;
+  const bool has_rows = first_row + warp_number() % row_warps * warp_size < task.rows.count;
+  const Index line = first_probe + warp_first_probe();
+  const int probes = has_rows ? static_cast<int>(min(task.chosen.count - line, Index{warp_probes})) : 0;
   const bool needs_squares = terms != Terms::differences && task.measure != Measure::ip;
   WarpSums<terms> sums;
-  double row_squares = 0, probe_squares = 0;
+  double squares[2] = {};
   Loads<Word, 0, tile_probes> of_probes;
   Loads<Word, tile_probes, tile_rows> of_rows;
   for (int start = -step_dims; start < dims; start += step_dims) {
@@ -229,35 +232,48 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
       of_rows.fetch(task.gallery, memory, start + step_dims);
     }
     if (start < 0) continue;
-    if (has_rows) sums.add(step, probes, dims - start);
-    if (needs_squares) row_squares = add_squares(row_squares, step, tile_probes + threadIdx.x);
-    if (needs_squares && threadIdx.x < tile_probes) probe_squares = add_squares(probe_squares, step, threadIdx.x);
+    if (probes > 0) sums.add(step, probes, dims - start);
+#pragma unroll
+    for (int i = 0; i * block_threads < tile_lines; ++i) {
+      const int own = block_threads * (i + 1) - 1 - threadIdx.x;
+      if (needs_squares && own < tile_lines) squares[i] = add_squares(squares[i], step, own);
+    }
   }
-  if (threadIdx.x < tile_probes) memory.scales[threadIdx.x] = probe_squares;
+  for (int i = 0; i * block_threads < tile_lines; ++i) {
+    const int own = block_threads * (i + 1) - 1 - threadIdx.x;
+    if (own < tile_lines) memory.scales[own] = squares[i];
+  }
   __syncthreads();
 
-  const Index column = first_row + threadIdx.x;
+  const Index column = first_row + threadIdx.x % tile_rows;
+  const int own_keys = column < task.rows.count ? probes : 0;
+  const double row_squares = memory.scales[tile_probes + threadIdx.x % tile_rows];
   auto& table = memory.sums[warp_number()];
+  double* keys = task.keys + line * task.rows.count + column;
   unsigned long long overflowing = 0;
 #pragma unroll 1
-  for (int first = 0; first < probes; first += keys_at_once) {
-    if (first % product_probes == 0) {
-      __syncwarp();
-      sums.show(first / product_probes, table);
-      __syncwarp();
-    }
-    double* keys = task.keys + (first_probe + first) * task.rows.count + column;
-#pragma unroll
-    for (int i = 0; i < keys_at_once; ++i) {
-      const double sum = table[first % product_probes + i][lane_number()];
-      const double key = dense_key<terms>(task.measure, sum, row_squares, memory.scales[first + i]);
-      if (first + i >= probes || column >= task.rows.count) continue;
-      keys[i * task.rows.count] = key;
-      if (key == overflowed) overflowing |= 1ULL << (first + i);
+  for (int first = 0; first < probes; first += product_probes) {
+    __syncwarp();
+    sums.show(first / product_probes, table);
+    __syncwarp();
+    const auto write = [&](Measure measure) {
+#pragma unroll 2
+      for (int i = 0; i < min(own_keys - first, product_probes); ++i, keys += task.rows.count) {
+        const double probe_squares = memory.scales[warp_first_probe() + first + i];
+        const double key = *keys = dense_key<terms>(measure, table[i][lane_number()], row_squares, probe_squares);
+        if (key == overflowed) overflowing |= 1ULL << (first + i);
+      }
+    };
+    // Each gets a loop without the others' tests.
+    if (task.measure == Measure::l2) {
+      write(Measure::l2);
+    } else if (task.measure == Measure::l2sq || terms == Terms::differences) {
+      write(Measure::l2sq);
+    } else {
+      task.measure == Measure::ip ? write(Measure::ip) : write(task.measure == Measure::cosine ? Measure::cosine : Measure::cosine_distance);
     }
   }
-  for (; overflowing != 0; overflowing &= overflowing - 1)
-    explain_overflow(task, first_probe + __ffsll(overflowing) - 1, column);
+  for (; overflowing != 0; overflowing &= overflowing - 1) explain_overflow(task, line + __ffsll(overflowing) - 1, column);
 }
 
 /// Their squared distances are exact however they are summed.

@@ -80,7 +80,7 @@ std::vector<int> LocalFilter::run() {
     const std::span<const int> members = grouping_.members_of(group);
     if (marked_rows_[group] >= 0) open.insert(open.end(), members.begin(), members.end());
   }
-  if (block_.plan.top > 0 || tile_.target.pairs.table.capacity > 0) return attempt(open, SurePairs::survive);
+  if (block_.plan.top > 0 || tile_.target.pairs.wants_values()) return attempt(open, SurePairs::survive);
   // To leave pairs out takes a second sweep. Crowds are known to have many, but labels are not.
   if (!grouping_.ranges.empty()) open = attempt(open, SurePairs::survive);
   return attempt(open, SurePairs::are_left_out);

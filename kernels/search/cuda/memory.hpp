@@ -188,7 +188,7 @@ struct AssignRoom {
 /// The prefilter is done before the dense kernel starts, so they share their room.
 struct TileMemory {
   TileMemory(const Plan& plan, Index rows, Scratch memory)
-      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory) {
+      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory), steps(memory.take<Index>(plan.top > 0 ? 0 : std::min(plan.probes * ceil_div(rows, 256), most_line_shares))) {
     Scratch shared = memory;
     if (prefilters(plan, rows)) prefilter.emplace(plan, rows, shared);
     if (plan.assigns) assigning.emplace(plan, rows, shared);
@@ -200,6 +200,7 @@ struct TileMemory {
 
   double* units;
   topk::SortingRoom sorting;
+  Index* steps;
   std::optional<PrefilterRoom> prefilter;
   std::optional<AssignRoom> assigning;
   std::optional<DistinctRoom> distinct;

@@ -1,53 +1,116 @@
-// What becomes of keys, besides entering lists.
+// What becomes of keys, besides entering lists. A warp takes a line or, if they are few, a share of one.
+
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
+
+#include <cub/device/device_segmented_radix_sort.cuh>
 
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda/steps.hpp"
+#include "kernels/topk/cuda_offers.cuh"
 
 namespace rankfold::search {
 namespace {
 
-using topk::Match, topk::Offers, topk::Selection;
+using topk::Offer, topk::OfferLine, topk::Offers, topk::Selection;
 
-constexpr int block_threads = 128, warp_slots = 32 * warp_size;
+constexpr int block_warps = 4, block_threads = block_warps * warp_size;
+constexpr int lane_offers = 8, warp_offers = lane_offers * warp_size;
 
-__global__ void __launch_bounds__(block_threads)
-    overflow_kernel(Selection selection, Offers offers, Range tile, Report* report) {
-  if (report->are_all_finite) return;
-  const Index probe = offers.probe_of(blockIdx.x);
-  for (Index slot = blockIdx.y * block_threads + threadIdx.x; slot < offers.count_of(blockIdx.x);
-       slot += gridDim.y * block_threads) {
-    const Match match = offers.at(blockIdx.x, slot);
-    if (match.score != overflowed || selection.passes_over(probe, match.index)) continue;
-    atomicMin(&report->overflow, probe * tile.size() + match.index - tile.begin);
+struct LinesTask {
+  Measure measure;
+  Selection selection;
+  Offers offers;
+  Index lines;
+
+  __device__ Index own_line() const { return Index{blockIdx.x} * block_warps + warp_number(); }
+};
+
+/// Calls `take(offers, bits)` with what the lanes read of the warp's share, in order, wherever any ranks before the bar.
+template <class Take>
+__device__ __forceinline__ void read_share(const OfferLine& line, Offer bar, const Take& take) {
+  const unsigned length = ((line.count + gridDim.y - 1) / gridDim.y + warp_offers - 1) / warp_offers * warp_offers;
+  const unsigned end = min((blockIdx.y + 1) * length, line.count);
+  for (unsigned first = blockIdx.y * length; first < end; first += warp_offers) {
+    Offer own[lane_offers];
+    const unsigned bits = line.read<warp_size>(first + lane_number(), bar, own);
+    if (__any_sync(whole_warp, bits)) take(own, bits);
   }
 }
 
-// All lines reserve their slots in one counter, so a warp does that for many pairs at once.
-__global__ void __launch_bounds__(block_threads)
-    pairs_kernel(Measure measure, Selection selection, Offers offers, Index lines, topk::PairCollector pairs) {
-  const Index line = Index{blockIdx.x} * (block_threads / warp_size) + warp_number();
-  if (line >= lines) return;
-  const Index probe = offers.probe_of(line), count = offers.count_of(line);
-  for (Index first = Index{blockIdx.y} * warp_slots; first < count; first += Index{gridDim.y} * warp_slots) {
-    const auto turns = static_cast<int>(min(ceil_div(count - first, warp_size), Index{warp_slots / warp_size}));
-    const auto slot_in = [&](int turn) { return first + turn * warp_size + lane_number(); };
-    unsigned admitted = 0;
-#pragma unroll 4
-    for (int turn = 0; turn < turns; ++turn)
-      admitted |= unsigned{slot_in(turn) < count && selection.admits(probe, offers.at(line, slot_in(turn)))} << turn;
-    const unsigned total = warp_sum(static_cast<unsigned>(__popc(admitted)));
-    if (total == 0) continue;
-    Index next = from_lane(lane_number() == 0 ? pairs.reserve(probe, total) : 0, 0);
-    for (int turn = 0; turn < turns; ++turn) {
-      const unsigned lanes = __ballot_sync(whole_warp, admitted >> turn & 1);
-      if (admitted >> turn & 1) {
-        const Match match = offers.at(line, slot_in(turn));
-        pairs.put(next + __popc(lanes & ((1U << lane_number()) - 1)), probe, match.index, turned(measure, match.score));
-      }
-      next += __popc(lanes);
-    }
+/// Calls `put(slot, offer)` for the offers whose bits are set, in order from `next` on, and returns the slot after them.
+template <class Put>
+__device__ __forceinline__ Index deal_slots(const Offer (&own)[lane_offers], unsigned bits, Index next, const Put& put) {
+#pragma unroll
+  for (int i = 0; i < lane_offers; ++i) {
+    const unsigned lanes = __ballot_sync(whole_warp, bits >> i & 1);
+    if (bits >> i & 1) put(next + __popc(lanes & ((1U << lane_number()) - 1)), own[i]);
+    next += __popc(lanes);
   }
+  return next;
+}
+
+__device__ unsigned count_share(const OfferLine& line) {
+  unsigned count = 0;
+  read_share(line, line.bar_for(), [&](const auto&, unsigned bits) { count += __popc(bits); });
+  return warp_sum(count);
+}
+
+__global__ void __launch_bounds__(block_threads)
+    overflow_kernel(const __grid_constant__ LinesTask task, Range tile, Report* report) {
+  if (report->are_all_finite || task.own_line() >= task.lines) return;
+  const OfferLine line(task.selection, task.offers, task.own_line());
+  read_share(line, {overflowed, INT32_MAX}, [&](const auto& own, unsigned bits) {
+    deal_slots(own, bits, 0, [&](Index, Offer offer) {
+      atomicMin(&report->overflow, line.probe * tile.size() + line.match_of(offer).index - tile.begin);
+    });
+  });
+}
+
+// All lines reserve their slots in one counter, so a warp counts its pairs first, and then reads them again.
+__global__ void __launch_bounds__(block_threads)
+    collect_kernel(const __grid_constant__ LinesTask task, topk::PairCollector pairs) {
+  if (task.own_line() >= task.lines) return;
+  const OfferLine line(task.selection, task.offers, task.own_line());
+  const unsigned count = count_share(line);
+  if (count == 0) return;
+  Index next = from_lane(lane_number() == 0 ? pairs.reserve(line.probe, count) : 0, 0);
+  if (pairs.only_counts_from(next)) return;
+  read_share(line, line.bar_for(), [&](const auto& own, unsigned bits) {
+    next = deal_slots(own, bits, next, [&](Index slot, Offer offer) {
+      pairs.put(slot, line.probe, line.match_of(offer).index, turned(task.measure, offer.score));
+    });
+  });
+}
+
+// A line's `steps` are its first place, and then the pairs of each share but the last.
+__global__ void __launch_bounds__(block_threads)
+    steps_kernel(const __grid_constant__ LinesTask task, topk::PairCollector pairs, Index* steps) {
+  if (task.own_line() >= task.lines) return;
+  const OfferLine line(task.selection, task.offers, task.own_line());
+  const unsigned share = (blockIdx.y + 1) % gridDim.y;
+  const Index step = share > 0 ? count_share(line) : pairs.places.next[pairs.in_block(line.probe)];
+  if (lane_number() == 0) steps[task.own_line() * gridDim.y + share] = step;
+}
+
+__global__ void __launch_bounds__(block_threads)
+    place_kernel(const __grid_constant__ LinesTask task, topk::PairCollector pairs, const Index* steps) {
+  if (task.own_line() >= task.lines) return;
+  const OfferLine line(task.selection, task.offers, task.own_line());
+  Index* of_probe = pairs.places.next + pairs.in_block(line.probe);
+  const Index* own_steps = gridDim.y > 1 ? steps + task.own_line() * gridDim.y : of_probe;
+  Index next = 0;
+  for (int share = lane_number(); share <= blockIdx.y; share += warp_size) next += own_steps[share];
+  const Index first = next = warp_sum(next);
+  read_share(line, line.bar_for(), [&](const auto& own, unsigned bits) {
+    next = deal_slots(own, bits, next, [&](Index slot, Offer offer) {
+      pairs.place(slot, line.probe, line.match_of(offer).index, turned(task.measure, offer.score));
+    });
+  });
+  if (lane_number() > 0) return;
+  if (next > first) pairs.reserve(line.probe, next - first);
+  if (blockIdx.y + 1 == gridDim.y) *of_probe = next;
 }
 
 __global__ void __launch_bounds__(block_threads) turn_kernel(Measure measure, topk::Lists lists) {
@@ -55,32 +118,58 @@ __global__ void __launch_bounds__(block_threads) turn_kernel(Measure measure, to
   if (place < lists.probes * lists.top) lists.scores[place] = turned(measure, lists.scores[place]);
 }
 
-/// Few lines are each shared out, so as to fill the GPU.
-Index shares_of(const Offers& offers, Index lines) {
-  constexpr Index enough = 1 << 15;
-  return std::min(ceil_div(enough, lines), ceil_div(offers.count, warp_slots));
+Grid grid_for(const LinesTask& task) {
+  constexpr Index most_shares_of_line = 2048;
+  const Index shares = std::min(most_line_shares / task.lines, ceil_div(task.offers.count, 4 * warp_offers));
+  return {.blocks = ceil_div(task.lines, block_warps),
+          .block_threads = block_threads,
+          .block_rows = std::clamp<Index>(shares, 1, most_shares_of_line)};
 }
+
+/// Where a line of survivors starts or, with their counts, ends.
+struct EdgeOfLine {
+  int capacity;
+  const int* counts;
+
+  RANKFOLD_HD int operator()(int line) const { return line * capacity + (counts ? counts[line] : 0); }
+};
 
 }  // namespace
 
 void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& offers, Index probes, Range tile,
                    Report* report) {
-  const Index lines = offers.lines(probes);
-  launch(gpu, "checking sums", overflow_kernel,
-         {.blocks = lines, .block_threads = block_threads, .block_rows = shares_of(offers, lines)}, selection, offers,
-         tile, report);
+  const LinesTask task{{}, selection, offers, offers.lines(probes)};
+  launch(gpu, "checking sums", overflow_kernel, grid_for(task), task, tile, report);
 }
 
 void take_pairs(const Gpu& gpu, Measure measure, const Selection& selection, const Offers& offers, Index probes,
-                const topk::PairCollector& pairs) {
-  const Index lines = offers.lines(probes);
-  const Grid grid{.blocks = ceil_div(lines, block_threads / warp_size),
-                  .block_threads = block_threads,
-                  .block_rows = shares_of(offers, lines)};
-  launch(gpu, "listing pairs", pairs_kernel, grid, measure, selection, offers, lines, pairs);
+                const topk::PairCollector& pairs, Index* steps) {
+  constexpr const char* doing = "listing pairs";
+  const LinesTask task{measure, selection, offers, offers.lines(probes)};
+  const Grid grid = grid_for(task);
+  if (!pairs.places.next) return launch(gpu, doing, collect_kernel, grid, task, pairs);
+  if (grid.block_rows > 1) launch(gpu, doing, steps_kernel, grid, task, pairs, steps);
+  launch(gpu, doing, place_kernel, grid, task, pairs, steps);
+}
+
+int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows) {
+  cub::DoubleBuffer<int> tables(survivors.rows, reinterpret_cast<int*>(survivors.uppers));
+  const auto edges = [&](const int* counts) {
+    return thrust::make_transform_iterator(thrust::counting_iterator<int>(0),
+                                           EdgeOfLine{static_cast<int>(survivors.capacity), counts});
+  };
+  // With two tables it needs no more room, but must be shown some.
+  std::size_t bytes = device_alignment;
+  check_cuda(cub::DeviceSegmentedRadixSort::SortKeys(
+                 survivors.rows, bytes, tables, static_cast<int>(probes * survivors.capacity), static_cast<int>(probes),
+                 edges(nullptr), edges(survivors.counts), 0,
+                 static_cast<int>(std::bit_width(static_cast<std::uint64_t>(rows))), gpu.stream()),
+             "sorting pairs");
+  return tables.Current();
 }
 
 void turn(const Gpu& gpu, Measure measure, topk::Lists lists) {
+  if (!is_distance(measure)) return;
   launch(gpu, "writing distances", turn_kernel, {ceil_div(lists.probes * lists.top, block_threads), block_threads},
          measure, lists);
 }

@@ -54,8 +54,11 @@ void Rounds::tighten(Range places, topk::RowBounds bounds, topk::Precision preci
 }
 
 Report Rounds::finish() const {
-  const topk::Survivors& survivors = filtering.survivors;
-  compute_survivors(block_.gpu, filtering, block_.stored, tile_.stored, block_.resident.report);
+  Filtering ordered = filtering;
+  topk::Survivors& survivors = ordered.survivors;
+  if (tile_.target.pairs.places.next)
+    survivors.rows = sort_by_row(block_.gpu, survivors, block_.plan.probes, tile_.stored.count);
+  compute_survivors(block_.gpu, ordered, block_.stored, tile_.stored, block_.resident.report);
   confirm(block_.gpu, filtering, block_.resident.failed, block_.resident.report);
   block_.take(tile_, {.scores = filtering.keys,
                       .pitch = survivors.capacity,

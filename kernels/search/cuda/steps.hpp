@@ -283,7 +283,11 @@ ProbeSet find_distinct_rows(const Gpu& gpu, const Stored& gallery, Range rows, c
 
 void find_overflow(const Gpu& gpu, const topk::Selection& selection, const topk::Offers& offers, Index probes,
                    Range tile, Report* report);
+/// Lines that are too few to fill the GPU are cut into up to so many shares in all. `steps` is room for that many.
+inline constexpr Index most_line_shares = 1 << 14;
 void take_pairs(const Gpu& gpu, Measure measure, const topk::Selection& selection, const topk::Offers& offers,
-                Index probes, const topk::PairCollector& pairs);
+                Index probes, const topk::PairCollector& pairs, Index* steps);
+/// Sorts each line's rows, and returns the table that then has them. The upper bounds are lost.
+int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows);
 
 }  // namespace rankfold::search

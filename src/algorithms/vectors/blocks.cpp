@@ -174,6 +174,14 @@ ListTally BlockDriver::run(const std::string& activity, const Meeting& meet, con
   return tally;
 }
 
+std::optional<topk::Lists> BlockDriver::lists_in(const ListOutputs& outputs, Range block) const {
+  if (!outputs.are_new || job_.reads_folds() || outputs.scores.size() != 1 || !outputs.indices) return {};
+  auto* scores = reinterpret_cast<double*>(job_.memory_of(*outputs.scores[0]));
+  auto* indices = reinterpret_cast<Index*>(job_.memory_of(*outputs.indices));
+  if (!scores || !indices) return {};
+  return topk::Lists{scores + block.begin * setup_.top, indices + block.begin * setup_.top, block.size(), setup_.top};
+}
+
 void BlockDriver::stream_gallery(const std::string& activity, Range block, const Offer& offer,
                                  const ListOutputs& outputs, Buffer<Index>& tally) {
   const Device& device = job_.device();
@@ -185,24 +193,28 @@ void BlockDriver::stream_gallery(const std::string& activity, Range block, const
     return job_.run(streaming);
   }
 
-  Buffer<std::byte> state(device, topk::Lists::bytes(block.size(), top));
-  const topk::Lists lists = topk::Lists::in(state.data(), block.size(), top);
+  const std::optional<topk::Lists> in_outputs = lists_in(outputs, block);
+  Buffer<std::byte> state(device, in_outputs ? 0 : topk::Lists::bytes(block.size(), top));
+  const topk::Lists lists = in_outputs ? *in_outputs : topk::Lists::in(state.data(), block.size(), top);
   dispatch(device, [&](const auto& on) { topk::clear(on, lists); });
   const std::vector<Range> owners = balanced_parts(block.size(), job_.ranks());
   const std::vector<Index> row_bytes{top * Index{sizeof(double)}, top * Index{sizeof(Index)}};
-  streaming.folds.emplace_back(state, row_bytes, owners, [&](std::byte* into, const std::byte* from, Index probes) {
+  const auto merge = [&](std::byte* into, const std::byte* from, Index probes) {
     dispatch(device, [&](const auto& on) {
       topk::merge(on, topk::Lists::in(into, probes, top), topk::Lists::in(const_cast<std::byte*>(from), probes, top));
     });
-  });
+  };
+  if (!in_outputs) streaming.folds.emplace_back(state, row_bytes, owners, merge);
   streaming.compute = [&](const Tile& tile) { offer(tile, lists, nullptr); };
   job_.run(streaming);
 
   topk::Lists own = lists.of(owners[job_.rank()].begin);
   own.probes = owners[job_.rank()].size();
   if (outputs.finish && own.probes > 0) outputs.finish(own);
-  for (io::Sink* sink : outputs.scores) job_.write_scattered(sink, top, block.begin, owners, own.scores);
-  job_.write_scattered(outputs.indices, top, block.begin, owners, own.indices);
+  if (!in_outputs) {
+    for (io::Sink* sink : outputs.scores) job_.write_scattered(sink, top, block.begin, owners, own.scores);
+    job_.write_scattered(outputs.indices, top, block.begin, owners, own.indices);
+  }
   add_to_tally(tally, device, own, block.begin + owners[job_.rank()].begin);
 }
 

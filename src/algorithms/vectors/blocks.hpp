@@ -68,6 +68,8 @@ class BlockDriver {
     io::Sink* indices;
     /// What to do to the merged lists before they are written.
     std::function<void(topk::Lists)> finish;
+    /// Then they hold nothing that a failure could spoil, and the lists may be kept in them.
+    bool are_new = false;
   };
 
   /// Collective. Meets every probe with every row, and writes their lists, or else all the scores.
@@ -81,6 +83,7 @@ class BlockDriver {
   void hold_gallery_if_it_fits();
   void replicate_gallery();
   Index preferred_tile_rows(Index probes) const;
+  std::optional<topk::Lists> lists_in(const ListOutputs& outputs, Range block) const;
   void stream_gallery(const std::string& activity, Range block, const Offer& offer, const ListOutputs& outputs,
                       Buffer<Index>& tally);
   void stream_probes(const std::string& activity, const Meeting& meet, const ListOutputs& outputs,

@@ -89,7 +89,8 @@ void PairListing::count_block(Range block, const std::optional<Fold>& groups, to
   if (groups) folds.push_back(*groups);
   finder_({block, {0, rows_}, {block.begin, rows_, found.view, counts.data(), forest}, folds, true});
 
-  const Index pairs = Stretches(job_, counts.data(), {0, block.size()}).all.sum;
+  const Stretches stretches(job_, counts.data(), {0, block.size()});
+  const Index pairs = stretches.all.sum;
   count_ += pairs;
   if (capacity_ == 0 || pairs == 0) return;
   if (pairs > capacity_) return cut_into_windows(block, counts.download());
@@ -100,10 +101,15 @@ void PairListing::count_block(Range block, const std::optional<Fold>& groups, to
     starts_.push_back(starts_.back() + some);
   windows_.push_back({block, {entry, std::ssize(starts_) - 1}, block.end, true});
   const Index own = pairs_in(device, found.view);
-  if (own > found.view.capacity || PairTable::bytes(own) > room_to_keep_) return;
-  windows_.back().kept = {device, own};
-  append(device, windows_.back().kept.view, found.view);
-  room_to_keep_ -= PairTable::bytes(own);
+  if (own <= found.view.capacity && PairTable::bytes(own) <= room_to_keep_) {
+    windows_.back().kept = {device, own};
+    append(device, windows_.back().kept.view, found.view);
+    room_to_keep_ -= PairTable::bytes(own);
+  } else if (places_pairs() && counts.bytes() <= room_to_keep_) {
+    stretches.start_lists(job_, counts.data(), 0, {0, pairs});
+    room_to_keep_ -= counts.bytes();
+    windows_.back().places = std::move(counts);
+  }
 }
 
 void PairListing::cut_into_windows(Range block, const std::vector<Index>& counts) {
@@ -138,8 +144,10 @@ void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
       if (is_written) return;
       if (can_stream && pairs_of(entries) > capacity_) {
         written_probes = band.end;
-        return stream(band, entries, sinks);
+        return places_in(sinks, entries) ? place(band, entries, {}, sinks) : stream(band, entries, sinks);
       }
+      if (window->places.size() > 0 || (places_pairs() && !window->is_whole_block && pairs_of(window->entries) <= capacity_))
+        return place(window->probes, window->entries, std::move(window->places), sinks);
       // So few rows cannot give one probe more pairs than fit.
       const Index at_once = pairs_of(window->entries) > capacity_ ? capacity_ : rows_;
       Index next = starts_[window->entries.begin];
@@ -196,6 +204,38 @@ std::vector<Range> PairListing::deal_out(Table& table, Range entries) const {
           const_cast<double*>(values.data())});
 
   return job_.shares_of_lengths(own);
+}
+
+std::optional<topk::PairPlaces> PairListing::places_in(const Sinks& sinks, Range entries) const {
+  if (!places_pairs() || sinks.scores.size() > 1) return {};
+  auto* pairs = reinterpret_cast<Index*>(sinks.rows ? job_.memory_of(*sinks.rows) : nullptr);
+  auto* values = reinterpret_cast<double*>(sinks.scores.empty() ? nullptr : job_.memory_of(*sinks.scores[0]));
+  if ((sinks.rows && !pairs) || (!sinks.scores.empty() && !values)) return {};
+  const Index first = starts_[entries.begin];
+  return topk::PairPlaces{nullptr, pairs ? pairs + 2 * first : nullptr, values ? values + first : nullptr,
+                          pairs_of(entries)};
+}
+
+void PairListing::place(Range probes, Range entries, Buffer<Index> next, const Sinks& sinks) const {
+  const Device& device = job_.device();
+  const Index first = starts_[entries.begin], count = pairs_of(entries);
+  if (next.size() == 0) {
+    std::vector<Index> starts(starts_.begin() + entries.begin, starts_.begin() + entries.end);
+    for (Index& start : starts) start -= first;
+    next = {device, starts};
+  }
+  const std::optional<topk::PairPlaces> in_outputs = places_in(sinks, entries);
+  Buffer<Index> pairs(device, in_outputs || !sinks.rows ? 0 : 2 * count);
+  Buffer<double> values(device, in_outputs || sinks.scores.empty() ? 0 : count);
+  const Table placed(device, 0);
+  topk::PairCollector collector{probes.begin, rows_, placed.view};
+  collector.places = in_outputs.value_or(topk::PairPlaces{nullptr, pairs.data(), values.data(), count});
+  collector.places.next = next.data();
+  finder_({probes, {0, rows_}, collector});
+  if (pairs_in(device, placed.view) != count) reject_changed_pairs();
+  if (in_outputs) return;
+  job_.write_scattered(sinks.rows, 2, first, {{0, count}}, pairs.data());
+  for (io::Sink* sink : sinks.scores) job_.write_scattered(sink, 1, first, {{0, count}}, values.data());
 }
 
 void PairListing::stream(Range probes, Range entries, const Sinks& sinks) const {

@@ -3,8 +3,9 @@
 // A ragged output: all the pairs that a search finds, in ascending order, however many there are.
 //
 // Passes count each probe's pairs. The counts cut the output into windows that fit in memory, and each is then filled,
-// sorted and written. Pairs that fitted while they were being counted are not searched for again. Where a window would
-// have too few probes to be worth a pass, each tile's pairs go straight to their places in the output instead.
+// sorted and written. Pairs that fitted while they were being counted are not searched for again. One GPU finds the
+// others in order, and needs no sort. Where a window would have too few probes to be worth a pass, each tile's pairs go
+// straight to their places in the output instead.
 
 #include <functional>
 #include <limits>
@@ -69,6 +70,8 @@ class PairListing {
     /// Only then may a rank have kept its part of them.
     bool is_whole_block = false;
     Table kept;
+    /// Where each probe's pairs start among the window's, if they are to be placed and there is just one entry.
+    Buffer<Index> places;
   };
 
   using Sinks = MatchSinks;
@@ -80,6 +83,12 @@ class PairListing {
   Index write_part(Window& window, Range rows, Index first, const Sinks& sinks) const;
   /// Collective. Gives each rank the pairs of its part of the probes, and says where those are among all.
   std::vector<Range> deal_out(Table& table, Range entries) const;
+  /// Whether a second search puts each pair in its place.
+  bool places_pairs() const { return job_.ranks() == 1 && job_.device().is_gpu(); }
+  /// The places of some entries' pairs in the outputs, if the kernels can write those.
+  std::optional<topk::PairPlaces> places_in(const Sinks& sinks, Range entries) const;
+  /// Without `next`, there is an entry for each probe.
+  void place(Range probes, Range entries, Buffer<Index> next, const Sinks& sinks) const;
   void stream(Range probes, Range entries, const Sinks& sinks) const;
 
   Job& job_;

@@ -13,6 +13,8 @@ namespace {
 /// A set that meets itself for pairs skips the rows before each block. With this many, little more than half is left.
 constexpr Index triangle_blocks = 16;
 constexpr Index least_triangle_block = 2048;
+/// Reading so small a gallery for one more block costs a GPU less than asking the driver for memory does.
+constexpr Index most_reread_values = Index{1} << 27, least_busy_probes = 4096;
 /// Checkpoints hold these.
 constexpr Index planned_without_copies = -2, planned_with_copies = -3;
 
@@ -20,6 +22,8 @@ const KeptGallery* kept_in(const Input& input) {
   const auto* gallery = std::get_if<Gallery>(&input.origin);
   return gallery ? gallery->kept.get() : nullptr;
 }
+
+bool is_new(const Output& output) { return std::holds_alternative<Allocator>(output.destination); }
 
 void require_reachable(double threshold, search::Measure measure) {
   if (search::is_distance(measure) && threshold < 0) {
@@ -88,6 +92,12 @@ class SearchRun {
     setup.most_block_probes = assigns_
                                   ? search::most_assigned_probes(job_.device(), result_.dims)
                                   : search::most_block_probes(job_.device(), plan_for(probes_.rows), gallery_.rows);
+    if (job_.device().is_gpu() && !assigns_ && gallery_.rows * result_.dims <= most_reread_values) {
+      const auto is_cached = [&](Index probes) {
+        return footprint(probes, gallery_.rows).scratch_bytes <= most_cached_bytes * 3 / 4;
+      };
+      setup.most_block_probes = std::max(largest_that_fits(std::min(setup.most_block_probes, setup.probes), is_cached), least_busy_probes);
+    }
     // Each block costs a reading of the gallery, but no more pairs.
     if (options_.same_label) setup.most_block_probes = search::most_tile_rows;
     if (is_triangle()) {
@@ -153,7 +163,7 @@ class SearchRun {
     const auto finish = [&](topk::Lists lists) {
       dispatch(job_.device(), [&](const auto& on) { search::turn(on, measure_, lists); });
     };
-    const ListTally tally = driver.run("searching", meet, {sinks.scores, sinks.rows, finish});
+    const ListTally tally = driver.run("searching", meet, {sinks.scores, sinks.rows, finish, is_new(options_.out) && is_new(options_.indices)});
     result_.splits_probes = driver.splits_probes();
     result_.full = tally.full;
     result_.first_matches = tally.first_matches;

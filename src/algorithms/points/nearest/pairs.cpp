@@ -208,14 +208,8 @@ class PairLister {
     const typename Lists<T>::Placer place = [&](Index* lengths, Index count) {
       const Stretches counted(job_, lengths, {0, count});
       if (counted.all.greatest > longest_list_) io::reject_changed_file(queries_.source.name());
-      std::vector<Index> starts;
-      starts.reserve(counted.totals.size());
-      for (const sums::Total& total : counted.totals)
-        starts.push_back(std::exchange(next, next + total.sum) - tile.rows.begin + longest_list_);
-      const Buffer<Index> on_device(device_, starts);
-      dispatch(device_, [&](const auto& on) {
-        sums::start_lists(on, {lengths, counted.cuts_on_device.data(), on_device.size(), on_device.data(), written_});
-      });
+      counted.start_lists(job_, lengths, next - tile.rows.begin + longest_list_, written_);
+      next += counted.all.sum;
       return counted.all.sum;
     };
     for (Index first = rows.begin; first < rows.end; first += found.most_rows)
