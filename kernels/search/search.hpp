@@ -128,7 +128,7 @@ inline Index most_assigned_probes(const Device& device, Index dims) {
 
 /// The most for any other search. With few rows, a GPU needs more probes to be busy, and has room for them.
 inline Index most_block_probes(const Device& device, const Plan& plan, Index rows) {
-  const Index slots = plan.top > 0 ? rows + 4 * plan.top : std::max(rows / 8, std::min<Index>(rows, 128));
+  const Index slots = plan.top > 0 ? rows + 4 * plan.top : rows / 12;
   return std::max<Index>(32768, device.is_gpu() ? (Index{1} << 25) / std::max<Index>({slots, plan.dims / 4, 32}) : 0);
 }
 

@@ -128,10 +128,15 @@ struct PairCollector {
   bool wants_values() const { return table.capacity > 0 || places.next; }
   RANKFOLD_HD Index in_block(Index probe) const { return probe_numbers ? probe_numbers[probe] - first_probe : probe; }
 
-  /// Announces pairs of one probe, and returns the first of their consecutive slots.
-  RANKFOLD_HD Index reserve(Index probe, Index pairs) const {
+  RANKFOLD_HD void count(Index probe, Index pairs) const {
     if (counts) fetch_add(counts + in_block(probe), pairs);
-    return fetch_add(table.count, pairs);
+  }
+  /// Returns the first of so many consecutive slots.
+  RANKFOLD_HD Index take_slots(Index pairs) const { return fetch_add(table.count, pairs); }
+  /// Both, for pairs of one probe.
+  RANKFOLD_HD Index reserve(Index probe, Index pairs) const {
+    count(probe, pairs);
+    return take_slots(pairs);
   }
 
   RANKFOLD_HD void put(Index slot, Index probe, Index row, double value) const {

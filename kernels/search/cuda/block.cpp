@@ -18,6 +18,15 @@ Index part_size(Index all, Index most, Index of_block) {
   return std::min(round_up(ceil_div(all, ceil_div(all, most)), of_block), most);
 }
 
+/// The greatest sum whose root is at most `distance`. A few sums share each root.
+double greatest_square_within(double distance) {
+  if (distance < 0 || std::isinf(distance)) return distance;
+  double square = distance * distance;
+  while (std::sqrt(square) > distance) square = std::nextafter(square, 0.0);
+  while (std::sqrt(std::nextafter(square, HUGE_VAL)) <= distance) square = std::nextafter(square, HUGE_VAL);
+  return square;
+}
+
 Resident resident_in(Buffer<std::byte>& block, const Plan& plan) {
   Scratch memory(block);
   return {plan, memory};
@@ -103,26 +112,30 @@ Report ProbeBlock::checked_report(const GpuTile& tile) const {
   return report;
 }
 
-void ProbeBlock::take(const GpuTile& tile, const topk::Offers& offers) const {
+void ProbeBlock::take(const GpuTile& tile, const topk::Offers& offers, bool are_squares) const {
   if (!is_cosine(plan.measure) && (probes.dtype == DType::float64 || tile.stored.dtype == DType::float64))
     find_overflow(gpu, tile.selection, offers, plan.probes, tile.vectors.rows, resident.report);
   if (plan.top > 0) return keep_best(gpu, tile.selection, offers, tile.target.lists, tile.memory.sorting);
-  take_pairs(gpu, plan.measure, tile.selection, offers, plan.probes, tile.target.pairs, tile.memory.steps);
+  topk::Selection selection = tile.selection;
+  if (are_squares) selection.min_score = -greatest_square_within(-selection.min_score);
+  take_pairs(gpu, plan.measure, are_squares, selection, offers, plan.probes, tile.target.pairs, tile.memory.steps);
 }
 
 void ProbeBlock::compute_lines(const GpuTile& tile, ProbeSet chosen, Range rows, ProbeSet computed,
                                const int* columns) const {
+  // Only the pairs that reach a threshold need their roots.
+  const bool are_squares = plan.measure == Measure::l2 && plan.top == 0;
   const Index step = part_size(chosen.count, tile.memory.dense_slots / computed.count, dense_block_probes);
   for (Index done = 0; done < chosen.count; done += step) {
     const ProbeSet some = chosen.part({done, std::min(done + step, chosen.count)});
-    const DenseTask task{plan.measure, stored, some, tile.stored, computed, tile.memory.dense_keys, resident.report};
+    const DenseTask task{are_squares ? Measure::l2sq : plan.measure, stored, some, tile.stored, computed, tile.memory.dense_keys, resident.report};
     (Costs(*this, tile).are_few(some.count) ? compute_few : compute_all)(gpu, task);
     take(tile, {.scores = task.keys,
                 .pitch = computed.count,
                 .count = rows.size(),
                 .first_row = tile.vectors.rows.begin + rows.begin,
                 .columns = columns,
-                .probes = some});
+                .probes = some}, are_squares);
   }
 }
 

@@ -32,8 +32,8 @@ class ProbeBlock {
   void clear_counts() const;
   /// Raises the errors that it holds.
   Report checked_report(const GpuTile& tile) const;
-  /// Hands keys to the tile's target.
-  void take(const GpuTile& tile, const topk::Offers& offers) const;
+  /// Hands keys to the tile's target. `are_squares` as in `take_pairs`.
+  void take(const GpuTile& tile, const topk::Offers& offers, bool are_squares = false) const;
   void compute_every_pair(const GpuTile& tile, ProbeSet chosen);
   /// Has another searcher take some probes' matches, in the tile's scratch, unless it would need more. Returns the
   /// pairs that it computed.

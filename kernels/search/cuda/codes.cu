@@ -178,8 +178,10 @@ class RowQuantiser {
   __device__ int end() const { return Shape::is_long ? padded_dims() : 1; }
 
   __device__ __forceinline__ void load(int first) {
+    Shape::Reader::with_type(task_.rows, [&](auto type) {
 #pragma unroll
-    for (int q = 0; q < held_quads; ++q) stored_[q] = reader_[first + q * step_dims];
+      for (int q = 0; q < held_quads; ++q) stored_[q] = reader_.read(type, first + q * step_dims);
+    });
   }
 
   __device__ __forceinline__ double squares_of(int first) const {

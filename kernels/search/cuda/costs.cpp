@@ -30,6 +30,12 @@ double Costs::of_prefilter() const {
   return 2.5e5 + probes * per_probe + (probes + rows_) * (0.15 + dims_ * 2e-3);
 }
 
+double Costs::of_assigning() const {
+  return 1e5 + static_cast<double>(block_.plan.probes) * (0.3 + dims_ * (dims_ > 1024 ? 8e-3 : 3.5e-3) + rows_ * of_bounding_a_pair());
+}
+
+double Costs::of_bounding_a_pair() const { return (dims_ + 40) * 2.9e-6; }
+
 bool Costs::copies_are_worth_seeking(Index probes) const {
   const double seeking = 5e4 + rows_ * (0.1 + dims_ * 2e-3);
   return of_sums(probes) > seeking * (block_.frame.is_sparse ? 2 : 12);

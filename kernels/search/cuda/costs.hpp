@@ -15,6 +15,9 @@ class Costs {
   double of_every_pair(Index probes) const;
   /// For all the block's probes, if it fails none.
   double of_prefilter() const;
+  double of_assigning() const;
+  /// In the float16 prefilter.
+  double of_bounding_a_pair() const;
   bool copies_are_worth_seeking(Index probes) const;
 
  private:

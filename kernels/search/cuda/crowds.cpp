@@ -41,6 +41,9 @@ std::vector<Grouping> group_by_anchor(ProbeBlock& block, const GpuTile& tile, Pr
   return batches;
 }
 
+/// What a row's codes cost.
+constexpr Index quantising_as_pairs = 1000;
+
 /// What a searcher of their own costs so many probes: mostly int8 products, its codes, and its small rounds.
 double cost_of_retry(Index members, Index rows, Index dims) {
   return (0.55 * static_cast<double>(members) + 600) * static_cast<double>(rows) +
@@ -60,7 +63,9 @@ std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTil
   bool has_run = false;
   for (const Grouping& batch : batches) {
     LocalFilter filter(block, tile, precision, batch);
-    auto cost = static_cast<double>(round_up(batch.size(), topk::QuantisedCodes::row_multiple) * rows);
+    // After int8 codes, any other way would make codes again too.
+    const Index marking = round_up(batch.size(), topk::QuantisedCodes::row_multiple) + (precision == topk::Precision::int8 ? 0 : quantising_as_pairs);
+    auto cost = static_cast<double>(filter.marks_rows() ? marking * rows : 0);
     const std::size_t large_before = large.size();
     for (Index group = 0; group < batch.size(); ++group) {
       const Index members = std::ssize(batch.members_of(group));

@@ -1,5 +1,5 @@
 // The keys of all pairs, in float64, for where the prefilter is no use. A block widens some dimensions of its probes and
-// rows into shared memory, and each of its warps adds their terms for 64 probes and 32 rows.
+// rows into shared memory, and each of its warps adds their terms for 32 probes and 32 rows.
 //
 // Hopper's float64 tensor cores add in the order of arithmetic.hpp, at twice the speed. docs/bounds.md says how we know.
 
@@ -12,8 +12,10 @@ namespace {
 
 constexpr int tile_probes = dense_block_probes, tile_rows = dense_block_rows, tile_lines = tile_probes + tile_rows;
 constexpr int warp_probes = 32, row_warps = tile_rows / warp_size;
-constexpr int block_threads = tile_rows * tile_probes / warp_probes, lines_at_once = block_threads / 16;
+constexpr int block_threads = tile_rows * tile_probes / warp_probes;
 constexpr int step_dims = 16, step_pairs = step_dims / 2;
+/// The block loads a step of so many lines together, and asks for them so many dimensions earlier.
+constexpr int lines_at_once = block_threads / step_dims, lead_dims = 64;
 /// A lane has one probe in every 8 of its warp's, and two rows in every 8.
 constexpr int own_probes = warp_probes / 8, own_rows = warp_size / 4;
 /// A matrix product takes so many probes.
@@ -44,17 +46,19 @@ struct DenseMemory {
   alignas(16) unsigned numbers[lines_at_once][tile_lines / lines_at_once];
 };
 
-/// A thread's part of a step of one side: one dimension of every eighth line. It waits for no load before `widen`.
+/// A thread's part of a step of one side: one dimension of some lines. It waits for no load before `widen`.
 template <class Word, int first_line, int lines>
 class Loads {
  public:
   __device__ __forceinline__ void fetch(const Stored& rows, const DenseMemory& memory, int start) {
     const auto load = [&]<class Bits>(Bits) {
-      const auto dims = static_cast<int>(rows.dims);
-      const Bits* values = static_cast<const Bits*>(rows.values) + min(start + own_dim(), dims - 1);
+      const auto dims = static_cast<unsigned>(rows.dims), row_bytes = dims * unsigned{sizeof(Bits)};
+      const auto* values = static_cast<const std::byte*>(rows.values) + min(start + own_dim(), dims - 1) * sizeof(Bits);
 #pragma unroll
-      for (int i = 0; i < count; ++i)
-        words_[i] = __ldg(values + std::uint64_t{memory.numbers[own_line()][first_line / lines_at_once + i]} * static_cast<unsigned>(dims));
+      for (int i = 0; i < count; ++i) {
+        const std::uint64_t row = memory.numbers[own_line()][first_line / lines_at_once + i];
+        words_[i] = __ldg(reinterpret_cast<const Bits*>(values + row * row_bytes));
+      }
     };
     const Index bytes = size_of(rows.dtype);
     bytes == sizeof(Word) ? load(Word{}) : bytes == 4 ? load(0U) : bytes == 2 ? load(std::uint16_t{}) : load(std::uint8_t{});
@@ -67,7 +71,7 @@ class Loads {
     };
     // Zeros beyond the end change no key.
     if (start + own_dim() >= rows.dims) return put([](int) { return 0.0; });
-    visit(rows.dtype, [&]<class T>(T) {
+    const auto put_as = [&]<class T>(T) {
       if constexpr (std::is_same_v<T, double> && sizeof(Word) == sizeof(T)) {
         put([&](int i) { return bits_as<double>(words_[i]) * memory.scales[first_line + lines_at_once * i + own_line()]; });
       } else if constexpr (std::is_integral_v<T>) {
@@ -76,7 +80,8 @@ class Loads {
         using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
         put([&](int i) { return static_cast<double>(bits_as<T>(static_cast<Bits>(words_[i]))); });
       }
-    });
+    };
+    rows.dtype == DType::float32 ? put_as(float{}) : visit(rows.dtype, put_as);
   }
 
  private:
@@ -172,6 +177,14 @@ class WarpSums {
   double sums_[own_probes][own_rows] = {};
 };
 
+/// Only the larger side comes from beyond the caches.
+__device__ __forceinline__ void prefetch(const DenseTask& task, const DenseMemory& memory, int line, int dim) {
+  if ((line >= tile_probes) != (task.rows.count > task.chosen.count)) return;
+  const Stored& rows = line < tile_probes ? task.probes : task.gallery;
+  const Index row = memory.numbers[line % lines_at_once][line / lines_at_once];
+  prefetch_line(static_cast<const std::byte*>(rows.values) + (row * rows.dims + dim) * size_of(rows.dtype));
+}
+
 __device__ __forceinline__ double add_squares(double squares, Step& step, int line) {
 #pragma unroll
   for (int pair = 0; pair < step_pairs; ++pair) {
@@ -217,32 +230,36 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   const int probes = has_rows ? static_cast<int>(min(task.chosen.count - line, Index{warp_probes})) : 0;
   const bool needs_squares = terms != Terms::differences && task.measure != Measure::ip;
   WarpSums<terms> sums;
-  double squares[2] = {};
+  double squares = 0;
   Loads<Word, 0, tile_probes> of_probes;
   Loads<Word, tile_probes, tile_rows> of_rows;
-  for (int start = -step_dims; start < dims; start += step_dims) {
-    Step& step = memory.steps[start / step_dims & 1];
-    if (start >= 0) {
-      of_probes.widen(task.probes, memory, start, step);
-      of_rows.widen(task.gallery, memory, start, step);
-      __syncthreads();
+  // The last threads look after a line each.
+  const int own_line = block_threads - 1 - threadIdx.x;
+  for (int start = -2 * step_dims; start < dims; start += step_dims) {
+    const int next = start + step_dims;
+    Step &step = memory.steps[start / step_dims & 1], &next_step = memory.steps[next / step_dims & 1];
+    // Half the warps add first and half load first, so that the arithmetic never waits for all.
+#pragma unroll 1
+    for (int phase = 0; phase < 2; ++phase) {
+      if (phase == (warp_first_probe() > 0)) {
+        if (start >= 0 && probes > 0) sums.add(step, probes, dims - start);
+        continue;
+      }
+      if (next >= 0 && next < dims) {
+        of_probes.widen(task.probes, memory, next, next_step);
+        of_rows.widen(task.gallery, memory, next, next_step);
+      }
+      if (next + step_dims < dims) {
+        of_probes.fetch(task.probes, memory, next + step_dims);
+        of_rows.fetch(task.gallery, memory, next + step_dims);
+      }
+      if (own_line >= tile_lines) continue;
+      if (next + lead_dims < dims) prefetch(task, memory, own_line, next + lead_dims);
+      if (needs_squares && start >= 0) squares = add_squares(squares, step, own_line);
     }
-    if (start + step_dims < dims) {
-      of_probes.fetch(task.probes, memory, start + step_dims);
-      of_rows.fetch(task.gallery, memory, start + step_dims);
-    }
-    if (start < 0) continue;
-    if (probes > 0) sums.add(step, probes, dims - start);
-#pragma unroll
-    for (int i = 0; i * block_threads < tile_lines; ++i) {
-      const int own = block_threads * (i + 1) - 1 - threadIdx.x;
-      if (needs_squares && own < tile_lines) squares[i] = add_squares(squares[i], step, own);
-    }
+    if (next >= 0) __syncthreads();
   }
-  for (int i = 0; i * block_threads < tile_lines; ++i) {
-    const int own = block_threads * (i + 1) - 1 - threadIdx.x;
-    if (own < tile_lines) memory.scales[own] = squares[i];
-  }
+  if (own_line < tile_lines) memory.scales[own_line] = squares;
   __syncthreads();
 
   const Index column = first_row + threadIdx.x % tile_rows;
@@ -250,7 +267,7 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   const double row_squares = memory.scales[tile_probes + threadIdx.x % tile_rows];
   auto& table = memory.sums[warp_number()];
   double* keys = task.keys + line * task.rows.count + column;
-  unsigned long long overflowing = 0;
+  unsigned overflowing = 0;
 #pragma unroll 1
   for (int first = 0; first < probes; first += product_probes) {
     __syncwarp();
@@ -261,7 +278,7 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
       for (int i = 0; i < min(own_keys - first, product_probes); ++i, keys += task.rows.count) {
         const double probe_squares = memory.scales[warp_first_probe() + first + i];
         const double key = *keys = dense_key<terms>(measure, table[i][lane_number()], row_squares, probe_squares);
-        if (key == overflowed) overflowing |= 1ULL << (first + i);
+        if (key == overflowed) overflowing |= 1U << (first + i);
       }
     };
     // Each gets a loop without the others' tests.
@@ -273,7 +290,7 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
       task.measure == Measure::ip ? write(Measure::ip) : write(task.measure == Measure::cosine ? Measure::cosine : Measure::cosine_distance);
     }
   }
-  for (; overflowing != 0; overflowing &= overflowing - 1) explain_overflow(task, line + __ffsll(overflowing) - 1, column);
+  for (; overflowing != 0; overflowing &= overflowing - 1) explain_overflow(task, line + __ffs(overflowing) - 1, column);
 }
 
 /// Their squared distances are exact however they are summed.

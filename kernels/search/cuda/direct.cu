@@ -86,7 +86,7 @@ class DirectFilter {
       is_open = !isnan(own.pruning_threshold);
     }
     // Rows that were marked have been checked.
-    is_needed_ = __syncthreads_or(is_open || !task.turns);
+    is_needed_ = __syncthreads_or(is_open || !task.marked.marks);
     if (is_needed_)
       stage(turn.first, is_local ? task.groups.centres + group_ * task.gallery.dims : filtering.frame.centre);
   }
@@ -182,10 +182,12 @@ class DirectFilter {
     const Reader prefetcher = prefetcher_of(own_row);
     typename Reader::Loaded stored[2][step_quads];
     const auto fetch = [&](int step) {
+      Reader::with_type(task_.gallery, [&](auto type) {
 #pragma unroll
-      for (int i = 0; i < 2 * step_quads; ++i)
-        stored[i / step_quads][i % step_quads] =
-            readers[i / step_quads][step * step_dims + i % step_quads * product_dims];
+        for (int i = 0; i < 2 * step_quads; ++i)
+          stored[i / step_quads][i % step_quads] =
+              readers[i / step_quads].read(type, step * step_dims + i % step_quads * product_dims);
+      });
     };
     fetch(0);
     const Factor own_factor = factor_at(own_place), factors[] = {of_half(own_factor, 0), of_half(own_factor, 1)};

@@ -21,7 +21,7 @@ class MarkedPlaces {
                                       turn.share * warp_count() + warp_number());
     word_ = static_cast<int>(words.begin) - warp_size;
     end_ = static_cast<int>(words.end);
-    if (task.turns)
+    if (task.marked.marks)
       marks_ = reinterpret_cast<const unsigned*>(task.marked.marks) + turn.group * task.marked.capacity / word_rows;
   }
 

@@ -141,9 +141,11 @@ auto survivors_kernel_for(DType gallery) {
 }  // namespace
 
 void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery, Report* report) {
-  const Index blocks_to_fill_gpu = 32 * gpu.info().multiprocessors;
-  const Index shares =
-      std::min(ceil_div(blocks_to_fill_gpu, filtering.open.count), ceil_div(filtering.survivors.capacity, warp_size));
+  const Index lines = filtering.open.count, wave = 32 * gpu.info().multiprocessors;
+  // Lines that are known to be long are shared out further, so that the last wave is a small part of all.
+  const Index wanted =
+      std::max(ceil_div(wave, lines), std::min(ceil_div(8 * wave, lines), ceil_div(filtering.lists.top * 5 / 4, warp_size)));
+  const Index shares = std::min(wanted, ceil_div(filtering.survivors.capacity, warp_size));
   launch(gpu, doing,
          is_l2(filtering.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
                                         : survivors_kernel_for<false>(gallery.dtype),

@@ -38,6 +38,11 @@ LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision preci
   const Index rows = tile.stored.count,
               bits = 64 * block.plan.probes * tile.memory.prefilter->capacity / grouping.size();
   round_rows_ = std::min(round_rows_for(block.plan, rows), bits - bits % QuantisedCodes::row_multiple);
+  // To mark them takes as long as two readings. Only a distance dismisses far rows by their offsets alone.
+  const Index members = std::ssize(grouping.members);
+  marks_rows_ = !grouping.ranges.empty() || !is_l2(block.plan.measure) || grouping.size() > 2 ||
+                members > direct_shape(gpu_, members, block.plan.dims).probes;
+  if (!marks_rows_) round_rows_ = round_up(rows, QuantisedCodes::row_multiple);
   groups_.count = grouping.size();
   upload(gpu_, groups_.anchors, grouping.anchors);
   upload(gpu_, groups_.members, grouping.members);
@@ -63,7 +68,8 @@ LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision preci
   widen_anchors(gpu_, groups_, grouping.ranges.empty() ? block.resident.global.thresholds : nullptr, anchors_,
                 room_.thresholds);
   for (const Range range : grouping.ranges) marked_rows_.push_back(static_cast<double>(range.size()));
-  if (!grouping.ranges.empty()) return;
+  if (!marks_rows_) marked_rows_.assign(groups_.count, static_cast<double>(rows));
+  if (!marked_rows_.empty()) return;
 
   // The anchors are among the first places, and so would be counted too often there.
   const Range last{std::max<Index>(round_up(rows, QuantisedCodes::row_multiple) - std::min(trial_rows, round_rows_), 0),
@@ -169,7 +175,7 @@ void LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
                           : rows;
   for (Range& places = task.places; places.end < rows;) {
     places = places.end > 0 ? rounds.after(places, round_rows_) : Range{0, std::min({first, round_rows_, rows})};
-    task.marked = mark(places);
+    if (marks_rows_) task.marked = mark(places);
     prefilter_directly(gpu_, task);
     if (task.sure != SurePairs::alone_are_collected) rounds.tighten(places, {}, Precision::float16);
   }

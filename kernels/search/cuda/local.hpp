@@ -40,6 +40,7 @@ class LocalFilter {
 
   /// An estimate of each group's rows.
   const std::vector<double>& marked_rows() const { return marked_rows_; }
+  bool marks_rows() const { return marks_rows_; }
   /// Leaves a group out.
   void skip(Index group) { marked_rows_[group] = -1; }
   /// Returns the members that have failed.
@@ -61,6 +62,7 @@ class LocalFilter {
   ProbeGroups groups_;
   topk::QuantisedCodes members_, anchors_;
   Index round_rows_;
+  bool marks_rows_;
   std::vector<double> marked_rows_;
 };
 

@@ -33,7 +33,7 @@ inline bool may_try_leaders(const Plan& plan) { return plan.dims >= 8 && plan.di
 /// The slots in a probe's line of the tables. Few probes can afford long ones.
 inline Index capacity_for(const Plan& plan, Index rows) {
   // A probe that reaches a threshold with more of the rows is better off in the dense kernel.
-  const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : std::clamp<Index>(rows / 16, 64, 2048);
+  const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : std::clamp<Index>(rows / 16, 32, 2048);
   const Index usual = std::max(
       {least, 12 * plan.top, std::min<Index>({rows / 32, (1 << 21) / std::max<Index>(plan.probes, 1), longest_line})});
   return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : plan.assigns ? assigned_slots(plan) : usual);
@@ -48,7 +48,7 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
 inline Index dense_slots_for(const Plan& plan, Index rows) {
   // Few probes are left to it if they are assigned, or have labels. A rank may have none.
   const Index probes = std::clamp<Index>(plan.probes, 1, plan.assigns ? 16384 : plan.selection.same_label ? 2048 : INT32_MAX);
-  const Index usual = std::min(probes * rows, std::clamp<Index>(probes << 17, 1 << 23, 5 << 23));
+  const Index usual = std::min<Index>(probes * rows, 5 << 23);
   return std::max(usual, plan.top > topk::most_short_places ? plan.probes * std::min(plan.top, rows) : 0);
 }
 

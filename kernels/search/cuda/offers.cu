@@ -23,7 +23,9 @@ struct LinesTask {
   Selection selection;
   Offers offers;
   Index lines;
+  bool are_squares = false;
 
+  __device__ double value_of(Offer offer) const { return are_squares ? sqrt(-offer.score) : turned(measure, offer.score); }
   __device__ Index own_line() const { return Index{blockIdx.x} * block_warps + warp_number(); }
 };
 
@@ -79,7 +81,7 @@ __global__ void __launch_bounds__(block_threads)
   if (pairs.only_counts_from(next)) return;
   read_share(line, line.bar_for(), [&](const auto& own, unsigned bits) {
     next = deal_slots(own, bits, next, [&](Index slot, Offer offer) {
-      pairs.put(slot, line.probe, line.match_of(offer).index, turned(task.measure, offer.score));
+      pairs.put(slot, line.probe, line.match_of(offer).index, task.value_of(offer));
     });
   });
 }
@@ -105,11 +107,11 @@ __global__ void __launch_bounds__(block_threads)
   const Index first = next = warp_sum(next);
   read_share(line, line.bar_for(), [&](const auto& own, unsigned bits) {
     next = deal_slots(own, bits, next, [&](Index slot, Offer offer) {
-      pairs.place(slot, line.probe, line.match_of(offer).index, turned(task.measure, offer.score));
+      pairs.place(slot, line.probe, line.match_of(offer).index, task.value_of(offer));
     });
   });
   if (lane_number() > 0) return;
-  if (next > first) pairs.reserve(line.probe, next - first);
+  if (next > first) pairs.take_slots(next - first);
   if (blockIdx.y + 1 == gridDim.y) *of_probe = next;
 }
 
@@ -142,10 +144,10 @@ void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& off
   launch(gpu, "checking sums", overflow_kernel, grid_for(task), task, tile, report);
 }
 
-void take_pairs(const Gpu& gpu, Measure measure, const Selection& selection, const Offers& offers, Index probes,
+void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const Selection& selection, const Offers& offers, Index probes,
                 const topk::PairCollector& pairs, Index* steps) {
   constexpr const char* doing = "listing pairs";
-  const LinesTask task{measure, selection, offers, offers.lines(probes)};
+  const LinesTask task{measure, selection, offers, offers.lines(probes), are_squares};
   const Grid grid = grid_for(task);
   if (!pairs.places.next) return launch(gpu, doing, collect_kernel, grid, task, pairs);
   if (grid.block_rows > 1) launch(gpu, doing, steps_kernel, grid, task, pairs, steps);

@@ -30,6 +30,7 @@ Rounds::Rounds(ProbeBlock& block, const GpuTile& tile, ProbeSet open, topk::RowB
     : filtering(filtering_of(block, tile, open, probe_bounds, kind)), block_(block), tile_(tile) {}
 
 Range Rounds::after(Range places, Index most) const {
+  if (are_short()) return {0, tile_.stored.count};
   constexpr Index least = topk::QuantisedCodes::row_multiple;
   // With few probes a round costs more than its survivors do. A threshold has small rounds only to find anchors.
   const bool is_brisk =
@@ -50,10 +51,29 @@ Index Rounds::rank_after(Range places) const {
 }
 
 void Rounds::tighten(Range places, topk::RowBounds bounds, topk::Precision precision, Report* report) const {
-  search::tighten(block_.gpu, filtering, {places.begin, bounds, rank_after(places), precision}, report);
+  if (are_short()) return;
+  search::tighten(block_.gpu, filtering, {places.begin, bounds, rank_after(places), precision, block_.stored, tile_.stored}, report);
+}
+
+bool Rounds::are_short() const {
+  constexpr Index most_rows = 2048, least_probes = 4096;
+  return block_.plan.top == 0 && !tile_.target.pairs.places.next && !filtering.is_local &&
+         tile_.stored.count <= std::min(most_rows, round_rows_for(block_.plan, most_rows)) && block_.plan.probes >= least_probes;
 }
 
 Report Rounds::finish() const {
+  if (are_short()) {
+    collect_short_lines(block_.gpu, {filtering, block_.stored, tile_.stored, tile_.target.pairs, block_.resident.failed,
+                                     block_.resident.report});
+  } else {
+    take_survivors();
+  }
+  const Report report = block_.checked_report(tile_);
+  block_.counts.computed += static_cast<Index>(report.survivors);
+  return report;
+}
+
+void Rounds::take_survivors() const {
   Filtering ordered = filtering;
   topk::Survivors& survivors = ordered.survivors;
   if (tile_.target.pairs.places.next)
@@ -66,9 +86,6 @@ Report Rounds::finish() const {
                       .counts = survivors.counts,
                       .first_row = filtering.first_row,
                       .rows = survivors.rows});
-  const Report report = block_.checked_report(tile_);
-  block_.counts.computed += static_cast<Index>(report.survivors);
-  return report;
 }
 
 }  // namespace rankfold::search

@@ -23,6 +23,10 @@ class Rounds {
   const Filtering filtering;
 
  private:
+  /// Whether many probes meet so few rows for a threshold that one round takes them all, and nothing is tightened.
+  bool are_short() const;
+  void take_survivors() const;
+
   ProbeBlock& block_;
   const GpuTile& tile_;
 };

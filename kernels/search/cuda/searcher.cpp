@@ -14,6 +14,8 @@ constexpr Index tile_bytes = 256 * mebibyte;
 
 /// A prefilter is judged on this share of a tile.
 constexpr Index trial_divisor = 16;
+/// To wait for its verdict costs a direct one more than it can lose on fewer values.
+constexpr Index least_tried_values = Index{1} << 27;
 /// What int8 saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
 constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
@@ -23,7 +25,9 @@ constexpr double codes_as_probes = 1000;
 constexpr Index probes_per_failure = 8;
 /// Starting on local centres, or on a retry, takes so many nanoseconds. Where rows tie it mostly fails.
 constexpr double starting_cost = 7e5, starting_cost_with_ties = 1e7;
-/// A survivor, or a pair in the dense kernel, costs as much as this many pairs do there, or in the float16 prefilter.
+/// Where rows tie, a prefilter takes about this many times as long as it should, for the probes that it fails.
+constexpr double failure_factor = 2.5;
+/// A survivor costs as much as this many pairs do in the dense kernel.
 constexpr Index dearer_pairs = 32;
 
 class GpuSearcher final : public Searcher {
@@ -32,39 +36,50 @@ class GpuSearcher final : public Searcher {
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     const GpuTile tile = block_.open(gallery, target, scratch);
-    block_.compute_every_pair(tile, plan_.assigns          ? assign_best(block_, tile)
-                                    : prefilter_pays(tile) ? prefilter(tile)
-                                                           : ProbeSet{plan_.probes});
+    block_.compute_every_pair(tile, !prefilter_pays(tile) ? ProbeSet{plan_.probes}
+                                    : plan_.assigns       ? assign_best(block_, tile)
+                                                          : prefilter(tile));
     rows_seen_ += tile.stored.count;
   }
 
   PrefilterCounts counts() const override { return block_.counts; }
 
  private:
-  bool prefilter_pays(const GpuTile& tile) const {
-    if (!tile.memory.prefilter) return false;
+  bool prefilter_pays(const GpuTile& tile) {
+    if (!tile.memory.prefilter && !plan_.assigns) return false;
     if (const char* route = getenv("RF_ROUTE")) return *route == 'p';  // TEMP
+    // Those that keep codes have found them worth it.
+    if (plan_.tuning.always_prefilters() || block_.probes.kept_probes || !plan_.wants_keys) return true;
     const Costs costs(block_, tile);
-    return plan_.tuning.always_prefilters() || costs.of_prefilter() < costs.of_every_pair(plan_.probes);
+    const double densely = costs.of_every_pair(plan_.probes);
+    const double otherwise = plan_.assigns ? costs.of_assigning() : costs.of_prefilter();
+    if (densely < otherwise || densely > failure_factor * otherwise) return otherwise < densely;
+    take_frame(tile);
+    return !block_.frame.is_sparse;
+  }
+
+  bool has_few_probes(const GpuTile& tile) const {
+    return plan_.probes <= 2 * direct_.probes && !tile.vectors.kept && !plan_.tuning.precision && !plan_.assigns &&
+           !plan_.retry.centres_on_probes;
+  }
+
+  void take_frame(const GpuTile& tile) {
+    if (block_.take_frame(tile.vectors, has_few_probes(tile))) is_quantised_ = {};
   }
 
   /// Returns the probes that are left.
   ProbeSet prefilter(const GpuTile& tile) {
     const Index rows = tile.stored.count;
-    const bool has_few_probes = plan_.probes <= 2 * direct_.probes && !tile.vectors.kept && !plan_.tuning.precision &&
-                                !plan_.retry.centres_on_probes;
-    if (block_.take_frame(tile.vectors, has_few_probes)) is_quantised_ = {};
+    take_frame(tile);
     has_failed_trial_ = false;
-    const auto pairs_of = [&](Index probes, Index multiple) {
-      return static_cast<double>(round_up(probes, multiple) * rows);
-    };
+    const auto pairs_of = [&](Index probes) { return static_cast<double>(probes * rows); };
     if (!tile.vectors.runs.empty() && may_use_local_centres(tile, plan_.probes)) {
-      if (auto left = filter_in_labels(block_, tile, budget(0.75 * pairs_of(plan_.probes, 1))))
+      if (auto left = filter_in_labels(block_, tile, budget(0.75 * pairs_of(plan_.probes))))
         return retry(tile, *left, {.skips_local_centres = true});
     }
 
-    const bool is_direct = has_few_probes && (!is_cosine(plan_.measure) || block_.frame.centre_squares == 0);
-    const double entrants = static_cast<double>(plan_.top * rows) / static_cast<double>(rows + rows_seen_);
+    const bool is_direct = has_few_probes(tile) && (!is_cosine(plan_.measure) || block_.frame.centre_squares == 0);
+    const double entrants = static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
     const bool tries_int8 = !is_direct && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
     Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
     for (;; precision = Precision::float16) {
@@ -72,8 +87,8 @@ class GpuSearcher final : public Searcher {
       if (left.count == 0) return left;
       const bool is_coarse = precision == Precision::int8;
       if (may_use_local_centres(tile, left.count)) {
-        const double otherwise =
-            is_coarse ? pairs_of(left.count, 1) : dearer_pairs * pairs_of(left.count, dense_block_probes);
+        const Costs costs(block_, tile);
+        const double otherwise = is_coarse ? pairs_of(left.count) : costs.of_every_pair(left.count) / costs.of_bounding_a_pair();
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
@@ -150,7 +165,7 @@ class GpuSearcher final : public Searcher {
     const QuantisedCodes& probes = quantised_probes(precision);
     const Rounds rounds(block_, tile, {plan_.probes}, probes.bounds);
     open_pruning_thresholds(gpu_, rounds.filtering, probes.rows);
-    bool on_trial = !plan_.tuning.precision && !is_direct;
+    bool on_trial = !plan_.tuning.precision && (!is_direct || rows * plan_.dims >= least_tried_values);
     Sample earlier;
     for (Range places; places.end < rows;) {
       const Index most = is_direct ? rows : round_rows_for(plan_, rows);

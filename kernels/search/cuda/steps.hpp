@@ -145,6 +145,7 @@ struct Round {
   /// A pruning threshold rises to the likely value of the survivor of this rank, or stays if that is 0.
   Index rank;
   topk::Precision precision;
+  Stored probes, gallery;
 };
 
 /// After a round: raises the pruning thresholds, and drops the survivors below them. With a report it counts.
@@ -242,6 +243,20 @@ struct AssignTask {
 /// Computes the survivors that may be a probe's best into its list, or lists the probe as failed.
 void assign(const Gpu& gpu, const AssignTask& task);
 
+// short_lines.cu
+
+struct ShortLinesTask {
+  /// All its probes are open, and have had one round of all the rows.
+  Filtering filtering;
+  Stored probes, gallery;
+  topk::PairCollector pairs;
+  int* failed;
+  Report* report;
+};
+
+/// Computes the survivors and collects those that reach the threshold, or lists the probe as failed.
+void collect_short_lines(const Gpu& gpu, const ShortLinesTask& task);
+
 // dense.cu
 
 /// What a block of the dense kernel takes.
@@ -285,7 +300,8 @@ void find_overflow(const Gpu& gpu, const topk::Selection& selection, const topk:
                    Range tile, Report* report);
 /// Lines that are too few to fill the GPU are cut into up to so many shares in all. `steps` is room for that many.
 inline constexpr Index most_line_shares = 1 << 14;
-void take_pairs(const Gpu& gpu, Measure measure, const topk::Selection& selection, const topk::Offers& offers,
+/// With `are_squares`, the keys and the least score are those of l2sq, though the measure is l2.
+void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const topk::Selection& selection, const topk::Offers& offers,
                 Index probes, const topk::PairCollector& pairs, Index* steps);
 /// Sorts each line's rows, and returns the table that then has them. The upper bounds are lost.
 int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows);

@@ -19,8 +19,9 @@ struct alignas(sizeof(T) < 4 ? quad * sizeof(T) : 16) Quad {
   T at[quad];
 };
 
-/// One row from the dimension `first` on, a multiple of 4. `[dim]` is the quad so far beyond that, or zeros if it is
-/// past the row's end or the row is negative. This one is for the usual types.
+/// One row from the dimension `first` on, a multiple of 4. `read(type, dim)` is the quad so far beyond that, or zeros if
+/// it is past the row's end or the row is negative. `with_type` gives the type, once for all the reads that should be on
+/// their way together. This one is for the usual types.
 template <class T, bool whole_quads = true>
 class RowReader {
  public:
@@ -33,7 +34,12 @@ class RowReader {
       : values_(static_cast<const T*>(rows.values) + (Index{row} * static_cast<int>(rows.dims) + first)),
         end_(row < 0 ? 0 : static_cast<int>(rows.dims) - first) {}
 
-  __device__ __forceinline__ Loaded operator[](int dim) const {
+  template <class Body>
+  static __device__ __forceinline__ void with_type(const Stored& /*rows*/, const Body& body) {
+    body(T{});
+  }
+
+  __device__ __forceinline__ Loaded read(T /*type*/, int dim) const {
     if constexpr (whole_quads) {
       using Word = std::conditional_t<sizeof(T) == 4, uint4, uint2>;
       return bits_as<Loaded>(dim < end_ ? __ldg(reinterpret_cast<const Word*>(values_ + dim)) : Word{});
@@ -50,11 +56,11 @@ class RowReader {
   }
 
   /// Starts a copy into shared memory. Of a quad that is all past the end, it may copy nothing.
-  __device__ __forceinline__ void copy(int dim, Loaded& to) const {
+  __device__ __forceinline__ void copy(T type, int dim, Loaded& to) const {
     if constexpr (whole_quads) {
       if (dim < end_) __pipeline_memcpy_async(&to, values_ + dim, sizeof to);
     } else {
-      to = (*this)[dim];
+      to = read(type, dim);
     }
   }
 
@@ -63,18 +69,7 @@ class RowReader {
   int end_;
 };
 
-inline __device__ __noinline__ Quad<double> any_quad(const Stored& rows, int row, int dim) {
-  Quad<double> values;
-  visit(rows.dtype, [&]<class T>(T) {
-    const T* stored = static_cast<const T*>(rows.values) + row * rows.dims + dim;
-#pragma unroll
-    for (int i = 0; i < quad; ++i) values.at[i] = static_cast<double>(dim + i < rows.dims ? stored[i] : T{});
-  });
-  for (double& value : values.at) value *= rows.unit(row);
-  return values;
-}
-
-/// For any other rows, which must be a kernel's `__grid_constant__` parameter.
+/// For any other rows.
 template <>
 class RowReader<void> {
  public:
@@ -83,23 +78,41 @@ class RowReader<void> {
   static constexpr bool has_whole_quads = false;
 
   RowReader() = default;
-  __device__ RowReader(const Stored& rows, int row, int first) : rows_(&rows), row_(row), first_(first) {}
+  __device__ RowReader(const Stored& rows, int row, int first)
+      : values_(static_cast<const std::byte*>(rows.values) + (row * rows.dims + first) * size_of(rows.dtype)),
+        unit_(row < 0 ? 1 : rows.unit(row)),
+        end_(row < 0 ? 0 : static_cast<int>(rows.dims) - first),
+        value_bytes_(static_cast<int>(size_of(rows.dtype))) {}
 
-  __device__ __forceinline__ Loaded operator[](int dim) const {
-    return row_ >= 0 && first_ + dim < rows_->dims ? any_quad(*rows_, row_, first_ + dim) : Loaded{};
+  template <class Body>
+  static __device__ __forceinline__ void with_type(const Stored& rows, const Body& body) {
+    visit(rows.dtype, body);
+  }
+
+  template <class T>
+  __device__ __forceinline__ Loaded read(T /*type*/, int dim) const {
+    Loaded loaded;
+#pragma unroll
+    for (int i = 0; i < quad; ++i) {
+      loaded.at[i] = static_cast<double>(dim + i < end_ ? reinterpret_cast<const T*>(values_)[dim + i] : T{});
+      if constexpr (std::is_same_v<T, double>) loaded.at[i] *= unit_;
+    }
+    return loaded;
   }
 
   __device__ __forceinline__ void prefetch(int dim) const {
-    if (row_ < 0 || first_ + dim >= rows_->dims) return;
-    visit(rows_->dtype,
-          [&]<class T>(T) { prefetch_line(static_cast<const T*>(rows_->values) + row_ * rows_->dims + first_ + dim); });
+    if (dim < end_) prefetch_line(values_ + Index{dim} * value_bytes_);
   }
 
-  __device__ __forceinline__ void copy(int dim, Loaded& to) const { to = (*this)[dim]; }
+  template <class T>
+  __device__ __forceinline__ void copy(T type, int dim, Loaded& to) const {
+    to = read(type, dim);
+  }
 
  private:
-  const Stored* rows_;
-  int row_, first_;
+  const std::byte* values_;
+  double unit_;
+  int end_, value_bytes_;
 };
 
 /// Calls `body` with a RowReader of the kind that suits the rows.
@@ -127,11 +140,12 @@ __device__ __forceinline__ Quad<double> centre_quad(const double* centre, int di
 
 /// Lowers `bad_row` to this row if it is not finite.
 inline __device__ __noinline__ void check_values(const Stored& rows, int row, unsigned long long* bad_row) {
-  for (int dim = 0; dim < rows.dims; dim += quad) {
-    for (const double value : any_quad(rows, row, dim).at) {
-      if (!isfinite(value)) return static_cast<void>(atomicMin(bad_row, row));
-    }
-  }
+  bool is_finite = true;
+  visit(rows.dtype, [&]<class T>(T) {
+    const T* values = static_cast<const T*>(rows.values) + row * rows.dims;
+    for (Index dim = 0; !std::is_integral_v<T> && dim < rows.dims; ++dim) is_finite &= isfinite(static_cast<double>(values[dim]));
+  });
+  if (!is_finite) atomicMin(bad_row, row);
 }
 
 /// For a key that is `overflowed`. A row that is not finite spoils all its pairs, so the first of those checks it.

@@ -5,12 +5,13 @@
 
 #include "core/gpu/cuda_block.cuh"
 #include "core/gpu/cuda_launch.cuh"
-#include "kernels/search/cuda/steps.hpp"
+#include "kernels/search/cuda/stored.cuh"
 
 namespace rankfold::search {
 namespace {
 
 constexpr int block_threads = 128, most_probe_threads = 512;
+constexpr int most_sharpened_rank = 128;
 constexpr const char* doing = "prefiltering pairs";
 
 // The key that a pair must have, by the probe's list and the threshold.
@@ -118,6 +119,48 @@ __device__ void take_in(const Filtering& filtering, const Round& round, Index pr
   __syncthreads();
 }
 
+// By a warp. It adds in another order than a key's, which is near enough for a guess.
+__device__ double rough_key(Measure measure, const Round& round, int probe, int row) {
+  double sum = 0, row_squares = 0, probe_squares = 0;
+  const auto dims = static_cast<int>(round.gallery.dims);
+  const RowReader<void> rows(round.gallery, row, lane_number() * quad), probes(round.probes, probe, lane_number() * quad);
+  for (int dim = 0; dim < dims; dim += quad * warp_size) {
+    Quad<double> of_row, of_probe;
+    rows.prefetch(dim + 2 * quad * warp_size);
+    rows.with_type(round.gallery, [&](auto type) { of_row = rows.read(type, dim); });
+    probes.with_type(round.probes, [&](auto type) { of_probe = probes.read(type, dim); });
+    for (int i = 0; i < quad; ++i) {
+      const double a = of_row.at[i], b = of_probe.at[i];
+      sum = is_l2(measure) ? add_term<true>(sum, a, b) : add_term<false>(sum, a, b);
+      row_squares += a * a;
+      probe_squares += b * b;
+    }
+  }
+  sum = warp_sum(sum);
+  return is_l2(measure) ? key_of<true>(measure, sum, 0, 0)
+                        : key_of<false>(measure, sum, warp_sum(row_squares), warp_sum(probe_squares));
+}
+
+// Where rows crowd, most survivors owe that to the doubt in the likely values. The keys of the best few remove it.
+__device__ float sharpened(const Filtering& filtering, const Round& round, Index probe, Line line, int count) {
+  __shared__ int best[most_sharpened_rank], found;
+  const float least_upper = ranked(line.uppers, count, round.rank);
+  if (threadIdx.x == 0) found = 0;
+  __syncthreads();
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    const int place = line.uppers[i] >= least_upper ? atomicAdd(&found, 1) : most_sharpened_rank;
+    if (place < round.rank) best[place] = line.rows[i];
+  }
+  __syncthreads();
+  float least = INFINITY;
+  for (int i = warp_number(); i < round.rank; i += warp_count()) {
+    const double key = rough_key(filtering.frame.measure, round, static_cast<int>(probe), best[i]);
+    least = min(least, isfinite(key) ? filtering.frame.pruning_threshold_for(key, filtering.probe_terms[probe]) : -INFINITY);
+  }
+  return from_unsigned_key(block_min(unsigned_key(least)));
+}
+
+template <bool sharpens>
 __global__ void __launch_bounds__(most_probe_threads) tighten_kernel(Filtering filtering, Round round, Report* report) {
   const Index probe = filtering.open[blockIdx.x];
   const Line line(filtering, probe);
@@ -133,6 +176,12 @@ __global__ void __launch_bounds__(most_probe_threads) tighten_kernel(Filtering f
   if (round.rank > 0 && count >= round.rank)
     pruning_threshold = max(pruning_threshold, ranked(line.likely, count, round.rank));
   count = line.drop_below(pruning_threshold, count);
+  if (sharpens && count > 8 * round.rank + warp_size) {
+    const float sharp = sharpened(filtering, round, probe, line, count);
+    // A little of the doubt stays, for the order of the sums.
+    pruning_threshold = max(pruning_threshold, __fmaf_rd(sharp - pruning_threshold, 0.97F, pruning_threshold));
+    count = line.drop_below(pruning_threshold, count);
+  }
   if (threadIdx.x > 0) return;
   set_pruning_threshold(filtering, probe, pruning_threshold);
   filtering.survivors.counts[probe] = filtering.tightened[probe] = count;
@@ -191,7 +240,11 @@ void open_pruning_thresholds(const Gpu& gpu, const Filtering& filtering, Index p
 }
 
 void tighten(const Gpu& gpu, const Filtering& filtering, const Round& round, Report* report) {
-  launch(gpu, doing, tighten_kernel, block_for_each(filtering.open), filtering, round, report);
+  const Grid grid = block_for_each(filtering.open);
+  // Many probes are better off with local centres.
+  const bool sharpens = round.precision == topk::Precision::float16 && round.rank > 0 &&
+                        round.rank <= most_sharpened_rank && grid.block_threads >= 4 * warp_size;
+  launch(gpu, doing, sharpens ? tighten_kernel<true> : tighten_kernel<false>, grid, filtering, round, report);
 }
 
 void confirm(const Gpu& gpu, const Filtering& filtering, int* failed, Report* report) {

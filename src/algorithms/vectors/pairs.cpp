@@ -84,7 +84,10 @@ PairListing::PairListing(Job& job, const std::vector<Range>& blocks, Index rows,
 void PairListing::count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest) {
   const Device& device = job_.device();
   auto counts = Buffer<Index>::zeros(device, block.size());
-  const Table found(device, std::min({capacity_, most_found_in_counting, block.size() * rows_}));
+  const Index room = std::min(capacity_, most_found_in_counting);
+  // After blocks whose pairs did not fit, this one's will hardly.
+  const bool has_overflowed = block.begin > 0 && count_ / job_.ranks() / ceil_div(block.begin, block.size()) > room;
+  const Table found(device, has_overflowed ? 0 : std::min(room, block.size() * rows_));
   std::vector<Fold> folds{{counts, comm::Reduction::sum}};
   if (groups) folds.push_back(*groups);
   finder_({block, {0, rows_}, {block.begin, rows_, found.view, counts.data(), forest}, folds, true});
