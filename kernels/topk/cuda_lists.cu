@@ -163,10 +163,14 @@ void keep_best(const Gpu& gpu, const Selection& selection, const Offers& offers,
   launch(gpu, selecting, select_kernel<block_threads>,
          {.blocks = lines, .block_threads = block_threads, .block_rows = each}, selection, offers, lists, pieces);
   const Index slots = each * lists.top;
-  keep_best_of_whole_lines(
-      gpu, {},
-      {.scores = pieces.scores, .pitch = slots, .count = slots, .first_row = offers.first_row, .indices = pieces.indices, .probes = offers.probes},
-      lists);
+  keep_best_of_whole_lines(gpu, {},
+                           {.scores = pieces.scores,
+                            .pitch = slots,
+                            .count = slots,
+                            .first_row = offers.first_row,
+                            .indices = pieces.indices,
+                            .probes = offers.probes},
+                           lists);
 }
 
 void clear(const Gpu& gpu, Lists lists) {

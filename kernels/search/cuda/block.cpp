@@ -128,14 +128,22 @@ void ProbeBlock::compute_lines(const GpuTile& tile, ProbeSet chosen, Range rows,
   const Index step = part_size(chosen.count, tile.memory.dense_slots / computed.count, dense_block_probes);
   for (Index done = 0; done < chosen.count; done += step) {
     const ProbeSet some = chosen.part({done, std::min(done + step, chosen.count)});
-    const DenseTask task{are_squares ? Measure::l2sq : plan.measure, stored, some, tile.stored, computed, tile.memory.dense_keys, resident.report};
+    const DenseTask task{are_squares ? Measure::l2sq : plan.measure,
+                         stored,
+                         some,
+                         tile.stored,
+                         computed,
+                         tile.memory.dense_keys,
+                         resident.report};
     (Costs(*this, tile).are_few(some.count) ? compute_few : compute_all)(gpu, task);
-    take(tile, {.scores = task.keys,
-                .pitch = computed.count,
-                .count = rows.size(),
-                .first_row = tile.vectors.rows.begin + rows.begin,
-                .columns = columns,
-                .probes = some}, are_squares);
+    take(tile,
+         {.scores = task.keys,
+          .pitch = computed.count,
+          .count = rows.size(),
+          .first_row = tile.vectors.rows.begin + rows.begin,
+          .columns = columns,
+          .probes = some},
+         are_squares);
   }
 }
 

@@ -11,7 +11,9 @@ Costs::Costs(const ProbeBlock& block, const GpuTile& tile)
       multiplies_matrices_(multiplies_matrices(block.gpu, block.plan.measure, block.stored, tile.stored)),
       slowness_(block.gpu.info().compute_capability % 10 == 0 && block.gpu.info().compute_capability <= 100 ? 1 : 16) {}
 
-bool Costs::are_few(Index probes) const { return probes <= (multiplies_matrices_ && dims_ > 16 ? 1 : 2) * probes_at_once; }
+bool Costs::are_few(Index probes) const {
+  return probes <= (multiplies_matrices_ && dims_ > 16 ? 1 : 2) * probes_at_once;
+}
 
 double Costs::of_sums(Index probes) const {
   const double per_term = multiplies_matrices_ ? 4.5e-5 : is_l2(block_.plan.measure) ? 1.4e-4 : 7e-5;
@@ -31,7 +33,8 @@ double Costs::of_prefilter() const {
 }
 
 double Costs::of_assigning() const {
-  return 1e5 + static_cast<double>(block_.plan.probes) * (0.3 + dims_ * (dims_ > 1024 ? 8e-3 : 3.5e-3) + rows_ * of_bounding_a_pair());
+  return 1e5 + static_cast<double>(block_.plan.probes) *
+                   (0.3 + dims_ * (dims_ > 1024 ? 8e-3 : 3.5e-3) + rows_ * of_bounding_a_pair());
 }
 
 double Costs::of_bounding_a_pair() const { return (dims_ + 40) * 2.9e-6; }

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the routes through a tile take, in nanoseconds. The figures are fitted to an H100, and only speed depends on them.
+// What the routes through a tile take, in nanoseconds. The figures are fitted to an H100, and only speed depends on
+// them.
 
 #include "kernels/search/cuda/block.hpp"
 

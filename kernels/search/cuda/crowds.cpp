@@ -64,7 +64,8 @@ std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTil
   for (const Grouping& batch : batches) {
     LocalFilter filter(block, tile, precision, batch);
     // After int8 codes, any other way would make codes again too.
-    const Index marking = round_up(batch.size(), topk::QuantisedCodes::row_multiple) + (precision == topk::Precision::int8 ? 0 : quantising_as_pairs);
+    const Index marking = round_up(batch.size(), topk::QuantisedCodes::row_multiple) +
+                          (precision == topk::Precision::int8 ? 0 : quantising_as_pairs);
     auto cost = static_cast<double>(filter.marks_rows() ? marking * rows : 0);
     const std::size_t large_before = large.size();
     for (Index group = 0; group < batch.size(); ++group) {

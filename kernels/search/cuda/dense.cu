@@ -1,7 +1,8 @@
-// The keys of all pairs, in float64, for where the prefilter is no use. A block widens some dimensions of its probes and
-// rows into shared memory, and each of its warps adds their terms for 32 probes and 32 rows.
+// The keys of all pairs, in float64, for where the prefilter is no use. A block widens some dimensions of its probes
+// and rows into shared memory, and each of its warps adds their terms for 32 probes and 32 rows.
 //
-// Hopper's float64 tensor cores add in the order of arithmetic.hpp, at twice the speed. docs/bounds.md says how we know.
+// Hopper's float64 tensor cores add in the order of arithmetic.hpp, at twice the speed. docs/bounds.md says how we
+// know.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/search/cuda/steps.hpp"
@@ -61,7 +62,10 @@ class Loads {
       }
     };
     const Index bytes = size_of(rows.dtype);
-    bytes == sizeof(Word) ? load(Word{}) : bytes == 4 ? load(0U) : bytes == 2 ? load(std::uint16_t{}) : load(std::uint8_t{});
+    bytes == sizeof(Word) ? load(Word{})
+    : bytes == 4          ? load(0U)
+    : bytes == 2          ? load(std::uint16_t{})
+                          : load(std::uint8_t{});
   }
 
   __device__ __forceinline__ void widen(const Stored& rows, const DenseMemory& memory, int start, Step& step) const {
@@ -73,7 +77,9 @@ class Loads {
     if (start + own_dim() >= rows.dims) return put([](int) { return 0.0; });
     const auto put_as = [&]<class T>(T) {
       if constexpr (std::is_same_v<T, double> && sizeof(Word) == sizeof(T)) {
-        put([&](int i) { return bits_as<double>(words_[i]) * memory.scales[first_line + lines_at_once * i + own_line()]; });
+        put([&](int i) {
+          return bits_as<double>(words_[i]) * memory.scales[first_line + lines_at_once * i + own_line()];
+        });
       } else if constexpr (std::is_integral_v<T>) {
         put([&](int i) { return static_cast<double>(static_cast<T>(words_[i])); });
       } else if constexpr (sizeof(T) <= sizeof(Word)) {
@@ -139,7 +145,8 @@ class WarpSums {
       for (int j = 0; j < own_rows / 2; ++j) right[j] = step.at(first_row() + 8 * j, down(), dim);
 #pragma unroll
       for (int i = 0; i < count; i += 2) {
-        const double low = step.at(warp_first_probe() + 8 * i, down(), dim), high = step.at(warp_first_probe() + 8 * i + 8, down(), dim);
+        const double low = step.at(warp_first_probe() + 8 * i, down(), dim),
+                     high = step.at(warp_first_probe() + 8 * i + 8, down(), dim);
 #pragma unroll
         for (int j = 0; j < own_rows; j += 2) {
           asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
@@ -158,7 +165,8 @@ class WarpSums {
     for (int pair = 0; pair < min((dims + 1) / 2, step_pairs); ++pair) {
       double2 left[own_probes / 2];
 #pragma unroll
-      for (int i = 0; i < own_probes / 2; ++i) left[i] = step.pair_at(warp_first_probe() + 8 * (first + i), down(), pair);
+      for (int i = 0; i < own_probes / 2; ++i)
+        left[i] = step.pair_at(warp_first_probe() + 8 * (first + i), down(), pair);
 #pragma unroll
       for (int j = 0; j < own_rows; ++j) {
         const double2 right = step.pair_at(first_row() + j / 2 * 8, 2 * across() + j % 2, pair);
@@ -287,10 +295,12 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
     } else if (task.measure == Measure::l2sq || terms == Terms::differences) {
       write(Measure::l2sq);
     } else {
-      task.measure == Measure::ip ? write(Measure::ip) : write(task.measure == Measure::cosine ? Measure::cosine : Measure::cosine_distance);
+      task.measure == Measure::ip ? write(Measure::ip)
+                                  : write(task.measure == Measure::cosine ? Measure::cosine : Measure::cosine_distance);
     }
   }
-  for (; overflowing != 0; overflowing &= overflowing - 1) explain_overflow(task, line + __ffs(overflowing) - 1, column);
+  for (; overflowing != 0; overflowing &= overflowing - 1)
+    explain_overflow(task, line + __ffs(overflowing) - 1, column);
 }
 
 /// Their squared distances are exact however they are summed.
@@ -311,7 +321,8 @@ void compute_all(const Gpu& gpu, const DenseTask& task) {
       return dense_kernel<Terms::matrix_products, Word>;
     return is_l2(task.measure) ? dense_kernel<Terms::differences, Word> : dense_kernel<Terms::products, Word>;
   };
-  const auto kernel = std::max(size_of(task.probes.dtype), size_of(task.gallery.dtype)) > 4 ? kernel_for(0ULL) : kernel_for(0U);
+  const auto kernel =
+      std::max(size_of(task.probes.dtype), size_of(task.gallery.dtype)) > 4 ? kernel_for(0ULL) : kernel_for(0U);
   const Index tiles = ceil_div(task.chosen.count, tile_probes) * ceil_div(task.rows.count, tile_rows);
   launch(gpu, "computing pairs", kernel, {tiles, block_threads, sizeof(DenseMemory)}, task);
 }

@@ -99,15 +99,18 @@ __device__ __forceinline__ void compute_keys(Measure measure, const Stored& prob
 }
 
 template <bool l2, class Held>
-__global__ void __launch_bounds__(warp_size) survivors_kernel(Filtering filtering, Stored probes, Stored gallery, Report* report) {
+__global__ void __launch_bounds__(warp_size)
+    survivors_kernel(Filtering filtering, Stored probes, Stored gallery, Report* report) {
   const Index probe = filtering.open[blockIdx.x];
   const int survivors = filtering.survivors.counts[probe];
   for (int first = blockIdx.y * warp_size; first < survivors; first += gridDim.y * warp_size) {
     const int count = min(survivors - first, warp_size);
     const Index place = probe * filtering.survivors.capacity + first + min(lane_number(), count - 1);
     compute_keys<l2, Held, 1>(filtering.frame.measure, probes, {1, nullptr, probe}, true, gallery,
-                              filtering.survivors.rows[place], count,
-                              [&](int, double key) { filtering.keys[place] = key; if (key == overflowed) report->are_all_finite = false; });
+                              filtering.survivors.rows[place], count, [&](int, double key) {
+                                filtering.keys[place] = key;
+                                if (key == overflowed) report->are_all_finite = false;
+                              });
   }
 }
 
@@ -140,16 +143,18 @@ auto survivors_kernel_for(DType gallery) {
 
 }  // namespace
 
-void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery, Report* report) {
+void compute_survivors(const Gpu& gpu, const Filtering& filtering, const Stored& probes, const Stored& gallery,
+                       Report* report) {
   const Index lines = filtering.open.count, wave = 32 * gpu.info().multiprocessors;
   // Lines that are known to be long are shared out further, so that the last wave is a small part of all.
-  const Index wanted =
-      std::max(ceil_div(wave, lines), std::min(ceil_div(8 * wave, lines), ceil_div(filtering.lists.top * 5 / 4, warp_size)));
+  const Index wanted = std::max(ceil_div(wave, lines),
+                                std::min(ceil_div(8 * wave, lines), ceil_div(filtering.lists.top * 5 / 4, warp_size)));
   const Index shares = std::min(wanted, ceil_div(filtering.survivors.capacity, warp_size));
   launch(gpu, doing,
          is_l2(filtering.frame.measure) ? survivors_kernel_for<true>(gallery.dtype)
                                         : survivors_kernel_for<false>(gallery.dtype),
-         {.blocks = filtering.open.count, .block_threads = warp_size, .block_rows = shares}, filtering, probes, gallery, report);
+         {.blocks = filtering.open.count, .block_threads = warp_size, .block_rows = shares}, filtering, probes, gallery,
+         report);
 }
 
 void compute_few(const Gpu& gpu, const DenseTask& task) {

@@ -47,7 +47,10 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
 /// The keys that the dense kernel makes at a time. Long lists take those of all the probes together.
 inline Index dense_slots_for(const Plan& plan, Index rows) {
   // Few probes are left to it if they are assigned, or have labels. A rank may have none.
-  const Index probes = std::clamp<Index>(plan.probes, 1, plan.assigns ? 16384 : plan.selection.same_label ? 2048 : INT32_MAX);
+  const Index probes = std::clamp<Index>(plan.probes, 1,
+                                         plan.assigns                ? 16384
+                                         : plan.selection.same_label ? 2048
+                                                                     : INT32_MAX);
   const Index usual = std::min<Index>(probes * rows, 5 << 23);
   return std::max(usual, plan.top > topk::most_short_places ? plan.probes * std::min(plan.top, rows) : 0);
 }
@@ -188,7 +191,9 @@ struct AssignRoom {
 /// The prefilter is done before the dense kernel starts, so they share their room.
 struct TileMemory {
   TileMemory(const Plan& plan, Index rows, Scratch memory)
-      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)), sorting(plan.probes, plan.top, rows, memory), steps(memory.take<Index>(plan.top > 0 ? 0 : std::min(plan.probes * ceil_div(rows, 256), most_line_shares))) {
+      : units(memory.take<double>(is_cosine(plan.measure) ? rows : 0)),
+        sorting(plan.probes, plan.top, rows, memory),
+        steps(memory.take<Index>(plan.top > 0 ? 0 : std::min(plan.probes * ceil_div(rows, 256), most_line_shares))) {
     Scratch shared = memory;
     if (prefilters(plan, rows)) prefilter.emplace(plan, rows, shared);
     if (plan.assigns) assigning.emplace(plan, rows, shared);

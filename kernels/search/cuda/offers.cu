@@ -1,9 +1,8 @@
 // What becomes of keys, besides entering lists. A warp takes a line or, if they are few, a share of one.
 
+#include <cub/device/device_segmented_radix_sort.cuh>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
-
-#include <cub/device/device_segmented_radix_sort.cuh>
 
 #include "core/gpu/cuda_launch.cuh"
 #include "core/gpu/cuda_warp.cuh"
@@ -25,11 +24,14 @@ struct LinesTask {
   Index lines;
   bool are_squares = false;
 
-  __device__ double value_of(Offer offer) const { return are_squares ? sqrt(-offer.score) : turned(measure, offer.score); }
+  __device__ double value_of(Offer offer) const {
+    return are_squares ? sqrt(-offer.score) : turned(measure, offer.score);
+  }
   __device__ Index own_line() const { return Index{blockIdx.x} * block_warps + warp_number(); }
 };
 
-/// Calls `take(offers, bits)` with what the lanes read of the warp's share, in order, wherever any ranks before the bar.
+/// Calls `take(offers, bits)` with what the lanes read of the warp's share, in order, wherever any ranks before the
+/// bar.
 template <class Take>
 __device__ __forceinline__ void read_share(const OfferLine& line, Offer bar, const Take& take) {
   const unsigned length = ((line.count + gridDim.y - 1) / gridDim.y + warp_offers - 1) / warp_offers * warp_offers;
@@ -41,9 +43,11 @@ __device__ __forceinline__ void read_share(const OfferLine& line, Offer bar, con
   }
 }
 
-/// Calls `put(slot, offer)` for the offers whose bits are set, in order from `next` on, and returns the slot after them.
+/// Calls `put(slot, offer)` for the offers whose bits are set, in order from `next` on, and returns the slot after
+/// them.
 template <class Put>
-__device__ __forceinline__ Index deal_slots(const Offer (&own)[lane_offers], unsigned bits, Index next, const Put& put) {
+__device__ __forceinline__ Index deal_slots(const Offer (&own)[lane_offers], unsigned bits, Index next,
+                                            const Put& put) {
 #pragma unroll
   for (int i = 0; i < lane_offers; ++i) {
     const unsigned lanes = __ballot_sync(whole_warp, bits >> i & 1);
@@ -144,8 +148,8 @@ void find_overflow(const Gpu& gpu, const Selection& selection, const Offers& off
   launch(gpu, "checking sums", overflow_kernel, grid_for(task), task, tile, report);
 }
 
-void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const Selection& selection, const Offers& offers, Index probes,
-                const topk::PairCollector& pairs, Index* steps) {
+void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const Selection& selection, const Offers& offers,
+                Index probes, const topk::PairCollector& pairs, Index* steps) {
   constexpr const char* doing = "listing pairs";
   const LinesTask task{measure, selection, offers, offers.lines(probes), are_squares};
   const Grid grid = grid_for(task);

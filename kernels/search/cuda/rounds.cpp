@@ -52,13 +52,15 @@ Index Rounds::rank_after(Range places) const {
 
 void Rounds::tighten(Range places, topk::RowBounds bounds, topk::Precision precision, Report* report) const {
   if (are_short()) return;
-  search::tighten(block_.gpu, filtering, {places.begin, bounds, rank_after(places), precision, block_.stored, tile_.stored}, report);
+  search::tighten(block_.gpu, filtering,
+                  {places.begin, bounds, rank_after(places), precision, block_.stored, tile_.stored}, report);
 }
 
 bool Rounds::are_short() const {
   constexpr Index most_rows = 2048, least_probes = 4096;
   return block_.plan.top == 0 && !tile_.target.pairs.places.next && !filtering.is_local &&
-         tile_.stored.count <= std::min(most_rows, round_rows_for(block_.plan, most_rows)) && block_.plan.probes >= least_probes;
+         tile_.stored.count <= std::min(most_rows, round_rows_for(block_.plan, most_rows)) &&
+         block_.plan.probes >= least_probes;
 }
 
 Report Rounds::finish() const {

@@ -79,7 +79,8 @@ class GpuSearcher final : public Searcher {
     }
 
     const bool is_direct = has_few_probes(tile) && (!is_cosine(plan_.measure) || block_.frame.centre_squares == 0);
-    const double entrants = static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
+    const double entrants =
+        static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
     const bool tries_int8 = !is_direct && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
     Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
     for (;; precision = Precision::float16) {
@@ -88,7 +89,8 @@ class GpuSearcher final : public Searcher {
       const bool is_coarse = precision == Precision::int8;
       if (may_use_local_centres(tile, left.count)) {
         const Costs costs(block_, tile);
-        const double otherwise = is_coarse ? pairs_of(left.count) : costs.of_every_pair(left.count) / costs.of_bounding_a_pair();
+        const double otherwise =
+            is_coarse ? pairs_of(left.count) : costs.of_every_pair(left.count) / costs.of_bounding_a_pair();
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
@@ -100,8 +102,8 @@ class GpuSearcher final : public Searcher {
   double budget(double pairs) const { return plan_.tuning.prefers_local_centres ? INFINITY : pairs; }
 
   bool is_worth_starting(const GpuTile& tile, Index probes) const {
-    return plan_.tuning.prefers_local_centres ||
-           Costs(block_, tile).of_every_pair(probes) > (block_.frame.is_sparse ? starting_cost_with_ties : starting_cost);
+    return plan_.tuning.prefers_local_centres || Costs(block_, tile).of_every_pair(probes) >
+                                                     (block_.frame.is_sparse ? starting_cost_with_ties : starting_cost);
   }
 
   /// Their members' codes then take the place of the float16 ones.

@@ -45,8 +45,8 @@ __global__ void __launch_bounds__(pair_block_threads, sizeof(typename OfRows::He
 void collect_short_lines(const Gpu& gpu, const ShortLinesTask& task) {
   // A block takes fewer probes than it has threads, if that fills the GPU.
   const Index probes = task.filtering.open.count;
-  const auto block_probes = static_cast<int>(
-      std::clamp<Index>(probes / (8 * gpu.info().multiprocessors), warp_size, pair_block_threads));
+  const auto block_probes =
+      static_cast<int>(std::clamp<Index>(probes / (8 * gpu.info().multiprocessors), warp_size, pair_block_threads));
   with_readers(task.filtering.frame.measure, task.probes, task.gallery,
                [&]<bool l2, class OfProbes, class OfRows>(std::bool_constant<l2>, OfProbes, OfRows) {
                  launch(gpu, "computing pairs", short_lines_kernel<l2, OfProbes, OfRows>,

@@ -301,8 +301,8 @@ void find_overflow(const Gpu& gpu, const topk::Selection& selection, const topk:
 /// Lines that are too few to fill the GPU are cut into up to so many shares in all. `steps` is room for that many.
 inline constexpr Index most_line_shares = 1 << 14;
 /// With `are_squares`, the keys and the least score are those of l2sq, though the measure is l2.
-void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const topk::Selection& selection, const topk::Offers& offers,
-                Index probes, const topk::PairCollector& pairs, Index* steps);
+void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const topk::Selection& selection,
+                const topk::Offers& offers, Index probes, const topk::PairCollector& pairs, Index* steps);
 /// Sorts each line's rows, and returns the table that then has them. The upper bounds are lost.
 int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows);
 

@@ -19,9 +19,9 @@ struct alignas(sizeof(T) < 4 ? quad * sizeof(T) : 16) Quad {
   T at[quad];
 };
 
-/// One row from the dimension `first` on, a multiple of 4. `read(type, dim)` is the quad so far beyond that, or zeros if
-/// it is past the row's end or the row is negative. `with_type` gives the type, once for all the reads that should be on
-/// their way together. This one is for the usual types.
+/// One row from the dimension `first` on, a multiple of 4. `read(type, dim)` is the quad so far beyond that, or zeros
+/// if it is past the row's end or the row is negative. `with_type` gives the type, once for all the reads that should
+/// be on their way together. This one is for the usual types.
 template <class T, bool whole_quads = true>
 class RowReader {
  public:
@@ -143,7 +143,8 @@ inline __device__ __noinline__ void check_values(const Stored& rows, int row, un
   bool is_finite = true;
   visit(rows.dtype, [&]<class T>(T) {
     const T* values = static_cast<const T*>(rows.values) + row * rows.dims;
-    for (Index dim = 0; !std::is_integral_v<T> && dim < rows.dims; ++dim) is_finite &= isfinite(static_cast<double>(values[dim]));
+    for (Index dim = 0; !std::is_integral_v<T> && dim < rows.dims; ++dim)
+      is_finite &= isfinite(static_cast<double>(values[dim]));
   });
   if (!is_finite) atomicMin(bad_row, row);
 }

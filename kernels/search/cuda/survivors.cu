@@ -123,7 +123,8 @@ __device__ void take_in(const Filtering& filtering, const Round& round, Index pr
 __device__ double rough_key(Measure measure, const Round& round, int probe, int row) {
   double sum = 0, row_squares = 0, probe_squares = 0;
   const auto dims = static_cast<int>(round.gallery.dims);
-  const RowReader<void> rows(round.gallery, row, lane_number() * quad), probes(round.probes, probe, lane_number() * quad);
+  const RowReader<void> rows(round.gallery, row, lane_number() * quad),
+      probes(round.probes, probe, lane_number() * quad);
   for (int dim = 0; dim < dims; dim += quad * warp_size) {
     Quad<double> of_row, of_probe;
     rows.prefetch(dim + 2 * quad * warp_size);
@@ -155,7 +156,8 @@ __device__ float sharpened(const Filtering& filtering, const Round& round, Index
   float least = INFINITY;
   for (int i = warp_number(); i < round.rank; i += warp_count()) {
     const double key = rough_key(filtering.frame.measure, round, static_cast<int>(probe), best[i]);
-    least = min(least, isfinite(key) ? filtering.frame.pruning_threshold_for(key, filtering.probe_terms[probe]) : -INFINITY);
+    least = min(least,
+                isfinite(key) ? filtering.frame.pruning_threshold_for(key, filtering.probe_terms[probe]) : -INFINITY);
   }
   return from_unsigned_key(block_min(unsigned_key(least)));
 }

@@ -149,7 +149,8 @@ void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
         written_probes = band.end;
         return places_in(sinks, entries) ? place(band, entries, {}, sinks) : stream(band, entries, sinks);
       }
-      if (window->places.size() > 0 || (places_pairs() && !window->is_whole_block && pairs_of(window->entries) <= capacity_))
+      if (window->places.size() > 0 ||
+          (places_pairs() && !window->is_whole_block && pairs_of(window->entries) <= capacity_))
         return place(window->probes, window->entries, std::move(window->places), sinks);
       // So few rows cannot give one probe more pairs than fit.
       const Index at_once = pairs_of(window->entries) > capacity_ ? capacity_ : rows_;

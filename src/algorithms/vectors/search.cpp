@@ -96,7 +96,8 @@ class SearchRun {
       const auto is_cached = [&](Index probes) {
         return footprint(probes, gallery_.rows).scratch_bytes <= most_cached_bytes * 3 / 4;
       };
-      setup.most_block_probes = std::max(largest_that_fits(std::min(setup.most_block_probes, setup.probes), is_cached), least_busy_probes);
+      setup.most_block_probes =
+          std::max(largest_that_fits(std::min(setup.most_block_probes, setup.probes), is_cached), least_busy_probes);
     }
     // Each block costs a reading of the gallery, but no more pairs.
     if (options_.same_label) setup.most_block_probes = search::most_tile_rows;
@@ -163,7 +164,8 @@ class SearchRun {
     const auto finish = [&](topk::Lists lists) {
       dispatch(job_.device(), [&](const auto& on) { search::turn(on, measure_, lists); });
     };
-    const ListTally tally = driver.run("searching", meet, {sinks.scores, sinks.rows, finish, is_new(options_.out) && is_new(options_.indices)});
+    const ListTally tally = driver.run(
+        "searching", meet, {sinks.scores, sinks.rows, finish, is_new(options_.out) && is_new(options_.indices)});
     result_.splits_probes = driver.splits_probes();
     result_.full = tally.full;
     result_.first_matches = tally.first_matches;
