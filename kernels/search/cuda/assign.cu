@@ -1,5 +1,7 @@
 // Settles each probe's best row. Its most promising survivor goes first, whose key dismisses most of the others.
 
+#include <cub/block/block_scan.cuh>
+
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/search/cuda/pair_keys.cuh"
 
@@ -9,7 +11,7 @@ namespace {
 constexpr int block_threads = pair_block_threads;
 
 template <bool l2, class OfProbes, class OfRows>
-__global__ void __launch_bounds__(block_threads, 4) first_kernel(const __grid_constant__ AssignTask task) {
+__global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>) first_kernel(const __grid_constant__ AssignTask task) {
   const Filtering& filtering = task.filtering;
   const topk::Survivors& survivors = filtering.survivors;
   const Index line = Index{blockIdx.x} * block_threads + threadIdx.x, start = line * survivors.capacity;
@@ -66,8 +68,13 @@ __device__ int keep_candidates(const topk::Survivors& survivors, Index line) {
   return kept;
 }
 
+// A block lines up the other pairs of its probes.
 template <bool l2, class OfProbes, class OfRows>
-__global__ void __launch_bounds__(block_threads, 4) others_kernel(const __grid_constant__ AssignTask task) {
+__global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>) others_kernel(const __grid_constant__ AssignTask task) {
+  using Scan = cub::BlockScan<int, block_threads>;
+  __shared__ Scan::TempStorage scan;
+  __shared__ int probes[block_threads], rows[block_threads];
+  __shared__ double keys[block_threads];
   const Filtering& filtering = task.filtering;
   const int own = blockIdx.x * block_threads + threadIdx.x, undecided = *task.undecided;
   if (blockIdx.x * block_threads >= undecided) return;
@@ -75,12 +82,26 @@ __global__ void __launch_bounds__(block_threads, 4) others_kernel(const __grid_c
   const int* own_rows = filtering.survivors.rows + line * filtering.survivors.capacity;
   const int count = own < undecided ? keep_candidates(filtering.survivors, line) : 0;
   topk::Match best{filtering.keys[line], filtering.first_row + own_rows[0]};
-  const int total = compute_lined_up<l2, OfProbes, OfRows>(
-      filtering.frame.measure, task.probes, static_cast<int>(task.first + line), task.gallery, count,
-      [&](int i) { return own_rows[1 + i]; },
-      [&](int row, double key) {
-        if (const topk::Match match{key, filtering.first_row + row}; ranks_before(match, best)) best = match;
-      });
+  int before, total;
+  Scan(scan).ExclusiveSum(count, before, total);
+  for (int first = 0; first < total; first += block_threads) {
+    const int begin = max(before - first, 0), end = min(before + count - first, block_threads);
+    for (int i = begin; i < end; ++i) {
+      probes[i] = static_cast<int>(task.first + line);
+      rows[i] = own_rows[1 + first + i - before];
+    }
+    __syncthreads();
+    if (first + warp_number() * warp_size < total) {
+      keys[threadIdx.x] =
+          key_of_pair<l2, OfProbes, OfRows>(filtering.frame.measure, task.probes, probes[threadIdx.x], task.gallery,
+                                            first + threadIdx.x < total ? rows[threadIdx.x] : -1);
+    }
+    __syncthreads();
+    for (int i = begin; i < end; ++i) {
+      if (const topk::Match match{keys[i], filtering.first_row + rows[i]}; ranks_before(match, best)) best = match;
+    }
+    __syncthreads();
+  }
   if (threadIdx.x == 0) atomicAdd(&task.report->survivors, total);
   if (own >= undecided) return;
   if (best.score == overflowed) {

@@ -16,7 +16,7 @@ bool Costs::are_few(Index probes) const {
 }
 
 double Costs::of_sums(Index probes) const {
-  const double per_term = multiplies_matrices_ ? 4.5e-5 : is_l2(block_.plan.measure) ? 1.4e-4 : 7e-5;
+  const double per_term = multiplies_matrices_ ? 4.8e-5 : is_l2(block_.plan.measure) ? 1.6e-4 : 8e-5;
   const double lines = static_cast<double>(round_up(probes, 32));
   const double rows = static_cast<double>(round_up(tile_.stored.count, dense_block_rows));
   return rows * dims_ * std::max(lines * per_term * slowness_, 2e-3) + lines * rows * 4e-3;
@@ -26,10 +26,12 @@ double Costs::of_every_pair(Index probes) const {
   return of_sums(probes) + static_cast<double>(probes) * (rows_ * 3e-3 + 1 + top_ * 0.03);
 }
 
-double Costs::of_prefilter() const {
+double Costs::of_prefilter(bool is_direct) const {
   const auto probes = static_cast<double>(block_.plan.probes);
-  const double per_probe = (top_ > 0 ? 15 : 3) + top_ * (0.3 + dims_ * 1.1e-3) + rows_ * (5e-4 + dims_ * 1.6e-6);
-  return 2.5e5 + probes * per_probe + (probes + rows_) * (0.15 + dims_ * 2e-3);
+  const double first_round = top_ > 0 ? 12 : 1, survivors = top_ * (0.3 + dims_ * 1.1e-3);
+  const double reading = tile_.vectors.kept ? 0 : is_direct ? 0.1 + dims_ * 1.5e-3 : 0.15 + dims_ * 2.3e-3;
+  const double bounding = (is_direct ? probes : static_cast<double>(round_up(block_.plan.probes, 256))) * of_bounding_a_pair();
+  return 2e5 + probes * (first_round + survivors + 0.15 + dims_ * 2.3e-3) + rows_ * (reading + bounding);
 }
 
 double Costs::of_assigning() const {

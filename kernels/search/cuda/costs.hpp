@@ -15,7 +15,7 @@ class Costs {
   bool are_few(Index probes) const;
   double of_every_pair(Index probes) const;
   /// For all the block's probes, if it fails none.
-  double of_prefilter() const;
+  double of_prefilter(bool is_direct) const;
   double of_assigning() const;
   /// In the float16 prefilter.
   double of_bounding_a_pair() const;

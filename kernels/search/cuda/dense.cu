@@ -47,55 +47,52 @@ struct DenseMemory {
   alignas(16) unsigned numbers[lines_at_once][tile_lines / lines_at_once];
 };
 
-/// A thread's part of a step of one side: one dimension of some lines. It waits for no load before `widen`.
-template <class Word, int first_line, int lines>
+/// A thread's part of a step of one side: one dimension of some lines. If their type `T` is not void, it waits for no
+/// load before `widen`.
+template <class T, int first_line, int lines>
 class Loads {
  public:
   __device__ __forceinline__ void fetch(const Stored& rows, const DenseMemory& memory, int start) {
-    const auto load = [&]<class Bits>(Bits) {
-      const auto dims = static_cast<unsigned>(rows.dims), row_bytes = dims * unsigned{sizeof(Bits)};
-      const auto* values = static_cast<const std::byte*>(rows.values) + min(start + own_dim(), dims - 1) * sizeof(Bits);
+    const unsigned dim = start + own_dim(), dims = static_cast<unsigned>(rows.dims);
+    const auto load = [&]<class Value>(Value) {
+      const unsigned row_bytes = dims * unsigned{sizeof(Value)};
+      const auto* values = static_cast<const std::byte*>(rows.values) + min(dim, dims - 1) * sizeof(Value);
+      asm volatile("" : "+l"(values));  // or each load adds the dimension anew
+      __builtin_assume(__isGlobal(values));
 #pragma unroll
       for (int i = 0; i < count; ++i) {
         const std::uint64_t row = memory.numbers[own_line()][first_line / lines_at_once + i];
-        words_[i] = __ldg(reinterpret_cast<const Bits*>(values + row * row_bytes));
+        held_[i] = static_cast<Held>(*reinterpret_cast<const Value*>(values + row * row_bytes));
       }
     };
-    const Index bytes = size_of(rows.dtype);
-    bytes == sizeof(Word) ? load(Word{})
-    : bytes == 4          ? load(0U)
-    : bytes == 2          ? load(std::uint16_t{})
-                          : load(std::uint8_t{});
+    if constexpr (std::is_void_v<T>) {
+      visit(rows.dtype, load);
+    } else {
+      load(T{});
+    }
   }
 
-  __device__ __forceinline__ void widen(const Stored& rows, const DenseMemory& memory, int start, Step& step) const {
-    const auto put = [&](const auto& value_at) {
-#pragma unroll
-      for (int i = 0; i < count; ++i) step.at(first_line + lines_at_once * i, own_line(), own_dim()) = value_at(i);
-    };
+  __device__ __forceinline__ void widen(const Stored& rows, const DenseMemory& memory, int start, Step& step) {
     // Zeros beyond the end change no key.
-    if (start + own_dim() >= rows.dims) return put([](int) { return 0.0; });
-    const auto put_as = [&]<class T>(T) {
-      if constexpr (std::is_same_v<T, double> && sizeof(Word) == sizeof(T)) {
-        put([&](int i) {
-          return bits_as<double>(words_[i]) * memory.scales[first_line + lines_at_once * i + own_line()];
-        });
-      } else if constexpr (std::is_integral_v<T>) {
-        put([&](int i) { return static_cast<double>(static_cast<T>(words_[i])); });
-      } else if constexpr (sizeof(T) <= sizeof(Word)) {
-        using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
-        put([&](int i) { return static_cast<double>(bits_as<T>(static_cast<Bits>(words_[i]))); });
-      }
-    };
-    rows.dtype == DType::float32 ? put_as(float{}) : visit(rows.dtype, put_as);
+    if (start + own_dim() >= static_cast<int>(rows.dims)) {
+      for (Held& value : held_) value = {};
+    }
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      const int first = first_line + lines_at_once * i;
+      auto value = static_cast<double>(held_[i]);
+      if (std::is_same_v<Held, double> && rows.units) value *= memory.scales[first + own_line()];
+      step.at(first, own_line(), own_dim()) = value;
+    }
   }
 
  private:
+  using Held = std::conditional_t<std::is_void_v<T>, double, std::conditional_t<std::is_integral_v<T>, int, T>>;
   static constexpr int count = lines / lines_at_once;
   static __device__ int own_line() { return threadIdx.x / step_dims; }
   static __device__ int own_dim() { return threadIdx.x % step_dims; }
 
-  Word words_[count];
+  Held held_[count];
 };
 
 __device__ int warp_first_probe() { return warp_number() / row_warps * warp_probes; }
@@ -186,11 +183,16 @@ class WarpSums {
 };
 
 /// Only the larger side comes from beyond the caches.
+template <class T>
 __device__ __forceinline__ void prefetch(const DenseTask& task, const DenseMemory& memory, int line, int dim) {
   if ((line >= tile_probes) != (task.rows.count > task.chosen.count)) return;
   const Stored& rows = line < tile_probes ? task.probes : task.gallery;
   const Index row = memory.numbers[line % lines_at_once][line / lines_at_once];
-  prefetch_line(static_cast<const std::byte*>(rows.values) + (row * rows.dims + dim) * size_of(rows.dtype));
+  if constexpr (std::is_void_v<T>) {
+    prefetch_line(static_cast<const std::byte*>(rows.values) + (row * rows.dims + dim) * size_of(rows.dtype));
+  } else {
+    prefetch_line(static_cast<const T*>(rows.values) + row * rows.dims + dim);
+  }
 }
 
 __device__ __forceinline__ double add_squares(double squares, Step& step, int line) {
@@ -213,8 +215,8 @@ __device__ __forceinline__ double dense_key(Measure measure, double sum, double 
   return !is_zero ? key : l2 ? -0.0 : measure == Measure::cosine_distance ? -1.0 : 0.0;
 }
 
-/// A `Word` holds a stored value of either side.
-template <Terms terms, class Word>
+/// Both sides have the type `T`, unless that is void.
+template <Terms terms, class T>
 __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_constant__ DenseTask task) {
   extern __shared__ int4 shared[];
   auto& memory = *reinterpret_cast<DenseMemory*>(shared);
@@ -224,7 +226,7 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   const bool has_more_rows = task.rows.count > task.chosen.count;
   const Index first_probe = Index{has_more_rows ? blockIdx.x % probe_tiles : blockIdx.x / row_tiles} * tile_probes;
   const Index first_row = Index{has_more_rows ? blockIdx.x / probe_tiles : blockIdx.x % row_tiles} * tile_rows;
-  for (int line = threadIdx.x; line < tile_lines; line += block_threads) {
+  if (const int line = threadIdx.x; line < tile_lines) {
     const Index number = line < tile_probes ? task.chosen[min(first_probe + line, task.chosen.count - 1)]
                                             : task.rows[min(first_row + line - tile_probes, task.rows.count - 1)];
     memory.numbers[line % lines_at_once][line / lines_at_once] = static_cast<unsigned>(number);
@@ -239,8 +241,8 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   const bool needs_squares = terms != Terms::differences && task.measure != Measure::ip;
   WarpSums<terms> sums;
   double squares = 0;
-  Loads<Word, 0, tile_probes> of_probes;
-  Loads<Word, tile_probes, tile_rows> of_rows;
+  Loads<T, 0, tile_probes> of_probes;
+  Loads<T, tile_probes, tile_rows> of_rows;
   // The last threads look after a line each.
   const int own_line = block_threads - 1 - threadIdx.x;
   for (int start = -2 * step_dims; start < dims; start += step_dims) {
@@ -262,7 +264,7 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
         of_rows.fetch(task.gallery, memory, next + step_dims);
       }
       if (own_line >= tile_lines) continue;
-      if (next + lead_dims < dims) prefetch(task, memory, own_line, next + lead_dims);
+      if (next + lead_dims < dims) prefetch<T>(task, memory, own_line, next + lead_dims);
       if (needs_squares && start >= 0) squares = add_squares(squares, step, own_line);
     }
     if (next >= 0) __syncthreads();
@@ -316,13 +318,13 @@ bool multiplies_matrices(const Gpu& gpu, Measure measure, const Stored& probes, 
 }
 
 void compute_all(const Gpu& gpu, const DenseTask& task) {
-  const auto kernel_for = [&]<class Word>(Word) {
+  const auto kernel_for = [&]<class T>(T) {
+    using Usual = std::conditional_t<std::is_integral_v<T> && (sizeof(T) > 1), void, T>;
     if (multiplies_matrices(gpu, task.measure, task.probes, task.gallery))
-      return dense_kernel<Terms::matrix_products, Word>;
-    return is_l2(task.measure) ? dense_kernel<Terms::differences, Word> : dense_kernel<Terms::products, Word>;
+      return dense_kernel<Terms::matrix_products, Usual>;
+    return is_l2(task.measure) ? dense_kernel<Terms::differences, Usual> : dense_kernel<Terms::products, Usual>;
   };
-  const auto kernel =
-      std::max(size_of(task.probes.dtype), size_of(task.gallery.dtype)) > 4 ? kernel_for(0ULL) : kernel_for(0U);
+  const auto kernel = visit(task.probes.dtype == task.gallery.dtype ? task.probes.dtype : DType::int64, kernel_for);
   const Index tiles = ceil_div(task.chosen.count, tile_probes) * ceil_div(task.rows.count, tile_rows);
   launch(gpu, "computing pairs", kernel, {tiles, block_threads, sizeof(DenseMemory)}, task);
 }

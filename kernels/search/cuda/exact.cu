@@ -18,7 +18,7 @@ struct Chunk {
   static constexpr int dims = 256 / sizeof(Held);
   static constexpr int per_lane = dims / warp_size;
 
-  Held rows[warp_size][dims + 1];
+  Held rows[warp_size][dims + std::max<int>(4 / sizeof(Held), 1)];
   /// Two more keep the lanes' writes in different banks.
   alignas(16) double probes[dims][probe_count > 1 ? probe_count + 2 : 1];
 
@@ -38,7 +38,7 @@ struct Chunk {
       }
     });
     visit(gallery.dtype, [&]<class T>(T) {
-      if constexpr (sizeof(T) <= sizeof(Held)) {
+      if constexpr (std::is_same_v<T, Held> || (sizeof(T) <= sizeof(Held) && std::is_floating_point_v<Held>)) {
 #pragma unroll 1
         for (int first = 0; first < count; first += rows_at_once) {
           T values[rows_at_once][per_lane];
@@ -80,7 +80,7 @@ __device__ __forceinline__ void compute_keys(Measure measure, const Stored& prob
     __syncwarp();
 #pragma unroll(probe_count > 1 ? 2 : 8)
     for (int dim = 0; dim < dims; ++dim) {
-      const double value = chunk.rows[own][dim] * unit;
+      const double value = static_cast<double>(chunk.rows[own][dim]) * unit;
 #pragma unroll
       for (int i = 0; i < probe_count; ++i) sums[i] = add_term<l2>(sums[i], value, chunk.probes[dim][i]);
       if (l2) continue;
@@ -138,6 +138,7 @@ auto few_probes_kernel_for(DType gallery) {
 
 template <bool l2>
 auto survivors_kernel_for(DType gallery) {
+  if (gallery == DType::float16) return survivors_kernel<l2, Half>;
   return fits_float(gallery) ? survivors_kernel<l2, float> : survivors_kernel<l2, double>;
 }
 

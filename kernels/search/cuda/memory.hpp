@@ -19,9 +19,10 @@ inline bool may_prefilter(const Plan& plan) {
 inline bool prefilters(const Plan& plan, Index rows) {
   // Enough probes repay it on fewer rows.
   const bool is_long = rows >= plan.tuning.least_prefiltered_rows ||
-                       (rows * 16 >= plan.tuning.least_prefiltered_rows && plan.dims >= 24 &&
-                        plan.probes * rows >= (Index{1} << 29) / plan.dims);
-  return !plan.assigns && may_prefilter(plan) && is_long && rows >= plan.top * plan.tuning.rows_per_place;
+                       (rows * 16 >= plan.tuning.least_prefiltered_rows && plan.probes * rows >= (Index{1} << 29) / (plan.dims + 16));
+  // The dense kernel takes three times as long over a distance.
+  const Index rows_per_place = ceil_div(plan.tuning.rows_per_place, is_l2(plan.measure) && plan.dims >= 256 ? 2 : 1);
+  return !plan.assigns && may_prefilter(plan) && is_long && rows >= plan.top * rows_per_place;
 }
 
 /// Long rows may have int8 codes, which let more through.
@@ -47,11 +48,8 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
 /// The keys that the dense kernel makes at a time. Long lists take those of all the probes together.
 inline Index dense_slots_for(const Plan& plan, Index rows) {
   // Few probes are left to it if they are assigned, or have labels. A rank may have none.
-  const Index probes = std::clamp<Index>(plan.probes, 1,
-                                         plan.assigns                ? 16384
-                                         : plan.selection.same_label ? 2048
-                                                                     : INT32_MAX);
-  const Index usual = std::min<Index>(probes * rows, 5 << 23);
+  const Index most_probes = plan.assigns ? 65536 : plan.selection.same_label ? 2048 : INT32_MAX;
+  const Index usual = std::min<Index>(std::clamp<Index>(plan.probes, 1, most_probes) * rows, 5 << 23);
   return std::max(usual, plan.top > topk::most_short_places ? plan.probes * std::min(plan.top, rows) : 0);
 }
 

@@ -3,13 +3,15 @@
 // The keys of pairs that share neither their probes nor their rows. Each lane sums one, and a warp reads their rows
 // together, through shared memory.
 
-#include <cub/block/block_scan.cuh>
-
 #include "kernels/search/cuda/stored.cuh"
 
 namespace rankfold::search {
 
 inline constexpr int pair_block_warps = 4, pair_block_threads = pair_block_warps * warp_size;
+
+/// On a multiprocessor.
+template <class Reader>
+inline constexpr int pair_blocks = sizeof(typename Reader::Held) > sizeof(float) ? 3 : 4;
 
 /// A warp's rows of one side, which pass through shared memory 32 dimensions at a time, or 16 if they are held wide.
 template <class Reader>
@@ -33,6 +35,11 @@ class Chunks {
     });
   }
 
+  __device__ __forceinline__ void prefetch(int start) const {
+#pragma unroll
+    for (const Reader& reader : readers_) reader.prefetch(start);
+  }
+
   __device__ typename Reader::Loaded operator[](int q) const { return room_[lane_number()][q]; }
 
  private:
@@ -52,11 +59,13 @@ __device__ __forceinline__ double key_of_pair(Measure measure, const Stored& pro
   const Chunks<OfProbes> of_probes(probes, own_row < 0 ? -1 : own_probe, probe_room[warp_number()]);
   const Chunks<OfRows> of_rows(gallery, own_row, row_room[warp_number()]);
   const auto dims = static_cast<int>(gallery.dims);
+  constexpr int lead_dims = 64;
   double sum = 0, row_squares = 0, probe_squares = 0;
   for (int start = 0; start < dims; start += of_rows.dims) {
     of_probes.fetch(start);
     of_rows.fetch(start);
     __pipeline_commit();
+    if constexpr (!OfProbes::has_whole_quads) of_probes.prefetch(start + lead_dims);
     __pipeline_wait_prior(0);
     __syncwarp();
     // Zeros beyond the end change no key.
@@ -76,35 +85,6 @@ __device__ __forceinline__ double key_of_pair(Measure measure, const Stored& pro
     __syncwarp();
   }
   return key_of<l2>(measure, sum, row_squares, probe_squares);
-}
-
-/// A block lines up its threads' pairs, so that all its lanes compute. A thread has `count` pairs of one probe, whose
-/// rows `row_of(i)` gives, and is called with `take(row, key)` for each in turn. Returns how many the block had.
-template <bool l2, class OfProbes, class OfRows, class RowOf, class Take>
-__device__ __forceinline__ int compute_lined_up(Measure measure, const Stored& stored, int probe, const Stored& gallery,
-                                                int count, const RowOf& row_of, const Take& take) {
-  using Scan = cub::BlockScan<int, pair_block_threads>;
-  __shared__ Scan::TempStorage scan;
-  __shared__ int probes[pair_block_threads], rows[pair_block_threads];
-  __shared__ double keys[pair_block_threads];
-  int before, total;
-  Scan(scan).ExclusiveSum(count, before, total);
-  for (int first = 0; first < total; first += pair_block_threads) {
-    const int begin = max(before - first, 0), end = min(before + count - first, pair_block_threads);
-    for (int i = begin; i < end; ++i) {
-      probes[i] = probe;
-      rows[i] = row_of(first + i - before);
-    }
-    __syncthreads();
-    if (first + warp_number() * warp_size < total) {
-      keys[threadIdx.x] = key_of_pair<l2, OfProbes, OfRows>(measure, stored, probes[threadIdx.x], gallery,
-                                                            first + threadIdx.x < total ? rows[threadIdx.x] : -1);
-    }
-    __syncthreads();
-    for (int i = begin; i < end; ++i) take(rows[i], keys[i]);
-    __syncthreads();
-  }
-  return total;
 }
 
 /// Calls `body(is l2, reader of the probes, reader of the rows)` with types that suit them.

@@ -48,14 +48,22 @@ class GpuSearcher final : public Searcher {
   bool prefilter_pays(const GpuTile& tile) {
     if (!tile.memory.prefilter && !plan_.assigns) return false;
     if (const char* route = getenv("RF_ROUTE")) return *route == 'p';  // TEMP
-    // Those that keep codes have found them worth it.
-    if (plan_.tuning.always_prefilters() || block_.probes.kept_probes || !plan_.wants_keys) return true;
+    // Kept codes of the probes, and runs of labels, save more than the costs know of.
+    if (plan_.tuning.always_prefilters() || block_.probes.kept_probes || !tile.vectors.runs.empty()) return true;
     const Costs costs(block_, tile);
     const double densely = costs.of_every_pair(plan_.probes);
-    const double otherwise = plan_.assigns ? costs.of_assigning() : costs.of_prefilter();
-    if (densely < otherwise || densely > failure_factor * otherwise) return otherwise < densely;
+    const auto filtered = [&](bool is_direct) {
+      return plan_.assigns ? costs.of_assigning() : costs.of_prefilter(is_direct);
+    };
+    if (densely < filtered(has_few_probes(tile))) return false;
+    if (densely > failure_factor * filtered(false)) return true;
     take_frame(tile);
-    return !block_.frame.is_sparse;
+    return densely > filtered(is_direct(tile)) * (block_.frame.is_sparse ? failure_factor : 1);
+  }
+
+  /// Once there is a frame.
+  bool is_direct(const GpuTile& tile) const {
+    return has_few_probes(tile) && (!is_cosine(plan_.measure) || block_.frame.centre_squares == 0);
   }
 
   bool has_few_probes(const GpuTile& tile) const {
@@ -78,13 +86,12 @@ class GpuSearcher final : public Searcher {
         return retry(tile, *left, {.skips_local_centres = true});
     }
 
-    const bool is_direct = has_few_probes(tile) && (!is_cosine(plan_.measure) || block_.frame.centre_squares == 0);
     const double entrants =
         static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
-    const bool tries_int8 = !is_direct && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
+    const bool tries_int8 = !is_direct(tile) && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
     Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
     for (;; precision = Precision::float16) {
-      const ProbeSet left = filter(tile, precision, is_direct);
+      const ProbeSet left = filter(tile, precision, is_direct(tile));
       if (left.count == 0) return left;
       const bool is_coarse = precision == Precision::int8;
       if (may_use_local_centres(tile, left.count)) {

@@ -1,4 +1,5 @@
 // Collects the pairs of many probes that have a few survivors each, where a warp for each probe would mostly be idle.
+// The survivors are lined up in one list, and each lane takes one.
 
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/search/cuda/pair_keys.cuh"
@@ -6,51 +7,65 @@
 namespace rankfold::search {
 namespace {
 
-template <bool l2, class OfProbes, class OfRows>
-__global__ void __launch_bounds__(pair_block_threads, sizeof(typename OfRows::Held) > 4 ? 3 : 4)
-    short_lines_kernel(const __grid_constant__ ShortLinesTask task, int block_probes) {
+constexpr const char* doing = "computing pairs";
+
+struct Pair {
+  int probe, row;
+};
+
+/// They take the room of the keys.
+__device__ Pair* lined_up(const Filtering& filtering) { return reinterpret_cast<Pair*>(filtering.keys); }
+
+/// Returns this lane's first of the consecutive places that `take(count)` gives to the warp.
+template <class Take>
+__device__ Index take_for_lanes(int own, const Take& take) {
+  int total = 0;
+  const int before = sum_before(own, total);
+  return from_lane(lane_number() == 0 && total > 0 ? static_cast<Index>(take(total)) : 0, 0) + before;
+}
+
+__global__ void __launch_bounds__(pair_block_threads) line_up_kernel(const __grid_constant__ ShortLinesTask task) {
   const Filtering& filtering = task.filtering;
   const topk::Survivors& survivors = filtering.survivors;
-  const int probe = blockIdx.x * block_probes + threadIdx.x;
-  const bool is_real = threadIdx.x < block_probes && probe < filtering.open.count;
-  const int count = is_real ? survivors.counts[probe] : 0;
-  bool has_failed = count > survivors.capacity;
-  int* rows = survivors.rows + probe * survivors.capacity;
-  double* keys = filtering.keys + probe * survivors.capacity;
-  int admitted = 0;
-  const int total = compute_lined_up<l2, OfProbes, OfRows>(
-      filtering.frame.measure, task.probes, probe, task.gallery, has_failed ? 0 : count,
-      [&](int i) { return static_cast<int>(filtering.order[rows[i]]); },
-      [&](int row, double key) {
-        if (!filtering.selection.admits(probe, {key, filtering.first_row + row})) return;
-        has_failed |= key == overflowed;
-        rows[admitted] = row;
-        keys[admitted++] = key;
-      });
-  if (threadIdx.x == 0) atomicAdd(&task.report->survivors, total);
-  if (has_failed) {
+  const int probe = blockIdx.x * pair_block_threads + threadIdx.x;
+  int count = probe < filtering.open.count ? survivors.counts[probe] : 0;
+  if (count > survivors.capacity) {
     task.failed[atomicAdd(&task.report->failures, 1)] = probe;
-    admitted = 0;
+    count = 0;
   }
-  int of_warp = 0;
-  const int before = sum_before(admitted, of_warp);
-  const Index first = from_lane(lane_number() == 0 && of_warp > 0 ? task.pairs.take_slots(of_warp) : 0, 0) + before;
-  if (admitted > 0) task.pairs.count(probe, admitted);
-  for (int i = 0; i < admitted; ++i)
-    task.pairs.put(first + i, probe, filtering.first_row + rows[i], turned(filtering.frame.measure, keys[i]));
+  Pair* pairs = lined_up(filtering) + take_for_lanes(count, [&](int all) { return atomicAdd(&task.report->survivors, all); });
+  for (int i = 0; i < count; ++i)
+    pairs[i] = {probe, static_cast<int>(filtering.order[survivors.rows[probe * survivors.capacity + i]])};
+}
+
+template <bool l2, class OfProbes, class OfRows>
+__global__ void __launch_bounds__(pair_block_threads, pair_blocks<OfRows>)
+    lined_up_kernel(const __grid_constant__ ShortLinesTask task) {
+  const Filtering& filtering = task.filtering;
+  const auto count = static_cast<Index>(task.report->survivors);
+  for (Index own = blockIdx.x * pair_block_threads + threadIdx.x; own - lane_number() < count;
+       own += gridDim.x * pair_block_threads) {
+    const auto [probe, row] = own < count ? lined_up(filtering)[own] : Pair{-1, -1};
+    const topk::Match match{
+        key_of_pair<l2, OfProbes, OfRows>(filtering.frame.measure, task.probes, probe, task.gallery, row),
+        filtering.first_row + row};
+    const bool is_admitted = row >= 0 && filtering.selection.admits(probe, match);
+    const Index slot = take_for_lanes(is_admitted, [&](int all) { return task.pairs.take_slots(all); });
+    if (!is_admitted) continue;
+    if (match.score == overflowed) atomicMin(&task.report->overflow, probe * task.gallery.count + row);
+    task.pairs.count(probe, 1);
+    task.pairs.put(slot, probe, match.index, turned(filtering.frame.measure, match.score));
+  }
 }
 
 }  // namespace
 
 void collect_short_lines(const Gpu& gpu, const ShortLinesTask& task) {
-  // A block takes fewer probes than it has threads, if that fills the GPU.
-  const Index probes = task.filtering.open.count;
-  const auto block_probes =
-      static_cast<int>(std::clamp<Index>(probes / (8 * gpu.info().multiprocessors), warp_size, pair_block_threads));
+  launch(gpu, doing, line_up_kernel, {ceil_div(task.filtering.open.count, pair_block_threads), pair_block_threads}, task);
   with_readers(task.filtering.frame.measure, task.probes, task.gallery,
                [&]<bool l2, class OfProbes, class OfRows>(std::bool_constant<l2>, OfProbes, OfRows) {
-                 launch(gpu, "computing pairs", short_lines_kernel<l2, OfProbes, OfRows>,
-                        {ceil_div(probes, block_probes), pair_block_threads}, task, block_probes);
+                 const auto kernel = lined_up_kernel<l2, OfProbes, OfRows>;
+                 launch(gpu, doing, kernel, {resident_blocks(gpu, kernel, pair_block_threads), pair_block_threads}, task);
                });
 }
 

@@ -30,10 +30,6 @@ struct Report {
 
 using topk::ProbeSet;
 
-inline bool has_fast_reader(const Stored& rows) {
-  return rows.dtype == DType::float32 || (rows.dtype == DType::float16 && rows.dims % 4 == 0);
-}
-
 /// The order in which rows are prefiltered. It scatters them, so that those that have been are a fair sample.
 class Shuffle {
  public:
@@ -246,7 +242,7 @@ void assign(const Gpu& gpu, const AssignTask& task);
 // short_lines.cu
 
 struct ShortLinesTask {
-  /// All its probes are open, and have had one round of all the rows.
+  /// All its probes are open, and have had one round of all the rows. The report has no survivors yet.
   Filtering filtering;
   Stored probes, gallery;
   topk::PairCollector pairs;

@@ -118,9 +118,9 @@ class RowReader<void> {
 /// Calls `body` with a RowReader of the kind that suits the rows.
 template <class Body>
 auto with_reader(const Stored& rows, const Body& body) {
-  if (!has_fast_reader(rows)) return body(RowReader<void>());
-  if (rows.dtype == DType::float16) return body(RowReader<Half>());
-  return rows.dims % quad == 0 ? body(RowReader<float>()) : body(RowReader<float, false>());
+  const auto as = [&]<class T>(T) { return rows.dims % quad == 0 ? body(RowReader<T>()) : body(RowReader<T, false>()); };
+  if (rows.dtype == DType::float16) return as(Half{});
+  return rows.dtype == DType::float32 ? as(float{}) : body(RowReader<void>());
 }
 
 /// Of a centre, with zeros beyond its end.

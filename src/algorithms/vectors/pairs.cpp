@@ -92,11 +92,11 @@ void PairListing::count_block(Range block, const std::optional<Fold>& groups, to
   if (groups) folds.push_back(*groups);
   finder_({block, {0, rows_}, {block.begin, rows_, found.view, counts.data(), forest}, folds, true});
 
-  const Stretches stretches(job_, counts.data(), {0, block.size()});
-  const Index pairs = stretches.all.sum;
+  const Index pairs = Stretches(job_, counts.data(), {0, block.size()}).all.sum;
   count_ += pairs;
   if (capacity_ == 0 || pairs == 0) return;
-  if (pairs > capacity_) return cut_into_windows(block, counts.download());
+  const bool may_place = places_pairs() && counts.bytes() <= room_to_keep_;
+  if (pairs > capacity_ && !may_place) return cut_into_windows(block, counts.download());
 
   // Only ranks need each probe's count, to share the window.
   const Index entry = std::ssize(starts_) - 1;
@@ -104,14 +104,13 @@ void PairListing::count_block(Range block, const std::optional<Fold>& groups, to
     starts_.push_back(starts_.back() + some);
   windows_.push_back({block, {entry, std::ssize(starts_) - 1}, block.end, true});
   const Index own = pairs_in(device, found.view);
-  if (own <= found.view.capacity && PairTable::bytes(own) <= room_to_keep_) {
+  if (pairs <= capacity_ && own <= found.view.capacity && PairTable::bytes(own) <= room_to_keep_) {
     windows_.back().kept = {device, own};
     append(device, windows_.back().kept.view, found.view);
     room_to_keep_ -= PairTable::bytes(own);
-  } else if (places_pairs() && counts.bytes() <= room_to_keep_) {
-    stretches.start_lists(job_, counts.data(), 0, {0, pairs});
+  } else if (may_place) {
     room_to_keep_ -= counts.bytes();
-    windows_.back().places = std::move(counts);
+    windows_.back().counts = std::move(counts);
   }
 }
 
@@ -128,9 +127,22 @@ void PairListing::cut_into_windows(Range block, const std::vector<Index>& counts
   }
 }
 
+/// A window may be of any size if its pairs go straight into the outputs.
+void PairListing::cut_what_must_fit(const Sinks& sinks) {
+  for (Window& window : std::exchange(windows_, {})) {
+    if (window.counts.size() == 0 || pairs_of(window.entries) <= capacity_ || places_in(sinks, window.entries)) {
+      windows_.push_back(std::move(window));
+      continue;
+    }
+    starts_.push_back(starts_[window.entries.begin]);
+    cut_into_windows(window.probes, window.counts.download());
+  }
+}
+
 void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
   const Sinks sinks =
       output_for_matches(job_, outputs.pairs, plan_of_pairs(count_), outputs.values, plan_of_values(count_), ids);
+  cut_what_must_fit(sinks);
   std::vector<io::Sink*> all = sinks.scores;
   if (sinks.rows) all.push_back(sinks.rows);
   // Every rank gets all of an output in memory, so no rank may write its part alone.
@@ -145,13 +157,13 @@ void PairListing::write(const PairOutputs& outputs, const MatchIds& ids) {
     const bool is_written = window->probes.end <= written_probes;
     job_.run_as_one_step(all, [&] {
       if (is_written) return;
+      if (window->counts.size() > 0) return place(*window, sinks);
       if (can_stream && pairs_of(entries) > capacity_) {
         written_probes = band.end;
-        return places_in(sinks, entries) ? place(band, entries, {}, sinks) : stream(band, entries, sinks);
+        return stream(band, entries, sinks);
       }
-      if (window->places.size() > 0 ||
-          (places_pairs() && !window->is_whole_block && pairs_of(window->entries) <= capacity_))
-        return place(window->probes, window->entries, std::move(window->places), sinks);
+      if (places_pairs() && !window->is_whole_block && pairs_of(window->entries) <= capacity_)
+        return place(*window, sinks);
       // So few rows cannot give one probe more pairs than fit.
       const Index at_once = pairs_of(window->entries) > capacity_ ? capacity_ : rows_;
       Index next = starts_[window->entries.begin];
@@ -220,10 +232,14 @@ std::optional<topk::PairPlaces> PairListing::places_in(const Sinks& sinks, Range
                           pairs_of(entries)};
 }
 
-void PairListing::place(Range probes, Range entries, Buffer<Index> next, const Sinks& sinks) const {
+void PairListing::place(Window& window, const Sinks& sinks) const {
   const Device& device = job_.device();
+  const Range probes = window.probes, entries = window.entries;
   const Index first = starts_[entries.begin], count = pairs_of(entries);
-  if (next.size() == 0) {
+  Buffer<Index> next = std::move(window.counts);
+  if (next.size() > 0) {
+    Stretches(job_, next.data(), {0, next.size()}).start_lists(job_, next.data(), 0, {0, count});
+  } else {
     std::vector<Index> starts(starts_.begin() + entries.begin, starts_.begin() + entries.end);
     for (Index& start : starts) start -= first;
     next = {device, starts};

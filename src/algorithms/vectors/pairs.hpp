@@ -70,14 +70,15 @@ class PairListing {
     /// Only then may a rank have kept its part of them.
     bool is_whole_block = false;
     Table kept;
-    /// Where each probe's pairs start among the window's, if they are to be placed and there is just one entry.
-    Buffer<Index> places;
+    /// Each probe's, if it has just one entry and its pairs are to be placed.
+    Buffer<Index> counts;
   };
 
   using Sinks = MatchSinks;
 
   void count_block(Range block, const std::optional<Fold>& groups, topk::Forest forest);
   void cut_into_windows(Range block, const std::vector<Index>& counts);
+  void cut_what_must_fit(const Sinks& sinks);
   Index pairs_of(Range entries) const { return starts_[entries.end] - starts_[entries.begin]; }
   /// Returns how many it wrote, from the `first` of the output on.
   Index write_part(Window& window, Range rows, Index first, const Sinks& sinks) const;
@@ -87,8 +88,7 @@ class PairListing {
   bool places_pairs() const { return job_.ranks() == 1 && job_.device().is_gpu(); }
   /// The places of some entries' pairs in the outputs, if the kernels can write those.
   std::optional<topk::PairPlaces> places_in(const Sinks& sinks, Range entries) const;
-  /// Without `next`, there is an entry for each probe.
-  void place(Range probes, Range entries, Buffer<Index> next, const Sinks& sinks) const;
+  void place(Window& window, const Sinks& sinks) const;
   void stream(Range probes, Range entries, const Sinks& sinks) const;
 
   Job& job_;

@@ -94,7 +94,9 @@ class SearchRun {
                                   : search::most_block_probes(job_.device(), plan_for(probes_.rows), gallery_.rows);
     if (job_.device().is_gpu() && !assigns_ && gallery_.rows * result_.dims <= most_reread_values) {
       const auto is_cached = [&](Index probes) {
-        return footprint(probes, gallery_.rows).scratch_bytes <= most_cached_bytes * 3 / 4;
+        const topk::Footprint needed = footprint(probes, gallery_.rows);
+        const Index lying = probes * result_.dims * size_of(probes_.vectors->dtype());
+        return needed.scratch_bytes + needed.resident_bytes - lying <= most_cached_bytes / 8 * (options_.top ? 7 : 5);
       };
       setup.most_block_probes =
           std::max(largest_that_fits(std::min(setup.most_block_probes, setup.probes), is_cached), least_busy_probes);
