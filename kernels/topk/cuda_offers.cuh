@@ -39,8 +39,9 @@ class OfferLine {
 
   __device__ Match match_of(Offer offer) const { return {offer.score, offers_.first_row + offer.index}; }
 
+  /// Where slots share their scores, it reaches those early.
   __device__ void prefetch(unsigned slot) const {
-    if (!offers_.columns && slot < count) prefetch_line(offers_.scores + start_ + slot);
+    if (slot < (offers_.columns ? offers_.pitch : count)) prefetch_line(offers_.scores + start_ + slot);
   }
 
   /// Reads slots that are `step` apart, and returns a bit for each that counts and ranks before the bar.

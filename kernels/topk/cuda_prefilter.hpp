@@ -43,6 +43,8 @@ struct Survivors {
   /// It overflows if one has another, or if a few pairs are about as good as the best.
   int leader_rows = 0;
   float leader_scale = 0;
+  /// And the bytes of a row that are not padding.
+  int leader_bytes = 0;
 };
 
 void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery, const Survivors& survivors);

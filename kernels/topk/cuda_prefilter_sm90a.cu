@@ -102,12 +102,18 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
     const std::uint64_t probes = describe(stage.probes + warp / 4 * (slab_bytes / 2));
     const std::uint64_t rows = describe(stage.gallery);
     memory.filled[at.stage()].wait(at.parity());
-    begin_batch();
-    multiply<precision, fresh>(products, probes, rows);
+    const auto multiply_bytes = [&](auto bytes) {
+      begin_batch();
+      multiply<precision, fresh>(products, probes, rows);
 #pragma unroll
-    for (int byte = 32; byte < slab_row_bytes; byte += 32)
-      multiply<precision, false>(products, probes + byte / 16, rows + byte / 16);
-    end_batch();
+      for (int byte = 32; byte < bytes.value; byte += 32) multiply<precision, false>(products, probes + byte / 16, rows + byte / 16);
+      end_batch();
+    };
+    if (std::is_same_v<Filter, LeaderFilter> && fresh && survivors.leader_bytes <= 32) {
+      multiply_bytes(std::integral_constant<int, 32>());
+    } else {
+      multiply_bytes(std::integral_constant<int, slab_row_bytes>());
+    }
   };
   const auto multiply_slice = [&](int steps) {
     multiply_slabs(std::true_type());

@@ -193,11 +193,23 @@ class WarpFilter {
       if (!wants_best) survivors_.pruning_thresholds[probe] = NAN;
       return;
     }
+    const Index start = probe * survivors_.capacity + first;
+    if (!wants_best && reaching == (1U << run_values) - 1 && start % 4 == 0) return file_whole_run(slot, start);
 #pragma unroll 1
-    for (Index place = probe * survivors_.capacity + first; reaching != 0; reaching &= reaching - 1, ++place) {
+    for (Index place = start; reaching != 0; reaching &= reaching - 1, ++place) {
       const int i = __ffs(reaching) - 1;
       survivors_.rows[place] = tray_.first_rows[slot] + row_of(i);
       survivors_.uppers[place] = reinterpret_cast<const float*>(&tray_.uppers[i / 4][slot])[i % 4];
+    }
+  }
+
+  /// As in a first round, which has no pruning thresholds yet.
+  __device__ void file_whole_run(int slot, Index start) const {
+#pragma unroll 1
+    for (int i = 0; i < run_values; i += 4) {
+      const int row = tray_.first_rows[slot] + row_of(i);
+      reinterpret_cast<int4&>(survivors_.rows[start + i]) = {row, row + row_of(1), row + row_of(2), row + row_of(3)};
+      reinterpret_cast<float4&>(survivors_.uppers[start + i]) = tray_.uppers[i / 4][slot];
     }
   }
 

@@ -87,10 +87,14 @@ struct PairTable {
 
 /// Where pairs go once they have been counted, so that they need no sorting. Only a GPU's searcher takes it.
 struct PairPlaces {
-  /// Each probe's next place.
+  struct alignas(16) Pair {
+    Index probe, row;
+  };
+
+  /// Each probe's next place, or -1 if it has no pairs.
   Index* next = nullptr;
-  /// (count, 2) probes and rows, and their values. Either may be missing.
-  Index* pairs = nullptr;
+  /// Either may be missing.
+  Pair* pairs = nullptr;
   double* values = nullptr;
   Index count = 0;
 };
@@ -159,8 +163,7 @@ struct PairCollector {
     if (slot < 0 || slot >= places.count) return;
     if (places.values) places.values[slot] = value;
     if (!places.pairs) return;
-    places.pairs[2 * slot] = first_probe + in_block(probe);
-    places.pairs[2 * slot + 1] = row_numbers ? row_numbers[row] : row;
+    places.pairs[slot] = {first_probe + in_block(probe), row_numbers ? row_numbers[row] : row};
   }
 };
 

@@ -59,6 +59,7 @@ void assign_some(ProbeBlock& block, const GpuTile& tile, Range some, const Quant
   if (by_leaders) {
     filtering.survivors.capacity = room.leader_capacity;
     filtering.survivors.leader_rows = static_cast<int>(rows);
+    filtering.survivors.leader_bytes = static_cast<int>(2 * block.plan.dims);
     filtering.survivors.leader_scale = common_scale(block.frame);
   }
   open_pruning_thresholds(block.gpu, filtering, probes.rows);

@@ -102,6 +102,13 @@ void ProbeBlock::clear_counts() const {
   gpu.set_bytes(&resident.report->survivors, 0, sizeof(Report) - offsetof(Report, survivors));
 }
 
+ProbeSet ProbeBlock::open_probes(const GpuTile& tile) const {
+  if (!tile.target.pairs.places.next) return {plan.probes};
+  clear_counts();
+  list_placed(gpu, tile.target.pairs, plan.probes, resident.failed, resident.report);
+  return {static_cast<Index>(checked_report(tile).failures), resident.failed};
+}
+
 Report ProbeBlock::checked_report(const GpuTile& tile) const {
   const Report report = gpu.fetch(resident.report, 1).front();
   require_finite(report.bad_probe, probes);

@@ -30,6 +30,8 @@ class ProbeBlock {
   topk::QuantisedCodes quantised_rows(const GpuTile& tile, topk::Precision precision, Range places,
                                       double* factors = nullptr) const;
   void clear_counts() const;
+  /// All, but for those that are known to have no pairs.
+  ProbeSet open_probes(const GpuTile& tile) const;
   /// Raises the errors that it holds.
   Report checked_report(const GpuTile& tile) const;
   /// Hands keys to the tile's target. `are_squares` as in `take_pairs`.

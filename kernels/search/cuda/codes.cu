@@ -226,7 +226,6 @@ class RowQuantiser {
   __device__ __forceinline__ float write(Index place, float scale) {
     const float inverse = 1 / scale;
     std::byte* first_slab = topk::slab_of(into_, place, 0);
-    const int row = static_cast<unsigned>(place) % topk::slab_rows;
     float losses = 0;
     for (int first = 0; first < end(); first += part_dims) {
       if (RowSums unused; Shape::is_long) {
@@ -238,7 +237,7 @@ class RowQuantiser {
         const int dim = first + q * step_dims + own_dim();
         if (dim >= (task_.keeps_padding ? dims() : padded_dims())) break;
         for (float& value : narrow_[q]) value = scale > 0 ? value * inverse : 0;
-        losses += write_rounded(into_, first_slab, row, dim, narrow_[q]);
+        losses += write_rounded(into_, first_slab, static_cast<unsigned>(place) % topk::slab_rows, dim, narrow_[q]);
       }
     }
     return warp_sum<lanes>(losses);
@@ -302,7 +301,7 @@ void quantise_as(const Gpu& gpu, const QuantiseTask& task, const topk::Quantised
   const bool rotates = task.frame.rotates && into.precision == Precision::int8;
   const int last_quads = static_cast<int>((into.row_bytes / Shape::step_dims - 1) % held_quads) + 1;
   const Index blocks = into.rows * Shape::lanes / block_threads;
-  const int turns = blocks >= 64 * gpu.info().multiprocessors ? std::min(Shape::lanes, 4) : 1;
+  const int turns = blocks >= 64 * gpu.info().multiprocessors ? 4 : 1;
   launch(gpu, "quantising rows", quantise_kernel<Shape>, {blocks / turns, block_threads}, task,
          rotates ? Mixes(last_quads, Shape::lanes) : Mixes(), into, turns);
 }
@@ -316,9 +315,6 @@ void inspect(const Gpu& gpu, const Stored& rows, double* units, unsigned long lo
 
 void quantise(const Gpu& gpu, const QuantiseTask& task, const topk::QuantisedCodes& into) {
   with_reader(task.rows, [&]<class Reader>(Reader) {
-    // A lone lane does not reach the padding.
-    if (task.rows.dims <= Shape<Reader, 1>::part_dims && task.keeps_padding)
-      return quantise_as<Shape<Reader, 1>>(gpu, task, into);
     if (task.rows.dims <= Shape<Reader, 4>::part_dims) return quantise_as<Shape<Reader, 4>>(gpu, task, into);
     if (task.rows.dims <= Shape<Reader, 16>::part_dims) return quantise_as<Shape<Reader, 16>>(gpu, task, into);
     if (task.rows.dims <= Shape<Reader, 32>::part_dims) return quantise_as<Shape<Reader, 32>>(gpu, task, into);

@@ -8,6 +8,7 @@ Costs::Costs(const ProbeBlock& block, const GpuTile& tile)
       rows_(static_cast<double>(tile.stored.count)),
       dims_(static_cast<double>(block.plan.dims)),
       top_(static_cast<double>(block.plan.top)),
+      value_bytes_(static_cast<double>(size_of(tile.stored.dtype))),
       multiplies_matrices_(multiplies_matrices(block.gpu, block.plan.measure, block.stored, tile.stored)),
       slowness_(block.gpu.info().compute_capability % 10 == 0 && block.gpu.info().compute_capability <= 100 ? 1 : 16) {}
 
@@ -28,10 +29,18 @@ double Costs::of_every_pair(Index probes) const {
 
 double Costs::of_prefilter(bool is_direct) const {
   const auto probes = static_cast<double>(block_.plan.probes);
-  const double first_round = top_ > 0 ? 12 : 1, survivors = top_ * (0.3 + dims_ * 1.1e-3);
-  const double reading = tile_.vectors.kept ? 0 : is_direct ? 0.1 + dims_ * 1.5e-3 : 0.15 + dims_ * 2.3e-3;
-  const double bounding = (is_direct ? probes : static_cast<double>(round_up(block_.plan.probes, 256))) * of_bounding_a_pair();
-  return 2e5 + probes * (first_round + survivors + 0.15 + dims_ * 2.3e-3) + rows_ * (reading + bounding);
+  const double quantising = 0.15 + dims_ * (1.2e-3 + 3e-4 * value_bytes_) * (dims_ > 1024 ? 1.4 : 1);
+  const double reading = tile_.vectors.kept ? 0 : is_direct ? 0.17 + dims_ * (8e-4 + 2e-4 * value_bytes_) : quantising;
+  const double lines = is_direct ? probes : static_cast<double>(round_up(block_.plan.probes, 256));
+  return 2.5e5 + probes * (quantising + of_a_line()) + rows_ * (reading + lines * of_bounding_a_pair());
+}
+
+/// What a probe's survivors take. A threshold has a few, unless its pairs have been counted.
+double Costs::of_a_line() const {
+  const double survivor = 0.3 + dims_ * 2.7e-4 * std::max(value_bytes_, 3.0);
+  if (top_ > 0) return 12 + top_ * survivor;
+  const topk::PairPlaces& places = tile_.target.pairs.places;
+  return places.next ? 10 + 3 * survivor : 3 * survivor;
 }
 
 double Costs::of_assigning() const {
@@ -43,7 +52,7 @@ double Costs::of_bounding_a_pair() const { return (dims_ + 40) * 2.9e-6; }
 
 bool Costs::copies_are_worth_seeking(Index probes) const {
   const double seeking = 5e4 + rows_ * (0.1 + dims_ * 2e-3);
-  return of_sums(probes) > seeking * (block_.frame.is_sparse ? 2 : 12);
+  return of_sums(probes) > seeking * (block_.frame.is_sparse ? 2 : 40);
 }
 
 }  // namespace rankfold::search

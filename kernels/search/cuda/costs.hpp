@@ -23,10 +23,11 @@ class Costs {
 
  private:
   double of_sums(Index probes) const;
+  double of_a_line() const;
 
   const ProbeBlock& block_;
   const GpuTile& tile_;
-  double rows_, dims_, top_;
+  double rows_, dims_, top_, value_bytes_;
   bool multiplies_matrices_;
   /// How many times as long the card's float64 arithmetic takes.
   double slowness_;

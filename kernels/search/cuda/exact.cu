@@ -11,6 +11,8 @@ namespace {
 
 constexpr const char* doing = "computing pairs";
 constexpr int rows_at_once = 16;
+/// A lane reads one by itself.
+constexpr int short_row = 16;
 
 /// `Held` holds the gallery's values exactly. Memory serves scattered rows at full speed in pieces of 256 bytes.
 template <class Held, int probe_count>
@@ -39,6 +41,9 @@ struct Chunk {
     });
     visit(gallery.dtype, [&]<class T>(T) {
       if constexpr (std::is_same_v<T, Held> || (sizeof(T) <= sizeof(Held) && std::is_floating_point_v<Held>)) {
+        if (gallery.dims <= short_row) return read_own(static_cast<const T*>(gallery.values) + own_row * gallery.dims, gallery.dims);
+        if (std::is_same_v<T, Held> && gallery.dims * sizeof(T) % sizeof(Word) == 0)
+          return copy_words(gallery, own_row, count, start);
 #pragma unroll 1
         for (int first = 0; first < count; first += rows_at_once) {
           T values[rows_at_once][per_lane];
@@ -61,6 +66,33 @@ struct Chunk {
       for (int k = 0; k < per_lane; ++k)
         probes[k * warp_size + lane_number()][i] = of_probes[i][k] * stored.unit(some[i]);
     }
+    __pipeline_wait_prior(0);
+  }
+
+ private:
+  using Word = std::conditional_t<sizeof(Held) == 8, std::uint64_t, std::uint32_t>;
+
+  template <class T>
+  __device__ __forceinline__ void read_own(const T* row, Index count) {
+#pragma unroll 4
+    for (int dim = 0; dim < count; ++dim) rows[lane_number()][dim] = static_cast<Held>(row[dim]);
+  }
+
+  __device__ __forceinline__ void copy_words(const Stored& gallery, int own_row, int count, Index start) {
+    constexpr int word_dims = sizeof(Word) / sizeof(Held);
+    const auto row_words = static_cast<unsigned>(gallery.dims / word_dims);
+    const auto first = static_cast<unsigned>(start / word_dims) + lane_number();
+#pragma unroll 8
+    for (int i = 0; i < count; ++i) {
+      const Word* words = static_cast<const Word*>(gallery.values) + first +
+                          std::uint64_t{static_cast<unsigned>(from_lane(own_row, i))} * row_words;
+#pragma unroll
+      for (int k = 0; k < dims / word_dims; k += warp_size) {
+        if (first + k < row_words)
+          __pipeline_memcpy_async(reinterpret_cast<Word*>(rows[i]) + k + lane_number(), words + k, sizeof(Word));
+      }
+    }
+    __pipeline_commit();
   }
 };
 

@@ -37,7 +37,9 @@ inline Index capacity_for(const Plan& plan, Index rows) {
   const Index least = plan.selection.same_label ? 256 : plan.top > 0 ? 1024 : std::clamp<Index>(rows / 16, 32, 2048);
   const Index usual = std::max(
       {least, 12 * plan.top, std::min<Index>({rows / 32, (1 << 21) / std::max<Index>(plan.probes, 1), longest_line})});
-  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : plan.assigns ? assigned_slots(plan) : usual);
+  // Lines that start on a multiple of 4 are filled faster.
+  if (plan.tuning.capacity == 0 && !plan.assigns) return round_up(std::min(rows, usual), 4);
+  return std::min(rows, plan.tuning.capacity > 0 ? plan.tuning.capacity : assigned_slots(plan));
 }
 
 inline Index round_rows_for(const Plan& plan, Index rows) {
@@ -48,7 +50,7 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
 /// The keys that the dense kernel makes at a time. Long lists take those of all the probes together.
 inline Index dense_slots_for(const Plan& plan, Index rows) {
   // Few probes are left to it if they are assigned, or have labels. A rank may have none.
-  const Index most_probes = plan.assigns ? 65536 : plan.selection.same_label ? 2048 : INT32_MAX;
+  const Index most_probes = plan.assigns ? 1 << 17 : plan.selection.same_label ? 2048 : INT32_MAX;
   const Index usual = std::min<Index>(std::clamp<Index>(plan.probes, 1, most_probes) * rows, 5 << 23);
   return std::max(usual, plan.top > topk::most_short_places ? plan.probes * std::min(plan.top, rows) : 0);
 }
@@ -57,9 +59,9 @@ inline Index dense_slots_for(const Plan& plan, Index rows) {
 struct Resident {
   Resident(const Plan& plan, Scratch& memory)
       : report(memory.take<Report>(1)), units(memory.take<double>(is_cosine(plan.measure) ? plan.probes : 0)) {
+    failed = memory.take<int>(plan.probes);
     if (!may_prefilter(plan)) return;
     centre = memory.take<double>(plan.dims);
-    failed = memory.take<int>(plan.probes);
     if (plan.assigns) return;
     codes = {{{topk::Precision::int8, plan.probes, plan.dims, memory},
               {topk::Precision::float16, plan.probes, plan.dims, memory}}};

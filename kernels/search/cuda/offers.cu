@@ -4,7 +4,7 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
 
-#include "core/gpu/cuda_launch.cuh"
+#include "core/gpu/cuda_for_each.cuh"
 #include "core/gpu/cuda_warp.cuh"
 #include "kernels/search/cuda/steps.hpp"
 #include "kernels/topk/cuda_offers.cuh"
@@ -15,7 +15,7 @@ namespace {
 using topk::Offer, topk::OfferLine, topk::Offers, topk::Selection;
 
 constexpr int block_warps = 8, block_threads = block_warps * warp_size;
-constexpr int lane_offers = 8, warp_offers = lane_offers * warp_size;
+constexpr int lane_offers = 6, warp_offers = lane_offers * warp_size;
 
 struct LinesTask {
   Measure measure;
@@ -26,8 +26,10 @@ struct LinesTask {
   bool are_squares = false;
 
   __device__ double value_of(Offer offer) const {
-    return are_squares ? sqrt(-offer.score) : turned(measure, offer.score);
+    // The root of 0 would take a slow path.
+    return are_squares && offer.score != 0 ? sqrt(-offer.score) : turned(measure, offer.score);
   }
+
   /// Warps beyond the last share repeat its line, and have nothing to read.
   __device__ unsigned own_line() const { return min(own_number() / shares, static_cast<unsigned>(lines - 1)); }
   __device__ unsigned own_share() const { return own_number() - own_line() * shares; }
@@ -44,6 +46,7 @@ __device__ __forceinline__ void read_share(const LinesTask& task, const OfferLin
   const unsigned length = ((line.count + task.shares - 1) / task.shares + warp_offers - 1) / warp_offers * warp_offers;
   const unsigned end = share < task.shares ? min((share + 1) * length, line.count) : 0;
   for (unsigned first = share * length; first < end; first += warp_offers) {
+    if (first + warp_offers < end) line.prefetch(first + warp_offers + lane_number() * lane_offers);
     Offer own[lane_offers];
     const unsigned bits = line.read<warp_size>(first + lane_number(), bar, own);
     if (__any_sync(whole_warp, bits)) take(own, bits);
@@ -177,6 +180,12 @@ void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const Selecti
   if (!pairs.places.next) return launch(gpu, doing, collect_kernel, grid, task, pairs);
   if (task.shares > 1) launch(gpu, doing, steps_kernel, grid, task, pairs, steps);
   launch(gpu, doing, place_kernel, grid, task, pairs, steps);
+}
+
+void list_placed(const Gpu& gpu, const topk::PairCollector& pairs, Index probes, int* list, Report* report) {
+  for_each(gpu, probes, [=] __device__(Index probe) {
+    if (pairs.places.next[pairs.in_block(probe)] >= 0) list[atomicAdd(&report->failures, 1)] = static_cast<int>(probe);
+  });
 }
 
 int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows) {

@@ -26,6 +26,12 @@ Filtering filtering_of(const ProbeBlock& block, const GpuTile& tile, ProbeSet op
 
 }  // namespace
 
+bool has_short_lines(const Plan& plan, const GpuTile& tile) {
+  constexpr Index most_rows = 2048, least_probes = 4096;
+  return plan.top == 0 && !tile.target.pairs.places.next && plan.probes >= least_probes &&
+         tile.stored.count <= round_rows_for(plan, most_rows);
+}
+
 Rounds::Rounds(ProbeBlock& block, const GpuTile& tile, ProbeSet open, topk::RowBounds probe_bounds, Kind kind)
     : filtering(filtering_of(block, tile, open, probe_bounds, kind)), block_(block), tile_(tile) {}
 
@@ -54,13 +60,6 @@ void Rounds::tighten(Range places, topk::RowBounds bounds, topk::Precision preci
   if (are_short()) return;
   search::tighten(block_.gpu, filtering,
                   {places.begin, bounds, rank_after(places), precision, block_.stored, tile_.stored}, report);
-}
-
-bool Rounds::are_short() const {
-  constexpr Index most_rows = 2048, least_probes = 4096;
-  return block_.plan.top == 0 && !tile_.target.pairs.places.next && !filtering.is_local &&
-         tile_.stored.count <= std::min(most_rows, round_rows_for(block_.plan, most_rows)) &&
-         block_.plan.probes >= least_probes;
 }
 
 Report Rounds::finish() const {

@@ -6,6 +6,9 @@
 
 namespace rankfold::search {
 
+/// Whether many probes meet so few rows for a threshold that one round takes them all, and nothing is tightened.
+bool has_short_lines(const Plan& plan, const GpuTile& tile);
+
 class Rounds {
  public:
   enum class Kind { global, in_crowds, in_labels };
@@ -23,8 +26,7 @@ class Rounds {
   const Filtering filtering;
 
  private:
-  /// Whether many probes meet so few rows for a threshold that one round takes them all, and nothing is tightened.
-  bool are_short() const;
+  bool are_short() const { return !filtering.is_local && has_short_lines(block_.plan, tile_); }
   void take_survivors() const;
 
   ProbeBlock& block_;

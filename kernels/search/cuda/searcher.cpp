@@ -21,6 +21,8 @@ constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
 /// Quantising a tile costs what int8 saves on this many probes.
 constexpr double codes_as_probes = 1000;
+/// A float16 prefilter of fewer nanoseconds leaves int8 too little to save.
+constexpr double least_int8_cost = 3e5;
 /// An int8 prefilter is given up if it fails more than one probe in this many.
 constexpr Index probes_per_failure = 8;
 /// Starting on local centres, or on a retry, takes so many nanoseconds. Where rows tie it mostly fails.
@@ -36,29 +38,30 @@ class GpuSearcher final : public Searcher {
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     const GpuTile tile = block_.open(gallery, target, scratch);
-    block_.compute_every_pair(tile, !prefilter_pays(tile) ? ProbeSet{plan_.probes}
-                                    : plan_.assigns       ? assign_best(block_, tile)
-                                                          : prefilter(tile));
+    ProbeSet left = block_.open_probes(tile);
+    if (prefilter_pays(tile, left.count)) left = plan_.assigns ? assign_best(block_, tile) : prefilter(tile);
+    block_.compute_every_pair(tile, left);
     rows_seen_ += tile.stored.count;
   }
 
   PrefilterCounts counts() const override { return block_.counts; }
 
  private:
-  bool prefilter_pays(const GpuTile& tile) {
+  /// Against every pair of so many probes.
+  bool prefilter_pays(const GpuTile& tile, Index probes) {
     if (!tile.memory.prefilter && !plan_.assigns) return false;
     if (const char* route = getenv("RF_ROUTE")) return *route == 'p';  // TEMP
     // Kept codes of the probes, and runs of labels, save more than the costs know of.
     if (plan_.tuning.always_prefilters() || block_.probes.kept_probes || !tile.vectors.runs.empty()) return true;
     const Costs costs(block_, tile);
-    const double densely = costs.of_every_pair(plan_.probes);
+    const double densely = costs.of_every_pair(probes);
     const auto filtered = [&](bool is_direct) {
       return plan_.assigns ? costs.of_assigning() : costs.of_prefilter(is_direct);
     };
     if (densely < filtered(has_few_probes(tile))) return false;
     if (densely > failure_factor * filtered(false)) return true;
     take_frame(tile);
-    return densely > filtered(is_direct(tile)) * (block_.frame.is_sparse ? failure_factor : 1);
+    return densely > filtered(is_direct(tile)) * (block_.frame.is_sparse && !has_short_lines(plan_, tile) ? failure_factor : 1);
   }
 
   /// Once there is a frame.
@@ -88,12 +91,13 @@ class GpuSearcher final : public Searcher {
 
     const double entrants =
         static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
-    const bool tries_int8 = !is_direct(tile) && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
+    const bool is_long = tile.vectors.kept || (pairs_of(plan_.probes + 256) * Costs(block_, tile).of_bounding_a_pair() > least_int8_cost);
+    const bool tries_int8 = is_long && !is_direct(tile) && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
     Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
     for (;; precision = Precision::float16) {
       const ProbeSet left = filter(tile, precision, is_direct(tile));
-      if (left.count == 0) return left;
-      const bool is_coarse = precision == Precision::int8;
+      const bool is_coarse = precision == Precision::int8, goes_on = is_coarse && left.count == plan_.probes;
+      if (left.count == 0 || (!goes_on && !is_worth_starting(tile, left.count))) return left;
       if (may_use_local_centres(tile, left.count)) {
         const Costs costs(block_, tile);
         const double otherwise =
@@ -101,7 +105,7 @@ class GpuSearcher final : public Searcher {
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
-      if (!is_coarse || left.count < plan_.probes)
+      if (!goes_on)
         return retry(tile, numbers_of(gpu_, left), {.skips_int8 = true, .skips_local_centres = !is_coarse}, is_coarse);
     }
   }

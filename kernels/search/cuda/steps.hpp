@@ -299,6 +299,8 @@ inline constexpr Index most_line_shares = 1 << 14;
 /// With `are_squares`, the keys and the least score are those of l2sq, though the measure is l2.
 void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const topk::Selection& selection,
                 const topk::Offers& offers, Index probes, const topk::PairCollector& pairs, Index* steps);
+/// Lists the probes that have places, and counts them as the report's failures.
+void list_placed(const Gpu& gpu, const topk::PairCollector& pairs, Index probes, int* list, Report* report);
 /// Sorts each line's rows, and returns the table that then has them. The upper bounds are lost.
 int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows);
 

@@ -19,6 +19,13 @@ struct alignas(sizeof(T) < 4 ? quad * sizeof(T) : 16) Quad {
   T at[quad];
 };
 
+/// Starts to copy up to so many values into shared memory, and fills up with zeros.
+template <class T>
+__device__ __forceinline__ void copy_values(const T* values, int count, Quad<T>& to) {
+#pragma unroll
+  for (int i = 0; i < quad; ++i) i < count ? __pipeline_memcpy_async(to.at + i, values + i, sizeof(T)) : void(to.at[i] = 0);
+}
+
 /// One row from the dimension `first` on, a multiple of 4. `read(type, dim)` is the quad so far beyond that, or zeros
 /// if it is past the row's end or the row is negative. `with_type` gives the type, once for all the reads that should
 /// be on their way together. This one is for the usual types.
@@ -59,6 +66,8 @@ class RowReader {
   __device__ __forceinline__ void copy(T type, int dim, Loaded& to) const {
     if constexpr (whole_quads) {
       if (dim < end_) __pipeline_memcpy_async(&to, values_ + dim, sizeof to);
+    } else if constexpr (sizeof(T) >= 4) {
+      copy_values(values_ + dim, end_ - dim, to);
     } else {
       to = read(type, dim);
     }
@@ -104,9 +113,14 @@ class RowReader<void> {
     if (dim < end_) prefetch_line(values_ + Index{dim} * value_bytes_);
   }
 
+  /// It leaves the unit out.
   template <class T>
   __device__ __forceinline__ void copy(T type, int dim, Loaded& to) const {
-    to = read(type, dim);
+    if constexpr (std::is_same_v<T, double>) {
+      copy_values(reinterpret_cast<const T*>(values_) + dim, end_ - dim, to);
+    } else {
+      to = read(type, dim);
+    }
   }
 
  private:

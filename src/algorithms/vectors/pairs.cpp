@@ -86,7 +86,7 @@ void PairListing::count_block(Range block, const std::optional<Fold>& groups, to
   auto counts = Buffer<Index>::zeros(device, block.size());
   const Index room = std::min(capacity_, most_found_in_counting);
   // After blocks whose pairs did not fit, this one's will hardly.
-  const bool has_overflowed = block.begin > 0 && count_ / job_.ranks() / ceil_div(block.begin, block.size()) > room;
+  const bool has_overflowed = block.begin > 0 && count_ / block.begin * block.size() > room * job_.ranks();
   const Table found(device, has_overflowed ? 0 : std::min(room, block.size() * rows_));
   std::vector<Fold> folds{{counts, comm::Reduction::sum}};
   if (groups) folds.push_back(*groups);
@@ -224,11 +224,11 @@ std::vector<Range> PairListing::deal_out(Table& table, Range entries) const {
 
 std::optional<topk::PairPlaces> PairListing::places_in(const Sinks& sinks, Range entries) const {
   if (!places_pairs() || sinks.scores.size() > 1) return {};
-  auto* pairs = reinterpret_cast<Index*>(sinks.rows ? job_.memory_of(*sinks.rows) : nullptr);
+  auto* pairs = reinterpret_cast<topk::PairPlaces::Pair*>(sinks.rows ? job_.memory_of(*sinks.rows) : nullptr);
   auto* values = reinterpret_cast<double*>(sinks.scores.empty() ? nullptr : job_.memory_of(*sinks.scores[0]));
   if ((sinks.rows && !pairs) || (!sinks.scores.empty() && !values)) return {};
   const Index first = starts_[entries.begin];
-  return topk::PairPlaces{nullptr, pairs ? pairs + 2 * first : nullptr, values ? values + first : nullptr,
+  return topk::PairPlaces{nullptr, pairs ? pairs + first : nullptr, values ? values + first : nullptr,
                           pairs_of(entries)};
 }
 
@@ -240,12 +240,13 @@ void PairListing::place(Window& window, const Sinks& sinks) const {
   if (next.size() > 0) {
     Stretches(job_, next.data(), {0, next.size()}).start_lists(job_, next.data(), 0, {0, count});
   } else {
-    std::vector<Index> starts(starts_.begin() + entries.begin, starts_.begin() + entries.end);
-    for (Index& start : starts) start -= first;
+    std::vector<Index> starts;
+    for (Index entry = entries.begin; entry < entries.end; ++entry)
+      starts.push_back(pairs_of({entry, entry + 1}) > 0 ? starts_[entry] - first : -1);
     next = {device, starts};
   }
   const std::optional<topk::PairPlaces> in_outputs = places_in(sinks, entries);
-  Buffer<Index> pairs(device, in_outputs || !sinks.rows ? 0 : 2 * count);
+  Buffer<topk::PairPlaces::Pair> pairs(device, in_outputs || !sinks.rows ? 0 : count);
   Buffer<double> values(device, in_outputs || sinks.scores.empty() ? 0 : count);
   const Table placed(device, 0);
   topk::PairCollector collector{probes.begin, rows_, placed.view};
