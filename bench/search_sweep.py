@@ -20,6 +20,7 @@ from search_peers import sound_faiss
 
 # Where most rows tie, a threshold can give more than fit in memory.
 MOST_PAIRS = 2**28
+REPEATS = 3
 
 
 class Source:
@@ -107,8 +108,8 @@ def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any
             threshold = tenths[0]
             if search(probes[:64], threshold=threshold).pairs.shape[0] * max(case.probes / 64, 1) > MOST_PAIRS:
                 continue
-        ours = seconds_of(partial(search, probes, top=case.top, threshold=threshold), 1)
-        theirs = seconds_of(partial(peer, gallery, probes, case, threshold), 1)
+        ours = seconds_of(partial(search, probes, top=case.top, threshold=threshold), REPEATS)
+        theirs = seconds_of(partial(peer, gallery, probes, case, threshold), REPEATS)
         report(f"search {case}", "rankfold", ours, peer=theirs)
         if theirs > 1e-3:
             ratios.append((ours / theirs, str(case), ours))

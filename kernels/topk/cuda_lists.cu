@@ -105,6 +105,7 @@ __global__ void __launch_bounds__(threads, 768 / threads)
   const auto top = static_cast<int>(lists.top), enough = min(top + top / 2 + 8, sorted_at_once);
   const bool trims = top <= threads * trimmed_places;
   Offer bar = line.bar_for(lists.of(line.probe).last());
+  bool is_empty = gridDim.y > 1 || lists.of(line.probe)[0].index < 0;
   const int stride = gridDim.y * at_once;
   for (int start = blockIdx.y * at_once;;) {
     for (; start < line.count; start += stride) {
@@ -118,13 +119,12 @@ __global__ void __launch_bounds__(threads, 768 / threads)
     if (trims && admitted.count > enough) bar = admitted.trim(top, enough);
     if (trims && start < line.count) continue;
     const Lists list = gridDim.y > 1 ? pieces.of(blockIdx.x * gridDim.y + blockIdx.y) : lists.of(line.probe);
-    const Index length = list[0].index < 0 ? 0 : top;
-    __syncthreads();
     sort_matches<threads>(held, admitted.count);
-    merge_matches<threads>(list, length, AsMatches{held, offers.first_row}, admitted.count, 0);
+    merge_matches<threads>(list, is_empty ? 0 : top, AsMatches{held, offers.first_row}, admitted.count, 0);
     if (start >= line.count) return;
     __syncthreads();
     admitted.count = 0;
+    is_empty = false;
     if (const Offer last = line.bar_for(list.last()); ranks_before(last, bar)) bar = last;
   }
 }

@@ -106,7 +106,8 @@ __device__ __forceinline__ void multiply_and_filter(const Task& task, Memory& me
       begin_batch();
       multiply<precision, fresh>(products, probes, rows);
 #pragma unroll
-      for (int byte = 32; byte < bytes.value; byte += 32) multiply<precision, false>(products, probes + byte / 16, rows + byte / 16);
+      for (int byte = 32; byte < bytes.value; byte += 32)
+        multiply<precision, false>(products, probes + byte / 16, rows + byte / 16);
       end_batch();
     };
     if (std::is_same_v<Filter, LeaderFilter> && fresh && survivors.leader_bytes <= 32) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from cases import assert_same_bytes
 from harness import need_gpu
+from libraries import need, to_library, to_numpy
 
 import rankfold as rf
 
@@ -160,6 +161,22 @@ def test_more_pairs_than_are_kept_while_they_are_counted():
     found = rf.search(gallery, probes, threshold=0, metric="ip", backend="cuda")
     assert np.array_equal(found.pairs, np.indices((4100, 4200)).reshape(2, -1).T)
     assert np.array_equal(found.scores, np.outer(np.arange(4100), np.arange(4200)).ravel())
+
+
+@pytest.mark.parametrize("library", ["numpy", "cupy"])
+@pytest.mark.parametrize("wanted", [{}, {"out": False}, {"pairs": False}, {"mask": np.arange(3000) % 7 > 0}])
+def test_pairs_that_do_not_fit_are_put_in_their_places(library, wanted):
+    need_gpu()
+    need(library)
+    rows = normal(9000, 12)
+    rows[::9] = 0  # every ninth probe has hundreds of pairs, and most others none
+    options = {"threshold": 1.8, "metric": "l2"} | wanted
+    expected = rf.search(rows[:3000], rows[3000:], **options, backend="cpu")
+    gallery, probes = (to_library(library, side) for side in (rows[:3000], rows[3000:]))
+    for memory in "12M", "40M":
+        found = rf.search(gallery, probes, **options, backend="cuda", memory=memory)
+        for ours, theirs in zip(found, expected, strict=True):
+            assert ours is theirs is None or np.array_equal(to_numpy(ours), theirs)
 
 
 def test_duplicates_in_labels_of_which_some_are_all_alike():

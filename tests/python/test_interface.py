@@ -144,6 +144,14 @@ def test_bad_input_is_a_value_error_in_the_callers_words(call, message, tmp_path
     assert rf.dot([1, 2], [3, 4]) == 11
 
 
+def test_a_search_that_fails_leaves_given_outputs_as_they_were(backend):
+    gallery, out, indices = SURFACE.copy(), np.full((500, 2), 7.0), np.full((500, 2), 7)
+    gallery[-1, 0] = np.inf
+    with pytest.raises(ValueError, match="row 299"):
+        rf.search(gallery, POINTS, top=2, out=out, indices=indices, backend=backend)
+    assert (out == 7).all() and (indices == 7).all()
+
+
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="'quiet'"):
         rf.histogram(POINTS, quiet=True)

@@ -11,7 +11,8 @@ namespace {
 constexpr int block_threads = pair_block_threads;
 
 template <bool l2, class OfProbes, class OfRows>
-__global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>) first_kernel(const __grid_constant__ AssignTask task) {
+__global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>)
+    first_kernel(const __grid_constant__ AssignTask task) {
   const Filtering& filtering = task.filtering;
   const topk::Survivors& survivors = filtering.survivors;
   const Index line = Index{blockIdx.x} * block_threads + threadIdx.x, start = line * survivors.capacity;
@@ -68,16 +69,18 @@ __device__ int keep_candidates(const topk::Survivors& survivors, Index line) {
   return kept;
 }
 
-// A block lines up the other pairs of its probes.
+// A block lines up the other pairs of its probes. It takes fewer of those if that keeps `busy_blocks` at work.
 template <bool l2, class OfProbes, class OfRows>
-__global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>) others_kernel(const __grid_constant__ AssignTask task) {
+__global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>)
+    others_kernel(const __grid_constant__ AssignTask task, int busy_blocks) {
   using Scan = cub::BlockScan<int, block_threads>;
   __shared__ Scan::TempStorage scan;
   __shared__ int probes[block_threads], rows[block_threads];
   __shared__ double keys[block_threads];
   const Filtering& filtering = task.filtering;
-  const int own = blockIdx.x * block_threads + threadIdx.x, undecided = *task.undecided;
-  if (blockIdx.x * block_threads >= undecided) return;
+  const int undecided = *task.undecided, share = min(ceil_div(undecided, busy_blocks), Index{block_threads});
+  if (blockIdx.x * share >= undecided) return;
+  const int own = threadIdx.x < share ? blockIdx.x * share + threadIdx.x : undecided;
   const Index line = task.undecided[1 + min(own, undecided - 1)];
   const int* own_rows = filtering.survivors.rows + line * filtering.survivors.capacity;
   const int count = own < undecided ? keep_candidates(filtering.survivors, line) : 0;
@@ -116,10 +119,12 @@ __global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>) others_ker
 void assign(const Gpu& gpu, const AssignTask& task) {
   gpu.set_bytes(task.undecided, 0, sizeof(int));
   const Grid grid{ceil_div(task.filtering.open.count, block_threads), block_threads};
+  const int busy_blocks = 4 * gpu.info().multiprocessors;
   with_readers(task.filtering.frame.measure, task.probes, task.gallery,
                [&]<bool l2, class OfProbes, class OfRows>(std::bool_constant<l2>, OfProbes, OfRows) {
                  launch(gpu, "assigning rows", first_kernel<l2, OfProbes, OfRows>, grid, task);
-                 launch(gpu, "assigning rows", others_kernel<l2, OfProbes, OfRows>, grid, task);
+                 launch(gpu, "assigning rows", others_kernel<l2, OfProbes, OfRows>,
+                        {std::max<Index>(grid.blocks, busy_blocks), block_threads}, task, busy_blocks);
                });
 }
 

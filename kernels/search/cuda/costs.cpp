@@ -37,7 +37,7 @@ double Costs::of_prefilter(bool is_direct) const {
 
 /// What a probe's survivors take. A threshold has a few, unless its pairs have been counted.
 double Costs::of_a_line() const {
-  const double survivor = 0.3 + dims_ * 2.7e-4 * std::max(value_bytes_, 3.0);
+  const double survivor = 0.3 + dims_ * 2e-4 * std::max(value_bytes_, 2.6);
   if (top_ > 0) return 12 + top_ * survivor;
   const topk::PairPlaces& places = tile_.target.pairs.places;
   return places.next ? 10 + 3 * survivor : 3 * survivor;

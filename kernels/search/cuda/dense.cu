@@ -16,11 +16,11 @@ constexpr int warp_probes = 32, row_warps = tile_rows / warp_size;
 constexpr int block_threads = tile_rows * tile_probes / warp_probes;
 constexpr int step_dims = 16, step_pairs = step_dims / 2;
 /// The block loads a step of so many lines together, and asks for them so many dimensions earlier.
-constexpr int lines_at_once = block_threads / step_dims, lead_dims = 64;
+constexpr int lines_at_once = block_threads / step_dims, lead_dims = 80;
 /// A lane has one probe in every 8 of its warp's, and two rows in every 8.
 constexpr int own_probes = warp_probes / 8, own_rows = warp_size / 4;
-/// A matrix product takes so many probes.
-constexpr int product_probes = 16;
+/// What a matrix product takes.
+constexpr int product_probes = 16, product_dims = 4;
 
 enum class Terms { matrix_products, products, differences };
 
@@ -103,11 +103,34 @@ class WarpSums {
   /// Of the first so many probes and dimensions, at least.
   __device__ __forceinline__ void add(Step& step, int probes, int dims) {
     if constexpr (terms == Terms::matrix_products) {
-      probes > warp_probes / 2 ? multiply<own_probes>(step) : multiply<own_probes / 2>(step);
+#pragma unroll
+      for (int first = 0; first < step_dims; first += product_dims) multiply(step, first, probes);
     } else {
       add_in_turn<0>(step, dims);
       if (probes > warp_probes / 2) add_in_turn<own_probes / 2>(step, dims);
     }
+  }
+
+  /// Of the dimensions of one product, from `first` on.
+  __device__ __forceinline__ void multiply(Step& step, int first, int probes = warp_probes) {
+#if __CUDA_ARCH__ >= 900
+    const int dim = first + across();
+    double right[own_rows / 2];
+#pragma unroll
+    for (int j = 0; j < own_rows / 2; ++j) right[j] = step.at(first_row() + 8 * j, down(), dim);
+#pragma unroll
+    for (int i = 0; i < own_probes; i += 2) {
+      if (8 * i >= probes) break;
+      const double low = step.at(warp_first_probe() + 8 * i, down(), dim);
+      const double high = step.at(warp_first_probe() + 8 * i + 8, down(), dim);
+#pragma unroll
+      for (int j = 0; j < own_rows; j += 2) {
+        asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+d"(sums_[i][j]), "+d"(sums_[i][j + 1]), "+d"(sums_[i + 1][j]), "+d"(sums_[i + 1][j + 1])
+            : "d"(low), "d"(high), "d"(right[j / 2]));
+      }
+    }
+#endif
   }
 
   /// Those of one product's probes, by probe and row.
@@ -130,30 +153,6 @@ class WarpSums {
     return terms == Terms::matrix_products ? lane_number() % 4 : lane_number() % 2 + lane_number() / 4 % 2 * 2;
   }
   static __device__ int first_row() { return tile_probes + warp_number() % row_warps * warp_size; }
-
-  template <int count>
-  __device__ __forceinline__ void multiply(Step& step) {
-#if __CUDA_ARCH__ >= 900
-#pragma unroll
-    for (int first = 0; first < step_dims; first += 4) {
-      const int dim = first + across();
-      double right[own_rows / 2];
-#pragma unroll
-      for (int j = 0; j < own_rows / 2; ++j) right[j] = step.at(first_row() + 8 * j, down(), dim);
-#pragma unroll
-      for (int i = 0; i < count; i += 2) {
-        const double low = step.at(warp_first_probe() + 8 * i, down(), dim),
-                     high = step.at(warp_first_probe() + 8 * i + 8, down(), dim);
-#pragma unroll
-        for (int j = 0; j < own_rows; j += 2) {
-          asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-              : "+d"(sums_[i][j]), "+d"(sums_[i][j + 1]), "+d"(sums_[i + 1][j]), "+d"(sums_[i + 1][j + 1])
-              : "d"(low), "d"(high), "d"(right[j / 2]));
-        }
-      }
-    }
-#endif
-  }
 
   /// For half the probes.
   template <int first>
@@ -245,30 +244,46 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   Loads<T, tile_probes, tile_rows> of_rows;
   // The last threads look after a line each.
   const int own_line = block_threads - 1 - threadIdx.x;
-  for (int start = -2 * step_dims; start < dims; start += step_dims) {
-    const int next = start + step_dims;
-    Step &step = memory.steps[start / step_dims & 1], &next_step = memory.steps[next / step_dims & 1];
-    // Half the warps add first and half load first, so that the arithmetic never waits for all.
+  of_probes.fetch(task.probes, memory, 0);
+  of_rows.fetch(task.gallery, memory, 0);
+  // Each writes the step at `start`, and asks for the one after.
+  const auto advance = [&](auto& loads, const Stored& rows, int start, Step& step) {
+    loads.widen(rows, memory, start, step);
+    loads.fetch(rows, memory, start + step_dims);
+  };
+  advance(of_probes, task.probes, 0, memory.steps[0]);
+  advance(of_rows, task.gallery, 0, memory.steps[0]);
+  __syncthreads();
+  const auto take_steps = [&](int& start, int end, const auto& take) {
 #pragma unroll 1
-    for (int phase = 0; phase < 2; ++phase) {
-      if (phase == (warp_first_probe() > 0)) {
-        if (start >= 0 && probes > 0) sums.add(step, probes, dims - start);
-        continue;
-      }
-      if (next >= 0 && next < dims) {
-        of_probes.widen(task.probes, memory, next, next_step);
-        of_rows.widen(task.gallery, memory, next, next_step);
-      }
-      if (next + step_dims < dims) {
-        of_probes.fetch(task.probes, memory, next + step_dims);
-        of_rows.fetch(task.gallery, memory, next + step_dims);
-      }
-      if (own_line >= tile_lines) continue;
-      if (next + lead_dims < dims) prefetch<T>(task, memory, own_line, next + lead_dims);
-      if (needs_squares && start >= 0) squares = add_squares(squares, step, own_line);
+    for (; start < end; start += step_dims) {
+      const unsigned parity = static_cast<unsigned>(start) / step_dims % 2;
+      if (own_line < tile_lines && start + lead_dims < dims) prefetch<T>(task, memory, own_line, start + lead_dims);
+      take(memory.steps[parity], memory.steps[parity ^ 1], start + step_dims);
+      if (own_line < tile_lines && needs_squares) squares = add_squares(squares, memory.steps[parity], own_line);
+      __syncthreads();
     }
-    if (next >= 0) __syncthreads();
+  };
+  int start = 0;
+  // With no branch between them, the loads take the turns that the products leave.
+  if (terms == Terms::matrix_products && task.chosen.count - first_probe > tile_probes - product_probes &&
+      task.rows.count - first_row > tile_rows - warp_size) {
+    take_steps(start, dims - step_dims, [&](Step& step, Step& next_step, int next) {
+      sums.multiply(step, 0);
+      advance(of_probes, task.probes, next, next_step);
+      sums.multiply(step, product_dims);
+      advance(of_rows, task.gallery, next, next_step);
+      sums.multiply(step, 2 * product_dims);
+      sums.multiply(step, 3 * product_dims);
+    });
   }
+  take_steps(start, dims, [&](Step& step, Step& next_step, int next) {
+    if (next < dims) {
+      advance(of_probes, task.probes, next, next_step);
+      advance(of_rows, task.gallery, next, next_step);
+    }
+    if (probes > 0) sums.add(step, probes, dims - start);
+  });
   if (own_line < tile_lines) memory.scales[own_line] = squares;
   __syncthreads();
 

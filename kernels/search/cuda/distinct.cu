@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(block_threads) hash_kernel(Stored rows, Distin
 
 // A row that equals the first in its slot gets the column -1 for now.
 template <int lanes>
-__global__ void __launch_bounds__(block_threads) distinguish_kernel(Stored rows, Index first_row, DistinctRoom room) {
+__global__ void __launch_bounds__(block_threads) distinguish_kernel(Stored rows, DistinctRoom room) {
   const Index row = own_row<lanes>();
   if (row >= rows.count) return;
   const Index first = room.firsts[room.slot_of_row[row]];
@@ -53,10 +53,14 @@ __global__ void __launch_bounds__(block_threads) distinguish_kernel(Stored rows,
       repeats &= static_cast<double>(own[dim]) == static_cast<double>(other[dim]);
   });
   if constexpr (lanes > 1) repeats = __all_sync(whole_warp, repeats);
-  if (threadIdx.x % lanes > 0) return;
-  const int column = repeats ? -1 : atomicAdd(room.count, 1);
-  room.columns[row] = column;
-  if (!repeats) room.distinct[column] = static_cast<int>(first_row + row);
+  if (threadIdx.x % lanes == 0) room.columns[row] = repeats ? -1 : 0;
+}
+
+// A lane takes a row, so that a warp's additions to the count become one.
+__global__ void __launch_bounds__(block_threads) number_kernel(Range rows, DistinctRoom room) {
+  const Index row = own_row<1>();
+  if (row >= rows.size() || room.columns[row] < 0) return;
+  room.distinct[room.columns[row] = atomicAdd(room.count, 1)] = static_cast<int>(rows.begin + row);
 }
 
 __global__ void __launch_bounds__(block_threads) share_columns_kernel(Index rows, DistinctRoom room) {
@@ -75,7 +79,8 @@ ProbeSet find_distinct_rows(const Gpu& gpu, const Stored& gallery, Range rows, c
   gpu.set_bytes(room.firsts, 0xff, slots * Index{sizeof(int)});
   gpu.set_bytes(room.count, 0, sizeof(int));
   launch(gpu, doing, are_short ? hash_kernel<1> : hash_kernel<warp_size>, grid, some, room, slots);
-  launch(gpu, doing, are_short ? distinguish_kernel<1> : distinguish_kernel<warp_size>, grid, some, rows.begin, room);
+  launch(gpu, doing, are_short ? distinguish_kernel<1> : distinguish_kernel<warp_size>, grid, some, room);
+  launch(gpu, doing, number_kernel, {ceil_div(some.count, block_threads), block_threads}, rows, room);
   launch(gpu, doing, share_columns_kernel, {ceil_div(some.count, block_threads), block_threads}, some.count, room);
   return {gpu.fetch(room.count, 1).front(), room.distinct};
 }

@@ -41,7 +41,8 @@ struct Chunk {
     });
     visit(gallery.dtype, [&]<class T>(T) {
       if constexpr (std::is_same_v<T, Held> || (sizeof(T) <= sizeof(Held) && std::is_floating_point_v<Held>)) {
-        if (gallery.dims <= short_row) return read_own(static_cast<const T*>(gallery.values) + own_row * gallery.dims, gallery.dims);
+        if (gallery.dims <= short_row)
+          return read_own(static_cast<const T*>(gallery.values) + own_row * gallery.dims, gallery.dims);
         if (std::is_same_v<T, Held> && gallery.dims * sizeof(T) % sizeof(Word) == 0)
           return copy_words(gallery, own_row, count, start);
 #pragma unroll 1

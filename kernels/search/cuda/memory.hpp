@@ -18,10 +18,11 @@ inline bool may_prefilter(const Plan& plan) {
 
 inline bool prefilters(const Plan& plan, Index rows) {
   // Enough probes repay it on fewer rows.
-  const bool is_long = rows >= plan.tuning.least_prefiltered_rows ||
-                       (rows * 16 >= plan.tuning.least_prefiltered_rows && plan.probes * rows >= (Index{1} << 29) / (plan.dims + 16));
+  const bool is_long =
+      rows >= plan.tuning.least_prefiltered_rows ||
+      (rows * 16 >= plan.tuning.least_prefiltered_rows && plan.probes * rows >= (Index{1} << 29) / (plan.dims + 16));
   // The dense kernel takes three times as long over a distance.
-  const Index rows_per_place = ceil_div(plan.tuning.rows_per_place, is_l2(plan.measure) && plan.dims >= 256 ? 2 : 1);
+  const Index rows_per_place = ceil_div(plan.tuning.rows_per_place, is_l2(plan.measure) && plan.dims >= 256 ? 3 : 1);
   return !plan.assigns && may_prefilter(plan) && is_long && rows >= plan.top * rows_per_place;
 }
 

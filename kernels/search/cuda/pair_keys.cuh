@@ -61,7 +61,8 @@ __device__ __forceinline__ double key_of_pair(Measure measure, const Stored& pro
   const auto dims = static_cast<int>(gallery.dims);
   constexpr int lead_dims = 64;
   const bool may_be_scaled = !l2 && std::is_same_v<OfRows, RowReader<void>> && own_row >= 0;
-  const double row_unit = may_be_scaled ? gallery.unit(own_row) : 1, probe_unit = may_be_scaled ? probes.unit(own_probe) : 1;
+  const double row_unit = may_be_scaled ? gallery.unit(own_row) : 1,
+               probe_unit = may_be_scaled ? probes.unit(own_probe) : 1;
   double sum = 0, row_squares = 0, probe_squares = 0;
   for (int start = 0; start < dims; start += of_rows.dims) {
     of_probes.fetch(start);
@@ -77,7 +78,8 @@ __device__ __forceinline__ double key_of_pair(Measure measure, const Stored& pro
       const auto row = of_rows[q];
 #pragma unroll
       for (int i = 0; i < quad; ++i) {
-        const auto of_row = static_cast<double>(row.at[i]) * row_unit, of_probe = static_cast<double>(probe.at[i]) * probe_unit;
+        const auto of_row = static_cast<double>(row.at[i]) * row_unit,
+                   of_probe = static_cast<double>(probe.at[i]) * probe_unit;
         sum = add_term<l2>(sum, of_row, of_probe);
         if (l2) continue;
         row_squares = add_product(row_squares, of_row, of_row);

@@ -50,7 +50,6 @@ class GpuSearcher final : public Searcher {
   /// Against every pair of so many probes.
   bool prefilter_pays(const GpuTile& tile, Index probes) {
     if (!tile.memory.prefilter && !plan_.assigns) return false;
-    if (const char* route = getenv("RF_ROUTE")) return *route == 'p';  // TEMP
     // Kept codes of the probes, and runs of labels, save more than the costs know of.
     if (plan_.tuning.always_prefilters() || block_.probes.kept_probes || !tile.vectors.runs.empty()) return true;
     const Costs costs(block_, tile);
@@ -61,7 +60,8 @@ class GpuSearcher final : public Searcher {
     if (densely < filtered(has_few_probes(tile))) return false;
     if (densely > failure_factor * filtered(false)) return true;
     take_frame(tile);
-    return densely > filtered(is_direct(tile)) * (block_.frame.is_sparse && !has_short_lines(plan_, tile) ? failure_factor : 1);
+    return densely >
+           filtered(is_direct(tile)) * (block_.frame.is_sparse && !has_short_lines(plan_, tile) ? failure_factor : 1);
   }
 
   /// Once there is a frame.
@@ -70,8 +70,9 @@ class GpuSearcher final : public Searcher {
   }
 
   bool has_few_probes(const GpuTile& tile) const {
-    return plan_.probes <= 2 * direct_.probes && !tile.vectors.kept && !plan_.tuning.precision && !plan_.assigns &&
-           !plan_.retry.centres_on_probes;
+    // A second visit to a short row costs more than its codes do.
+    return plan_.probes <= (plan_.dims < 64 ? 1 : 2) * direct_.probes && !tile.vectors.kept &&
+           !plan_.tuning.precision && !plan_.assigns && !plan_.retry.centres_on_probes;
   }
 
   void take_frame(const GpuTile& tile) {
@@ -91,7 +92,8 @@ class GpuSearcher final : public Searcher {
 
     const double entrants =
         static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
-    const bool is_long = tile.vectors.kept || (pairs_of(plan_.probes + 256) * Costs(block_, tile).of_bounding_a_pair() > least_int8_cost);
+    const bool is_long = tile.vectors.kept ||
+                         (pairs_of(plan_.probes + 256) * Costs(block_, tile).of_bounding_a_pair() > least_int8_cost);
     const bool tries_int8 = is_long && !is_direct(tile) && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
     Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
     for (;; precision = Precision::float16) {

@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(pair_block_threads) line_up_kernel(const __gri
     task.failed[atomicAdd(&task.report->failures, 1)] = probe;
     count = 0;
   }
-  Pair* pairs = lined_up(filtering) + take_for_lanes(count, [&](int all) { return atomicAdd(&task.report->survivors, all); });
+  Pair* pairs =
+      lined_up(filtering) + take_for_lanes(count, [&](int all) { return atomicAdd(&task.report->survivors, all); });
   for (int i = 0; i < count; ++i)
     pairs[i] = {probe, static_cast<int>(filtering.order[survivors.rows[probe * survivors.capacity + i]])};
 }
@@ -61,12 +62,14 @@ __global__ void __launch_bounds__(pair_block_threads, pair_blocks<OfRows>)
 }  // namespace
 
 void collect_short_lines(const Gpu& gpu, const ShortLinesTask& task) {
-  launch(gpu, doing, line_up_kernel, {ceil_div(task.filtering.open.count, pair_block_threads), pair_block_threads}, task);
-  with_readers(task.filtering.frame.measure, task.probes, task.gallery,
-               [&]<bool l2, class OfProbes, class OfRows>(std::bool_constant<l2>, OfProbes, OfRows) {
-                 const auto kernel = lined_up_kernel<l2, OfProbes, OfRows>;
-                 launch(gpu, doing, kernel, {resident_blocks(gpu, kernel, pair_block_threads), pair_block_threads}, task);
-               });
+  launch(gpu, doing, line_up_kernel, {ceil_div(task.filtering.open.count, pair_block_threads), pair_block_threads},
+         task);
+  with_readers(
+      task.filtering.frame.measure, task.probes, task.gallery,
+      [&]<bool l2, class OfProbes, class OfRows>(std::bool_constant<l2>, OfProbes, OfRows) {
+        const auto kernel = lined_up_kernel<l2, OfProbes, OfRows>;
+        launch(gpu, doing, kernel, {resident_blocks(gpu, kernel, pair_block_threads), pair_block_threads}, task);
+      });
 }
 
 }  // namespace rankfold::search

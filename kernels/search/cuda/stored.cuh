@@ -23,7 +23,8 @@ struct alignas(sizeof(T) < 4 ? quad * sizeof(T) : 16) Quad {
 template <class T>
 __device__ __forceinline__ void copy_values(const T* values, int count, Quad<T>& to) {
 #pragma unroll
-  for (int i = 0; i < quad; ++i) i < count ? __pipeline_memcpy_async(to.at + i, values + i, sizeof(T)) : void(to.at[i] = 0);
+  for (int i = 0; i < quad; ++i)
+    i < count ? __pipeline_memcpy_async(to.at + i, values + i, sizeof(T)) : void(to.at[i] = 0);
 }
 
 /// One row from the dimension `first` on, a multiple of 4. `read(type, dim)` is the quad so far beyond that, or zeros
@@ -132,7 +133,9 @@ class RowReader<void> {
 /// Calls `body` with a RowReader of the kind that suits the rows.
 template <class Body>
 auto with_reader(const Stored& rows, const Body& body) {
-  const auto as = [&]<class T>(T) { return rows.dims % quad == 0 ? body(RowReader<T>()) : body(RowReader<T, false>()); };
+  const auto as = [&]<class T>(T) {
+    return rows.dims % quad == 0 ? body(RowReader<T>()) : body(RowReader<T, false>());
+  };
   if (rows.dtype == DType::float16) return as(Half{});
   return rows.dtype == DType::float32 ? as(float{}) : body(RowReader<void>());
 }

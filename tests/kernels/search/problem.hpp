@@ -145,6 +145,21 @@ struct Problem {
     return each.download();
   }
 
+  /// The pairs, which a GPU puts straight into the places that their counts give.
+  Answer placed_pairs(const Device& gpu) {
+    std::vector<Index> starts = pair_counts(gpu);
+    Index count = 0;
+    for (Index& start : starts) start = start == 0 ? -1 : std::exchange(count, count + start);
+    Buffer<Index> next(gpu, starts), placed = Buffer<Index>::zeros(gpu, 1);
+    Buffer<topk::PairPlaces::Pair> pairs(gpu, count);
+    Buffer<double> values(gpu, count);
+    Target target{.pairs = {0, std::ssize(gallery.rows), {placed.data()}}};
+    target.pairs.places = {next.data(), pairs.data(), values.data(), count};
+    dispatch(gpu, [&](const auto& on) { search_tiles(on, target); });
+    EXPECT_EQ(placed.download().front(), count);
+    return fetch(gpu, reinterpret_cast<const Index*>(pairs.data()), 2 * count, values.data(), count);
+  }
+
   std::mt19937_64 random;
   Plan plan;
   Table probes;
@@ -154,7 +169,7 @@ struct Problem {
   PrefilterCounts counts;
 
  private:
-  /// The last tile goes first, since their order must not matter.
+  /// The last tile goes first, since their order must not matter unless pairs are placed.
   template <class On>
   void search_tiles(const On& on, const Target& target) {
     const Uploaded block(on, probes, {0, plan.probes}, "probes");
@@ -162,7 +177,8 @@ struct Problem {
     const Index rows = std::ssize(gallery.rows);
     Buffer<std::byte> scratch(on, footprint(on, plan, std::min(rows, tile_rows)).scratch_bytes);
     std::vector<KeptCodes> kept;
-    for (Index first = (rows - 1) / tile_rows * tile_rows; first >= 0; first -= tile_rows) {
+    for (Index turn = 0, tiles = ceil_div(rows, tile_rows); turn < tiles; ++turn) {
+      const Index first = (target.pairs.places.next ? turn : tiles - 1 - turn) * tile_rows;
       Uploaded tile(on, gallery, {first, std::min(first + tile_rows, rows)}, "gallery");
       if (keeps_codes) tile.vectors.kept = &kept.emplace_back(keep_codes(on, plan.measure, plan.dims, tile.vectors));
       searcher->search(tile.vectors, target, Scratch(scratch));

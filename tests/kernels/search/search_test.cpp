@@ -35,6 +35,9 @@ class Searching : public test::OnEachDevice {
       problem.plan.tuning = tuning;
       EXPECT_TRUE(problem.answer(device()) == expected) << fmt::format(
           "{}: measure {}, top {}, tuning {}", what, static_cast<int>(problem.plan.measure), problem.plan.top, way++);
+      if (device().is_gpu() && problem.plan.top == 0) {
+        EXPECT_TRUE(problem.placed_pairs(device()) == expected) << what << ", placed, tuning " << way - 1;
+      }
     }
   }
 
@@ -135,6 +138,9 @@ TEST_P(Searching, SumsThatHaveOneRootTie) {
   const Answer answer = problem.answer(device());
   EXPECT_TRUE(answer == problem.serial_answer());
   EXPECT_EQ(answer.indices.front(), 1);
+
+  problem.plan = {Measure::l2, 2, 40, 0, {.min_score = -1}};
+  expect_serial_answer(problem, problem.serial_keys(), "both reach it");
 }
 
 class SearchingOnGpu : public test::OnGpu {
