@@ -70,7 +70,7 @@ struct Vectors {
   Index number_of(Index row) const { return numbers ? device->fetch(numbers + row, 1).front() : rows.begin + row; }
 };
 
-/// What a CPU bounds the pairs of a tile from: int16 codes, float64 sums, float32 rows, or nothing. Only a plan
+/// What a CPU bounds the pairs of a tile from: int16 codes, sums in any order, float32 rows, or nothing. Only a plan
 /// that assigns can take the last, which is float32 too.
 enum class CpuPath { codes, estimates, narrow, dense, leaders };
 

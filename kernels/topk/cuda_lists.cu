@@ -74,6 +74,7 @@ class Admitted {
       if (rank >= least && rank <= most) {
         count = 0;
         add(own, reaching, capacity);
+        __syncthreads();
         return pivot;
       }
       undecided &= rank < least ? ~reaching : reaching;
