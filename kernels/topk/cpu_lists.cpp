@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "core/cpu/parallel.hpp"
-#include "core/cpu/simd.hpp"
+#include "core/math/floats.hpp"
+#include "kernels/topk/cpu_sorting_network.hpp"
 #include "kernels/topk/lists.hpp"
 
 namespace rankfold::topk {
@@ -14,61 +13,29 @@ constexpr Index turn_places = Index{1} << 16;
 
 constexpr auto by_rank = [](Match a, Match b) { return ranks_before(a, b); };
 
-constexpr std::size_t most_counted = 64;
+/// No more matches are sorted by keys, since their room is not in the budget.
+constexpr Index most_keys = 1 << 14;
 
-/// Each match's place is the number of those that rank before it.
-void sort_by_counting(std::span<Match> matches) {
-  vectorised([&](auto) {
-    constexpr std::size_t lanes = 8;
-    double scores[most_counted];
-    Index indices[most_counted], places[most_counted];
-    for (std::size_t i = 0; i < (matches.size() + lanes - 1) / lanes * lanes; ++i) {
-      const Match match = matches[std::min(i, matches.size() - 1)];
-      scores[i] = match.score;
-      indices[i] = match.index;
-    }
-    for (std::size_t first = 0; first < matches.size(); first += lanes) {
-      Index before[lanes] = {};
-      for (const Match other : matches) {
-#pragma omp simd
-        for (std::size_t i = 0; i < lanes; ++i)
-          before[i] += (other.score > scores[first + i]) |
-                       ((other.score == scores[first + i]) & (other.index < indices[first + i]));
-      }
-      std::ranges::copy(before, places + first);
-    }
-    for (std::size_t i = 0; i < matches.size(); ++i) matches[places[i]] = {scores[i], indices[i]};
+/// Fills the list with the best of the matches. A key holds most of a score's bits, and then the match's place.
+void fill_by_keys(Lists list, std::span<const Match> matches) {
+  constexpr Index line = 64 / sizeof(Index);
+  const Index count = std::ssize(matches);
+  thread_local std::vector<Index> room;
+  room.resize(std::max<Index>(std::ssize(room), count + 2 * line));
+  Index* keys = room.data() + -reinterpret_cast<std::uintptr_t>(room.data()) / sizeof(Index) % line;
+  vectorised([&]<Isa isa>(IsaTag<isa>) {
+    std::fill_n(keys + count, line, INT64_MAX);
+    for (Index i = 0; i < count; ++i) keys[i] = (ordered_key(0.0 - matches[i].score) & -most_keys) | i;
+    SortingNetwork<isa>::sort({keys, keys + round_up(count, SortingNetwork<isa>::width)});
   });
-}
-
-/// A bucket sort, since comparisons whose outcome cannot be foreseen are what a sort's time goes to.
-void sort_by_rank(std::span<Match> matches) {
-  constexpr std::size_t few = 12, most = 1 << 14;  // since its room is not in the budget
-  if (matches.size() <= most_counted) return sort_by_counting(matches);
-  if (matches.size() > most) return std::sort(matches.begin(), matches.end(), by_rank);
-  double least = INFINITY, greatest = -INFINITY;
-  for (const Match match : matches) {
-    least = std::min(least, match.score);
-    greatest = std::max(greatest, match.score);
+  const auto match_of = [matches](Index key) { return matches[key & (most_keys - 1)]; };
+  const auto before = [match_of](Index a, Index b) { return ranks_before(match_of(a), match_of(b)); };
+  const Index kept = std::min(count, list.top);
+  for (Index first = 0, end = 1; first < kept; first = end++) {
+    while (end < count && ((keys[end] ^ keys[first]) & -most_keys) == 0) ++end;
+    if (!std::is_sorted(keys + first, keys + end, before)) std::sort(keys + first, keys + end, before);
   }
-  const double scale = 2 * static_cast<double>(matches.size()) / (greatest - least);
-  if (!std::isnormal(scale)) return std::sort(matches.begin(), matches.end(), by_rank);
-
-  const std::vector unsorted(matches.begin(), matches.end());
-  std::vector<std::size_t> ends(2 * matches.size() + 2);
-  const auto bucket_of = [&](Match match) { return static_cast<Index>((greatest - match.score) * scale); };
-  std::size_t fullest = 0;
-  for (const Match match : unsorted) fullest = std::max(fullest, ++ends[bucket_of(match) + 1]);
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  for (const Match match : unsorted) matches[ends[bucket_of(match)]++] = match;
-  for (std::size_t bucket = 0, begin = 0; fullest > few && begin < matches.size(); begin = ends[bucket++]) {
-    const std::span crowd = matches.subspan(begin, ends[bucket] - begin);
-    if (crowd.size() > few && !std::ranges::is_sorted(crowd, by_rank)) std::ranges::sort(crowd, by_rank);
-  }
-  for (std::size_t next = 1; next < matches.size(); ++next) {
-    for (std::size_t place = next; place > 0 && ranks_before(matches[place], matches[place - 1]); --place)
-      std::swap(matches[place], matches[place - 1]);
-  }
+  for (Index place = 0; place < kept; ++place) list.set(place, match_of(keys[place]));
 }
 
 }  // namespace
@@ -85,8 +52,8 @@ void merge(const Cpu& cpu, Lists into, Lists from) {
 
 void keep_best(Lists list, std::span<Match> matches) {
   // So few are put in place one by one faster than they are sorted.
-  constexpr Index short_list = 24, few = 4;
-  if (list.top <= few || (list.top <= short_list && (matches.size() <= few || matches.size() > most_counted))) {
+  constexpr Index short_list = 24, few = 4, many = 256;
+  if (list.top <= few || (list.top <= short_list && (matches.size() <= few || matches.size() > many))) {
     for (const Match match : matches) {
       if (!ranks_before(match, list.last())) continue;
       Index place = list.top - 1;
@@ -95,12 +62,21 @@ void keep_best(Lists list, std::span<Match> matches) {
     }
     return;
   }
-  const Index count = std::min<Index>(std::ssize(matches), list.top);
-  if (std::ssize(matches) > std::max<Index>(2 * count, most_counted)) {
-    std::nth_element(matches.begin(), matches.begin() + count, matches.end(), by_rank);
-    matches = matches.first(count);
+  const auto is_real = [](Index index) { return index >= 0; };
+  const Index filled =
+      list.indices[0] < 0 ? 0 : std::partition_point(list.indices, list.indices + list.top, is_real) - list.indices;
+  if (const Index all = filled + std::ssize(matches); all <= most_keys && filled <= 16 * std::ssize(matches)) {
+    if (filled == 0) return fill_by_keys(list, matches);
+    // Sorting the list again costs less than a merge, whose branches cannot be foreseen.
+    thread_local std::vector<Match> both;
+    both.resize(std::max(std::ssize(both), all));
+    for (Index place = 0; place < filled; ++place) both[place] = list[place];
+    std::ranges::copy(matches, both.begin() + filled);
+    return fill_by_keys(list, std::span(both).first(all));
   }
-  sort_by_rank(matches);
+  const Index count = std::min<Index>(std::ssize(matches), list.top);
+  std::ranges::nth_element(matches, matches.begin() + count, by_rank);
+  std::ranges::sort(matches.first(count), by_rank);
   merge_into(list, matches, count);
 }
 
