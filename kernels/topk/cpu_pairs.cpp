@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -10,8 +11,8 @@ namespace rankfold::topk {
 namespace {
 
 constexpr Index turn_rows = Index{1} << 16;
-/// Pairs are dealt into this many ranges of keys, which the threads then sort.
-constexpr Index buckets = 4096;
+/// Pairs are dealt into ranges of keys, a few to each, which the threads then sort.
+constexpr Index bucket_pairs = 2, most_buckets = Index{1} << 17;
 
 struct Entry {
   Index key;
@@ -27,8 +28,9 @@ SortedPairs sort(const Cpu& cpu, const PairCollector& found, Index /*probes*/, I
   auto* entries = scratch.take<Entry>(count);
   const auto [least, greatest] = std::minmax_element(table.keys, table.keys + count);
   const Index first_key = count > 0 ? *least : 0;
-  const Index bucket_keys = count > 0 ? (*greatest - first_key) / buckets + 1 : 1;
-  const auto bucket_of = [&](Index pair) { return (table.keys[pair] - first_key) / bucket_keys; };
+  const Index buckets = std::clamp<Index>(count / bucket_pairs, 1, most_buckets);
+  const auto shift = std::bit_width<std::uint64_t>(count > 0 ? (*greatest - first_key) / buckets : 0);
+  const auto bucket_of = [&](Index pair) { return (table.keys[pair] - first_key) >> shift; };
 
   std::vector<Index> starts(buckets + 1);
   for (Index pair = 0; pair < count; ++pair) ++starts[bucket_of(pair)];
