@@ -4,11 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "core/cpu/simd.hpp"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "core/cpu/registers.hpp"
+#include "kernels/topk/cpu_ranked.hpp"
 
 namespace rankfold::topk {
 namespace {
@@ -40,7 +37,7 @@ struct Products {
   static constexpr int probes_at_once = 4;
 
   template <int count>
-  static void multiply(Operands in, PanelProducts (&products)[count]) {
+  static void multiply(const Operands& in, PanelProducts (&products)[count]) {
     std::memset(products, 0, sizeof products);
     for (Index pair = 0; pair < in.pairs; ++pair) {
       std::int16_t values[2 * prefilter_panel_rows], own[2];
@@ -60,9 +57,11 @@ struct Products<Isa::avx2> {
   static constexpr int probes_at_once = 6;
 
   template <int count>
-  [[RANKFOLD_AVX2]] static void multiply(Operands in, PanelProducts (&products)[count]) {
+  [[RANKFOLD_AVX2, gnu::noinline]] static void multiply(const Operands& in, PanelProducts (&products)[count]) {
     for (int row = 0; row < prefilter_panel_rows; row += 16) {
-      __m256i low[count] = {}, high[count] = {};
+      __m256i low[count], high[count];
+#pragma GCC unroll 6
+      for (int i = 0; i < count; ++i) low[i] = high[i] = _mm256_setzero_si256();
       for (Index pair = 0; pair < in.pairs; ++pair) {
         const auto* rows = reinterpret_cast<const __m256i*>(in.panel + pair * panel_pair_bytes + row * sizeof(Pair));
         const __m256i first = _mm256_load_si256(rows), second = _mm256_load_si256(rows + 1);
@@ -88,8 +87,10 @@ struct Products<Isa::avx512> {
   static constexpr int probes_at_once = 12;
 
   template <int count>
-  [[RANKFOLD_AVX512]] static void multiply(Operands in, PanelProducts (&products)[count]) {
-    __m512i low[count] = {}, high[count] = {};
+  [[RANKFOLD_AVX512, gnu::noinline]] static void multiply(const Operands& in, PanelProducts (&products)[count]) {
+    __m512i low[count], high[count];
+#pragma GCC unroll 12
+    for (int i = 0; i < count; ++i) low[i] = high[i] = _mm512_setzero_si512();
     for (Index pair = 0; pair < in.pairs; ++pair) {
       const std::byte* rows = in.panel + pair * panel_pair_bytes;
       const __m512i first = _mm512_load_si512(rows), second = _mm512_load_si512(rows + sizeof(__m512i));
@@ -113,93 +114,172 @@ bool has_vnni() { return __builtin_cpu_supports("avx512vnni"); }
 bool has_vnni() { return false; }
 #endif
 
-struct Task {
-  const QuantisedCodes& probes;
-  Index first_probe;
-  std::span<PrefilteredProbe> lines;
-  const QuantisedCodes& gallery;
-  Index pairs;
-  const Prefiltering& into;
-};
-
-void filter(const Task& task, Index line, const PanelProducts& products, Index first_row) {
-  const RowBound probe = task.probes.bounds[task.first_probe + line];
-  const RowBounds rows = task.gallery.bounds.from(first_row);
-  PrefilteredProbe& own = task.lines[line];
-  float pruning_threshold = own.pruning_threshold;
-  float uppers[prefilter_panel_rows];
-  int reaching = 0;
-#pragma omp simd reduction(| : reaching)
-  for (int i = 0; i < prefilter_panel_rows; ++i) {
-    uppers[i] = upper_bound(static_cast<float>(products[i]), rows[i], probe);
-    reaching |= uppers[i] >= pruning_threshold ? -1 : 0;
-  }
-  if (reaching == 0) return;
-
-  float lowers[prefilter_panel_rows], surest = pruning_threshold;
-#pragma omp simd reduction(max : surest)
-  for (int i = 0; i < prefilter_panel_rows; ++i) {
-    lowers[i] = lower_bound(uppers[i], rows[i], probe);
-    surest = std::max(surest, lowers[i]);
-  }
-  if (task.into.wants_best) own.pruning_threshold = pruning_threshold = surest;
-  unsigned chosen = 0;
-#pragma omp simd reduction(| : chosen)
-  for (int i = 0; i < prefilter_panel_rows; ++i) chosen |= uppers[i] >= pruning_threshold ? 1U << i : 0;
-  for (; chosen != 0; chosen &= chosen - 1) {
-    const int i = std::countr_zero(chosen);
-    own.survivors.push_back({static_cast<int>(first_row + i), uppers[i], lowers[i]});
-  }
-  if (std::ssize(own.survivors) >= own.crowd) task.into.thin(line);
-}
-
-/// One panel against as many probes from `line` on as come in groups of `count`. Returns the next line.
-template <class Vector, int count>
-Index prefilter_panel(const Task& task, Index line, Index first_row) {
-  const Index pitch = task.probes.row_bytes;
-  for (; line + count <= std::ssize(task.lines); line += count) {
-    PanelProducts products[count];
-    Vector::multiply({task.probes.values + (task.first_probe + line) * pitch, pitch,
-                      task.gallery.values + first_row * pitch, task.pairs},
-                     products);
-#pragma GCC unroll 1
-    for (int i = 0; i < count; ++i) filter(task, line + i, products[i], first_row);
-  }
-  return line;
-}
-
-template <class Vector>
-void prefilter_panels(const Task& task, Index rows) {
-  for (Index row = 0; row < rows; row += prefilter_panel_rows) {
-    Index line = prefilter_panel<Vector, Vector::probes_at_once>(task, 0, row);
-    line = prefilter_panel<Vector, 3>(task, line, row);
-    prefilter_panel<Vector, 1>(task, line, row);
-  }
-}
-
 }  // namespace
 
-void write_probe(const QuantisedCodes& probes, Index probe, std::span<const std::int16_t> values) {
-  std::memcpy(probes.values + probe * probes.row_bytes, values.data(), values.size_bytes());
-}
+/// All of a line's bounds are known before any survivor is taken, so few are taken only to be dropped again.
+///
+/// Method: the K-th greatest of the maxima of 4 K groups of lower bounds is a pruning threshold that about 1.15 K pairs
+/// reach.
+template <Isa isa, class Multiplier>
+class CpuPrefilter::Sweep {
+ public:
+  Sweep(CpuPrefilter& room, const QuantisedCodes& probes, const QuantisedCodes& gallery, Index panels,
+        const Prefiltering& into)
+      : room_(room),
+        probes_(probes.values),
+        probe_bounds_(probes.bounds),
+        gallery_(gallery),
+        panels_(panels),
+        into_(into) {}
 
-void write_row(const QuantisedCodes& gallery, Index row, std::span<const std::int16_t> values) {
-  const Index lane = row % prefilter_panel_rows;
-  std::byte* into = gallery.values + (row - lane) * gallery.row_bytes + lane * sizeof(Pair);
-  for (std::size_t column = 0; column < values.size(); column += 2, into += prefilter_panel_rows * sizeof(Pair)) {
-    std::memcpy(into, &values[column], sizeof(Pair));
+  void run(Index columns) {
+    for (Index row = 0; row < panels_ * panel_rows; row += panel_rows) {
+      Index line = bound<Multiplier::probes_at_once>(0, row, columns);
+      line = bound<3>(line, row, columns);
+      bound<1>(line, row, columns);
+    }
+    for (Index line = 0; line < std::ssize(into_.lines); ++line) {
+      if (into_.rank > 0 && room_.tallies_[line].pairs > into_.rank) raise(line);
+      take_survivors(line);
+    }
   }
+
+ private:
+  static constexpr int panel_rows = prefilter_panel_rows;
+
+  /// An odd pitch spreads the lines over the cache.
+  Index place_of(Index line) const { return line * (panels_ | 1); }
+
+  static unsigned reaching(const PanelBounds& uppers, float pruning_threshold) {
+    PanelBounds least;
+#pragma omp simd
+    for (int i = 0; i < panel_rows; ++i) least.at[i] = pruning_threshold;
+    return lanes_reaching<isa>(uppers.at, least.at);
+  }
+
+  /// One panel against as many probes from `line` on as come in groups of `count`. Returns the next line.
+  template <int count>
+  Index bound(Index line, Index first_row, Index columns) {
+    const Index pitch = gallery_.row_bytes;
+    const RowBounds rows = gallery_.bounds.from(first_row);
+    for (; line + count <= std::ssize(into_.lines); line += count) {
+      alignas(64) PanelProducts products[count];
+      Multiplier::multiply({probes_ + line * pitch, pitch, gallery_.values + first_row * pitch, ceil_div(columns, 2)},
+                           products);
+#pragma GCC unroll 1
+      for (int own = 0; own < count; ++own) {
+        const RowBound probe = probe_bounds_[line + own];
+        Tally& tally = room_.tallies_[line + own];
+        const Index place = place_of(line + own) + tally.panels;
+        PanelBounds& uppers = room_.uppers_[place];
+#pragma omp simd
+        for (int i = 0; i < panel_rows; ++i)
+          uppers.at[i] = upper_bound(static_cast<float>(products[own][i]), rows[i], probe);
+        const unsigned chosen = reaching(uppers, into_.lines[line + own].pruning_threshold);
+        room_.first_rows_[place] = static_cast<int>(first_row);
+        tally = {tally.panels + (chosen != 0), tally.pairs + std::popcount(chosen)};
+      }
+    }
+    return line;
+  }
+
+  void raise(Index line) {
+    const RowBound probe = probe_bounds_[line];
+    const Index first = place_of(line), end = first + room_.tallies_[line].panels;
+    const Index groups = std::min(ceil_div(4 * into_.rank, panel_rows), end - first) * panel_rows;
+    room_.lowers_.assign(groups, -INFINITY);
+    for (Index place = first, group = 0; place < end; ++place) {
+      const RowBounds rows = gallery_.bounds.from(room_.first_rows_[place]);
+      const float* uppers = room_.uppers_[place].at;
+      float* maxima = &room_.lowers_[group];
+#pragma omp simd
+      for (int i = 0; i < panel_rows; ++i) {
+        const float lower = lower_bound(uppers[i], rows[i], probe), before = maxima[i];
+        maxima[i] = lower > before ? lower : before;
+      }
+      group = group + panel_rows == groups ? 0 : group + panel_rows;
+    }
+    float& pruning_threshold = into_.lines[line].pruning_threshold;
+    pruning_threshold = std::max(pruning_threshold, ranked<isa>(room_.lowers_, into_.rank));
+  }
+
+  void take_survivors(Index line) {
+    const RowBound probe = probe_bounds_[line];
+    PrefilteredProbe& own = into_.lines[line];
+    const Index first = place_of(line), end = first + room_.tallies_[line].panels;
+    // Most panels have none, and are left out with no branch.
+    for (Index some = first; some < end; some += 64) {
+      std::uint64_t open = 0;
+      for (Index place = some; place < std::min(some + 64, end); ++place)
+        open |= std::uint64_t{reaching(room_.uppers_[place], own.pruning_threshold) != 0} << (place - some);
+      for (; open != 0; open &= open - 1) {
+        const Index place = some + std::countr_zero(open);
+        const PanelBounds& uppers = room_.uppers_[place];
+        for (unsigned chosen = reaching(uppers, own.pruning_threshold); chosen != 0; chosen &= chosen - 1) {
+          const int i = std::countr_zero(chosen), row = room_.first_rows_[place] + i;
+          own.survivors.push_back({row, uppers.at[i], lower_bound(uppers.at[i], gallery_.bounds[row], probe)});
+        }
+        if (std::ssize(own.survivors) >= own.crowd) into_.thin(line);
+      }
+    }
+  }
+
+  CpuPrefilter& room_;
+  const std::byte* probes_;
+  RowBounds probe_bounds_;
+  QuantisedCodes gallery_;
+  Index panels_;
+  const Prefiltering& into_;
+};
+
+void write_panel(const QuantisedCodes& gallery, Index first_row, const std::byte* rows) {
+  const Index pitch = gallery.row_bytes;
+  std::byte* panel = gallery.values + first_row * pitch;
+  vectorised([&]<Isa isa>(IsaTag<isa>) {
+    constexpr int width = width_of<Pair, isa>;
+    Register<Pair, width> square[width];
+    for (Index byte = 0; byte < pitch; byte += sizeof square[0]) {
+      for (int row = 0; row < prefilter_panel_rows; row += width) {
+#pragma GCC unroll 16
+        for (int i = 0; i < width; ++i) std::memcpy(&square[i], rows + (row + i) * pitch + byte, sizeof square[i]);
+        transpose(square);
+        std::byte* into = panel + byte * prefilter_panel_rows + row * sizeof(Pair);
+#pragma GCC unroll 16
+        for (int i = 0; i < width; ++i) std::memcpy(into + i * panel_pair_bytes, &square[i], sizeof square[i]);
+      }
+    }
+  });
 }
 
-void prefilter(const QuantisedCodes& probes, Index first_probe, const QuantisedCodes& gallery, Index rows,
-               Index columns, const Prefiltering& into) {
-  const Task task{probes, first_probe, into.lines, gallery, ceil_div(columns, 2), into};
+void CpuPrefilter::run(const QuantisedCodes& probes, const QuantisedCodes& gallery, Index rows, Index columns,
+                       const Prefiltering& into) {
+  const Index panels = ceil_div(rows, prefilter_panel_rows);
+  uppers_.resize(std::max(uppers_.size(), into.lines.size() * (panels | 1)));
+  first_rows_.resize(uppers_.size());
+  tallies_.assign(into.lines.size(), {});
   vectorised([&]<Isa isa>(IsaTag<isa>) {
     if constexpr (isa == Isa::avx512) {
-      if (!has_vnni()) return prefilter_panels<Products<Isa::avx2>>(task, rows);
+      if (!has_vnni()) return Sweep<isa, Products<Isa::avx2>>(*this, probes, gallery, panels, into).run(columns);
     }
-    prefilter_panels<Products<isa>>(task, rows);
+    Sweep<isa, Products<isa>>(*this, probes, gallery, panels, into).run(columns);
   });
+}
+
+void CpuPrefilter::thin(PrefilteredProbe& line, Index rank) {
+  std::vector<Survivor>& survivors = line.survivors;
+  if (rank > 0 && std::ssize(survivors) > rank) {
+    lowers_.assign(round_up(std::ssize(survivors), ranked_multiple), -INFINITY);
+    std::ranges::transform(survivors, lowers_.begin(), &Survivor::lower);
+    vectorised([&]<Isa isa>(IsaTag<isa>) {
+      line.pruning_threshold = std::max(line.pruning_threshold, ranked<isa>(lowers_, rank));
+    });
+  }
+  std::size_t kept = 0;
+  for (const Survivor pair : survivors) {
+    survivors[kept] = pair;
+    kept += !(pair.upper < line.pruning_threshold);
+  }
+  survivors.resize(kept);
 }
 
 }  // namespace rankfold::topk

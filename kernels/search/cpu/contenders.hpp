@@ -56,7 +56,7 @@ class Contenders {
   /// Raises the pruning thresholds to what the maxima allow, and drops the survivors that are below them.
   void raise() {
     if (rank_ == 0 || rank_ > std::ssize(maxima_)) return;
-    const Floats ranked = ranked_maxima();
+    const Floats ranked = rank_ <= most_sifted ? sifted_maxima() : bisected_maxima();
 #pragma omp simd
     for (int lane = 0; lane < lanes; ++lane) {
       const float before = pruning_thresholds.at[lane], lower = ranked.at[lane];
@@ -107,20 +107,12 @@ class Contenders {
 
  private:
   using Counts = std::array<int, lanes>;
+  static constexpr int most_sifted = 8;
 
   struct Survivor {
     int lane, row;
     float upper;
   };
-
-  /// A bit for each lane.
-  static unsigned reaching(const Floats& uppers, const Floats& least) {
-    constexpr int width = IsaTag<isa>::vector_bytes / sizeof(float);
-    unsigned chosen = 0;
-    for (int lane = 0; lane < lanes; lane += width)
-      chosen |= Registers<isa>::reaching(uppers.at + lane, least.at + lane) << lane;
-    return chosen;
-  }
 
   static void add_bits(unsigned chosen, Counts& counts) {
 #pragma omp simd
@@ -135,12 +127,12 @@ class Contenders {
     std::size_t open = 0, hits = 0;
     for (int bundle = 0; bundle < count; ++bundle) {
       bundles.open[open] = bundle;
-      open += reaching(bundles.greatest[bundle], least) != 0;
+      open += lanes_reaching<isa>(bundles.greatest[bundle].at, least.at) != 0;
     }
     for (const int bundle : std::span(bundles.open).first(open)) {
       for (int i = 0; i < size; ++i) {
         const Floats& uppers = bundles.uppers[bundle * size + i];
-        const unsigned chosen = reaching(uppers, least);
+        const unsigned chosen = lanes_reaching<isa>(uppers.at, least.at);
         bundles.hits[hits] = {&uppers, static_cast<int>(rows.begin + bundle + i * count), chosen};
         hits += chosen != 0;
       }
@@ -162,8 +154,25 @@ class Contenders {
     survivors_.resize(kept);
   }
 
+  /// In each lane, the maximum of this rank. Each sinks through the greatest so far.
+  Floats sifted_maxima() const {
+    Floats greatest[most_sifted];
+    for (Floats& place : std::span(greatest, rank_)) std::ranges::fill(place.at, -INFINITY);
+    for (Floats sinking : maxima_) {
+      for (Floats& place : std::span(greatest, rank_)) {
+#pragma omp simd
+        for (int lane = 0; lane < lanes; ++lane) {
+          const float a = place.at[lane], b = sinking.at[lane];
+          place.at[lane] = a > b ? a : b;
+          sinking.at[lane] = b < a ? b : a;
+        }
+      }
+    }
+    return greatest[rank_ - 1];
+  }
+
   /// In each lane, a number that `rank_` maxima reach, and not many more.
-  Floats ranked_maxima() const {
+  Floats bisected_maxima() const {
     Floats least = maxima_[0], greatest = least;
     for (const Floats& group : maxima_) {
 #pragma omp simd
@@ -172,7 +181,6 @@ class Contenders {
         greatest.at[lane] = group.at[lane] > greatest.at[lane] ? group.at[lane] : greatest.at[lane];
       }
     }
-    if (rank_ == 1) return greatest;
     int low[lanes], high[lanes];
 #pragma omp simd
     for (int lane = 0; lane < lanes; ++lane) {

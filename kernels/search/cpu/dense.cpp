@@ -1,9 +1,6 @@
-// Every pair in float64, with a gallery row in each vector lane, so that its sum is taken in order. It serves where
-// rows are too short to repay codes, and where ties defeat any bound.
+#include "kernels/search/cpu/dense.hpp"
 
 #include <bit>
-
-#include "kernels/search/cpu/panel.hpp"
 
 namespace rankfold::search {
 namespace {
@@ -13,52 +10,46 @@ constexpr Index most_held_pairs = 1024;
 /// Each holds matches, so more would take room that is not in the budget.
 constexpr std::size_t most_contests = 64;
 
-/// A probe, and what a row must do to match it. Rows come in order, so once the bar's own row is past, ties lose.
-struct Contest {
-  void raise_bar(Measure measure, topk::Match raised, Index next_row) {
-    bar = raised;
-    const bool ties_lose = bar.index < next_row;
-    const double best = measure == Measure::ip ? INFINITY : measure == Measure::cosine ? 1 : 0;
-    const double of_zeros = key_of<false>(measure, 0, 0, 0);
-    const double most = is_cosine(measure) && probe.squares == 0 ? of_zeros : best;
-    if (bar.score > most || (ties_lose && bar.score == most)) {
-      least_score = INFINITY;
-    } else if (measure == Measure::l2) {
-      least_score = std::max(least_score, -(bar.score * bar.score * (1 + 0x1p-48) + 0x1p-1000));
-    } else if (!is_cosine(measure)) {
-      least_score = ties_lose ? std::nextafter(bar.score, INFINITY) : bar.score;
-    } else if (ties_lose && bar.score == of_zeros) {
-      least_score = is_coarse ? 0x1p-600 : 0;
-    } else if (const double cosine = bar.score - of_zeros; cosine > -1 + 0x1p-40) {
-      least_score = (cosine - 0x1p-40) * std::sqrt(probe.squares);
-    }
+/// So many matches are gathered before they are delivered: each delivery raises the bar, but sorts the whole list.
+Index most_held_matches(Index top) {
+  return top > 0 ? std::max(top / 2, std::min(2 * top - 2, most_held_pairs)) : most_held_pairs;
+}
+
+}  // namespace
+
+void DensePairs::Contest::raise_bar(Measure measure, topk::Match raised, Index next_row) {
+  bar = raised;
+  const bool ties_lose = bar.index < next_row;
+  const double best = measure == Measure::ip ? INFINITY : measure == Measure::cosine ? 1 : 0;
+  const double of_zeros = key_of<false>(measure, 0, 0, 0);
+  const double most = is_cosine(measure) && probe.squares == 0 ? of_zeros : best;
+  if (bar.score > most || (ties_lose && bar.score == most)) {
+    least_score = INFINITY;
+  } else if (measure == Measure::l2) {
+    least_score = std::max(least_score, -(bar.score * bar.score * (1 + 0x1p-48) + 0x1p-1000));
+  } else if (!is_cosine(measure)) {
+    least_score = ties_lose ? std::nextafter(bar.score, INFINITY) : bar.score;
+  } else if (ties_lose && bar.score == of_zeros) {
+    least_score = is_coarse ? 0x1p-600 : 0;
+  } else if (const double cosine = bar.score - of_zeros; cosine > -1 + 0x1p-40) {
+    least_score = (cosine - 0x1p-40) * std::sqrt(probe.squares);
   }
-
-  bool is_decided() const { return least_score == INFINITY && probe.squares < tame_squares; }
-
-  Index number = 0;
-  /// Whether no sum is so small that its score underflows.
-  bool is_coarse = false;
-  WideRow probe;
-  topk::Match bar{};
-  double least_score = -INFINITY;
-  std::vector<topk::Match> matches;
-};
+}
 
 template <Isa isa, bool l2>
-class Sweep {
+class DensePairs::Sweep {
  public:
-  Sweep(const Plan& plan, const Vectors& gallery, const Deliver& deliver)
-      : plan_(plan), gallery_(gallery), deliver_(deliver), panel_(plan.dims) {
+  Sweep(const Plan& plan, Panel& panel, const Deliver& deliver)
+      : plan_(plan), gallery_(panel.vectors), deliver_(deliver), panel_(panel) {
     std::ranges::fill(panel_.factors.at, l2 ? -1 : 1);
   }
 
   void run(std::span<Contest> contests, Range rows) {
-    constexpr int at_once = IsaTag<isa>::vector_bytes / 16;
+    constexpr int at_once = Registers<isa>::probes_at_once;
     for (Contest& contest : contests) deliver(contest, rows.begin);
     Index open = std::ssize(contests);
     for (Index first = rows.begin; first < rows.end; first += lanes) {
-      panel_.load<isa>(plan_.measure, gallery_, {first, std::min(first + lanes, rows.end)});
+      panel_.load<isa>(plan_.measure, {first, std::min(first + lanes, rows.end)});
       if (std::exchange(has_decided_, false))
         open = std::partition(contests.begin(), contests.begin() + open, std::not_fn(&Contest::is_decided)) -
                contests.begin();
@@ -79,6 +70,11 @@ class Sweep {
     const double* probes[count];
     for (int i = 0; i < count; ++i) probes[i] = contests[i].probe.values.data();
     Lanes sums[count];
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) {
+#pragma omp simd
+      for (int lane = 0; lane < lanes; ++lane) sums[i].at[lane] = 0;
+    }
     unsigned chosen[count];
     Registers<isa>::template add_up<l2>(panel_.values, probes, sums);
     for (int i = 0; i < count; ++i)
@@ -100,8 +96,7 @@ class Sweep {
         contest.least_score = std::max(contest.least_score, std::nextafter(-sums.at[lane], INFINITY));
       }
     }
-    if (std::ssize(contest.matches) > (plan_.top > 0 ? plan_.top / 2 : most_held_pairs))
-      deliver(contest, panel_.rows.end);
+    if (std::ssize(contest.matches) > most_held_matches(plan_.top)) deliver(contest, panel_.rows.end);
   }
 
   [[gnu::noinline]] void deliver(Contest& contest, Index next_row) {
@@ -112,25 +107,25 @@ class Sweep {
   const Plan& plan_;
   const Vectors& gallery_;
   const Deliver& deliver_;
-  Panel panel_;
+  Panel& panel_;
   bool has_decided_ = false;
 };
 
-}  // namespace
-
-void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
-                     Range rows, const Deliver& deliver) {
-  for (; !which.empty(); which = which.subspan(std::min(which.size(), most_contests))) {
-    std::vector<Contest> contests(std::min(which.size(), most_contests));
-    for (std::size_t i = 0; i < contests.size(); ++i) {
-      contests[i].number = which[i];
-      contests[i].matches.reserve(plan.top / 2 + lanes);
-      contests[i].is_coarse = probes.dtype != DType::float64 && gallery.dtype != DType::float64;
-      contests[i].probe.load(plan.measure, plan.dims, probes, which[i]);
+void DensePairs::compute(std::span<const Index> probes, Range rows, const Deliver& deliver) {
+  for (; !probes.empty(); probes = probes.subspan(std::min(probes.size(), most_contests))) {
+    const std::size_t count = std::min(probes.size(), most_contests);
+    contests_.resize(std::max(contests_.size(), count));
+    const std::span contests = std::span(contests_).first(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      contests[i].number = probes[i];
+      contests[i].least_score = -INFINITY;
+      contests[i].matches.reserve(most_held_matches(plan_.top) + lanes);
+      contests[i].is_coarse = probes_.dtype != DType::float64 && panel_.vectors.dtype != DType::float64;
+      contests[i].probe.load(plan_.measure, plan_.dims, probes_, probes[i]);
     }
     vectorised([&]<Isa isa>(IsaTag<isa>) {
-      is_l2(plan.measure) ? Sweep<isa, true>(plan, gallery, deliver).run(contests, rows)
-                          : Sweep<isa, false>(plan, gallery, deliver).run(contests, rows);
+      is_l2(plan_.measure) ? Sweep<isa, true>(plan_, panel_, deliver).run(contests, rows)
+                           : Sweep<isa, false>(plan_, panel_, deliver).run(contests, rows);
     });
   }
 }

@@ -4,14 +4,9 @@
 
 #include <cstring>
 #include <span>
-#include <utility>
 
-#include "core/cpu/simd.hpp"
+#include "core/cpu/registers.hpp"
 #include "kernels/search/arithmetic.hpp"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 namespace rankfold::search {
 
@@ -22,23 +17,41 @@ struct alignas(64) Lanes {
 
 template <Isa isa>
 struct Registers {
+  static constexpr int probes_at_once = 1;
+
   /// The product is rounded, which a bound allows for: without the instruction, an fma is very slow.
   template <class Floats>
   static void add_product(Floats& sum, const Floats& values, float factor) {
     sum += values * factor;
   }
 
-  /// GCC would take a wider vector's halves through memory.
+  /// GCC would fill a wider vector lane by lane.
+  template <class Floats>
+  static void fill(Floats& into, float value) {
+    into = value - Floats{};
+  }
+
   template <class Doubles>
-  static void widen(const float* values, Doubles& into) {
+  static void add_fused(Doubles& sum, const Doubles& values, double factor) {
+    sum = Doubles{std::fma(values[0], factor, sum[0]), std::fma(values[1], factor, sum[1])};
+  }
+
+  /// GCC would take a wider vector's halves through memory.
+  template <class Floats, class Doubles>
+  static void widen(const Floats& values, Doubles& into) {
     into = Doubles{values[0], values[1]};
   }
 
-  /// `rows` are dimension by dimension.
+  template <class Floats>
+  static void widen(const Half* values, Floats& into) {
+    into = Floats{static_cast<float>(values[0]), static_cast<float>(values[1])};
+  }
+
+  /// Adds to each probe's sums. `rows` are dimension by dimension.
   template <bool l2, int count>
-  static void add_up(std::span<const Lanes> rows, const double* const (&probes)[count], Lanes (&sums)[count]) {
+  static void add_up(std::span<const Lanes> rows, const double* const (&probes)[count], Lanes* sums) {
     for (int i = 0; i < count; ++i) {
-      Lanes own{};
+      Lanes own = sums[i];
       for (std::size_t dim = 0; dim < rows.size(); ++dim) {
         for (int lane = 0; lane < Lanes::count; ++lane)
           own.at[lane] = add_term<l2>(own.at[lane], rows[dim].at[lane], probes[i][dim]);
@@ -53,31 +66,31 @@ struct Registers {
     for (int lane = 0; lane < Lanes::count; ++lane) bits |= unsigned{sums.at[lane] * factors.at[lane] >= least} << lane;
     return bits;
   }
-
-  /// The same for one vector of float32.
-  static unsigned reaching(const float* values, const float* least) {
-    unsigned bits = 0;
-    for (int lane = 0; lane < IsaTag<isa>::vector_bytes / 4; ++lane)
-      bits |= unsigned{values[lane] >= least[lane]} << lane;
-    return bits;
-  }
 };
 
 #ifdef __x86_64__
 template <>
 struct Registers<Isa::avx2> {
+  static constexpr int probes_at_once = 2;
+
   [[RANKFOLD_AVX2]] static void add_product(__m256& sum, const __m256& values, float factor) {
     sum = _mm256_fmadd_ps(values, _mm256_set1_ps(factor), sum);
   }
 
-  [[RANKFOLD_AVX2]] static void widen(const float* values, __m256d& into) {
-    into = _mm256_cvtps_pd(_mm_loadu_ps(values));
+  [[RANKFOLD_AVX2]] static void fill(__m256& into, float value) { into = _mm256_set1_ps(value); }
+
+  [[RANKFOLD_AVX2]] static void add_fused(__m256d& sum, const __m256d& values, double factor) {
+    sum = _mm256_fmadd_pd(values, _mm256_set1_pd(factor), sum);
   }
 
+  [[RANKFOLD_AVX2]] static void widen(const __m128& values, __m256d& into) { into = _mm256_cvtps_pd(values); }
+  [[RANKFOLD_AVX2]] static void widen(const Half* values, __m128& into) { into = _mm_cvtph_ps(_mm_loadu_si64(values)); }
+
   template <bool l2, int count>
-  [[RANKFOLD_AVX2]] static void add_up(std::span<const Lanes> rows, const double* const (&probes)[count],
-                                       Lanes (&sums)[count]) {
-    __m256d own[4 * count] = {};
+  [[RANKFOLD_AVX2]] static void add_up(std::span<const Lanes> rows, const double* const (&probes)[count], Lanes* sums) {
+    __m256d own[4 * count];
+#pragma GCC unroll 8
+    for (int i = 0; i < 4 * count; ++i) own[i] = _mm256_load_pd(sums[i / 4].at + i % 4 * 4);
     for (std::size_t dim = 0; dim < rows.size(); ++dim) {
 #pragma GCC unroll 8
       for (int i = 0; i < 4 * count; ++i) {
@@ -97,26 +110,36 @@ struct Registers<Isa::avx2> {
     }
     return bits;
   }
-
-  [[RANKFOLD_AVX2]] static unsigned reaching(const float* values, const float* least) {
-    return _mm256_movemask_ps(_mm256_cmp_ps(_mm256_loadu_ps(values), _mm256_loadu_ps(least), _CMP_GE_OQ));
-  }
 };
 
 template <>
 struct Registers<Isa::avx512> {
+  static constexpr int probes_at_once = 4;
+
   [[RANKFOLD_AVX512]] static void add_product(__m512& sum, const __m512& values, float factor) {
     sum = _mm512_fmadd_ps(values, _mm512_set1_ps(factor), sum);
   }
 
-  [[RANKFOLD_AVX512]] static void widen(const float* values, __m512d& into) {
-    into = _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(values));
+  [[RANKFOLD_AVX512]] static void fill(__m512& into, float value) { into = _mm512_set1_ps(value); }
+
+  [[RANKFOLD_AVX512]] static void add_fused(__m512d& sum, const __m512d& values, double factor) {
+    sum = _mm512_fmadd_pd(values, _mm512_set1_pd(factor), sum);
+  }
+
+  [[RANKFOLD_AVX512]] static void widen(const __m256& values, __m512d& into) {
+    into = _mm512_maskz_cvtps_pd(0xFF, values);
+  }
+
+  [[RANKFOLD_AVX512]] static void widen(const Half* values, __m256& into) {
+    into = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(values)));
   }
 
   template <bool l2, int count>
   [[RANKFOLD_AVX512]] static void add_up(std::span<const Lanes> rows, const double* const (&probes)[count],
-                                         Lanes (&sums)[count]) {
-    __m512d own[2 * count] = {};
+                                         Lanes* sums) {
+    __m512d own[2 * count];
+#pragma GCC unroll 8
+    for (int i = 0; i < 2 * count; ++i) own[i] = _mm512_load_pd(sums[i / 2].at + i % 2 * 8);
     for (std::size_t dim = 0; dim < rows.size(); ++dim) {
 #pragma GCC unroll 8
       for (int i = 0; i < 2 * count; ++i) {
@@ -136,40 +159,40 @@ struct Registers<Isa::avx512> {
     }
     return bits;
   }
-
-  [[RANKFOLD_AVX512]] static unsigned reaching(const float* values, const float* least) {
-    return _mm512_cmp_ps_mask(_mm512_loadu_ps(values), _mm512_loadu_ps(least), _CMP_GE_OQ);
-  }
 };
 #endif
 
 /// A vector's worth of values from as many rows, turned in registers so that each row has a lane.
 template <Isa isa>
 struct Square {
-  static constexpr int width = IsaTag<isa>::vector_bytes / sizeof(double);
-  using Vector [[gnu::vector_size(width * sizeof(double))]] = double;
+  static constexpr int width = width_of<double, isa>;
+  using Vector = Register<double, width>;
+  using Floats = Register<float, width>;
 
   template <class RowAt>
   explicit Square(const RowAt& row_at) {
+    // Narrow values are turned before they are widened, which takes cheaper shuffles.
+    std::conditional_t<sizeof(*row_at(0)) == sizeof(double), Vector, Floats> rows[width];
 #pragma GCC unroll 8
-    for (int i = 0; i < width; ++i) load(row_at(i), dims[i]);
-    trade<1>(std::make_integer_sequence<int, width>());
+    for (int i = 0; i < width; ++i) load(row_at(i), rows[i]);
+    transpose(rows);
+#pragma GCC unroll 8
+    for (int i = 0; i < width; ++i) widen(rows[i], dims[i]);
+  }
+
+  /// Of one row.
+  template <class T>
+  static void load_wide(const T* values, Vector& into) {
+    std::conditional_t<sizeof(T) == sizeof(double), Vector, Floats> row;
+    load(values, row);
+    widen(row, into);
   }
 
   static void load(const double* values, Vector& into) { std::memcpy(&into, values, sizeof into); }
-  static void load(const float* values, Vector& into) { Registers<isa>::widen(values, into); }
-
-  template <int step, int... j>
-  void trade(std::integer_sequence<int, j...> lanes) {
-#pragma GCC unroll 8
-    for (int i = 0; i < width; ++i) {
-      if ((i & step) != 0) continue;
-      const Vector a = dims[i], b = dims[i + step];
-      dims[i] = __builtin_shufflevector(a, b, ((j & step) != 0 ? width + j - step : j)...);
-      dims[i + step] = __builtin_shufflevector(a, b, ((j & step) != 0 ? width + j : j + step)...);
-    }
-    if constexpr (2 * step < width) trade<2 * step>(lanes);
-  }
+  static void load(const float* values, Floats& into) { std::memcpy(&into, values, sizeof into); }
+  static void load(const Half* values, Floats& into) { Registers<isa>::widen(values, into); }
+  static void widen(const Floats& values, Vector& into) { Registers<isa>::widen(values, into); }
+  static void widen(const Vector& values, Vector& into) { into = values; }
 
   Vector dims[width];
 };
@@ -178,8 +201,9 @@ struct Square {
 template <Isa isa, class T>
 void turn_into_lanes(const T* rows, std::span<Lanes> into) {
   constexpr int width = Square<isa>::width;
-  const std::size_t dims = into.size(), in_squares = dims / width * width;
-  for (std::size_t dim = 0; dim < in_squares; dim += width) {
+  const std::size_t dims = into.size();
+  for (std::size_t next = 0; dims >= width && next < dims; next += width) {
+    const std::size_t dim = std::min(next, dims - width);
     for (int lane = 0; lane < Lanes::count; lane += width) {
       // Sixteen short streams are more than the CPU foresees, so the next rows are fetched in order meanwhile.
       for (std::size_t i = 0; i < width * width; i += 64 / sizeof(T))
@@ -189,7 +213,7 @@ void turn_into_lanes(const T* rows, std::span<Lanes> into) {
       for (int i = 0; i < width; ++i) std::memcpy(into[dim + i].at + lane, &square.dims[i], sizeof square.dims[i]);
     }
   }
-  for (std::size_t dim = in_squares; dim < dims; ++dim) {
+  for (std::size_t dim = 0; dims < width && dim < dims; ++dim) {
     for (int lane = 0; lane < Lanes::count; ++lane) into[dim].at[lane] = rows[lane * dims + dim];
   }
 }

@@ -15,9 +15,6 @@ constexpr Index most_held_values = Index{1} << 16, most_batch_rows = 1024;
 /// These keep the rest of its room to a few mebibytes.
 constexpr Index most_narrow_top = 1024, most_crowd = Index{1} << 17;
 
-/// A probe's own row may be among its best, and not count.
-Index rank_for(const Plan& plan) { return plan.top > 0 ? plan.top + plan.selection.exclude_self : 0; }
-
 /// Gives the bounds of rows that are in the frame and rounded to float32.
 class NarrowBound {
  public:
@@ -43,7 +40,7 @@ class NarrowBound {
   double of_squares_, of_along_, longest_, share_, least_;
 };
 
-/// A batch of rows, bundle by bundle.
+/// A batch of rows, and their bounds bundle by bundle.
 template <int size>
 class NarrowRows {
  public:
@@ -57,15 +54,21 @@ class NarrowRows {
       : dims_(frame.dims),
         framer_(frame, Side::gallery, gallery),
         bound_(frame, Side::gallery),
-        values_(most * frame.dims) {}
+        values_(most * frame.dims + row_vector) {}
 
   void load(Range rows) {
     const Index count = ceil_div(rows.size(), size);
     bundles_.assign(count, {});
+    sums_.resize(rows.size());
+    framer_.move(rows, values_.data(), dims_, sums_.data());
     for (Index i = 0, row = rows.begin; i < size; ++i) {
       for (Index number = 0; number < count; ++number, ++row) {
         Bundle& bundle = bundles_[number];
-        const RowBound bound = row < rows.end ? load(row, &values_[(number * size + i) * dims_]) : RowBound{1, 0, NAN};
+        const RowBound bound = row < rows.end ? bound_(sums_[row - rows.begin]) : RowBound{1, 0, NAN};
+        if (std::isinf(bound.slack)) {
+          framer_.check(row);
+          std::fill_n(&values_[(row - rows.begin) * dims_], dims_, 0);
+        }
         bundle.slacks[i] = bound.slack;
         bundle.offsets[i] = bound.offset;
         bundle.slack = std::max(bundle.slack, bound.slack);
@@ -74,23 +77,17 @@ class NarrowRows {
     }
   }
 
+  /// From one of a bundle's rows to the next.
+  Index pitch() const { return std::ssize(bundles_) * dims_; }
   std::span<const float> values() const { return values_; }
   std::span<const Bundle> bundles() const { return bundles_; }
 
  private:
-  RowBound load(Index row, float* into) {
-    const RowBound bound = bound_(framer_.move(row, into));
-    if (std::isinf(bound.slack)) {
-      framer_.check(row);
-      std::fill_n(into, dims_, 0);
-    }
-    return bound;
-  }
-
   Index dims_;
   RowFramer framer_;
   NarrowBound bound_;
   std::vector<float> values_;
+  std::vector<RowSums> sums_;
   std::vector<Bundle> bundles_;
 };
 
@@ -103,14 +100,14 @@ class NarrowSweep {
         batch_rows_(
             round_up(std::min({most_held_values / dims_ + 1, most_batch_rows, turn.some_rows.size()}), rows_at_once)),
         rows_(turn.frame, turn.gallery, batch_rows_),
-        panel_(dims_),
+        panel_(turn.probes, dims_),
         bundles_(batch_rows_),
         survivors_(survivors),
         crowded_(crowded) {}
 
   void run() {
     const Range all = turn_.some_rows, probes = turn_.some_probes;
-    const Index rank = rank_for(turn_.plan), count = ceil_div(probes.size(), lanes);
+    const Index rank = sure_rank(turn_.plan, turn_.plan.selection), count = ceil_div(probes.size(), lanes);
     const Index groups = std::clamp<Index>(4 * rank, 1, ceil_div(all.size(), rows_at_once));
     // With one batch, each block is done with before the next.
     std::vector<Block> blocks(all.size() > batch_rows_ ? count : 1, {{rank, groups}, std::vector<Floats>(dims_)});
@@ -155,7 +152,7 @@ class NarrowSweep {
     block.contenders.restart();
     for (Index first = 0; first < probes.size(); first += at_once) {
       const Range some{probes.begin + first, std::min(probes.begin + first + at_once, probes.end)};
-      panel_.load<isa>(frame.measure, turn_.probes, some);
+      panel_.load<isa>(frame.measure, some);
       Lanes factors, squares{}, along{};
       for (int lane = 0; lane < at_once; ++lane) factors.at[lane] = frame.factor(panel_.squares.at[lane]);
       for (Index dim = 0; dim < dims_; ++dim) {
@@ -198,19 +195,19 @@ class NarrowSweep {
     Vector* uppers = reinterpret_cast<Vector*>(bundles_.uppers.data());
     Vector* greatest = reinterpret_cast<Vector*>(bundles_.greatest.data());
     // NOLINTEND(modernize-use-auto)
-    const Index dims = dims_, bytes = size_of(turn_.gallery.dtype);
+    const Index dims = dims_, pitch = rows_.pitch(), bytes = size_of(turn_.gallery.dtype);
     const auto* next_batch = static_cast<const std::byte*>(turn_.gallery.values) + batch.end * dims * bytes;
     const float* values = rows_.values().data();
     for (const auto& bundle : rows_.bundles()) {
       Vector products[sums];
 #pragma GCC unroll 8
-      for (int i = 0; i < sums; ++i) products[i] = probes[i % vectors] * values[i / vectors * dims];
+      for (int i = 0; i < sums; ++i) products[i] = probes[i % vectors] * values[i / vectors * pitch];
       for (Index dim = 1; dim < dims; ++dim) {
         __builtin_prefetch(next_batch + dim * rows_at_once * bytes, 0, 2);
 #pragma GCC unroll 8
         for (int i = 0; i < sums; ++i)
           Registers<isa>::add_product(products[i], probes[dim * vectors + i % vectors],
-                                      values[i / vectors * dims + dim]);
+                                      values[i / vectors * pitch + dim]);
       }
       Vector best[vectors];
 #pragma GCC unroll 8
@@ -222,7 +219,7 @@ class NarrowSweep {
       }
       for (int i = 0; i < vectors; ++i) *greatest++ = best[i];
       uppers += sums;
-      values += rows_at_once * dims;
+      values += dims;
       next_batch += rows_at_once * dims * bytes;
     }
   }
@@ -264,7 +261,7 @@ Index most_narrow_probes(const Plan& plan) {
 
 bool can_narrow(const Plan& plan, const topk::Selection& selection) {
   return plan.dims <= most_narrow_dims && plan.top <= most_narrow_top &&
-         (plan.top == 0 || !(selection.exclude_earlier || selection.row_labels.values));
+         (plan.top == 0 || sure_rank(plan, selection) > 0);
 }
 
 void prefilter_narrow(const NarrowTurn& turn, std::vector<ScatteredPair>& survivors, std::vector<Index>& crowded) {

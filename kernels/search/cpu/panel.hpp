@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/exact/operand.hpp"
 #include "kernels/search/cpu/lanes.hpp"
+#include "kernels/search/cpu/reading.hpp"
 #include "kernels/search/cpu/steps.hpp"
 
 namespace rankfold::search {
@@ -13,23 +13,25 @@ inline constexpr double tame_squares = 0x1p1000;
 struct Panel {
   static constexpr int lanes = Lanes::count;
 
-  explicit Panel(Index dims) : values(dims), room(lanes * dims) {}
+  Panel(const Vectors& of, Index dims) : vectors(of), reader(of, dims), values(dims) {}
 
+  /// Only gives the rows their lanes.
   template <Isa isa>
-  void load(Measure measure, const Vectors& vectors, Range some) {
+  void turn(Range some) {
     const Index dims = std::ssize(values);
     rows = some;
-    const auto turn = [&](const auto* stored) {
+    reader.read(some, [&](const auto* stored) {
       if (some.size() == lanes) return turn_into_lanes<isa>(stored, values);
       for (Index lane = 0; lane < some.size(); ++lane) {
         for (Index dim = 0; dim < dims; ++dim) values[dim].at[lane] = stored[lane * dims + dim];
       }
-    };
-    if (vectors.dtype == DType::float32) {
-      turn(static_cast<const float*>(vectors.values) + some.begin * dims);
-    } else {
-      turn(exact::elements_as({vectors.values, vectors.dtype}, {some.begin * dims, some.end * dims}, room.data()));
-    }
+    });
+  }
+
+  template <Isa isa>
+  void load(Measure measure, Range some) {
+    const Index dims = std::ssize(values);
+    turn<isa>(some);
     if (is_scaled(measure, vectors.dtype)) {
       Lanes units{};
       for (Index lane = 0; lane < some.size(); ++lane)
@@ -39,7 +41,7 @@ struct Panel {
         for (int lane = 0; lane < lanes; ++lane) value.at[lane] *= units.at[lane];
       }
     }
-    measure_rows(is_cosine(measure));
+    if (is_float(vectors.dtype) || is_cosine(measure)) measure_rows(is_cosine(measure));  // integers are always tame
     for (Index row = some.begin; !is_tame && row < some.end; ++row) WideRow().load(measure, dims, vectors, row);
   }
 
@@ -60,8 +62,9 @@ struct Panel {
     for (int lane = 0; lane < lanes; ++lane) factors.at[lane] = 1 / std::sqrt(sums.at[lane] + 0x1p-1000);
   }
 
+  const Vectors& vectors;
+  RowReader reader;
   std::vector<Lanes> values;
-  std::vector<double> room;
   Range rows;
   /// A sum times its row's factor is a score that grows with the key, but for rounding.
   Lanes squares{}, factors{};

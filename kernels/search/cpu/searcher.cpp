@@ -1,5 +1,7 @@
 // The CPU's searcher. It quantises a stretch of a tile at a time, and shares that out in turns.
 
+#include <deque>
+
 #include "core/cpu/parallel.hpp"
 #include "kernels/search/common.hpp"
 #include "kernels/search/cpu/worker.hpp"
@@ -11,7 +13,7 @@ using topk::Precision, topk::QuantisedCodes;
 
 /// A turn's probes stay in the L2 cache, and its survivors take a mebibyte or two at most.
 constexpr Index most_turn_probes = 60;
-constexpr Index turn_pairs = Index{1} << 17;
+constexpr Index turn_pairs = Index{1} << 17, finishing_pairs = Index{1} << 15;
 constexpr Index turn_row_values = Index{3} << 19;
 constexpr Index dense_turn_values = Index{1} << 17, assigning_turn_probes = 1024;
 /// With no lists, a longer turn would only hold more survivors.
@@ -30,23 +32,29 @@ Index quantised_rows_for(const Cpu& cpu, const Plan& plan) {
 }
 
 /// The cheapest, by the nanoseconds that each takes on one core with AVX-512. Only their ratios matter.
-CpuPath path_for(const Plan& plan, const Vectors& gallery, const topk::Selection& selection) {
+CpuPath path_for(const TileWork& work) {
+  const Plan& plan = work.plan;
+  const Vectors& gallery = work.gallery;
   const auto probes = static_cast<double>(plan.probes), dims = static_cast<double>(plan.dims);
   const auto rows = static_cast<double>(gallery.rows.size());
   const double top = std::min<double>(static_cast<double>(plan.top), rows), passes = is_cosine(plan.measure) ? 2 : 1;
-  const double insertions = top > 0 ? top * (1 + std::log(rows / top)) : 0, refining = top * (20 + 0.25 * dims);
+  const double insertions = top > 0 ? top * (1 + std::log(rows / top)) : 0;
+  // Scattered pairs cost less the more of them share a row.
+  const double apart = top * (are_bytes(plan.dims, work.probes.stored, gallery) ? 0.04 : 0.12), together = 0.034 * rows;
+  const double refining = 30 * top + dims * apart * together / (apart + together);
   const auto turns_of = [&](Index most) { return static_cast<double>(ceil_div(plan.probes, most)); };
   const auto lanes = static_cast<double>(round_up(plan.probes, plan.probes > 16 ? 32 : 16));
-  const double quantising = (probes + (gallery.kept ? 0 : rows)) * (100 + 0.8 * dims);
-  const double by_codes = quantising + probes * (rows * (0.3 + 0.007 * dims) + 25 * top + refining);
-  const double by_estimates = rows * (0.15 * dims + probes * (7 + 0.1 * dims)) + probes * refining;
-  const double framing = rows * turns_of(most_narrow_probes(plan)) * (passes * 12 + 0.35 * dims);
-  const double narrowly = framing + rows * lanes * (0.1 + 0.015 * dims) + probes * (30 + 0.6 * dims + refining);
-  const double turning = rows * turns_of(most_turn_probes) * (2 + 0.4 * dims);
-  const double densely = turning + probes * (130 + rows * (0.05 + 0.03 * dims) + 8 * insertions);
-  const double by_leaders = probes * (15 + 0.6 * dims + rows * (0.06 + 0.015 * dims));
+  const double quantising = (probes + (gallery.kept ? 0 : rows)) * (25 + 0.33 * dims);
+  const double by_codes = quantising + probes * (90 + rows * (0.25 + 0.006 * dims) + 5 * insertions + refining);
+  const double estimating = rows * (0.1 * dims + probes * (6 + (fits_float32(gallery.dtype) ? 0.035 : 0.07) * dims));
+  const double by_estimates = estimating + probes * (5 * insertions + refining);
+  const double framing = rows * turns_of(most_narrow_probes(plan)) * (passes * 8 + 0.24 * dims);
+  const double narrowly = framing + rows * lanes * (0.07 + 0.012 * dims) + probes * (30 + 0.5 * dims + refining);
+  const double turning = rows * turns_of(most_turn_probes) * (1 + 0.36 * dims);
+  const double densely = turning + probes * (130 + 0.6 * dims + rows * (0.05 + 0.025 * dims) + 11 * insertions);
+  const double by_leaders = probes * (0.5 * dims + rows * (0.03 + 0.011 * dims) + refining);
   const double costs[] = {by_codes, plan.probes > 8 || gallery.kept ? INFINITY : by_estimates,
-                          can_narrow(plan, selection) ? narrowly : INFINITY, densely,
+                          can_narrow(plan, work.selection) ? narrowly : INFINITY, densely,
                           plan.assigns && plan.dims <= most_narrow_dims ? by_leaders : INFINITY};
   const std::optional<CpuPath> wanted = plan.tuning.path;
   if (wanted && (wanted == CpuPath::estimates || std::isfinite(costs[static_cast<int>(*wanted)]))) return *wanted;
@@ -72,12 +80,13 @@ class CpuSearcher final : public Searcher {
         block_(cpu, topk::bytes_for<Resident>(plan)),
         memory_(block_),
         resident_(plan, memory_),
-        probes_{.stored = probes, .codes = resident_.codes, .terms = resident_.terms} {}
+        probes_{.stored = probes, .terms = resident_.terms} {}
 
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     TileWork work{plan_, probes_, gallery, target, selection_for(plan_, probes_.stored, gallery)};
-    std::vector<Worker> workers(cpu_.threads(), Worker(work));
-    switch (path_for(plan_, gallery, work.selection)) {
+    std::deque<Worker> workers;
+    for (int thread = 0; thread < cpu_.threads(); ++thread) workers.emplace_back(work);
+    switch (path_for(work)) {
       case CpuPath::leaders:
         assign(work, workers);
         break;
@@ -92,7 +101,7 @@ class CpuSearcher final : public Searcher {
         prefilter(work, workers, scratch);
         break;
       case CpuPath::codes:
-        quantise_probes(gallery);
+        prepare_probes(gallery);
         prefilter(work, workers, scratch);
     }
     counts_.computed += work.computed;
@@ -101,17 +110,14 @@ class CpuSearcher final : public Searcher {
   PrefilterCounts counts() const override { return counts_; }
 
  private:
-  void assign(const TileWork& work, std::vector<Worker>& workers) const {
+  void assign(const TileWork& work, std::deque<Worker>& workers) const {
     const FewRows rows(plan_.measure, plan_.dims, work.gallery);
     parallel_for(cpu_.threads(), plan_.probes, assigning_turn_probes,
                  [&](Range probes, int thread) { workers[thread].take_assigning_turn(probes, rows); });
   }
 
-  void search_narrow(TileWork& work, std::vector<Worker>& workers) {
-    if (!serves(probes_.frame, work.gallery)) {
-      probes_.frame = frame_for(cpu_, plan_, work.gallery, resident_.centre);
-      has_codes_ = false;
-    }
+  void search_narrow(TileWork& work, std::deque<Worker>& workers) {
+    find_frame(work.gallery);
     // Each part of the rows fills lists of its own, so there are only as many as keep the threads busy.
     const Index all = work.gallery.rows.size(), probes = most_narrow_probes(plan_);
     const Index parts = ceil_div(4 * cpu_.threads(), std::max<Index>(ceil_div(plan_.probes, probes), 1));
@@ -122,14 +128,14 @@ class CpuSearcher final : public Searcher {
               [&](Range some, Range part, int thread) { workers[thread].take_narrow_turn(some, part); });
   }
 
-  void search_densely(TileWork& work, std::vector<Worker>& workers) const {
+  void search_densely(TileWork& work, std::deque<Worker>& workers) const {
     const Index all = work.gallery.rows.size(), rows = round_up(ceil_div(dense_turn_values, plan_.dims), 64);
     work.shares_lists = all > rows;
     share_out(all, rows, most_turn_probes,
               [&](Range probes, Range part, int thread) { workers[thread].take_dense_turn(probes, part); });
   }
 
-  void prefilter(TileWork& work, std::vector<Worker>& workers, const Scratch& scratch) {
+  void prefilter(TileWork& work, std::deque<Worker>& workers, const Scratch& scratch) {
     const Vectors& gallery = work.gallery;
     const Index rows = gallery.rows.size();
     work.shares_lists = plan_.top > 0 && rows > turn_rows_for(plan_);
@@ -146,7 +152,10 @@ class CpuSearcher final : public Searcher {
       }
       take_turns(workers, stretch, codes);
     }
-    parallel_for(cpu_.threads(), std::ssize(work.waiting), ceil_div(most_turn_probes, std::max<Index>(plan_.top, 1)),
+    // Probes that finish together may share rows, but a few with long lists must still keep the threads busy.
+    const Index top = std::max<Index>(plan_.top, 1), fewest = ceil_div(most_turn_probes, top);
+    const Index together = std::min({most_turn_probes, finishing_pairs / top, plan_.probes / (2 * cpu_.threads())});
+    parallel_for(cpu_.threads(), std::ssize(work.waiting), std::max(together, fewest),
                  [&](Range probes, int thread) { workers[thread].finish(probes); });
     counts_.bounded[static_cast<int>(Precision::int16)] += plan_.probes * rows;
   }
@@ -157,18 +166,35 @@ class CpuSearcher final : public Searcher {
       probes_.wide[probe].load(plan_.measure, plan_.dims, probes_.stored, probe);
   }
 
-  void quantise_probes(const Vectors& gallery) {
-    probes_.wide.clear();
-    if (std::exchange(has_codes_, true) && serves(probes_.frame, gallery)) return;
+  void find_frame(const Vectors& gallery) {
+    if (serves(probes_.frame, gallery)) return;
     probes_.frame = frame_for(cpu_, plan_, gallery, resident_.centre);
-    quantise(cpu_, probes_.frame, Side::probes, probes_.stored, {0, plan_.probes}, resident_.codes, resident_.terms);
+    has_codes_ = false;
   }
 
-  void take_turns(std::vector<Worker>& workers, Range stretch, const QuantisedCodes& codes) const {
+  /// Probes that have only one turn are quantised in it, so that they are read from memory once. Each thread then
+  /// reuses a few rows of the codes, and the first turn's probes are checked before any row is.
+  void prepare_probes(const Vectors& gallery) {
+    probes_.wide.clear();
+    find_frame(gallery);
+    if (has_codes_) return;
+    has_codes_ = gallery.rows.size() > turn_rows_for(plan_) || plan_.probes <= 4 * cpu_.threads() * most_turn_probes;
+    quantise_probes({0, has_codes_ ? plan_.probes : most_turn_probes}, resident_.codes);
+  }
+
+  void quantise_probes(Range probes, const QuantisedCodes& into) const {
+    quantise(cpu_, probes_.frame, Side::probes, probes_.stored, probes, into, resident_.terms + probes.begin);
+  }
+
+  void take_turns(std::deque<Worker>& workers, Range stretch, const QuantisedCodes& codes) const {
     const Index rows = turn_rows_for(plan_);
+    const bool quantises = probes_.wide.empty() && !has_codes_;
     share_out(stretch.size(), rows, std::clamp<Index>(turn_pairs / rows, 1, most_turn_probes),
               [&](Range probes, Range part, int thread) {
-                workers[thread].take_turn(probes, {stretch.begin + part.begin, stretch.begin + part.end},
+                const Index first = quantises ? thread * most_turn_probes : probes.begin;
+                const QuantisedCodes own = resident_.codes.part({first, first + probes.size()});
+                if (quantises) quantise_probes(probes, own);
+                workers[thread].take_turn(probes, {stretch.begin + part.begin, stretch.begin + part.end}, own,
                                           codes.values ? codes.part(part) : codes);
               });
   }

@@ -10,26 +10,10 @@
 
 namespace rankfold::search {
 
-/// Adds up `term(dim)` in any order.
-template <class T, class Term>
-T sum_of(Index dims, const Term& term) {
-  constexpr int lanes = 16;
-  const Index in_lanes = dims / lanes * lanes;
-  T sum = 0;
-  if (in_lanes > 0) {
-    T sums[lanes];
-#pragma omp simd
-    for (int lane = 0; lane < lanes; ++lane) sums[lane] = term(lane);
-    for (Index dim = lanes; dim < in_lanes; dim += lanes) {
-#pragma omp simd
-      for (int lane = 0; lane < lanes; ++lane) sums[lane] += term(dim + lane);
-    }
-    // A reduction clause would add the lanes one after another.
-    const auto four = [&](int lane) { return (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]); };
-    sum = (four(0) + four(2)) + (four(1) + four(3));
-  }
-  for (Index dim = in_lanes; dim < dims; ++dim) sum += term(dim);
-  return sum;
+/// Any so many pairs fill a list, even if one is the probe's own row. It is 0 if more than that may be passed over.
+inline Index sure_rank(const Plan& plan, const topk::Selection& selection) {
+  const bool is_known = plan.top > 0 && !selection.exclude_earlier && !selection.row_labels.values;
+  return is_known ? plan.top + selection.exclude_self : 0;
 }
 
 // codes.cpp
@@ -41,10 +25,7 @@ void quantise(const Cpu& cpu, const Frame& frame, Side side, const Vectors& vect
 
 // exact.cpp
 
-/// What a row is multiplied by.
-double unit_of(Measure measure, Index dims, const Vectors& vectors, Index row);
-
-/// A row in float64, scaled.
+/// A row in float64, scaled, and padded with zeros to whole vectors.
 struct WideRow {
   std::vector<double> values;
   double squares = 0;
@@ -59,22 +40,21 @@ struct ScatteredPair {
   double key = 0;
 };
 
-void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
-                  std::span<ScatteredPair> pairs);
+/// Whether no sum over two rows is rounded, or exceeds 32 bits.
+inline bool are_bytes(Index dims, const Vectors& probes, const Vectors& gallery) {
+  return probes.dtype == gallery.dtype && size_of(gallery.dtype) == 1 && dims <= 1 << 15;
+}
 
-// dense.cpp
+/// It is fastest if they come probe by probe, and may reorder the pointers.
+void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
+                  std::span<ScatteredPair*> pairs);
+
+// dense.hpp
 
 /// More survivors among so many rows would cost more one by one than all the pairs do side by side.
 inline Index most_survivors(const Plan& plan, Index rows) {
   return 2 * plan.top + std::max<Index>(96, rows * (plan.dims + 2) / (3 * (plan.dims + 100)));
 }
-
-/// Takes a probe's matches, which it may leave in any order, and returns the match that another must beat.
-using Deliver = std::function<topk::Match(Index probe, std::vector<topk::Match>& matches)>;
-
-/// Computes every pair of some probes and rows, and checks that both are finite.
-void compute_densely(const Plan& plan, const Vectors& probes, std::span<const Index> which, const Vectors& gallery,
-                     Range rows, const Deliver& deliver);
 
 /// The float32 bounds are proved up to here.
 inline constexpr Index most_narrow_dims = 4096;
@@ -91,15 +71,18 @@ class FewRows {
 
  private:
   double error_share() const { return static_cast<double>(dims_ + 8) * 0x1p-23; }
-  template <int lanes>
+  template <Isa isa>
   void assign_some(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure,
                    std::vector<Index>& doubtful) const;
 
   Measure measure_;
   Index dims_;
   std::vector<double> centre_;
-  /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length.
+  /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length,
+  /// which a distance does not need.
   std::vector<float> rows_;
+  /// Copies of an earlier row are left out, since they cannot win and would leave its lead in doubt.
+  std::vector<int> numbers_;
   std::vector<double> lengths_;
   double centre_length_ = 0;
   bool is_tame_ = true;
@@ -130,7 +113,8 @@ void prefilter_narrow(const NarrowTurn& turn, std::vector<ScatteredPair>& surviv
 
 /// The prefilter for so few probes that codes would not repay their making. Its bounds are keys, and it drops those
 /// below `least_keys` too. It checks that the rows are finite, and counts survivors from the first.
-void prefilter_stored(Measure measure, std::span<const WideRow> probes, const Vectors& gallery, Range rows,
-                      std::span<const double> least_keys, const topk::Prefiltering& into);
+void prefilter_stored(Measure measure, Index dims, std::span<const WideRow> probes, DType probe_type,
+                      const Vectors& gallery, Range rows, std::span<const double> least_keys,
+                      const topk::Prefiltering& into);
 
 }  // namespace rankfold::search

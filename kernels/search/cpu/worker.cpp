@@ -1,6 +1,5 @@
 #include "kernels/search/cpu/worker.hpp"
 
-#include "core/cpu/simd.hpp"
 #include "kernels/search/common.hpp"
 
 namespace rankfold::search {
@@ -12,38 +11,10 @@ constexpr Index spare_survivors = 16;
 /// After a turn in which the prefilter gave up on most lines.
 constexpr int turns_before_retrying = 7;
 
-void drop_below_threshold(PrefilteredProbe& line) {
-  std::erase_if(line.survivors, [&](Survivor pair) { return pair.upper < line.pruning_threshold; });
-}
-
-/// The rank is from 1 for the greatest.
-float ranked_lower_bound(std::vector<Survivor>& survivors, Index rank) {
-  // Comparing all with all takes no branch, which for so few is what costs.
-  constexpr int few = 64;
-  if (survivors.size() > few) {
-    std::ranges::nth_element(survivors, survivors.begin() + rank - 1, std::greater(), &Survivor::lower);
-    return survivors[rank - 1].lower;
-  }
-  float ranked = -INFINITY;
-  vectorised([&](auto) {
-    float lowers[few];
-    int reaching[few] = {};
-    std::fill(std::ranges::transform(survivors, lowers, &Survivor::lower).out, lowers + few, -INFINITY);
-    for (const Survivor other : survivors) {
-#pragma omp simd
-      for (int i = 0; i < few; ++i) reaching[i] += other.lower >= lowers[i];
-    }
-    float best = -INFINITY;
-#pragma omp simd reduction(max : best)
-    for (int i = 0; i < few; ++i) best = std::max(best, reaching[i] >= static_cast<int>(rank) ? lowers[i] : -INFINITY);
-    ranked = best;
-  });
-  return ranked;
-}
-
 }  // namespace
 
-void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes) {
+void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& probe_codes,
+                       const topk::QuantisedCodes& row_codes) {
   if (dense_turns_left_ > 0) return take_dense_turn(probes, rows);
   lines_.resize(probes.size());
   least_keys_.resize(probes.size());
@@ -66,11 +37,12 @@ void Worker::take_turn(Range probes, Range rows, const topk::QuantisedCodes& cod
     line.survivors.clear();
     line.pruning_threshold = INFINITY;
   };
-  const topk::Prefiltering into{lines_, plan_.top == 1 && !work_.selection.passes_over_any(), narrow_down};
+  const topk::Prefiltering into{lines_, sure_rank(plan_, work_.selection), narrow_down};
   if (const std::span wide = work_.probes.wide; wide.empty()) {
-    topk::prefilter(work_.probes.codes, probes.begin, codes, rows.size(), plan_.dims, into);
+    prefilter_.run(probe_codes, row_codes, rows.size(), plan_.dims, into);
   } else {
-    prefilter_stored(plan_.measure, wide.subspan(probes.begin, probes.size()), work_.gallery, rows, least_keys_, into);
+    prefilter_stored(plan_.measure, plan_.dims, wide.subspan(probes.begin, probes.size()), work_.probes.stored.dtype,
+                     work_.gallery, rows, least_keys_, into);
   }
 
   for (Index probe = probes.begin; probe < probes.end; ++probe) {
@@ -150,14 +122,9 @@ float Worker::pruning_threshold_for(Index probe, double key) const {
   return probes.wide.empty() ? probes.frame.pruning_threshold_for(key, probes.terms[probe]) : topk::rounded_down(key);
 }
 
-void Worker::thin(PrefilteredProbe& line) const {
-  std::vector<Survivor>& survivors = line.survivors;
-  drop_below_threshold(line);
-  if (plan_.top > 0 && std::ssize(survivors) > plan_.top) {
-    line.pruning_threshold = std::max(line.pruning_threshold, ranked_lower_bound(survivors, plan_.top));
-    drop_below_threshold(line);
-  }
-  line.crowd = std::max(std::ssize(survivors), plan_.top) * 3 / 2 + spare_survivors;
+void Worker::thin(PrefilteredProbe& line) {
+  prefilter_.thin(line, plan_.top);
+  line.crowd = std::max(std::ssize(line.survivors), plan_.top) * 3 / 2 + spare_survivors;
 }
 
 void Worker::drop_passed_over(Index probe, Range rows, PrefilteredProbe& line) const {
@@ -175,7 +142,7 @@ void Worker::compute_best(Index probe, Range rows, PrefilteredProbe& line) {
   survivors.resize(survivors.size() - plan_.top);
   const std::unique_lock held = lock(probe);
   line.pruning_threshold = pruning_threshold_for(probe, least_key(probe));
-  drop_below_threshold(line);
+  prefilter_.thin(line, 0);
 }
 
 /// Leaves in the line the survivors that are to be computed now.
@@ -201,7 +168,8 @@ void Worker::list(Index probe, Index first_row, std::span<const Survivor> surviv
 }
 
 void Worker::compute_listed() {
-  compute_keys(plan_.measure, plan_.dims, work_.probes.stored, work_.gallery, listed_);
+  popular_.compute(listed_, scattered_);
+  compute_keys(plan_.measure, plan_.dims, work_.probes.stored, work_.gallery, scattered_);
   const bool keeps_one = plan_.top == 1 && !work_.shares_lists;
   for (std::size_t i = 0; i < listed_.size(); ++i) {
     const auto [probe, row, key] = listed_[i];
@@ -219,6 +187,7 @@ void Worker::compute_listed() {
 }
 
 void Worker::compute_dense(Range rows) {
+  if (dense_.empty()) return;
   const Deliver deliver_admitted = [&](Index probe, std::vector<Match>& matches) {
     if (work_.selection.passes_over_any())
       std::erase_if(matches, [&](Match match) { return work_.selection.passes_over(probe, match.index); });
@@ -226,7 +195,8 @@ void Worker::compute_dense(Range rows) {
     const std::unique_lock held = lock(probe);
     return bar_of(probe);
   };
-  compute_densely(plan_, work_.probes.stored, dense_, work_.gallery, rows, deliver_admitted);
+  if (!dense_pairs_) dense_pairs_.emplace(plan_, work_.probes.stored, work_.gallery);
+  dense_pairs_->compute(dense_, rows, deliver_admitted);
   work_.computed += std::ssize(dense_) * rows.size();
   dense_.clear();
 }

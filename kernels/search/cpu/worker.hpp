@@ -6,15 +6,15 @@
 #include <atomic>
 #include <mutex>
 
-#include "kernels/search/cpu/steps.hpp"
+#include "kernels/search/cpu/dense.hpp"
+#include "kernels/search/cpu/popular.hpp"
 
 namespace rankfold::search {
 
-/// The probes as a prefilter takes them: as codes in a frame or, if they are few, in float64.
+/// The probes as a prefilter takes them: in a frame or, if they are few, in float64.
 struct PreparedProbes {
   Vectors stored;
   Frame frame;
-  topk::QuantisedCodes codes;
   const double* terms = nullptr;
   std::vector<WideRow> wide;
 };
@@ -37,10 +37,12 @@ struct TileWork {
 /// One thread's work, with the room that it reuses.
 class Worker {
  public:
-  explicit Worker(TileWork& work) : work_(work), plan_(work.plan) {}
+  explicit Worker(TileWork& work)
+      : work_(work), plan_(work.plan), popular_(work.plan, work.probes.stored, work.gallery) {}
 
-  /// `rows` count within the tile. `codes` are theirs, unless the probes have none.
-  void take_turn(Range probes, Range rows, const topk::QuantisedCodes& codes);
+  /// `rows` count within the tile. The codes begin with the turn's own, unless there are none.
+  void take_turn(Range probes, Range rows, const topk::QuantisedCodes& probe_codes,
+                 const topk::QuantisedCodes& row_codes);
   /// The same with no prefilter.
   void take_dense_turn(Range probes, Range rows);
   /// The same with the float32 prefilter.
@@ -56,7 +58,7 @@ class Worker {
   double least_key(Index probe) const { return bar_of(probe).score; }
   float pruning_threshold_for(Index probe, double key) const;
   bool has_too_many(const topk::PrefilteredProbe& line) const;
-  void thin(topk::PrefilteredProbe& line) const;
+  void thin(topk::PrefilteredProbe& line);
   void drop_passed_over(Index probe, Range rows, topk::PrefilteredProbe& line) const;
   void compute_best(Index probe, Range rows, topk::PrefilteredProbe& line);
   void wait_or_list(Index probe, Range rows, topk::PrefilteredProbe& line);
@@ -68,12 +70,16 @@ class Worker {
 
   TileWork& work_;
   const Plan& plan_;
+  topk::CpuPrefilter prefilter_;
   std::vector<topk::PrefilteredProbe> lines_;
   std::vector<double> least_keys_;
   std::vector<ScatteredPair> listed_;
+  PopularRows popular_;
+  std::vector<ScatteredPair*> scattered_;
   std::vector<topk::Match> matches_;
   /// The probes whose pairs with the turn's rows are all to be computed.
   std::vector<Index> dense_;
+  std::optional<DensePairs> dense_pairs_;
   int dense_turns_left_ = 0;
 };
 
