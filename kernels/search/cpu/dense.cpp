@@ -22,7 +22,8 @@ void DensePairs::Contest::raise_bar(Measure measure, topk::Match raised, Index n
   const bool ties_lose = bar.index < next_row;
   const double best = measure == Measure::ip ? INFINITY : measure == Measure::cosine ? 1 : 0;
   const double of_zeros = key_of<false>(measure, 0, 0, 0);
-  const double most = is_cosine(measure) && probe.squares == 0 ? of_zeros : best;
+  const bool is_zero = probe.squares == 0 && (is_cosine(measure) || (measure == Measure::ip && is_coarse));
+  const double most = is_zero ? of_zeros : best;
   if (bar.score > most || (ties_lose && bar.score == most)) {
     least_score = INFINITY;
   } else if (measure == Measure::l2) {
@@ -53,6 +54,7 @@ class DensePairs::Sweep {
       if (std::exchange(has_decided_, false))
         open = std::partition(contests.begin(), contests.begin() + open, std::not_fn(&Contest::is_decided)) -
                contests.begin();
+      if (open == 0 && !is_float(gallery_.dtype)) break;  // integers need no check
       // An overflow is an error even where it could not win.
       const Index count = panel_.is_tame ? open : std::ssize(contests);
       Index done = 0;
