@@ -7,6 +7,7 @@ On the GPU that is PyTorch in float32, and on the CPU FAISS. RANKFOLD_CASES sets
 import math
 import os
 import statistics
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -96,6 +97,11 @@ def draw_case(random: Generator, most_values: float, products: tuple[float, floa
 
 
 def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any], peer: Callable[..., object]) -> None:
+    def timed(call: Callable[[], object]) -> float:
+        # The other side's threads spin for a while after its last call.
+        time.sleep(0.2 if name == "FAISS" else 0)
+        return seconds_of(call, REPEATS)
+
     ratios = []
     for seed, case in enumerate(cases):
         gallery, probes = make(case, seed)
@@ -108,8 +114,8 @@ def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any
             threshold = tenths[0]
             if search(probes[:64], threshold=threshold).pairs.shape[0] * max(case.probes / 64, 1) > MOST_PAIRS:
                 continue
-        ours = seconds_of(partial(search, probes, top=case.top, threshold=threshold), REPEATS)
-        theirs = seconds_of(partial(peer, gallery, probes, case, threshold), REPEATS)
+        ours = timed(partial(search, probes, top=case.top, threshold=threshold))
+        theirs = timed(partial(peer, gallery, probes, case, threshold))
         report(f"search {case}", "rankfold", ours, peer=theirs)
         if theirs > 1e-3:
             ratios.append((ours / theirs, str(case), ours))

@@ -1,6 +1,34 @@
 #include "kernels/search/cuda/costs.hpp"
 
 namespace rankfold::search {
+namespace {
+
+/// What something takes for a row or a pair, and more for each of its dimensions.
+struct Cost {
+  double fixed, per_dim;
+
+  double operator()(double dims) const { return fixed + dims * per_dim; }
+};
+
+constexpr Cost matrix_product{4e-3, 4.8e-5}, plain_product{4e-3, 8e-5}, difference{4e-3, 1.6e-4};
+constexpr Cost bounding{1.16e-4, 2.9e-6};
+/// For float32 rows.
+constexpr Cost reading{0, 2e-3}, quantising{0.15, 2.4e-3}, visiting{0.17, 1.6e-3}, computing{0.3, 8e-4};
+constexpr Cost hashing{0.1, 2e-3}, assigning{0.3, 3.5e-3}, assigning_long_rows{0.3, 8e-3};
+/// A longer row is read several times for its codes.
+constexpr double longest_held_row = 1024;
+/// For each probe.
+constexpr double first_round = 12, sorting_by_row = 10, selecting = 1, selecting_a_place = 0.03, selecting_a_key = 3e-3;
+constexpr double survivors_of_threshold = 3;
+/// What the host adds.
+constexpr double starting_prefilter = 2.5e5, starting_to_assign = 1e5, starting_to_hash = 5e4;
+
+/// The others have a few float64 units at most.
+bool is_for_data_centres(const GpuInfo& card) {
+  return card.compute_capability % 10 == 0 && card.compute_capability <= 100;
+}
+
+}  // namespace
 
 Costs::Costs(const ProbeBlock& block, const GpuTile& tile)
     : block_(block),
@@ -8,51 +36,52 @@ Costs::Costs(const ProbeBlock& block, const GpuTile& tile)
       rows_(static_cast<double>(tile.stored.count)),
       dims_(static_cast<double>(block.plan.dims)),
       top_(static_cast<double>(block.plan.top)),
-      value_bytes_(static_cast<double>(size_of(tile.stored.dtype))),
-      multiplies_matrices_(multiplies_matrices(block.gpu, block.plan.measure, block.stored, tile.stored)),
-      slowness_(block.gpu.info().compute_capability % 10 == 0 && block.gpu.info().compute_capability <= 100 ? 1 : 16) {}
+      width_(static_cast<double>(size_of(tile.stored.dtype)) / sizeof(float)),
+      multiplies_matrices_(multiplies_matrices(block.gpu, block.plan.measure, block.stored, tile.stored)) {}
 
 bool Costs::are_few(Index probes) const {
   return probes <= (multiplies_matrices_ && dims_ > 16 ? 1 : 2) * probes_at_once;
 }
 
 double Costs::of_sums(Index probes) const {
-  const double per_term = multiplies_matrices_ ? 4.8e-5 : is_l2(block_.plan.measure) ? 1.6e-4 : 8e-5;
-  const double lines = static_cast<double>(round_up(probes, 32));
-  const double rows = static_cast<double>(round_up(tile_.stored.count, dense_block_rows));
-  return rows * dims_ * std::max(lines * per_term * slowness_, 2e-3) + lines * rows * 4e-3;
+  Cost pair = multiplies_matrices_ ? matrix_product : is_l2(block_.plan.measure) ? difference : plain_product;
+  if (!is_for_data_centres(block_.gpu.info())) pair.per_dim *= 16;
+  const auto lines = static_cast<double>(round_up(probes, dense_block_probes / 2));
+  return static_cast<double>(round_up(tile_.stored.count, dense_block_rows)) *
+         std::max(lines * pair(dims_), reading(dims_));
 }
 
 double Costs::of_every_pair(Index probes) const {
-  return of_sums(probes) + static_cast<double>(probes) * (rows_ * 3e-3 + 1 + top_ * 0.03);
+  return of_sums(probes) +
+         static_cast<double>(probes) * (selecting + rows_ * selecting_a_key + top_ * selecting_a_place);
 }
 
 double Costs::of_prefilter(bool is_direct) const {
   const auto probes = static_cast<double>(block_.plan.probes);
-  const double quantising = 0.15 + dims_ * (1.2e-3 + 3e-4 * value_bytes_) * (dims_ > 1024 ? 1.4 : 1);
-  const double reading = tile_.vectors.kept ? 0 : is_direct ? 0.17 + dims_ * (8e-4 + 2e-4 * value_bytes_) : quantising;
-  const double lines = is_direct ? probes : static_cast<double>(round_up(block_.plan.probes, 256));
-  return 2.5e5 + probes * (quantising + of_a_line()) + rows_ * (reading + lines * of_bounding_a_pair());
+  // Half of the time is for a row's bytes.
+  const double length = dims_ * (1 + width_) / 2, codes = quantising(length * (dims_ > longest_held_row ? 1.4 : 1));
+  const double row = tile_.vectors.kept ? 0 : is_direct ? visiting(length) : codes;
+  const double lines =
+      is_direct ? probes : static_cast<double>(round_up(block_.plan.probes, topk::QuantisedCodes::row_multiple));
+  return starting_prefilter + probes * (codes + of_survivors()) + rows_ * (row + lines * of_bounding_a_pair());
 }
 
-/// What a probe's survivors take. A threshold has a few, unless its pairs have been counted.
-double Costs::of_a_line() const {
-  const double survivor = 0.3 + dims_ * 2e-4 * std::max(value_bytes_, 2.6);
-  if (top_ > 0) return 12 + top_ * survivor;
-  const topk::PairPlaces& places = tile_.target.pairs.places;
-  return places.next ? 10 + 3 * survivor : 3 * survivor;
+double Costs::of_survivors() const {
+  const double one = computing(dims_ * std::max(width_, 0.65));
+  if (top_ > 0) return first_round + top_ * one;
+  return survivors_of_threshold * one + (tile_.target.pairs.places.next ? sorting_by_row : 0);
 }
 
 double Costs::of_assigning() const {
-  return 1e5 + static_cast<double>(block_.plan.probes) *
-                   (0.3 + dims_ * (dims_ > 1024 ? 8e-3 : 3.5e-3) + rows_ * of_bounding_a_pair());
+  const Cost probe = dims_ > longest_held_row ? assigning_long_rows : assigning;
+  return starting_to_assign + static_cast<double>(block_.plan.probes) * (probe(dims_) + rows_ * of_bounding_a_pair());
 }
 
-double Costs::of_bounding_a_pair() const { return (dims_ + 40) * 2.9e-6; }
+double Costs::of_bounding_a_pair() const { return bounding(dims_); }
 
 bool Costs::copies_are_worth_seeking(Index probes) const {
-  const double seeking = 5e4 + rows_ * (0.1 + dims_ * 2e-3);
-  return of_sums(probes) > seeking * (block_.frame.is_sparse ? 2 : 40);
+  // Only sparse rows are likely to have many.
+  return of_sums(probes) > (starting_to_hash + rows_ * hashing(dims_)) * (block_.frame.is_sparse ? 2 : 40);
 }
 
 }  // namespace rankfold::search

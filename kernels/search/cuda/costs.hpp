@@ -23,14 +23,15 @@ class Costs {
 
  private:
   double of_sums(Index probes) const;
-  double of_a_line() const;
+  /// Of one probe.
+  double of_survivors() const;
 
   const ProbeBlock& block_;
   const GpuTile& tile_;
-  double rows_, dims_, top_, value_bytes_;
+  double rows_, dims_, top_;
+  /// Of a stored value, beside a float32.
+  double width_;
   bool multiplies_matrices_;
-  /// How many times as long the card's float64 arithmetic takes.
-  double slowness_;
 };
 
 }  // namespace rankfold::search

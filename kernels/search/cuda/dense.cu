@@ -1,99 +1,20 @@
 // The keys of all pairs, in float64, for where the prefilter is no use. A block widens some dimensions of its probes
 // and rows into shared memory, and each of its warps adds their terms for 32 probes and 32 rows.
 //
-// Hopper's float64 tensor cores add in the order of arithmetic.hpp, at twice the speed. docs/bounds.md says how we
-// know.
+// Hopper's float64 tensor cores add in the order of arithmetic.hpp, at twice the speed: see docs/bounds.md.
 
 #include "core/gpu/cuda_launch.cuh"
-#include "kernels/search/cuda/steps.hpp"
-#include "kernels/search/cuda/stored.cuh"
+#include "kernels/search/cuda/dense_steps.cuh"
 
 namespace rankfold::search {
 namespace {
 
-constexpr int tile_probes = dense_block_probes, tile_rows = dense_block_rows, tile_lines = tile_probes + tile_rows;
-constexpr int warp_probes = 32, row_warps = tile_rows / warp_size;
-constexpr int block_threads = tile_rows * tile_probes / warp_probes;
-constexpr int step_dims = 16, step_pairs = step_dims / 2;
-/// The block loads a step of so many lines together, and asks for them so many dimensions earlier.
-constexpr int lines_at_once = block_threads / step_dims, lead_dims = 80;
+using namespace dense;
+
 /// A lane has one probe in every 8 of its warp's, and two rows in every 8.
 constexpr int own_probes = warp_probes / 8, own_rows = warp_size / 4;
-/// What a matrix product takes.
-constexpr int product_probes = 16, product_dims = 4;
 
 enum class Terms { matrix_products, products, differences };
-
-/// Some dimensions of the probes, and then of the rows.
-struct Step {
-  double2 lines[tile_lines][step_pairs];
-
-  /// Pairs of dimensions are permuted, so that no way of reading them meets a bank twice.
-  static __device__ int place_of(int line, int pair) { return pair ^ (line % 4 * 2 + line / 4 % 2); }
-  /// Lines that are a multiple of 8 apart have their places in common, so that part is given apart.
-  __device__ double2& pair_at(int eights, int line, int pair) { return lines[eights + line][place_of(line, pair)]; }
-  __device__ double& at(int eights, int line, int dim) { return (&pair_at(eights, line, dim / 2).x)[dim % 2]; }
-};
-
-struct DenseMemory {
-  union {
-    Step steps[2];
-    /// Each warp's sums with some probes, on their way out.
-    double sums[block_threads / warp_size][product_probes][warp_size + 8];
-  };
-  /// Each line's unit, and in the end its sum of squares.
-  double scales[tile_lines];
-  /// In the order in which the threads load them.
-  alignas(16) unsigned numbers[lines_at_once][tile_lines / lines_at_once];
-};
-
-/// A thread's part of a step of one side: one dimension of some lines. If their type `T` is not void, it waits for no
-/// load before `widen`.
-template <class T, int first_line, int lines>
-class Loads {
- public:
-  __device__ __forceinline__ void fetch(const Stored& rows, const DenseMemory& memory, int start) {
-    const unsigned dim = start + own_dim(), dims = static_cast<unsigned>(rows.dims);
-    const auto load = [&]<class Value>(Value) {
-      const unsigned row_bytes = dims * unsigned{sizeof(Value)};
-      const auto* values = static_cast<const std::byte*>(rows.values) + min(dim, dims - 1) * sizeof(Value);
-      asm volatile("" : "+l"(values));  // or each load adds the dimension anew
-      __builtin_assume(__isGlobal(values));
-#pragma unroll
-      for (int i = 0; i < count; ++i) {
-        const std::uint64_t row = memory.numbers[own_line()][first_line / lines_at_once + i];
-        held_[i] = static_cast<Held>(*reinterpret_cast<const Value*>(values + row * row_bytes));
-      }
-    };
-    if constexpr (std::is_void_v<T>) {
-      visit(rows.dtype, load);
-    } else {
-      load(T{});
-    }
-  }
-
-  __device__ __forceinline__ void widen(const Stored& rows, const DenseMemory& memory, int start, Step& step) {
-    // Zeros beyond the end change no key.
-    if (start + own_dim() >= static_cast<int>(rows.dims)) {
-      for (Held& value : held_) value = {};
-    }
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      const int first = first_line + lines_at_once * i;
-      auto value = static_cast<double>(held_[i]);
-      if (std::is_same_v<Held, double> && rows.units) value *= memory.scales[first + own_line()];
-      step.at(first, own_line(), own_dim()) = value;
-    }
-  }
-
- private:
-  using Held = std::conditional_t<std::is_void_v<T>, double, std::conditional_t<std::is_integral_v<T>, int, T>>;
-  static constexpr int count = lines / lines_at_once;
-  static __device__ int own_line() { return threadIdx.x / step_dims; }
-  static __device__ int own_dim() { return threadIdx.x % step_dims; }
-
-  Held held_[count];
-};
 
 __device__ int warp_first_probe() { return warp_number() / row_warps * warp_probes; }
 
@@ -181,28 +102,6 @@ class WarpSums {
   double sums_[own_probes][own_rows] = {};
 };
 
-/// Only the larger side comes from beyond the caches.
-template <class T>
-__device__ __forceinline__ void prefetch(const DenseTask& task, const DenseMemory& memory, int line, int dim) {
-  if ((line >= tile_probes) != (task.rows.count > task.chosen.count)) return;
-  const Stored& rows = line < tile_probes ? task.probes : task.gallery;
-  const Index row = memory.numbers[line % lines_at_once][line / lines_at_once];
-  if constexpr (std::is_void_v<T>) {
-    prefetch_line(static_cast<const std::byte*>(rows.values) + (row * rows.dims + dim) * size_of(rows.dtype));
-  } else {
-    prefetch_line(static_cast<const T*>(rows.values) + row * rows.dims + dim);
-  }
-}
-
-__device__ __forceinline__ double add_squares(double squares, Step& step, int line) {
-#pragma unroll
-  for (int pair = 0; pair < step_pairs; ++pair) {
-    const double2 two = step.pair_at(line / 8 * 8, line % 8, pair);
-    squares = add_product(add_product(squares, two.x, two.x), two.y, two.y);
-  }
-  return squares;
-}
-
 template <Terms terms>
 __device__ __forceinline__ double dense_key(Measure measure, double sum, double row_squares, double probe_squares) {
   const bool l2 = terms == Terms::differences || is_l2(measure);
@@ -212,6 +111,42 @@ __device__ __forceinline__ double dense_key(Measure measure, double sum, double 
   if (is_zero) sum = row_squares = probe_squares = 1;
   const double key = l2 ? key_of<true>(measure, sum, 0, 0) : key_of<false>(measure, sum, row_squares, probe_squares);
   return !is_zero ? key : l2 ? -0.0 : measure == Measure::cosine_distance ? -1.0 : 0.0;
+}
+
+/// Of a warp's probes, from `line` on, with this lane's row.
+template <Terms terms>
+__device__ __forceinline__ void write_keys(const DenseTask& task, DenseMemory& memory, const WarpSums<terms>& sums,
+                                           Index line, int probes, Index column) {
+  const int own_keys = column < task.rows.count ? probes : 0;
+  const double row_squares = memory.scales[tile_probes + threadIdx.x % tile_rows];
+  auto& table = memory.sums[warp_number()];
+  double* keys = task.keys + line * task.rows.count + column;
+  unsigned overflowing = 0;
+#pragma unroll 1
+  for (int first = 0; first < probes; first += product_probes) {
+    __syncwarp();
+    sums.show(first / product_probes, table);
+    __syncwarp();
+    const auto write = [&](Measure measure) {
+#pragma unroll 2
+      for (int i = 0; i < min(own_keys - first, product_probes); ++i, keys += task.rows.count) {
+        const double probe_squares = memory.scales[warp_first_probe() + first + i];
+        const double key = *keys = dense_key<terms>(measure, table[i][lane_number()], row_squares, probe_squares);
+        if (key == overflowed) overflowing |= 1U << (first + i);
+      }
+    };
+    // Each gets a loop without the others' tests.
+    if (task.measure == Measure::l2) {
+      write(Measure::l2);
+    } else if (task.measure == Measure::l2sq || terms == Terms::differences) {
+      write(Measure::l2sq);
+    } else {
+      task.measure == Measure::ip ? write(Measure::ip)
+                                  : write(task.measure == Measure::cosine ? Measure::cosine : Measure::cosine_distance);
+    }
+  }
+  for (; overflowing != 0; overflowing &= overflowing - 1)
+    explain_overflow(task, line + __ffs(overflowing) - 1, column);
 }
 
 /// Both sides have the type `T`, unless that is void.
@@ -248,18 +183,23 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   of_rows.fetch(task.gallery, memory, 0);
   // Each writes the step at `start`, and asks for the one after.
   const auto advance = [&](auto& loads, const Stored& rows, int start, Step& step) {
-    loads.widen(rows, memory, start, step);
+    loads.widen(rows, memory, step);
     loads.fetch(rows, memory, start + step_dims);
   };
-  advance(of_probes, task.probes, 0, memory.steps[0]);
-  advance(of_rows, task.gallery, 0, memory.steps[0]);
+  const auto advance_both = [&](int start, Step& step) {
+    of_probes.pad(task.probes, start);
+    of_rows.pad(task.gallery, start);
+    advance(of_probes, task.probes, start, step);
+    advance(of_rows, task.gallery, start, step);
+  };
+  advance_both(0, memory.steps[0]);
   __syncthreads();
   const auto take_steps = [&](int& start, int end, const auto& take) {
 #pragma unroll 1
     for (; start < end; start += step_dims) {
       const unsigned parity = static_cast<unsigned>(start) / step_dims % 2;
-      if (own_line < tile_lines && start + lead_dims < dims) prefetch<T>(task, memory, own_line, start + lead_dims);
       take(memory.steps[parity], memory.steps[parity ^ 1], start + step_dims);
+      if (own_line < tile_lines && start + lead_dims < dims) prefetch<T>(task, memory, own_line, start + lead_dims);
       if (own_line < tile_lines && needs_squares) squares = add_squares(squares, memory.steps[parity], own_line);
       __syncthreads();
     }
@@ -268,7 +208,7 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   // With no branch between them, the loads take the turns that the products leave.
   if (terms == Terms::matrix_products && task.chosen.count - first_probe > tile_probes - product_probes &&
       task.rows.count - first_row > tile_rows - warp_size) {
-    take_steps(start, dims - step_dims, [&](Step& step, Step& next_step, int next) {
+    take_steps(start, (dims / step_dims - 1) * step_dims, [&](Step& step, Step& next_step, int next) {
       sums.multiply(step, 0);
       advance(of_probes, task.probes, next, next_step);
       sums.multiply(step, product_dims);
@@ -278,46 +218,13 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
     });
   }
   take_steps(start, dims, [&](Step& step, Step& next_step, int next) {
-    if (next < dims) {
-      advance(of_probes, task.probes, next, next_step);
-      advance(of_rows, task.gallery, next, next_step);
-    }
+    if (next < dims) advance_both(next, next_step);
     if (probes > 0) sums.add(step, probes, dims - start);
   });
   if (own_line < tile_lines) memory.scales[own_line] = squares;
   __syncthreads();
 
-  const Index column = first_row + threadIdx.x % tile_rows;
-  const int own_keys = column < task.rows.count ? probes : 0;
-  const double row_squares = memory.scales[tile_probes + threadIdx.x % tile_rows];
-  auto& table = memory.sums[warp_number()];
-  double* keys = task.keys + line * task.rows.count + column;
-  unsigned overflowing = 0;
-#pragma unroll 1
-  for (int first = 0; first < probes; first += product_probes) {
-    __syncwarp();
-    sums.show(first / product_probes, table);
-    __syncwarp();
-    const auto write = [&](Measure measure) {
-#pragma unroll 2
-      for (int i = 0; i < min(own_keys - first, product_probes); ++i, keys += task.rows.count) {
-        const double probe_squares = memory.scales[warp_first_probe() + first + i];
-        const double key = *keys = dense_key<terms>(measure, table[i][lane_number()], row_squares, probe_squares);
-        if (key == overflowed) overflowing |= 1U << (first + i);
-      }
-    };
-    // Each gets a loop without the others' tests.
-    if (task.measure == Measure::l2) {
-      write(Measure::l2);
-    } else if (task.measure == Measure::l2sq || terms == Terms::differences) {
-      write(Measure::l2sq);
-    } else {
-      task.measure == Measure::ip ? write(Measure::ip)
-                                  : write(task.measure == Measure::cosine ? Measure::cosine : Measure::cosine_distance);
-    }
-  }
-  for (; overflowing != 0; overflowing &= overflowing - 1)
-    explain_overflow(task, line + __ffs(overflowing) - 1, column);
+  write_keys(task, memory, sums, line, probes, first_row + threadIdx.x % tile_rows);
 }
 
 /// Their squared distances are exact however they are summed.

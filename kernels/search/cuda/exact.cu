@@ -20,6 +20,7 @@ struct Chunk {
   static constexpr int dims = 256 / sizeof(Held);
   static constexpr int per_lane = dims / warp_size;
 
+  /// A word more keeps the lanes' reads in different banks.
   Held rows[warp_size][dims + std::max<int>(4 / sizeof(Held), 1)];
   /// Two more keep the lanes' writes in different banks.
   alignas(16) double probes[dims][probe_count > 1 ? probe_count + 2 : 1];

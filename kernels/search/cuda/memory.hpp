@@ -51,8 +51,10 @@ inline Index round_rows_for(const Plan& plan, Index rows) {
 /// The keys that the dense kernel makes at a time. Long lists take those of all the probes together.
 inline Index dense_slots_for(const Plan& plan, Index rows) {
   // Few probes are left to it if they are assigned, or have labels. A rank may have none.
-  const Index most_probes = plan.assigns ? 1 << 17 : plan.selection.same_label ? 2048 : INT32_MAX;
-  const Index usual = std::min<Index>(std::clamp<Index>(plan.probes, 1, most_probes) * rows, 5 << 23);
+  const Index most = plan.assigns                ? std::max<Index>(16384 * rows, 1 << 23)
+                     : plan.selection.same_label ? 2048 * rows
+                                                 : INT64_MAX;
+  const Index usual = std::min<Index>({std::max<Index>(plan.probes, 1) * rows, most, 5 << 23});
   return std::max(usual, plan.top > topk::most_short_places ? plan.probes * std::min(plan.top, rows) : 0);
 }
 
