@@ -43,8 +43,8 @@ struct Survivors {
   /// It overflows if one has another, or if a few pairs are about as good as the best.
   int leader_rows = 0;
   float leader_scale = 0;
-  /// And the bytes of a row that are not padding.
-  int leader_bytes = 0;
+  /// And the bytes of a row that may not be padding, if it has less than a slab.
+  int leader_bytes = slab_row_bytes;
 };
 
 void prefilter(const Gpu& gpu, const QuantisedCodes& probes, const QuantisedCodes& gallery, const Survivors& survivors);
