@@ -16,6 +16,13 @@ constexpr int own_probes = warp_probes / 8, own_rows = warp_size / 4;
 
 enum class Terms { matrix_products, products, differences };
 
+/// A Hopper card may be running code that was built for an earlier one.
+#if __CUDA_ARCH__ >= 900
+constexpr bool has_matrix_products = true;
+#else
+constexpr bool has_matrix_products = false;
+#endif
+
 __device__ int warp_first_probe() { return warp_number() / row_warps * warp_probes; }
 
 template <Terms terms>
@@ -23,7 +30,7 @@ class WarpSums {
  public:
   /// Of the first so many probes and dimensions, at least.
   __device__ __forceinline__ void add(Step& step, int probes, int dims) {
-    if constexpr (terms == Terms::matrix_products) {
+    if constexpr (terms == Terms::matrix_products && has_matrix_products) {
 #pragma unroll
       for (int first = 0; first < step_dims; first += product_dims) multiply(step, first, probes);
     } else {
@@ -206,7 +213,8 @@ __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_co
   };
   int start = 0;
   // With no branch between them, the loads take the turns that the products leave.
-  if (terms == Terms::matrix_products && task.chosen.count - first_probe > tile_probes - product_probes &&
+  if (terms == Terms::matrix_products && has_matrix_products &&
+      task.chosen.count - first_probe > tile_probes - product_probes &&
       task.rows.count - first_row > tile_rows - warp_size) {
     take_steps(start, (dims / step_dims - 1) * step_dims, [&](Step& step, Step& next_step, int next) {
       sums.multiply(step, 0);
