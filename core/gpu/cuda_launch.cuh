@@ -46,13 +46,13 @@ int resident_blocks(const Gpu& gpu, void (*kernel)(Parameters...), int block_thr
 /// For `__launch_bounds__`: `wanted` blocks, or as many as a multiprocessor of the architecture being compiled holds.
 constexpr int blocks_that_fit(int block_threads, int wanted) {
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
-  constexpr int resident_threads = 2048;
+  constexpr int resident_threads = 2048, most_blocks = 32;
 #elif __CUDA_ARCH__ > 800
-  constexpr int resident_threads = 1536;
+  constexpr int resident_threads = 1536, most_blocks = 16;
 #else
-  constexpr int resident_threads = 1024;
+  constexpr int resident_threads = 1024, most_blocks = 16;
 #endif
-  return std::min(wanted, resident_threads / block_threads);
+  return std::min({wanted, resident_threads / block_threads, most_blocks});
 }
 
 /// Every thread of a kernel that `starts_early` must call this before it touches device memory.

@@ -96,7 +96,7 @@ struct AsMatches {
 
 // If a line has several blocks, each fills one of `pieces`, with what would enter the probe's list.
 template <int threads>
-__global__ void __launch_bounds__(threads, 768 / threads)
+__global__ void __launch_bounds__(threads, blocks_that_fit(threads, 768 / threads))
     select_kernel(const __grid_constant__ Selection selection, const __grid_constant__ Offers offers, Lists lists,
                   Lists pieces) {
   constexpr int at_once = threads * round_scores, sorted_at_once = threads * per_thread;
