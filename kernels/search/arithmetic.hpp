@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/dtype.hpp"
 #include "core/index.hpp"
 #include "core/math/floats.hpp"
 
@@ -23,6 +24,8 @@ RANKFOLD_HD bool is_distance(Measure measure) { return is_l2(measure) || measure
 
 /// Turns a key into its value, or a value into its key.
 RANKFOLD_HD double turned(Measure measure, double number) { return is_distance(measure) ? -number : number; }
+
+inline bool fits_float(DType dtype) { return promoted(dtype, DType::float32) == DType::float32; }
 
 /// Only rows of float64 can overflow or underflow a cosine's sums, so only they are scaled.
 RANKFOLD_HD bool is_scaled(Measure measure, DType dtype) { return is_cosine(measure) && dtype == DType::float64; }

@@ -86,6 +86,8 @@ struct Tuning {
   std::optional<CpuPath> path{};
   /// Whether a GPU takes local centres for every probe that a prefilter has failed, whatever they cost.
   bool prefers_local_centres = false;
+  /// With few probes, a tile of fewer values is not worth the wait for a sample or a trial.
+  Index least_tried_values = Index{1} << 27;
 
   /// Otherwise a GPU does if that costs less.
   bool always_prefilters() const { return least_prefiltered_rows == 1 || precision || prefers_local_centres; }

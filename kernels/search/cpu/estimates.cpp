@@ -107,7 +107,7 @@ void prefilter_stored(Measure measure, Index dims, std::span<const WideRow> prob
   const auto estimate_in = [&]<class Real>(Real) {
     vectorised([&]<Isa isa>(IsaTag<isa>) {
       const Estimator<isa, Real> estimator(measure, dims, probes);
-      RowReader reader(gallery, dims);
+      RowWidener reader(gallery, dims);
       const Index at_once = ceil_div(read_values, dims), bytes = size_of(gallery.dtype), lines = std::ssize(probes);
       const Index step = ceil_div(width_of<Real, isa> * bytes, lines);
       std::vector<Real> sums(at_once * (lines + 1));
@@ -125,7 +125,7 @@ void prefilter_stored(Measure measure, Index dims, std::span<const WideRow> prob
       }
     });
   };
-  const bool fits = fits_float32(probe_type) && fits_float32(gallery.dtype) && dims <= most_float32_dims;
+  const bool fits = fits_float(probe_type) && fits_float(gallery.dtype) && dims <= most_float32_dims;
   fits ? estimate_in(float{}) : estimate_in(double{});
 }
 

@@ -29,7 +29,7 @@ class RowFramer {
   const Frame& frame_;
   Side side_;
   const Vectors& vectors_;
-  RowReader reader_;
+  RowWidener reader_;
   PaddedRows<double> centre_;
   std::vector<Scaling> scalings_;
 };

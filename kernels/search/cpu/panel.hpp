@@ -63,7 +63,7 @@ struct Panel {
   }
 
   const Vectors& vectors;
-  RowReader reader;
+  RowWidener reader;
   std::vector<Lanes> values;
   Range rows;
   /// A sum times its row's factor is a score that grows with the key, but for rounding.

@@ -15,16 +15,14 @@ namespace rankfold::search {
 /// No vector has more values.
 inline constexpr Index row_vector = 16;
 
-inline bool fits_float32(DType dtype) { return dtype == DType::float32 || size_of(dtype) <= 2; }
-
 /// Gives rows as float32 if that holds them exactly, and otherwise as float64. A vector may be read beyond their end.
-class RowReader {
+class RowWidener {
  public:
-  RowReader(const Vectors& vectors, Index dims) : vectors_(&vectors), dims_(dims) {}
+  RowWidener(const Vectors& vectors, Index dims) : vectors_(&vectors), dims_(dims) {}
 
   template <class Body>
   void read(Range rows, const Body& body) {
-    fits_float32(vectors_->dtype) ? body(as<float>(rows)) : body(as<double>(rows));
+    fits_float(vectors_->dtype) ? body(as<float>(rows)) : body(as<double>(rows));
   }
 
   template <class T>
@@ -70,7 +68,7 @@ class PaddedRows {
   std::vector<Line> lines_;
 };
 
-/// Calls `step(dim, values)` for each vector of a row that a RowReader gave, padded with zeros.
+/// Calls `step(dim, values)` for each vector of a row that a RowWidener gave, padded with zeros.
 template <Isa isa, class Real, class T, class Step>
 void each_vector_of(const T* row, Index dims, const Step& step) {
   constexpr int width = width_of<Real, isa>;

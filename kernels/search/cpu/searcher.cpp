@@ -46,7 +46,7 @@ CpuPath path_for(const TileWork& work) {
   const auto lanes = static_cast<double>(round_up(plan.probes, plan.probes > 16 ? 32 : 16));
   const double quantising = (probes + (gallery.kept ? 0 : rows)) * (25 + 0.33 * dims);
   const double by_codes = quantising + probes * (90 + rows * (0.25 + 0.006 * dims) + 5 * insertions + refining);
-  const double estimating = rows * (0.1 * dims + probes * (6 + (fits_float32(gallery.dtype) ? 0.035 : 0.07) * dims));
+  const double estimating = rows * (0.1 * dims + probes * (6 + (fits_float(gallery.dtype) ? 0.035 : 0.07) * dims));
   const double by_estimates = estimating + probes * (5 * insertions + refining);
   const double framing = rows * turns_of(most_narrow_probes(plan)) * (passes * 8 + 0.24 * dims);
   const double narrowly = framing + rows * lanes * (0.07 + 0.012 * dims) + probes * (30 + 0.5 * dims + refining);

@@ -106,7 +106,7 @@ ProbeSet ProbeBlock::open_probes(const GpuTile& tile) const {
   if (!tile.target.pairs.places.next) return {plan.probes};
   clear_counts();
   list_placed(gpu, tile.target.pairs, plan.probes, resident.failed, resident.report);
-  return {static_cast<Index>(checked_report(tile).failures), resident.failed};
+  return {static_cast<Index>(checked_report(tile).placed), resident.failed};
 }
 
 Report ProbeBlock::checked_report(const GpuTile& tile) const {

@@ -59,11 +59,14 @@ class ProbeBlock {
 
 ProbeSet assign_best(ProbeBlock& block, const GpuTile& tile);
 
-// And these take none, and return nothing, if that would cost more than so many pairs do in the float16 prefilter.
+// And these take none, and return nothing, if that would cost more than so many nanoseconds.
 
 /// `chosen` are probes that have just failed a prefilter of this precision.
 std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTile& tile, topk::Precision precision,
-                                                 ProbeSet chosen, double most_pairs);
-std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTile& tile, double most_pairs);
+                                                 ProbeSet chosen, double budget);
+std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTile& tile, double budget);
+
+/// Takes none, and returns nothing, unless a sample of the rows has each of a few probes in a tight crowd.
+std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, const GpuTile& tile);
 
 }  // namespace rankfold::search

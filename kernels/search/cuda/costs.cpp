@@ -15,13 +15,18 @@ constexpr Cost bounding{1.16e-4, 2.9e-6};
 /// For float32 rows.
 constexpr Cost reading{0, 2e-3}, quantising{0.15, 2.4e-3}, visiting{0.17, 1.6e-3}, computing{0.3, 8e-4};
 constexpr Cost hashing{0.1, 2e-3}, assigning{0.3, 3.5e-3}, assigning_long_rows{0.3, 8e-3};
+constexpr Cost visiting_for_group{0.093, 9.3e-4}, quantising_again{0.116, 2.9e-3};
+/// A group's turn costs as much as so many more rows.
+constexpr double turn_as_rows = 96;
+/// A retry mostly takes int8 products, and its codes cost as much as so many more probes.
+constexpr double int8_share = 0.55, retry_as_probes = 1090;
 /// A longer row is read several times for its codes.
 constexpr double longest_held_row = 1024;
 /// For each probe.
 constexpr double first_round = 12, sorting_by_row = 10, selecting = 1, selecting_a_place = 0.03, selecting_a_key = 3e-3;
 constexpr double survivors_of_threshold = 3;
 /// What the host adds.
-constexpr double starting_prefilter = 2.5e5, starting_to_assign = 1e5, starting_to_hash = 5e4;
+constexpr double starting_prefilter = 2.5e5, starting_to_assign = 1e5, starting_to_hash = 5e4, starting_retry = 1.16e6;
 
 /// The others have a few float64 units at most.
 bool is_for_data_centres(const GpuInfo& card) {
@@ -63,7 +68,7 @@ double Costs::of_prefilter(bool is_direct) const {
   const double row = tile_.vectors.kept ? 0 : is_direct ? visiting(length) : codes;
   const double lines =
       is_direct ? probes : static_cast<double>(round_up(block_.plan.probes, topk::QuantisedCodes::row_multiple));
-  return starting_prefilter + probes * (codes + of_survivors()) + rows_ * (row + lines * of_bounding_a_pair());
+  return starting_prefilter + probes * (codes + of_survivors()) + rows_ * (row + lines * bounding(dims_));
 }
 
 double Costs::of_survivors() const {
@@ -74,10 +79,25 @@ double Costs::of_survivors() const {
 
 double Costs::of_assigning() const {
   const Cost probe = dims_ > longest_held_row ? assigning_long_rows : assigning;
-  return starting_to_assign + static_cast<double>(block_.plan.probes) * (probe(dims_) + rows_ * of_bounding_a_pair());
+  return starting_to_assign + static_cast<double>(block_.plan.probes) * (probe(dims_) + rows_ * bounding(dims_));
 }
 
-double Costs::of_bounding_a_pair() const { return bounding(dims_); }
+double Costs::of_bounding(Index probes) const { return static_cast<double>(probes) * rows_ * bounding(dims_); }
+
+double Costs::of_group(Index members, double rows) const {
+  const Index visits = ceil_div(members, direct_shape(block_.gpu, members, block_.plan.dims).probes);
+  return static_cast<double>(visits) * (rows + turn_as_rows) * visiting_for_group(dims_);
+}
+
+double Costs::of_marking(Index groups, topk::Precision precision) const {
+  // After int8 codes, any other way would make codes again too.
+  return of_bounding(round_up(groups, topk::QuantisedCodes::row_multiple)) +
+         (precision == topk::Precision::int8 ? 0 : rows_ * quantising_again(dims_));
+}
+
+double Costs::of_retry(Index probes) const {
+  return starting_retry + int8_share * (static_cast<double>(probes) + retry_as_probes) * of_bounding(1);
+}
 
 bool Costs::copies_are_worth_seeking(Index probes) const {
   // Only sparse rows are likely to have many.

@@ -18,7 +18,13 @@ class Costs {
   double of_prefilter(bool is_direct) const;
   double of_assigning() const;
   /// In the float16 prefilter.
-  double of_bounding_a_pair() const;
+  double of_bounding(Index probes) const;
+  /// About a local centre, on so many rows.
+  double of_group(Index members, double rows) const;
+  /// By the codes of their anchors, after a prefilter of this precision.
+  double of_marking(Index groups, topk::Precision precision) const;
+  /// With a searcher of their own.
+  double of_retry(Index probes) const;
   bool copies_are_worth_seeking(Index probes) const;
 
  private:

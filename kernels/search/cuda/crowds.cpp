@@ -1,8 +1,10 @@
 // Where groups come from.
 //
 // A prefilter's error grows with the rows' lengths, so it cannot tell apart rows that crowd far from its centre. The
-// probes that it has failed are grouped by the crowd that they are in. Labels are groups already.
+// probes that it has failed are grouped by the crowd that they are in. Few probes cannot afford to fail, and look for
+// their crowds in a sample first. Labels are groups already.
 
+#include "kernels/search/cuda/costs.hpp"
 #include "kernels/search/cuda/local.hpp"
 
 namespace rankfold::search {
@@ -24,13 +26,18 @@ Grouping& open_group(std::vector<Grouping>& batches, const GpuTile& tile, Index 
   return batches.back();
 }
 
-/// The probes that have no anchor are added to `left`.
-std::vector<Grouping> group_by_anchor(ProbeBlock& block, const GpuTile& tile, ProbeSet chosen, std::vector<int>& left) {
+/// For probes whose prefilter has failed.
+std::vector<int> places_of_anchors(ProbeBlock& block, const GpuTile& tile, ProbeSet chosen) {
   int* on_device = tile.memory.prefilter->groups.places;
   find_anchors(block.gpu, Rounds(block, tile, chosen, {}).filtering, inverse_of(tile.order), on_device);
-  const std::vector<int> places = block.gpu.fetch(on_device, chosen.count), probes = numbers_of(block.gpu, chosen);
+  return block.gpu.fetch(on_device, chosen.count);
+}
+
+/// The probes that have no anchor are added to `left`.
+std::vector<Grouping> group_by_anchor(const GpuTile& tile, const std::vector<int>& probes,
+                                      const std::vector<int>& places, std::vector<int>& left) {
   std::vector<Index> keys;
-  for (Index i = 0; i < chosen.count; ++i)
+  for (std::size_t i = 0; i < probes.size(); ++i)
     places[i] < 0 ? left.push_back(probes[i]) : keys.push_back(Index{places[i]} << 32 | probes[i]);
   std::ranges::sort(keys);
   std::vector<Grouping> batches;
@@ -41,45 +48,43 @@ std::vector<Grouping> group_by_anchor(ProbeBlock& block, const GpuTile& tile, Pr
   return batches;
 }
 
-/// What a row's codes cost.
-constexpr Index quantising_as_pairs = 1000;
-
-/// What a searcher of their own costs so many probes: mostly int8 products, its codes, and its small rounds.
-double cost_of_retry(Index members, Index rows, Index dims) {
-  return (0.55 * static_cast<double>(members) + 600) * static_cast<double>(rows) +
-         4e11 / static_cast<double>(dims + 40);
-}
+/// Up to these readings of the rows, marks by leading dimensions beat any other way.
+constexpr double most_readings = 1.5;
+/// Crowds that have less of the rows between them cost a prefilter with one centre little.
+constexpr double least_crowded_share = 1.0 / 32;
 
 }  // namespace
 
 std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTile& tile, topk::Precision precision,
-                                                 ProbeSet chosen, double most_pairs) {
+                                                 ProbeSet chosen, double budget) {
   const Plan& plan = block.plan;
-  const Index rows = tile.stored.count;
+  const Costs costs(block, tile);
   std::vector<int> left;
-  const std::vector<Grouping> batches = group_by_anchor(block, tile, chosen, left);
+  std::vector<Grouping> batches =
+      group_by_anchor(tile, numbers_of(block.gpu, chosen), places_of_anchors(block, tile, chosen), left);
   // A large crowd is better off with codes about its centre, which all its probes share.
   std::vector<std::span<const int>> large;
   bool has_run = false;
-  for (const Grouping& batch : batches) {
+  for (Grouping& batch : batches) {
+    // Codes take as long as two readings, so few probes can do without, even if their groups mark all the rows.
+    const Index all = std::ssize(batch.members);
+    if (is_l2(plan.measure) && batch.size() <= 2 && all <= direct_shape(block.gpu, all, plan.dims).probes)
+      batch.near_rows.assign(batch.size(), static_cast<double>(tile.stored.count));
     LocalFilter filter(block, tile, precision, batch);
-    // After int8 codes, any other way would make codes again too.
-    const Index marking = round_up(batch.size(), topk::QuantisedCodes::row_multiple) +
-                          (precision == topk::Precision::int8 ? 0 : quantising_as_pairs);
-    auto cost = static_cast<double>(filter.marks_rows() ? marking * rows : 0);
+    double cost = batch.near_rows.empty() ? costs.of_marking(batch.size(), precision) : 0;
     const std::size_t large_before = large.size();
     for (Index group = 0; group < batch.size(); ++group) {
       const Index members = std::ssize(batch.members_of(group));
-      const double locally = cost_of_group(block, members, filter.marked_rows()[group]);
-      const double apart = plan.tuning.prefers_local_centres ? (members > 2 * topk::slab_rows ? 0 : INFINITY)
-                                                             : cost_of_retry(members, rows, plan.dims);
+      const double locally = costs.of_group(members, filter.marked_rows()[group]);
+      const double apart =
+          plan.tuning.prefers_local_centres ? (members > 2 * topk::slab_rows ? 0 : INFINITY) : costs.of_retry(members);
       const bool is_large = apart < locally && !plan.retry.centres_on_probes && members > topk::slab_rows;
       cost += is_large ? apart : locally;
       if (!is_large) continue;
       large.push_back(batch.members_of(group));
       filter.skip(group);
     }
-    const bool pays = cost < most_pairs * static_cast<double>(batch.members.size()) / static_cast<double>(chosen.count);
+    const bool pays = cost < budget * static_cast<double>(all) / static_cast<double>(chosen.count);
     if (!pays && !has_run) return {};
     if (!pays) large.resize(large_before);
     has_run = true;
@@ -92,20 +97,47 @@ std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTil
   return left;
 }
 
-std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTile& tile, double most_pairs) {
+std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTile& tile, double budget) {
   double cost = 0;
   std::vector<Grouping> batches;
   for (const auto [probes, rows] : tile.vectors.runs) {
-    cost += cost_of_group(block, probes.size(), static_cast<double>(rows.size()));
+    cost += Costs(block, tile).of_group(probes.size(), static_cast<double>(rows.size()));
     Grouping& batch = open_group(batches, tile, rows.begin);
     batch.ranges.push_back(rows);
     batch.add(probes);
   }
-  if (cost > most_pairs) return {};
+  if (cost > budget) return {};
   std::vector<int> left;
   for (const Grouping& batch : batches)
     std::ranges::copy(LocalFilter(block, tile, topk::Precision::int8, batch).run(), std::back_inserter(left));
   return left;
+}
+
+std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, const GpuTile& tile) {
+  const Index probes = block.plan.probes;
+  Crowd* on_device = tile.memory.prefilter->groups.crowds;
+  sample_crowds(block.gpu, {block.frame, block.stored, tile.stored, tile.order, on_device});
+  const std::vector<Crowd> crowds = block.gpu.fetch(on_device, probes);
+  std::vector<int> places(probes), left;
+  std::ranges::transform(crowds, places.begin(), &Crowd::place);
+  std::vector<Grouping> batches = group_by_anchor(tile, numbers_of(block.gpu, {probes}), places, left);
+  if (!left.empty() || batches.size() > 1) return {};
+
+  Grouping& grouping = batches.front();
+  std::vector<double> shares(grouping.size());
+  double crowded = 0;
+  for (Index member = 0; member < probes; ++member) {
+    const double share = static_cast<double>(crowds[grouping.members[member]].near) / crowd_sample_rows;
+    double& of_group = shares[grouping.group_of[member]];
+    of_group = std::max(of_group, share);
+    crowded += share;
+  }
+  const double readings = std::reduce(shares.begin(), shares.end()), rows = static_cast<double>(tile.stored.count);
+  // A list that its crowd cannot fill would mark all the rows.
+  const bool fills_lists = std::ranges::min(shares) * rows >= static_cast<double>(4 * block.plan.top);
+  if (readings > most_readings || crowded < least_crowded_share || !fills_lists) return {};
+  for (const double share : shares) grouping.near_rows.push_back(share * rows);
+  return LocalFilter(block, tile, topk::Precision::float16, grouping).run();
 }
 
 }  // namespace rankfold::search

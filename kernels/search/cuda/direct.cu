@@ -20,19 +20,20 @@ constexpr int most_warps = 12;
 constexpr int product_dims = row_lanes * quad, step_dims = topk::slab_row_bytes / 2;
 constexpr int step_quads = step_dims / product_dims;
 /// A product takes so many probes, of which a lane has two.
-constexpr int tile_probes = 8, most_probes = 64, tiles = most_probes / tile_probes;
-/// Rows are asked for so many steps before they are read.
-constexpr int lead_steps = 3;
+constexpr int tile_probes = 8, most_probes = most_direct_probes / 2, tiles = most_probes / tile_probes;
 /// A usual row becomes about 2 to this power long, well inside float16's normal numbers.
 constexpr int usual_exponent = 6;
 
 /// What a block keeps of a probe.
 struct alignas(16) Member {
-  float pruning_threshold, sure_threshold, scale, slack;
+  float pruning_threshold, scale, slack;
+  /// For a cosine about a local centre: `x . z`.
+  float along;
 };
 
 struct Members {
   Member of[most_probes];
+  float sure_thresholds[most_probes];
   int probes[most_probes];
   int collected[most_probes];
 };
@@ -72,21 +73,22 @@ class DirectFilter {
     exponent_ = usual_exponent - max(min(ilogb(usual), 100), -50);
     bool is_open = false;
     if (const int i = threadIdx.x; i < most_probes) {
-      Member own{NAN, NAN};
+      Member own{NAN};
       if (i < count_) {
         const int probe = members.probes[i] = is_local ? task.groups.members[turn.first + i] : turn.first + i;
-        own = {__ldcg(filtering.survivors.pruning_thresholds + probe), NAN, task.probes.bounds.scales[turn.first + i],
-               task.probes.bounds.slacks[turn.first + i]};
-        if (task.sure != SurePairs::survive)
-          own.sure_threshold =
-              filtering.frame.sure_threshold_for(filtering.selection.min_score, filtering.probe_terms[probe]);
+        const double term = filtering.probe_terms[probe];
+        own = {__ldcg(filtering.survivors.pruning_thresholds + probe), task.probes.bounds.scales[turn.first + i],
+               task.probes.bounds.slacks[turn.first + i],
+               is_on_sphere() ? static_cast<float>(term - (1 + task.groups.centre_squares[group_]) / 2) : 0};
+        members.sure_thresholds[i] = task.sure == SurePairs::survive
+                                         ? NAN
+                                         : filtering.frame.sure_threshold_for(filtering.selection.min_score, term);
       }
       members.of[i] = own;
       members.collected[i] = 0;
       is_open = !isnan(own.pruning_threshold);
     }
-    // Rows that were marked have been checked.
-    is_needed_ = __syncthreads_or(is_open || !task.marked.marks);
+    is_needed_ = __syncthreads_or(is_open || !task.has_made_codes);
     if (is_needed_)
       stage(turn.first, is_local ? task.groups.centres + group_ * task.gallery.dims : filtering.frame.centre);
   }
@@ -96,21 +98,17 @@ class DirectFilter {
   /// Which of the 16 rows a lane looks after.
   static __device__ int own_number() { return lane_number() / row_lanes + lane_number() % 2 * 8; }
 
-  /// The row at a place, if there is one, which it starts to prefetch.
   __device__ int row_at(int place) const {
-    const int row = place < 0 ? -1 : static_cast<int>(task_.filtering.order[task_.places.begin + place]);
-    for (int step = 0; step < lead_steps; ++step) prefetcher_of(row).prefetch(step * step_dims);
-    return row;
+    return place < 0 ? -1 : static_cast<int>(task_.filtering.order[task_.places.begin + place]);
   }
 
-  __device__ __forceinline__ void filter(int own_place, int own_row) {
+  __device__ __forceinline__ void filter(int own_place) {
+    const int own_row = row_at(own_place);
     std::uint32_t products[tiles * 4] = {};
-    float squares[2] = {};
-    bool is_zero[2];
-    multiply(own_place, own_row, products, squares, is_zero);
-    const bool is_high = lane_number() % 2 == 1;
-    const Bounded own = bound_of(task_, group_, exponent_, own_row, is_high ? squares[1] : squares[0],
-                                 is_high ? is_zero[1] : is_zero[0]);
+    CodedSums sums[2];
+    multiply(own_place, own_row, products, sums);
+    const Bounded own = bound_of(task_, group_, exponent_, own_row, lane_number() % 2 == 1 ? sums[1] : sums[0]);
+    if (isinf(own.bound.slack)) answer_for_long_row();
     __syncwarp();
 #pragma unroll
     for (int half = 0; half < 2; ++half)
@@ -130,6 +128,15 @@ class DirectFilter {
   template <class T>
   static __device__ T of_half(T own, int half) {
     return from_lane(own, half, row_lanes);
+  }
+
+  __device__ bool is_on_sphere() const { return task_.groups.count > 0 && is_cosine(task_.filtering.frame.measure); }
+
+  /// Its distances may overflow, which is an error even for the groups that its leading dimensions are far from.
+  __device__ void answer_for_long_row() const {
+    const Filtering& filtering = task_.filtering;
+    if (!is_l2(filtering.frame.measure) || !task_.marked.marks || task_.has_made_codes) return;
+    for (Index i = 0; i < filtering.open.count; ++i) filtering.survivors.pruning_thresholds[filtering.open[i]] = NAN;
   }
 
   __device__ void stage(int first, const double* centre) const {
@@ -154,33 +161,34 @@ class DirectFilter {
     __syncthreads();
   }
 
-  /// The two lanes that look after a row take half of its step each.
-  __device__ Reader prefetcher_of(int own_row) const {
-    return {task_.gallery, own_row, lane_number() % row_lanes / 2 * (step_dims / 2)};
-  }
+  using Step = typename Reader::Loaded[step_quads];
 
-  /// What takes a stored value to a code: the sum of two parts, of which the second is for float32 only.
-  struct Factor {
-    Held high, low;
-  };
-
-  __device__ Factor factor_at(int place) const {
-    const double factor =
-        ldexp(task_.factors && place >= 0 ? task_.factors[place] : task_.filtering.frame.shrink, exponent_);
-    // Beyond this, two float32 numbers do not hold it, and the row gets no bound.
-    const bool fits = sizeof(Held) > sizeof(float) || factor == 0 || (factor > 0x1p-90 && factor < 0x1p120);
-    const auto high = static_cast<Held>(fits ? factor : NAN);
-    return {high, static_cast<Held>(factor - high)};
+  /// What takes a row's stored values to its codes. On a sphere any factor is right, and one near the row's own is
+  /// best. If that is not known, its first step gets the length of the centre's.
+  __device__ __forceinline__ Held factor_of(int place, const Step& first) const {
+    if (task_.factors) return static_cast<Held>(ldexp(place >= 0 ? task_.factors[place] : 0, exponent_));
+    const double factor = ldexp(task_.filtering.frame.shrink, exponent_);
+    if (!is_on_sphere()) return static_cast<Held>(factor) == factor ? factor : NAN;
+    Held of_row = 0, of_centre = 0;
+#pragma unroll
+    for (int i = 0; i < step_quads * quad; ++i) {
+      const auto value = static_cast<Held>(first[i / quad].at[i % quad]);
+      const Held move = moves_[i / quad * row_lanes + lane_number() % row_lanes].at[i % quad];
+      of_row = fma(value, value, of_row);
+      of_centre = fma(move, move, of_centre);
+    }
+    of_row = warp_sum<row_lanes>(of_row);
+    of_centre = warp_sum<row_lanes>(of_centre);
+    return of_row > 0 ? sqrt(of_centre) * rsqrt(of_row) : static_cast<Held>(factor);
   }
 
   /// Both sides give the tensor cores their dimensions in the same unusual order.
   __device__ __forceinline__ void multiply(int own_place, int own_row, std::uint32_t (&products)[tiles * 4],
-                                           float (&squares)[2], bool (&is_zero)[2]) const {
+                                           CodedSums (&sums)[2]) const {
     const int own_quad = lane_number() % row_lanes;
     const Reader readers[] = {{task_.gallery, of_half(own_row, 0), own_quad * quad},
                               {task_.gallery, of_half(own_row, 1), own_quad * quad}};
-    const Reader prefetcher = prefetcher_of(own_row);
-    typename Reader::Loaded stored[2][step_quads];
+    Step stored[2];
     const auto fetch = [&](int step) {
       Reader::with_type(task_.gallery, [&](auto type) {
 #pragma unroll
@@ -190,8 +198,9 @@ class DirectFilter {
       });
     };
     fetch(0);
-    const Factor own_factor = factor_at(own_place), factors[] = {of_half(own_factor, 0), of_half(own_factor, 1)};
-    Held peaks[2] = {};
+    const Held factors[] = {factor_of(of_half(own_place, 0), stored[0]), factor_of(of_half(own_place, 1), stored[1])};
+    Held peaks[2] = {}, against[2] = {};
+    float squares[2] = {}, losses[2] = {};
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step) {
       topk::Fragment rows[step_quads];
@@ -204,17 +213,22 @@ class DirectFilter {
 #pragma unroll
           for (int i = 0; i < quad; ++i) {
             const auto value = static_cast<Held>(stored[half][q].at[i]);
-            const Held high = fma(value, factors[half].high, moves.at[i]);
-            moved[i] = static_cast<float>(sizeof(Held) > sizeof(float) ? high : fma(value, factors[half].low, high));
+            const Held wide = fma(value, factors[half], moves.at[i]);
+            moved[i] = static_cast<float>(wide);
             squares[half] = fmaf(moved[i], moved[i], squares[half]);
+            against[half] = fma(wide, moves.at[i], against[half]);
             peaks[half] = max(peaks[half], abs(value));
           }
-          for (int i = 0; i < quad; i += 2)
-            rows[q].quarters[half + i] = bits_as<std::uint32_t>(__floats2half2_rn(moved[i], moved[i + 1]));
+          for (int i = 0; i < quad; i += 2) {
+            const __half2 codes = __floats2half2_rn(moved[i], moved[i + 1]);
+            const float low = moved[i] - __low2float(codes), high = moved[i + 1] - __high2float(codes);
+            losses[half] = fmaf(low, low, fmaf(high, high, losses[half]));
+            rows[q].quarters[half + i] = bits_as<std::uint32_t>(codes);
+          }
         }
       }
+      // To prefetch later steps would only slow these.
       fetch(step + 1);
-      prefetcher.prefetch((step + lead_steps) * step_dims);
 #pragma unroll
       for (int tile = 0; tile < tiles; ++tile) {
         if (tile * tile_probes >= count_) break;
@@ -228,8 +242,9 @@ class DirectFilter {
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      squares[half] = warp_sum<row_lanes>(squares[half]);
-      is_zero[half] = warp_max<row_lanes>(peaks[half]) == 0 && !isnan(squares[half]);
+      const float all = warp_sum<row_lanes>(squares[half]);
+      sums[half] = {all, warp_sum<row_lanes>(losses[half]), -static_cast<float>(warp_sum<row_lanes>(against[half])),
+                    warp_max<row_lanes>(peaks[half]) == 0 && !isnan(all)};
     }
   }
 
@@ -244,7 +259,8 @@ class DirectFilter {
       if (value % 4 == 0 && value / 2 * tile_probes >= count_) break;
       const Member member = members_.of[member_of(value)];
       const float product = row.bound.scale > 0 ? __uint_as_float(products[value / 2 * 4 + value % 2]) : 0;
-      const float upper = topk::upper_bound(product, row.bound, {member.scale, member.slack});
+      const topk::RowBound tilted{row.bound.scale, row.bound.slack, fmaf(row.tilt, member.along, row.bound.offset)};
+      const float upper = topk::upper_bound(product, tilted, {member.scale, member.slack});
       if (upper >= member.pruning_threshold) uppers_[value][lane_number()] = upper;
       reaching |= (upper >= member.pruning_threshold) << value;
     }
@@ -260,7 +276,7 @@ class DirectFilter {
   __device__ __forceinline__ void file(int i, int place, int row, float upper, float lower) const {
     const Filtering& filtering = task_.filtering;
     const int probe = members_.probes[i];
-    if (lower >= members_.of[i].sure_threshold) {
+    if (lower >= members_.sure_thresholds[i]) {
       if (filtering.selection.passes_over(probe, filtering.first_row + row)) return;
       atomicAdd(members_.collected + i, 1);
       if (task_.sure == SurePairs::alone_are_collected) task_.pairs.put(0, probe, filtering.first_row + row, 0);
@@ -298,16 +314,11 @@ __global__ void __launch_bounds__(most_warps* warp_size, 1) direct_kernel(const 
   const DirectTurn turn = task.turns ? task.turns[number]
                                      : DirectTurn{0, first, min(probes - first, task.shape.probes), number / parts,
                                                   static_cast<int>(gridDim.x) / parts};
+  if (!MarkedPlaces::are_any_in(task, turn)) return;
   DirectFilter<Reader> filter(task, turn, members, reinterpret_cast<std::byte*>(shared));
   if (!filter.is_needed()) return;
   MarkedPlaces places(task, turn);
-  for (int place = -1, row = -1;;) {
-    const int next_place = places.next(filter.own_number()), next_row = filter.row_at(next_place);
-    if (__any_sync(whole_warp, place >= 0)) filter.filter(place, row);
-    if (!__any_sync(whole_warp, next_place >= 0)) break;
-    place = next_place;
-    row = next_row;
-  }
+  for (int place; place = places.next(filter.own_number()), __any_sync(whole_warp, place >= 0);) filter.filter(place);
   filter.finish();
 }
 

@@ -25,6 +25,11 @@ class MarkedPlaces {
       marks_ = reinterpret_cast<const unsigned*>(task.marked.marks) + turn.group * task.marked.capacity / word_rows;
   }
 
+  /// Turns are planned for a whole round, and in a short one only the first have any.
+  static __device__ bool are_any_in(const DirectTask& task, const DirectTurn& turn) {
+    return Index{turn.share} * warp_count() * word_rows < task.places.size();
+  }
+
   /// Takes up to 16, and returns the one of this number, or -1.
   __device__ int next(int number) {
     int place = -1;
@@ -69,39 +74,68 @@ class MarkedPlaces {
   unsigned bits_ = 0;
 };
 
-/// A row's bound, and what a lower bound takes off for its offset.
-struct Bounded {
-  topk::RowBound bound;
-  float doubt;
+/// Of a row at its codes' scale, as float32 adds them up.
+struct CodedSums {
+  /// Its squares, those of what rounding lost, and its dot product with the centre.
+  float squares, losses, along;
+  bool is_zero;
 };
 
-/// Of a row whose codes have these squares, after a multiplication by 2^exponent. docs/bounds.md has the allowances.
-__device__ __forceinline__ Bounded bound_of(const DirectTask& task, int group, int exponent, int row, double squares,
-                                            bool is_zero) {
+struct Bounded {
+  topk::RowBound bound;
+  /// What a lower bound takes off for the offset, and what the offset grows by with a probe's `x . z`.
+  float doubt, tilt;
+};
+
+/// A cosine about a local centre takes a row at about the right length, and corrects that afterwards.
+struct OnSphere {
+  /// `squares` and `along` are of the row as it was coded, but in the frame's units.
+  __device__ OnSphere(double centre_squares, double squares, double along) {
+    const double whole = centre_squares + 2 * along + squares;
+    inverse_length = whole >= 0x1p-6 ? rsqrt(whole) : INFINITY;
+    offset = (along + centre_squares) * inverse_length - (1 + centre_squares) / 2;
+    spread = (1 + sqrt(squares)) * inverse_length;
+  }
+
+  double inverse_length, offset;
+  /// How much the sums' errors grow.
+  double spread;
+};
+
+/// Of a row that was multiplied by 2^exponent. docs/bounds.md has the allowances.
+__device__ __forceinline__ Bounded bound_of(const DirectTask& task, int group, int exponent, int row, CodedSums coded) {
   if (row < 0) return {topk::absent_row()};
   const bool is_local = task.groups.count > 0;
   const Frame frame = is_local ? task.groups.frame_of(group, task.filtering.frame) : task.filtering.frame;
-  const bool normalises = is_cosine(frame.measure) && !is_local;
-  const double error = static_cast<double>(frame.dims / row_lanes + 24) * 0x1p-24;
-  const double scale = !normalises ? ldexp(1.0, -exponent) : is_zero ? 1 : rsqrt(squares);
-  const double length = sqrt(squares) * (1 + error), of_factor = task.factors ? 0x1p-45 : 0;
+  const bool normalises = is_cosine(frame.measure) && !is_local, is_on_sphere = is_cosine(frame.measure) && is_local;
+  const double error = static_cast<double>(frame.dims / row_lanes + 24) * 0x1p-24, squares = coded.squares;
+  const double length = sqrt(squares) * (1 + error);
+  // Codes that may have overflowed count as zeros.
+  const bool has_codes = length < 0x1p15;
+  const double of_subnormals = normalises && coded.is_zero ? 0 : 0x1p-13 * sqrtf(static_cast<float>(frame.dims));
+  double lost = error * length + (has_codes ? sqrtf(coded.losses) : length) + of_subnormals;
+  double scale = !normalises ? ldexp(1.0, -exponent) : coded.is_zero ? 1 : rsqrt(squares);
+  double raise = is_l2(frame.measure) || is_on_sphere ? 2 * error * length * length * scale * scale : 0, tilt = 0;
   RowSums sums{length * length * scale * scale};
-  if (task.factors) sums.along = along_on_sphere(sums.squares, is_zero);
+  if (is_on_sphere) sums.along = along_on_sphere(sums.squares, true);
+  if (is_on_sphere && !coded.is_zero) {
+    const OnSphere sphere(task.groups.centre_squares[group], squares * scale * scale, coded.along * scale * scale);
+    const double inverse = sphere.inverse_length;
+    scale *= inverse;
+    tilt = inverse - 1;
+    sums = {sums.squares * inverse * inverse, sphere.offset};
+    raise = raise * inverse * inverse * sphere.spread + 0x1p-36 * (length * scale + fabs(tilt)) + 0x1p-50;
+    lost += 2 * error * length * sphere.spread * sphere.spread + (0x1p-20 * fabs(tilt) + 0x1p-45) / scale;
+  }
   if (!(scale < topk::greatest_length && frame.can_bound(Side::gallery, sums))) {
     check_values(task.gallery, row, &task.report->bad_row);
     return {topk::unbounded_row()};
   }
-  // Codes that may have overflowed count as zeros.
-  const bool has_codes = length < 0x1p15;
-  const double of_subnormals = normalises && is_zero ? 0 : 0x1p-13 * sqrtf(static_cast<float>(frame.dims));
-  const double lost = (error + (has_codes ? 0x1p-11 : 1)) * length + of_subnormals + ldexp(of_factor, exponent);
   topk::RowBound bound = frame.bound(Side::gallery, topk::Precision::float16, sums, static_cast<float>(scale),
                                      static_cast<float>(lost * lost));
-  const bool has_offset = is_l2(frame.measure) || task.factors;
-  const auto raise = static_cast<float>(has_offset ? 2 * error * sums.squares + 2 * of_factor * length * scale : 0);
-  bound.offset += raise;
+  bound.offset += static_cast<float>(raise);
   if (!has_codes) bound.scale = 0;
-  return {bound, 2 * raise + 0x1p-18F * fabsf(bound.offset)};
+  return {bound, 2 * static_cast<float>(raise) + 0x1p-18F * fabsf(bound.offset), static_cast<float>(tilt)};
 }
 
 }  // namespace rankfold::search

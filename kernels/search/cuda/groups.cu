@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(block_threads)
     groups.centres[group * frame.dims + dim] = value;
     return value * value;
   });
-  if (lane_number() == 0) groups.centre_squares[group] = is_cosine(frame.measure) ? 1 : squares;
+  if (lane_number() == 0) groups.centre_squares[group] = squares;
 }
 
 __global__ void __launch_bounds__(block_threads)

@@ -17,15 +17,6 @@ void upload(const Gpu& gpu, T* to, const std::vector<T>& from) {
 
 }  // namespace
 
-double cost_of_group(const ProbeBlock& block, Index members, double rows) {
-  const Index dims = block.plan.dims;
-  // A warp's visit to a row costs as much as so many pairs, and each as if its rows were so much longer.
-  constexpr double pairs_per_visit = 320, visit_overhead_dims = 100, pair_overhead_dims = 40;
-  const auto length = static_cast<double>(dims);
-  return static_cast<double>(ceil_div(members, direct_shape(block.gpu, members, dims).probes)) * (rows + turn_rows) *
-         pairs_per_visit * (length + visit_overhead_dims) / (length + pair_overhead_dims);
-}
-
 LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision precision, const Grouping& grouping)
     : block_(block),
       gpu_(block.gpu),
@@ -34,15 +25,13 @@ LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision preci
       grouping_(grouping),
       groups_(room_.groups),
       members_(block.resident.codes[1].part({0, std::ssize(grouping.members)})),
-      anchors_(room_.anchor_codes.codes(precision, grouping.size())) {
+      anchors_(room_.anchor_codes.codes(precision, grouping.size())),
+      marked_rows_(grouping.near_rows) {
   const Index rows = tile.stored.count,
               bits = 64 * block.plan.probes * tile.memory.prefilter->capacity / grouping.size();
-  round_rows_ = std::min(round_rows_for(block.plan, rows), bits - bits % QuantisedCodes::row_multiple);
-  // To mark them takes as long as two readings. Only a distance dismisses far rows by their offsets alone.
-  const Index members = std::ssize(grouping.members);
-  marks_rows_ = !grouping.ranges.empty() || !is_l2(block.plan.measure) || grouping.size() > 2 ||
-                members > direct_shape(gpu_, members, block.plan.dims).probes;
-  if (!marks_rows_) round_rows_ = round_up(rows, QuantisedCodes::row_multiple);
+  round_rows_ =
+      std::min(makes_codes() ? round_rows_for(block.plan, rows) : round_up(rows, QuantisedCodes::row_multiple),
+               bits - bits % QuantisedCodes::row_multiple);
   groups_.count = grouping.size();
   upload(gpu_, groups_.anchors, grouping.anchors);
   upload(gpu_, groups_.members, grouping.members);
@@ -65,16 +54,14 @@ LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision preci
            members_);
   quantise(gpu_, {block.frame, Side::probes, tile.stored, &report->bad_row, {groups_.count}, 0, groups_.anchors},
            anchors_);
-  widen_anchors(gpu_, groups_, grouping.ranges.empty() ? block.resident.global.thresholds : nullptr, anchors_,
-                room_.thresholds);
+  widen_anchors(gpu_, groups_, anchors_mark() ? block.resident.global.thresholds : nullptr, anchors_, room_.thresholds);
   for (const Range range : grouping.ranges) marked_rows_.push_back(static_cast<double>(range.size()));
-  if (!marks_rows_) marked_rows_.assign(groups_.count, static_cast<double>(rows));
   if (!marked_rows_.empty()) return;
 
   // The anchors are among the first places, and so would be counted too often there.
   const Range last{std::max<Index>(round_up(rows, QuantisedCodes::row_multiple) - std::min(trial_rows, round_rows_), 0),
                    rows};
-  count_marks(gpu_, mark(last), groups_.count);
+  count_marks(gpu_, mark_with_codes(last), groups_.count);
   for (const int count : gpu_.fetch(room_.marked_counts, groups_.count))
     marked_rows_.push_back(static_cast<double>(count * rows) / static_cast<double>(last.size()));
 }
@@ -97,12 +84,24 @@ std::vector<int> LocalFilter::attempt(const std::vector<int>& open, SurePairs su
   const bool are_all = open.size() == grouping_.members.size();
   if (!are_all) upload(gpu_, room_.places, open);
   const Rounds rounds(block_, tile_, {std::ssize(open), are_all ? groups_.members : room_.places}, {},
-                      grouping_.ranges.empty() ? Rounds::Kind::in_crowds : Rounds::Kind::in_labels);
+                      anchors_mark() ? Rounds::Kind::under_anchors : Rounds::Kind::local);
   const DirectShape shape = direct_shape(gpu_, usual_members(), block_.plan.dims);
   const std::vector<DirectTurn> turns = plan_turns(shape);
   upload(gpu_, room_.turns, turns);
-  DirectTask task{shape,       rounds.filtering,  tile_.stored, members_,  {},   block_.resident.report, groups_,
-                  room_.turns, std::ssize(turns), {},           factors(), sure, tile_.target.pairs};
+  DirectTask task{shape,
+                  rounds.filtering,
+                  tile_.stored,
+                  members_,
+                  {},
+                  block_.resident.report,
+                  groups_,
+                  room_.turns,
+                  std::ssize(turns),
+                  {},
+                  makes_codes(),
+                  factors(),
+                  sure,
+                  tile_.target.pairs};
   open_pruning_thresholds(gpu_, rounds.filtering, block_.resident.codes[1].rows);
   block_.clear_counts();
   take_rounds(rounds, task);
@@ -126,16 +125,30 @@ Index LocalFilter::usual_members() const {
   return static_cast<Index>(1.5 * weighted / all);
 }
 
-double* LocalFilter::factors() const { return is_cosine(block_.plan.measure) ? room_.factors : nullptr; }
+double* LocalFilter::factors() const {
+  return makes_codes() && is_cosine(block_.plan.measure) ? room_.factors : nullptr;
+}
 
-topk::Survivors LocalFilter::mark(Range places) const {
+topk::Survivors LocalFilter::room_for_marks(Range places) const {
+  return {.pruning_thresholds = room_.thresholds,
+          .counts = room_.marked_counts,
+          .capacity = round_up(places.size(), QuantisedCodes::row_multiple),
+          .marks = reinterpret_cast<unsigned long long*>(tile_.memory.prefilter->keys)};
+}
+
+topk::Survivors LocalFilter::mark(const Filtering& filtering, Range places) const {
+  if (makes_codes()) return mark_with_codes(places);
+  if (groups_.count == 1) return {};
+  const topk::Survivors marked = room_for_marks(places);
+  mark_near_rows(gpu_, filtering, groups_, tile_.stored, places, marked);
+  return marked;
+}
+
+topk::Survivors LocalFilter::mark_with_codes(Range places) const {
   const QuantisedCodes rows = block_.quantised_rows(tile_, anchors_.precision, places, factors());
-  const topk::Survivors marked{.pruning_thresholds = room_.thresholds,
-                               .counts = room_.marked_counts,
-                               .capacity = rows.rows,
-                               .marks = reinterpret_cast<unsigned long long*>(tile_.memory.prefilter->keys)};
+  const topk::Survivors marked = room_for_marks(places);
   gpu_.set_bytes(marked.marks, 0, groups_.count * rows.rows / 8);
-  if (grouping_.ranges.empty()) {
+  if (anchors_mark()) {
     topk::prefilter(gpu_, anchors_, rows, marked);
   } else {
     mark_ranges(gpu_, room_.ranges, groups_.count, tile_.order, places, marked);
@@ -146,12 +159,16 @@ topk::Survivors LocalFilter::mark(Range places) const {
 /// Those that read the same rows are neighbours, so that they share them in the caches.
 std::vector<DirectTurn> LocalFilter::plan_turns(DirectShape shape) const {
   const double round_share = static_cast<double>(round_rows_) / static_cast<double>(tile_.stored.count);
+  // By leading dimensions, the groups share the rows that none of them marks.
+  const double unmarked =
+      static_cast<double>(tile_.stored.count) - std::reduce(marked_rows_.begin(), marked_rows_.end());
+  const double spare = makes_codes() ? 0 : std::max(unmarked, 0.0) / static_cast<double>(groups_.count);
   std::vector<DirectTurn> turns;
   for (double rows = turn_rows * shape.warps; turns.empty() || std::ssize(turns) > room_.most_turns; rows *= 2) {
     turns.clear();
     for (int group = 0; group < groups_.count; ++group) {
       if (marked_rows_[group] < 0) continue;
-      const int shares = 1 + static_cast<int>(marked_rows_[group] * round_share / rows);
+      const int shares = 1 + static_cast<int>((marked_rows_[group] + spare) * round_share / rows);
       const Index members = std::ssize(grouping_.members_of(group)), parts = ceil_div(members, shape.probes);
       for (Index i = 0; i < shares * parts; ++i) {
         const Range part = balanced_part(members, parts, i % parts);
@@ -175,7 +192,7 @@ void LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
                           : rows;
   for (Range& places = task.places; places.end < rows;) {
     places = places.end > 0 ? rounds.after(places, round_rows_) : Range{0, std::min({first, round_rows_, rows})};
-    if (marks_rows_) task.marked = mark(places);
+    task.marked = mark(rounds.filtering, places);
     prefilter_directly(gpu_, task);
     if (task.sure != SurePairs::alone_are_collected) rounds.tighten(places, {}, Precision::float16);
   }

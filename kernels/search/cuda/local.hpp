@@ -11,8 +11,10 @@ namespace rankfold::search {
 /// The host's copy of a ProbeGroups.
 struct Grouping {
   std::vector<int> anchors, members, starts{0}, group_of;
-  /// Each group's rows, if they are known. Otherwise its anchor marks those that any member may want.
+  /// Each group's rows, if they are known; or an estimate of their number, if their leading dimensions are to mark
+  /// them. Otherwise the codes of its anchor mark those that any member may want.
   std::vector<Range> ranges;
+  std::vector<double> near_rows;
 
   Index size() const { return std::ssize(anchors); }
   std::span<const int> members_of(Index group) const {
@@ -30,9 +32,6 @@ struct Grouping {
   }
 };
 
-/// What a group of so many costs on so many rows, in pairs of the float16 prefilter.
-double cost_of_group(const ProbeBlock& block, Index members, double rows);
-
 /// The groups must fit the tile's room, and outlive it. The anchors' codes have this precision.
 class LocalFilter {
  public:
@@ -40,7 +39,6 @@ class LocalFilter {
 
   /// An estimate of each group's rows.
   const std::vector<double>& marked_rows() const { return marked_rows_; }
-  bool marks_rows() const { return marks_rows_; }
   /// Leaves a group out.
   void skip(Index group) { marked_rows_[group] = -1; }
   /// Returns the members that have failed.
@@ -49,8 +47,12 @@ class LocalFilter {
  private:
   std::vector<int> attempt(const std::vector<int>& open, SurePairs sure);
   Index usual_members() const;
+  bool makes_codes() const { return grouping_.near_rows.empty(); }
+  bool anchors_mark() const { return makes_codes() && grouping_.ranges.empty(); }
   double* factors() const;
-  topk::Survivors mark(Range places) const;
+  topk::Survivors room_for_marks(Range places) const;
+  topk::Survivors mark_with_codes(Range places) const;
+  topk::Survivors mark(const Filtering& filtering, Range places) const;
   std::vector<DirectTurn> plan_turns(DirectShape shape) const;
   void take_rounds(const Rounds& rounds, DirectTask task) const;
 
@@ -62,7 +64,6 @@ class LocalFilter {
   ProbeGroups groups_;
   topk::QuantisedCodes members_, anchors_;
   Index round_rows_;
-  bool marks_rows_;
   std::vector<double> marked_rows_;
 };
 

@@ -108,6 +108,7 @@ struct GroupRoom {
       : most(std::clamp<Index>((Index{1} << 22) / plan.dims, 1, std::max<Index>(plan.probes, 1))),
         anchor_codes(most, plan.dims, memory),
         places(memory.take<int>(plan.probes)),
+        crowds(memory.take<Crowd>(std::min(plan.probes, most_direct_probes))),
         ranges(memory.take<Range>(most)),
         groups{most,
                memory.take<int>(most),
@@ -127,6 +128,7 @@ struct GroupRoom {
   Index most;
   CodesRoom anchor_codes;
   int* places;
+  Crowd* crowds;
   Range* ranges;
   ProbeGroups groups;
   float* thresholds;

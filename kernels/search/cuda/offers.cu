@@ -184,7 +184,7 @@ void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const Selecti
 
 void list_placed(const Gpu& gpu, const topk::PairCollector& pairs, Index probes, int* list, Report* report) {
   for_each(gpu, probes, [=] __device__(Index probe) {
-    if (pairs.places.next[pairs.in_block(probe)] >= 0) list[atomicAdd(&report->failures, 1)] = static_cast<int>(probe);
+    if (pairs.places.next[pairs.in_block(probe)] >= 0) list[atomicAdd(&report->placed, 1)] = static_cast<int>(probe);
   });
 }
 

@@ -20,7 +20,7 @@ Filtering filtering_of(const ProbeBlock& block, const GpuTile& tile, ProbeSet op
           resident.tightened,
           room.likely,
           room.keys,
-          kind == Rounds::Kind::in_labels ? Pruning{} : resident.global,
+          kind == Rounds::Kind::local ? Pruning{} : resident.global,
           is_local};
 }
 

@@ -11,7 +11,8 @@ bool has_short_lines(const Plan& plan, const GpuTile& tile);
 
 class Rounds {
  public:
-  enum class Kind { global, in_crowds, in_labels };
+  /// The second is local too, on rows that were marked in the global frame.
+  enum class Kind { global, under_anchors, local };
 
   Rounds(ProbeBlock& block, const GpuTile& tile, ProbeSet open, topk::RowBounds probe_bounds, Kind kind = Kind::global);
 

@@ -14,8 +14,6 @@ constexpr Index tile_bytes = 256 * mebibyte;
 
 /// A prefilter is judged on this share of a tile.
 constexpr Index trial_divisor = 16;
-/// To wait for its verdict costs a direct one more than it can lose on fewer values.
-constexpr Index least_tried_values = Index{1} << 27;
 /// What int8 saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
 constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
@@ -39,7 +37,12 @@ class GpuSearcher final : public Searcher {
   void search(const Vectors& gallery, const Target& target, Scratch scratch) override {
     const GpuTile tile = block_.open(gallery, target, scratch);
     ProbeSet left = block_.open_probes(tile);
-    if (prefilter_pays(tile, left.count)) left = plan_.assigns ? assign_best(block_, tile) : prefilter(tile);
+    has_failed_trial_ = false;
+    if (const auto failed = filter_few_in_crowds(tile, left.count)) {
+      left = retry(tile, *failed, {.skips_local_centres = true});
+    } else if (prefilter_pays(tile, left.count)) {
+      left = plan_.assigns ? assign_best(block_, tile) : prefilter(tile);
+    }
     block_.compute_every_pair(tile, left);
     rows_seen_ += tile.stored.count;
   }
@@ -47,6 +50,18 @@ class GpuSearcher final : public Searcher {
   PrefilterCounts counts() const override { return block_.counts; }
 
  private:
+  bool is_worth_trying(const GpuTile& tile) const {
+    return tile.stored.count * plan_.dims >= plan_.tuning.least_tried_values;
+  }
+
+  std::optional<std::vector<int>> filter_few_in_crowds(const GpuTile& tile, Index probes) {
+    const bool may = tile.memory.prefilter && has_few_probes(tile) && plan_.measure != Measure::ip &&
+                     tile.vectors.runs.empty() && tile.stored.count >= crowd_sample_rows && is_worth_trying(tile);
+    if (!may || probes < plan_.probes || !may_use_local_centres(tile, probes)) return {};
+    take_frame(tile);
+    return filter_in_sampled_crowds(block_, tile);
+  }
+
   /// Against every pair of so many probes.
   bool prefilter_pays(const GpuTile& tile, Index probes) {
     if (!tile.memory.prefilter && !plan_.assigns) return false;
@@ -83,17 +98,15 @@ class GpuSearcher final : public Searcher {
   ProbeSet prefilter(const GpuTile& tile) {
     const Index rows = tile.stored.count;
     take_frame(tile);
-    has_failed_trial_ = false;
-    const auto pairs_of = [&](Index probes) { return static_cast<double>(probes * rows); };
+    const Costs costs(block_, tile);
     if (!tile.vectors.runs.empty() && may_use_local_centres(tile, plan_.probes)) {
-      if (auto left = filter_in_labels(block_, tile, budget(0.75 * pairs_of(plan_.probes))))
+      if (auto left = filter_in_labels(block_, tile, budget(0.75 * costs.of_bounding(plan_.probes))))
         return retry(tile, *left, {.skips_local_centres = true});
     }
 
     const double entrants =
         static_cast<double>(std::max<Index>(plan_.top, 1) * rows) / static_cast<double>(rows + rows_seen_);
-    const bool is_long = tile.vectors.kept ||
-                         (pairs_of(plan_.probes + 256) * Costs(block_, tile).of_bounding_a_pair() > least_int8_cost);
+    const bool is_long = tile.vectors.kept || costs.of_bounding(plan_.probes + 256) > least_int8_cost;
     const bool tries_int8 = is_long && !is_direct(tile) && !plan_.retry.skips_int8 && int8_pays(tile, 2 * entrants);
     Precision precision = plan_.tuning.precision.value_or(tries_int8 ? Precision::int8 : Precision::float16);
     for (;; precision = Precision::float16) {
@@ -101,9 +114,7 @@ class GpuSearcher final : public Searcher {
       const bool is_coarse = precision == Precision::int8, goes_on = is_coarse && left.count == plan_.probes;
       if (left.count == 0 || (!goes_on && !is_worth_starting(tile, left.count))) return left;
       if (may_use_local_centres(tile, left.count)) {
-        const Costs costs(block_, tile);
-        const double otherwise =
-            is_coarse ? pairs_of(left.count) : costs.of_every_pair(left.count) / costs.of_bounding_a_pair();
+        const double otherwise = is_coarse ? costs.of_bounding(left.count) : costs.of_every_pair(left.count);
         if (auto again = filter_in_crowds(block_, tile, precision, left, budget(0.75 * otherwise)))
           return retry(tile, *again, {.skips_int8 = true, .skips_local_centres = true});
       }
@@ -112,7 +123,7 @@ class GpuSearcher final : public Searcher {
     }
   }
 
-  double budget(double pairs) const { return plan_.tuning.prefers_local_centres ? INFINITY : pairs; }
+  double budget(double cost) const { return plan_.tuning.prefers_local_centres ? INFINITY : cost; }
 
   bool is_worth_starting(const GpuTile& tile, Index probes) const {
     return plan_.tuning.prefers_local_centres || Costs(block_, tile).of_every_pair(probes) >
@@ -180,7 +191,7 @@ class GpuSearcher final : public Searcher {
     const QuantisedCodes& probes = quantised_probes(precision);
     const Rounds rounds(block_, tile, {plan_.probes}, probes.bounds);
     open_pruning_thresholds(gpu_, rounds.filtering, probes.rows);
-    bool on_trial = !plan_.tuning.precision && (!is_direct || rows * plan_.dims >= least_tried_values);
+    bool on_trial = !plan_.tuning.precision && (!is_direct || is_worth_trying(tile));
     Sample earlier;
     for (Range places; places.end < rows;) {
       const Index most = is_direct ? rows : round_rows_for(plan_, rows);

@@ -26,6 +26,8 @@ struct Report {
   unsigned long long failures = 0;
   /// Whether a prefilter has left out any.
   unsigned long long has_sure_pairs = false;
+  /// The probes that have places for their pairs.
+  unsigned long long placed = 0;
 };
 
 using topk::ProbeSet;
@@ -69,7 +71,7 @@ struct ProbeGroups {
 
   RANKFOLD_HD Frame frame_of(Index group, Frame frame) const {
     frame.centre = centres + group * frame.dims;
-    frame.centre_squares = centre_squares[group];
+    frame.centre_squares = is_cosine(frame.measure) ? 1 : centre_squares[group];  // see along_on_sphere
     return frame;
   }
 };
@@ -163,7 +165,33 @@ void mark_ranges(const Gpu& gpu, const Range* ranges, Index groups, Shuffle orde
                  const topk::Survivors& marked);
 void count_marks(const Gpu& gpu, const topk::Survivors& marked, Index groups);
 
+// leading.cu
+
+inline constexpr int crowd_sample_rows = 512;
+
+/// The tight crowd about a probe, among the first places.
+struct Crowd {
+  /// Its first place, or -1 if there is none; and the places that its group will mark.
+  int place, near;
+};
+
+struct CrowdSample {
+  Frame frame;
+  Stored probes, gallery;
+  Shuffle order;
+  Crowd* crowds;
+};
+
+/// Neither of these serves an inner product.
+void sample_crowds(const Gpu& gpu, const CrowdSample& task);
+/// Marks the rows that may reach a member's pruning threshold, and each other row for some group.
+void mark_near_rows(const Gpu& gpu, const Filtering& filtering, const ProbeGroups& groups, const Stored& gallery,
+                    Range places, const topk::Survivors& marked);
+
 // direct.cu
+
+/// More probes than two blocks take are better off with codes.
+inline constexpr Index most_direct_probes = 128;
 
 /// The most probes that a block takes, or 0 if the rows are too long, and its warps.
 struct DirectShape {
@@ -190,8 +218,10 @@ struct DirectTask {
   ProbeGroups groups{};
   const DirectTurn* turns = nullptr;
   Index turn_count = 0;
-  /// Each group's rows, and for a cosine each row's factor.
+  /// Each group's rows.
   topk::Survivors marked{};
+  /// Codes of the rows have checked them, and for a cosine left their factors.
+  bool has_made_codes = false;
   const double* factors = nullptr;
   SurePairs sure = SurePairs::survive;
   topk::PairCollector pairs{};
@@ -299,7 +329,7 @@ inline constexpr Index most_line_shares = 1 << 14;
 /// With `are_squares`, the keys and the least score are those of l2sq, though the measure is l2.
 void take_pairs(const Gpu& gpu, Measure measure, bool are_squares, const topk::Selection& selection,
                 const topk::Offers& offers, Index probes, const topk::PairCollector& pairs, Index* steps);
-/// Lists the probes that have places, and counts them as the report's failures.
+/// Lists the probes that have places, and counts them.
 void list_placed(const Gpu& gpu, const topk::PairCollector& pairs, Index probes, int* list, Report* report);
 /// Sorts each line's rows, and returns the table that then has them. The upper bounds are lost.
 int* sort_by_row(const Gpu& gpu, const topk::Survivors& survivors, Index probes, Index rows);

@@ -12,8 +12,6 @@ namespace rankfold::search {
 
 inline constexpr int quad = 4;
 
-inline bool fits_float(DType dtype) { return promoted(dtype, DType::float32) == DType::float32; }
-
 template <class T>
 struct alignas(sizeof(T) < 4 ? quad * sizeof(T) : 16) Quad {
   T at[quad];

@@ -93,7 +93,7 @@ TEST_F(GpuRoutes, TheKeysOfTheBestFewLoseNoneOfACrowd) {
   EXPECT_LT(problem.counts.computed, 8 * 4000);
 }
 
-TEST_F(GpuRoutes, FewProbesInTwoCrowdsNeedNoMarks) {
+TEST_F(GpuRoutes, FewProbesThatFailInTwoCrowdsNeedNoCodes) {
   Problem problem(40, 9000, 72);
   problem.change([](double value, Index row, Index) { return (row % 2 ? 1000 : -1000) + value / 100; });
   problem.plan = {Measure::l2, 72, 40, 5, {}, {1, 1, 600, {}, {}, true}};

@@ -1,0 +1,181 @@
+// What rows' leading dimensions tell, at the cost of one cache line each: no two rows are nearer than they are there.
+// That finds tight crowds, and the rows that each needs. A thread takes a row. docs/bounds.md has the proof.
+
+#include "core/gpu/cuda_block.cuh"
+#include "core/gpu/cuda_launch.cuh"
+#include "kernels/search/cuda/stored.cuh"
+
+namespace rankfold::search {
+namespace {
+
+constexpr const char* doing = "grouping probes";
+constexpr int leading_dims = 32, marking_threads = 256;
+/// A squared distance in a crowd is below this share of the usual one. Float16 tells looser rows apart.
+constexpr double crowded_share = 0x1p-8;
+/// A group's radius and a list's last place are each about one distance within the crowd.
+constexpr double distances_in_reach = 2.25;
+
+/// A row's leading values in the frame, before it is moved.
+template <class Reader>
+class LeadingValues {
+ public:
+  __device__ LeadingValues(const Frame& frame, const Stored& rows, int row) : has_no_length_(is_cosine(frame.measure)) {
+    const Reader reader(rows, row, 0);
+    typename Reader::Loaded stored[leading_dims / quad];
+    Reader::with_type(rows, [&](auto type) {
+#pragma unroll
+      for (int q = 0; q < leading_dims / quad; ++q) stored[q] = reader.read(type, q * quad);
+    });
+    double squares = 0;
+#pragma unroll
+    for (int i = 0; i < leading_dims; ++i) {
+      values_[i] = static_cast<double>(stored[i / quad].at[i % quad]);
+      squares = fma(values_[i], values_[i], squares);
+    }
+    const double factor = has_no_length_ && squares < 0x1p-900 ? NAN : frame.factor(squares);
+    for (double& value : values_) value *= factor;
+  }
+
+  /// For a cosine, it is the least at any length of the row. NaN tells nothing.
+  __device__ double squared_distance(const double (&from)[leading_dims]) const {
+    double along = 0, sums[2] = {};
+    if (has_no_length_) {
+#pragma unroll
+      for (int i = 0; i < leading_dims; ++i) along = fma(values_[i], from[i], along);
+    }
+    const double stretch = !has_no_length_ ? 1 : along < 0 ? 0 : along;
+#pragma unroll
+    for (int i = 0; i < leading_dims; ++i) {
+      const double difference = fma(values_[i], stretch, -from[i]);
+      sums[i % 2] = fma(difference, difference, sums[i % 2]);
+    }
+    return sums[0] + sums[1];
+  }
+
+ private:
+  bool has_no_length_;
+  double values_[leading_dims];
+};
+
+/// By the block.
+__device__ double sum_of_block(double own) {
+  __shared__ double of_warps[warp_size];
+  own = warp_sum(own);
+  __syncthreads();
+  if (lane_number() == 0) of_warps[warp_number()] = own;
+  __syncthreads();
+  return warp_sum(lane_number() < warp_count() ? of_warps[lane_number()] : 0);
+}
+
+/// By the block: `term(dim)` over all dimensions.
+template <class Term>
+__device__ double sum_over(Index dims, const Term& term) {
+  double sum = 0;
+  for (Index dim = threadIdx.x; dim < dims; dim += blockDim.x) sum += term(dim);
+  return sum_of_block(sum);
+}
+
+__device__ double factor_of(const Frame& frame, const Stored& rows, Index row) {
+  const auto square = [&](Index dim) { return rows.at(row, dim) * rows.at(row, dim); };
+  return frame.factor(is_cosine(frame.measure) ? sum_over(frame.dims, square) : 0);
+}
+
+template <class Reader>
+__global__ void __launch_bounds__(crowd_sample_rows) sample_kernel(const __grid_constant__ CrowdSample task) {
+  __shared__ double of_probe[leading_dims];
+  const Frame& frame = task.frame;
+  const int probe = blockIdx.x, place = threadIdx.x;
+  const LeadingValues<Reader> own(frame, task.gallery, static_cast<int>(task.order[place]));
+  const double factor = factor_of(frame, task.probes, probe);
+  if (place < leading_dims) of_probe[place] = place < frame.dims ? task.probes.at(probe, place) * factor : 0;
+  __syncthreads();
+  const double squared = own.squared_distance(of_probe);
+  // A cosine needs a centre even where all the rows are one crowd.
+  const double usual = is_cosine(frame.measure)
+                           ? sum_of_block(place < leading_dims ? of_probe[place] * of_probe[place] : 0)
+                           : sum_of_block(squared) / crowd_sample_rows;
+  const bool is_in = squared < crowded_share * usual;
+  const auto first = static_cast<int>(block_min(is_in ? place : ~0U));
+  if (place == 0) task.crowds[probe] = {-1};
+  if (first < 0) return;
+
+  const Index last = task.order[block_max(is_in ? place : 0)];
+  const double of_last = factor_of(frame, task.gallery, last);
+  const double whole = sum_over(frame.dims, [&](Index dim) {
+    const double difference = task.gallery.at(last, dim) * of_last - task.probes.at(probe, dim) * factor;
+    return difference * difference;
+  });
+  const auto near = static_cast<int>(block_sum(!(squared > distances_in_reach * distances_in_reach * whole)));
+  // No centre tells ties apart.
+  const bool is_tight = whole > frame.rest_share() * frame.rest_share() &&
+                        whole * leading_dims < 4 * crowded_share * usual * max(frame.dims, Index{leading_dims});
+  if (place == 0 && is_tight) task.crowds[probe] = {first, near};
+}
+
+/// How far from its centre a row can be, if a member is to want it. NaN if it wants none.
+__device__ double reach_of(const Filtering& filtering, const ProbeGroups& groups, int member) {
+  const Frame& frame = filtering.frame;
+  const int probe = groups.members[member];
+  const double least = filtering.survivors.pruning_thresholds[probe], term = filtering.probe_terms[probe];
+  const double halved = is_cosine(frame.measure) - least - term + frame.rest_share() * frame.rest_share();
+  return (groups.radii[member] + sqrt(halved < 0 ? 0 : 2 * halved) + 2 * topk::least_length) * (1 + 0x1p-20);
+}
+
+struct GroupReach {
+  double centre[leading_dims];
+  /// Of a distance that is not negative, and so in its order.
+  unsigned long long squared_bits;
+};
+
+template <class Reader>
+__global__ void __launch_bounds__(marking_threads)
+    mark_kernel(Filtering filtering, ProbeGroups groups, Stored gallery, Range places, topk::Survivors marked) {
+  extern __shared__ GroupReach reaches[];
+  const auto count = static_cast<int>(groups.count);
+  const Index place = Index{blockIdx.x} * marking_threads + threadIdx.x;
+  const LeadingValues<Reader> own(filtering.frame, gallery,
+                                  static_cast<int>(filtering.order[min(places.begin + place, places.end - 1)]));
+  for (int group = warp_number(); group < count; group += warp_count()) {
+    reaches[group].centre[lane_number()] =
+        lane_number() < gallery.dims ? groups.centres[group * gallery.dims + lane_number()] : 0;
+    reaches[group].squared_bits = 0;
+  }
+  __syncthreads();
+  for (int member = threadIdx.x; member < groups.starts[count]; member += marking_threads) {
+    const double reach = reach_of(filtering, groups, member);
+    if (!isnan(reach))
+      atomicMax(&reaches[groups.group_of[member]].squared_bits, bits_as<unsigned long long>(reach * reach));
+  }
+  __syncthreads();
+  // Some group must read each row, since that checks it. They take turns to come last, and have the rest.
+  const unsigned real = __ballot_sync(whole_warp, place < places.size());
+  unsigned unmarked = real;
+  for (int turn = 1, group = static_cast<int>(place / warp_size % count); turn <= count; ++turn) {
+    group = group + 1 == count ? 0 : group + 1;
+    const bool is_far = own.squared_distance(reaches[group].centre) > bits_as<double>(reaches[group].squared_bits);
+    const unsigned word = (__ballot_sync(whole_warp, !is_far) & real) | (turn == count ? unmarked : 0);
+    unmarked &= ~word;
+    if (lane_number() == 0)
+      reinterpret_cast<unsigned*>(marked.marks)[(group * marked.capacity + place) / warp_size] = word;
+  }
+}
+
+}  // namespace
+
+void sample_crowds(const Gpu& gpu, const CrowdSample& task) {
+  with_reader(task.gallery, [&]<class Reader>(Reader) {
+    launch(gpu, doing, sample_kernel<Reader>, {task.probes.count, crowd_sample_rows}, task);
+  });
+}
+
+void mark_near_rows(const Gpu& gpu, const Filtering& filtering, const ProbeGroups& groups, const Stored& gallery,
+                    Range places, const topk::Survivors& marked) {
+  static_assert(leading_dims == warp_size && topk::QuantisedCodes::row_multiple % marking_threads == 0);
+  with_reader(gallery, [&]<class Reader>(Reader) {
+    launch(gpu, doing, mark_kernel<Reader>,
+           {ceil_div(places.size(), marking_threads), marking_threads, groups.count * Index{sizeof(GroupReach)}},
+           filtering, groups, gallery, places, marked);
+  });
+}
+
+}  // namespace rankfold::search
