@@ -66,7 +66,8 @@ std::optional<std::vector<int>> filter_in_crowds(ProbeBlock& block, const GpuTil
                                                  ProbeSet chosen, double budget);
 std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTile& tile, double budget);
 
-/// Takes none, and returns nothing, unless a sample of the rows has each of a few probes in a tight crowd.
-std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, const GpuTile& tile);
+/// Takes none, and returns nothing, unless a sample of the rows has each of a few probes in a crowd, and that beats a
+/// prefilter with one centre, which `is_direct` or makes codes.
+std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, const GpuTile& tile, bool is_direct);
 
 }  // namespace rankfold::search

@@ -16,6 +16,9 @@ constexpr Cost bounding{1.16e-4, 2.9e-6};
 constexpr Cost reading{0, 2e-3}, quantising{0.15, 2.4e-3}, visiting{0.17, 1.6e-3}, computing{0.3, 8e-4};
 constexpr Cost hashing{0.1, 2e-3}, assigning{0.3, 3.5e-3}, assigning_long_rows{0.3, 8e-3};
 constexpr Cost visiting_for_group{0.093, 9.3e-4}, quantising_again{0.116, 2.9e-3};
+constexpr double marking_a_row = 0.05, marking_for_group = 0.01;
+/// For a tightness of 1, in one dimension.
+constexpr double slack_in_deviations = 8e-4;
 /// A group's turn costs as much as so many more rows.
 constexpr double turn_as_rows = 96;
 /// A retry mostly takes int8 products, and its codes cost as much as so many more probes.
@@ -27,6 +30,7 @@ constexpr double first_round = 12, sorting_by_row = 10, selecting = 1, selecting
 constexpr double survivors_of_threshold = 3;
 /// What the host adds.
 constexpr double starting_prefilter = 2.5e5, starting_to_assign = 1e5, starting_to_hash = 5e4, starting_retry = 1.16e6;
+constexpr double starting_groups = 1e5;
 
 /// The others have a few float64 units at most.
 bool is_for_data_centres(const GpuInfo& card) {
@@ -93,6 +97,21 @@ double Costs::of_marking(Index groups, topk::Precision precision) const {
   // After int8 codes, any other way would make codes again too.
   return of_bounding(round_up(groups, topk::QuantisedCodes::row_multiple)) +
          (precision == topk::Precision::int8 ? 0 : rows_ * quantising_again(dims_));
+}
+
+double Costs::of_marking_near_rows(Index groups) const {
+  return starting_groups + rows_ * (marking_a_row + static_cast<double>(groups) * marking_for_group);
+}
+
+// A crowd's squared distances are about normal, and the slack lets through so many deviations more.
+double Costs::of_crowd(Crowd crowd) const {
+  const double rows = rows_ * crowd.size / crowd_sample_rows, top = std::max(top_, 1.0);
+  const double last = std::sqrt(2 * std::log(std::max(rows / top, 1.0)));
+  const double more = std::min(slack_in_deviations * crowd.tightness * std::sqrt(dims_), last);
+  const double survivors = top * std::exp(more * (last - more / 2));
+  // Early rounds have lower pruning thresholds.
+  return 4 * survivors > static_cast<double>(tile_.memory.prefilter->capacity) ? INFINITY
+                                                                               : survivors * computing(dims_);
 }
 
 double Costs::of_retry(Index probes) const {

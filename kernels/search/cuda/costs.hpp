@@ -23,6 +23,10 @@ class Costs {
   double of_group(Index members, double rows) const;
   /// By the codes of their anchors, after a prefilter of this precision.
   double of_marking(Index groups, topk::Precision precision) const;
+  /// By the rows' leading dimensions.
+  double of_marking_near_rows(Index groups) const;
+  /// What a probe's crowd adds to a float16 prefilter with one centre. Infinite if it may overflow the probe's line.
+  double of_crowd(Crowd crowd) const;
   /// With a searcher of their own.
   double of_retry(Index probes) const;
   bool copies_are_worth_seeking(Index probes) const;

@@ -50,8 +50,6 @@ std::vector<Grouping> group_by_anchor(const GpuTile& tile, const std::vector<int
 
 /// Up to these readings of the rows, marks by leading dimensions beat any other way.
 constexpr double most_readings = 1.5;
-/// Crowds that have less of the rows between them cost a prefilter with one centre little.
-constexpr double least_crowded_share = 1.0 / 32;
 
 }  // namespace
 
@@ -113,7 +111,7 @@ std::optional<std::vector<int>> filter_in_labels(ProbeBlock& block, const GpuTil
   return left;
 }
 
-std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, const GpuTile& tile) {
+std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, const GpuTile& tile, bool is_direct) {
   const Index probes = block.plan.probes;
   Crowd* on_device = tile.memory.prefilter->groups.crowds;
   sample_crowds(block.gpu, {block.frame, block.stored, tile.stored, tile.order, on_device});
@@ -125,17 +123,19 @@ std::optional<std::vector<int>> filter_in_sampled_crowds(ProbeBlock& block, cons
 
   Grouping& grouping = batches.front();
   std::vector<double> shares(grouping.size());
-  double crowded = 0;
+  const Costs costs(block, tile);
+  double saved = costs.of_prefilter(is_direct) - costs.of_prefilter(true);
   for (Index member = 0; member < probes; ++member) {
-    const double share = static_cast<double>(crowds[grouping.members[member]].near) / crowd_sample_rows;
-    double& of_group = shares[grouping.group_of[member]];
-    of_group = std::max(of_group, share);
-    crowded += share;
+    const Crowd crowd = crowds[grouping.members[member]];
+    double& share = shares[grouping.group_of[member]];
+    share = std::max(share, static_cast<double>(crowd.near) / crowd_sample_rows);
+    saved += costs.of_crowd(crowd);
   }
   const double readings = std::reduce(shares.begin(), shares.end()), rows = static_cast<double>(tile.stored.count);
   // A list that its crowd cannot fill would mark all the rows.
   const bool fills_lists = std::ranges::min(shares) * rows >= static_cast<double>(4 * block.plan.top);
-  if (readings > most_readings || crowded < least_crowded_share || !fills_lists) return {};
+  const bool pays = block.plan.tuning.prefers_local_centres || saved > costs.of_marking_near_rows(grouping.size());
+  if (readings > most_readings || !fills_lists || !pays) return {};
   for (const double share : shares) grouping.near_rows.push_back(share * rows);
   return LocalFilter(block, tile, topk::Precision::float16, grouping).run();
 }

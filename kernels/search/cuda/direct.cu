@@ -14,8 +14,9 @@ namespace {
 
 using topk::Precision;
 
-/// On a multiprocessor.
-constexpr int most_warps = 12;
+/// A multiprocessor takes one large block, or a few small ones. Those have short rows or few, and gain more from a
+/// fourth block than they lose with its registers.
+constexpr int large_block_warps = 12, small_block_warps = 4, most_warps = 16;
 /// A product takes a quad from each lane.
 constexpr int product_dims = row_lanes * quad, step_dims = topk::slab_row_bytes / 2;
 constexpr int step_quads = step_dims / product_dims;
@@ -55,6 +56,7 @@ Index shared_bytes_for(Index probes, Index dims, Index warps) {
 template <class Reader>
 class DirectFilter {
   using Held = typename Reader::Held;
+  using Bits = std::conditional_t<sizeof(Held) == 4, std::uint32_t, std::uint64_t>;
 
  public:
   /// By the block.
@@ -199,16 +201,17 @@ class DirectFilter {
     };
     fetch(0);
     const Held factors[] = {factor_of(of_half(own_place, 0), stored[0]), factor_of(of_half(own_place, 1), stored[1])};
-    Held peaks[2] = {}, against[2] = {};
+    Bits set_bits[2] = {};
+    Held against[2] = {};
     float squares[2] = {}, losses[2] = {};
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step) {
       topk::Fragment rows[step_quads];
 #pragma unroll
-      for (int q = 0; q < step_quads; ++q) {
-        const Quad<Held> moves = moves_[(step * step_quads + q) * row_lanes + own_quad];
+      for (int half = 0; half < 2; ++half) {
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
+        for (int q = 0; q < step_quads; ++q) {
+          const Quad<Held> moves = moves_[(step * step_quads + q) * row_lanes + own_quad];
           float moved[quad];
 #pragma unroll
           for (int i = 0; i < quad; ++i) {
@@ -217,7 +220,7 @@ class DirectFilter {
             moved[i] = static_cast<float>(wide);
             squares[half] = fmaf(moved[i], moved[i], squares[half]);
             against[half] = fma(wide, moves.at[i], against[half]);
-            peaks[half] = max(peaks[half], abs(value));
+            set_bits[half] |= bits_as<Bits>(value);
           }
           for (int i = 0; i < quad; i += 2) {
             const __half2 codes = __floats2half2_rn(moved[i], moved[i + 1]);
@@ -242,9 +245,9 @@ class DirectFilter {
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float all = warp_sum<row_lanes>(squares[half]);
-      sums[half] = {all, warp_sum<row_lanes>(losses[half]), -static_cast<float>(warp_sum<row_lanes>(against[half])),
-                    warp_max<row_lanes>(peaks[half]) == 0 && !isnan(all)};
+      sums[half] = {warp_sum<row_lanes>(squares[half]), warp_sum<row_lanes>(losses[half]),
+                    -static_cast<float>(warp_sum<row_lanes>(against[half])),
+                    warp_max<row_lanes>(set_bits[half] << 1) == 0};
     }
   }
 
@@ -305,16 +308,18 @@ class DirectFilter {
   TileStep* codes_;
 };
 
-template <class Reader>
-__global__ void __launch_bounds__(most_warps* warp_size, 1) direct_kernel(const __grid_constant__ DirectTask task) {
+template <class Reader, int resident_warps>
+__global__ void __launch_bounds__(resident_warps* warp_size, 1)
+    direct_kernel(const __grid_constant__ DirectTask task, int most_shares) {
   extern __shared__ int4 shared[];
   __shared__ Members members;
   const auto probes = static_cast<int>(task.filtering.open.count), number = static_cast<int>(blockIdx.x);
   const int parts = ceil_div(probes, task.shape.probes), first = number % parts * task.shape.probes;
-  const DirectTurn turn = task.turns ? task.turns[number]
-                                     : DirectTurn{0, first, min(probes - first, task.shape.probes), number / parts,
-                                                  static_cast<int>(gridDim.x) / parts};
-  if (!MarkedPlaces::are_any_in(task, turn)) return;
+  DirectTurn turn = task.turns ? task.turns[number]
+                               : DirectTurn{0, first, min(probes - first, task.shape.probes), number / parts,
+                                            static_cast<int>(gridDim.x) / parts};
+  turn.shares = min(turn.shares, most_shares);
+  if (turn.share >= turn.shares) return;
   DirectFilter<Reader> filter(task, turn, members, reinterpret_cast<std::byte*>(shared));
   if (!filter.is_needed()) return;
   MarkedPlaces places(task, turn);
@@ -328,24 +333,25 @@ DirectShape direct_shape(const Gpu& gpu, Index probes, Index dims) {
   // The L1 cache has what this leaves, and needs room for the rows that are on their way.
   const Index room = std::min<Index>(gpu.info().shared_bytes_per_block - sizeof(Members), 168 * kibibyte);
   auto count = static_cast<int>(std::min<Index>(round_up(probes, tile_probes), most_probes));
-  while (count > 0 && shared_bytes_for(count, dims, most_warps) > room) count -= tile_probes;
+  while (count > 0 && shared_bytes_for(count, dims, large_block_warps) > room) count -= tile_probes;
   if (dims > topk::slice_columns) count = 0;
-  constexpr int few_warps = 4;
-  const bool fit_together = most_warps / few_warps * shared_bytes_for(count, dims, few_warps) <= room;
-  return {count, fit_together ? few_warps : most_warps};
+  const Index together = large_block_warps / small_block_warps * shared_bytes_for(count, dims, small_block_warps);
+  return {count, together <= room ? small_block_warps : large_block_warps};
 }
 
 void prefilter_directly(const Gpu& gpu, const DirectTask& task) {
   const int threads = task.shape.warps * warp_size;
   const Index bytes = shared_bytes_for(task.shape.probes, task.gallery.dims, task.shape.warps);
   with_reader(task.gallery, [&]<class Reader>(Reader) {
-    const auto blocks_for_all = [&] {
-      const Index parts = ceil_div(task.filtering.open.count, task.shape.probes);
-      return parts * std::clamp<Index>(resident_blocks(gpu, direct_kernel<Reader>, threads, bytes) / parts, 1,
-                                       ceil_div(task.places.size(), word_rows * task.shape.warps));
-    };
-    launch(gpu, "prefiltering pairs", direct_kernel<Reader>,
-           {task.turns ? task.turn_count : blocks_for_all(), threads, bytes}, task);
+    constexpr int in_small_blocks = Reader::has_whole_quads ? most_warps : large_block_warps;
+    const auto kernel = task.shape.warps == small_block_warps ? direct_kernel<Reader, in_small_blocks>
+                                                              : direct_kernel<Reader, large_block_warps>;
+    const Index parts = task.turns ? task.groups.count : ceil_div(task.filtering.open.count, task.shape.probes);
+    const Index at_once = std::max<Index>(resident_blocks(gpu, kernel, threads, bytes) / parts, 1);
+    // A short round is spread over the multiprocessors, even if most of their warps then have no rows.
+    const Index words = ceil_div(task.places.size(), word_rows), spread = std::min(words, at_once);
+    launch(gpu, "prefiltering pairs", kernel, {task.turns ? task.turn_count : parts * spread, threads, bytes}, task,
+           static_cast<int>(std::max<Index>(spread, ceil_div(words, task.shape.warps))));
   });
 }
 

@@ -17,17 +17,12 @@ class MarkedPlaces {
  public:
   __device__ MarkedPlaces(const DirectTask& task, const DirectTurn& turn)
       : rows_(static_cast<int>(task.places.size())) {
-    const Range words = balanced_part(ceil_div(rows_, word_rows), turn.shares * warp_count(),
-                                      turn.share * warp_count() + warp_number());
+    const Range words =
+        balanced_part(ceil_div(rows_, word_rows), turn.shares * warp_count(), warp_number() * turn.shares + turn.share);
     word_ = static_cast<int>(words.begin) - warp_size;
     end_ = static_cast<int>(words.end);
     if (task.marked.marks)
       marks_ = reinterpret_cast<const unsigned*>(task.marked.marks) + turn.group * task.marked.capacity / word_rows;
-  }
-
-  /// Turns are planned for a whole round, and in a short one only the first have any.
-  static __device__ bool are_any_in(const DirectTask& task, const DirectTurn& turn) {
-    return Index{turn.share} * warp_count() * word_rows < task.places.size();
   }
 
   /// Takes up to 16, and returns the one of this number, or -1.

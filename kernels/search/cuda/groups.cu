@@ -35,11 +35,13 @@ __global__ void __launch_bounds__(block_threads)
   if (group >= groups.count) return;
   const auto sum_over_dims = [&](const auto& term) {
     double sum = 0;
+#pragma unroll 4
     for (Index dim = lane_number(); dim < frame.dims; dim += warp_size)
       sum += term(dim, gallery.at(groups.anchors[group], dim));
     return warp_sum(sum);
   };
-  const double factor = frame.factor(sum_over_dims([](Index, double value) { return value * value; }));
+  const auto square = [](Index, double value) { return value * value; };
+  const double factor = frame.factor(is_cosine(frame.measure) ? sum_over_dims(square) : 0);
   const double squares = sum_over_dims([&](Index dim, double value) {
     value = narrows ? static_cast<float>(value * factor) : value * factor;
     groups.centres[group * frame.dims + dim] = value;

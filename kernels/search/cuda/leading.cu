@@ -1,6 +1,8 @@
 // What rows' leading dimensions tell, at the cost of one cache line each: no two rows are nearer than they are there.
 // That finds tight crowds, and the rows that each needs. A thread takes a row. docs/bounds.md has the proof.
 
+#include <cuda_fp16.h>
+
 #include "core/gpu/cuda_block.cuh"
 #include "core/gpu/cuda_launch.cuh"
 #include "kernels/search/cuda/stored.cuh"
@@ -10,10 +12,8 @@ namespace {
 
 constexpr const char* doing = "grouping probes";
 constexpr int leading_dims = 32, marking_threads = 256;
-/// A squared distance in a crowd is below this share of the usual one. Float16 tells looser rows apart.
-constexpr double crowded_share = 0x1p-8;
-/// A group's radius and a list's last place are each about one distance within the crowd.
-constexpr double distances_in_reach = 2.25;
+/// A squared distance in a crowd is below this share of the usual one.
+constexpr double crowded_share = 1.0 / 16;
 
 /// A row's leading values in the frame, before it is moved.
 template <class Reader>
@@ -91,9 +91,8 @@ __global__ void __launch_bounds__(crowd_sample_rows) sample_kernel(const __grid_
   __syncthreads();
   const double squared = own.squared_distance(of_probe);
   // A cosine needs a centre even where all the rows are one crowd.
-  const double usual = is_cosine(frame.measure)
-                           ? sum_of_block(place < leading_dims ? of_probe[place] * of_probe[place] : 0)
-                           : sum_of_block(squared) / crowd_sample_rows;
+  const double own_value = place < leading_dims ? of_probe[place] : 0;
+  const double usual = sum_of_block(is_cosine(frame.measure) ? 2 * own_value * own_value : squared / crowd_sample_rows);
   const bool is_in = squared < crowded_share * usual;
   const auto first = static_cast<int>(block_min(is_in ? place : ~0U));
   if (place == 0) task.crowds[probe] = {-1};
@@ -101,62 +100,79 @@ __global__ void __launch_bounds__(crowd_sample_rows) sample_kernel(const __grid_
 
   const Index last = task.order[block_max(is_in ? place : 0)];
   const double of_last = factor_of(frame, task.gallery, last);
-  const double whole = sum_over(frame.dims, [&](Index dim) {
-    const double difference = task.gallery.at(last, dim) * of_last - task.probes.at(probe, dim) * factor;
-    return difference * difference;
-  });
-  const auto near = static_cast<int>(block_sum(!(squared > distances_in_reach * distances_in_reach * whole)));
+  const auto squared_distance_to = [&](const auto& value_at) {
+    return sum_over(frame.dims, [&](Index dim) {
+      const double difference = value_at(dim) - task.probes.at(probe, dim) * factor;
+      return difference * difference;
+    });
+  };
+  const double whole = squared_distance_to([&](Index dim) { return task.gallery.at(last, dim) * of_last; });
+  const double of_centre = squared_distance_to([&](Index dim) { return frame.centre[dim]; });
+  const float widest = from_unsigned_key(block_max(unsigned_key(is_in ? static_cast<float>(squared) : 0)));
+  const double reach = sqrt(whole) + sqrtf(widest);
+  const Crowd crowd{first, static_cast<int>(block_sum(is_in)), static_cast<int>(block_sum(!(squared > reach * reach))),
+                    static_cast<float>(of_centre / whole)};
+  const bool is_tight_throughout = whole * leading_dims < crowded_share * usual * max(frame.dims, Index{leading_dims});
   // No centre tells ties apart.
-  const bool is_tight = whole > frame.rest_share() * frame.rest_share() &&
-                        whole * leading_dims < 4 * crowded_share * usual * max(frame.dims, Index{leading_dims});
-  if (place == 0 && is_tight) task.crowds[probe] = {first, near};
+  if (place == 0 && is_tight_throughout && whole > frame.rest_share() * frame.rest_share()) task.crowds[probe] = crowd;
 }
 
-/// How far from its centre a row can be, if a member is to want it. NaN if it wants none.
-__device__ double reach_of(const Filtering& filtering, const ProbeGroups& groups, int member) {
+/// How far from its centre a row's leading values can be, if a member is to want it. NaN if it wants none.
+__device__ double reach_of(const DirectTask& task, int member) {
+  const Filtering& filtering = task.filtering;
   const Frame& frame = filtering.frame;
-  const int probe = groups.members[member];
+  double codes = 0;
+#pragma unroll
+  for (int dim = 0; dim < leading_dims; ++dim) {
+    const double code = __half2float(*reinterpret_cast<const __half*>(topk::address_in(task.probes, member, 2 * dim)));
+    codes = fma(code, code, codes);
+  }
+  const topk::RowBound bound = task.probes.bounds[member];
+  const double own = bound.scale * sqrt(codes) + bound.slack * sqrt(topk::usual_loss(task.probes.precision, 0));
+  const int probe = task.groups.members[member];
   const double least = filtering.survivors.pruning_thresholds[probe], term = filtering.probe_terms[probe];
   const double halved = is_cosine(frame.measure) - least - term + frame.rest_share() * frame.rest_share();
-  return (groups.radii[member] + sqrt(halved < 0 ? 0 : 2 * halved) + 2 * topk::least_length) * (1 + 0x1p-20);
+  return (own + sqrt(halved < 0 ? 0 : 2 * halved)) * (1 + 0x1p-20);
 }
 
-struct GroupReach {
+struct alignas(16) GroupReach {
   double centre[leading_dims];
   /// Of a distance that is not negative, and so in its order.
   unsigned long long squared_bits;
 };
 
 template <class Reader>
-__global__ void __launch_bounds__(marking_threads)
-    mark_kernel(Filtering filtering, ProbeGroups groups, Stored gallery, Range places, topk::Survivors marked) {
+__global__ void __launch_bounds__(marking_threads, 2) mark_kernel(const __grid_constant__ DirectTask task) {
   extern __shared__ GroupReach reaches[];
+  const ProbeGroups& groups = task.groups;
+  const Index dims = task.gallery.dims, rows = task.places.size();
   const auto count = static_cast<int>(groups.count);
-  const Index place = Index{blockIdx.x} * marking_threads + threadIdx.x;
-  const LeadingValues<Reader> own(filtering.frame, gallery,
-                                  static_cast<int>(filtering.order[min(places.begin + place, places.end - 1)]));
   for (int group = warp_number(); group < count; group += warp_count()) {
-    reaches[group].centre[lane_number()] =
-        lane_number() < gallery.dims ? groups.centres[group * gallery.dims + lane_number()] : 0;
+    reaches[group].centre[lane_number()] = lane_number() < dims ? groups.centres[group * dims + lane_number()] : 0;
     reaches[group].squared_bits = 0;
   }
   __syncthreads();
   for (int member = threadIdx.x; member < groups.starts[count]; member += marking_threads) {
-    const double reach = reach_of(filtering, groups, member);
-    if (!isnan(reach))
+    if (const double reach = reach_of(task, member); !isnan(reach))
       atomicMax(&reaches[groups.group_of[member]].squared_bits, bits_as<unsigned long long>(reach * reach));
   }
   __syncthreads();
-  // Some group must read each row, since that checks it. They take turns to come last, and have the rest.
-  const unsigned real = __ballot_sync(whole_warp, place < places.size());
-  unsigned unmarked = real;
-  for (int turn = 1, group = static_cast<int>(place / warp_size % count); turn <= count; ++turn) {
-    group = group + 1 == count ? 0 : group + 1;
-    const bool is_far = own.squared_distance(reaches[group].centre) > bits_as<double>(reaches[group].squared_bits);
-    const unsigned word = (__ballot_sync(whole_warp, !is_far) & real) | (turn == count ? unmarked : 0);
-    unmarked &= ~word;
-    if (lane_number() == 0)
-      reinterpret_cast<unsigned*>(marked.marks)[(group * marked.capacity + place) / warp_size] = word;
+  auto* words = reinterpret_cast<unsigned*>(task.marked.marks);
+  for (int word = blockIdx.x * warp_count() + warp_number(); word * warp_size < rows;
+       word += gridDim.x * warp_count()) {
+    const Index place = word * warp_size + lane_number();
+    const int row = place < rows ? static_cast<int>(task.filtering.order[task.places.begin + place]) : -1;
+    const LeadingValues<Reader> own(task.filtering.frame, task.gallery, row);
+    // Some group must read each row, since that checks it. They take turns to come last, and have the rest.
+    unsigned unmarked = whole_warp;
+    for (int turn = 1, group = word % count; turn <= count; ++turn) {
+      group = group + 1 == count ? 0 : group + 1;
+      const bool is_far = own.squared_distance(reaches[group].centre) > bits_as<double>(reaches[group].squared_bits);
+      const bool is_left = turn == count && (unmarked >> lane_number() & 1) != 0;
+      const unsigned marks = __ballot_sync(whole_warp, row >= 0 && (!is_far || is_left));
+      unmarked &= ~marks;
+      if (lane_number() == 0) words[group * task.marked.capacity / warp_size + word] = marks;
+    }
   }
 }
 
@@ -168,13 +184,13 @@ void sample_crowds(const Gpu& gpu, const CrowdSample& task) {
   });
 }
 
-void mark_near_rows(const Gpu& gpu, const Filtering& filtering, const ProbeGroups& groups, const Stored& gallery,
-                    Range places, const topk::Survivors& marked) {
-  static_assert(leading_dims == warp_size && topk::QuantisedCodes::row_multiple % marking_threads == 0);
-  with_reader(gallery, [&]<class Reader>(Reader) {
-    launch(gpu, doing, mark_kernel<Reader>,
-           {ceil_div(places.size(), marking_threads), marking_threads, groups.count * Index{sizeof(GroupReach)}},
-           filtering, groups, gallery, places, marked);
+void mark_near_rows(const Gpu& gpu, const DirectTask& task) {
+  static_assert(leading_dims == warp_size);
+  const Index bytes = task.groups.count * Index{sizeof(GroupReach)};
+  with_reader(task.gallery, [&]<class Reader>(Reader) {
+    const Index blocks = std::min<Index>(ceil_div(task.places.size(), marking_threads),
+                                         resident_blocks(gpu, mark_kernel<Reader>, marking_threads, bytes));
+    launch(gpu, doing, mark_kernel<Reader>, {blocks, marking_threads, bytes}, task);
   });
 }
 

@@ -33,10 +33,16 @@ LocalFilter::LocalFilter(ProbeBlock& block, const GpuTile& tile, Precision preci
       std::min(makes_codes() ? round_rows_for(block.plan, rows) : round_up(rows, QuantisedCodes::row_multiple),
                bits - bits % QuantisedCodes::row_multiple);
   groups_.count = grouping.size();
-  upload(gpu_, groups_.anchors, grouping.anchors);
-  upload(gpu_, groups_.members, grouping.members);
-  upload(gpu_, groups_.starts, grouping.starts);
-  upload(gpu_, groups_.group_of, grouping.group_of);
+  std::vector<int> lists;
+  const auto add = [&](const std::vector<int>& list) {
+    lists.insert(lists.end(), list.begin(), list.end());
+    return room_.lists + (lists.size() - list.size());
+  };
+  groups_.anchors = add(grouping.anchors);
+  groups_.members = add(grouping.members);
+  groups_.starts = add(grouping.starts);
+  groups_.group_of = add(grouping.group_of);
+  upload(gpu_, room_.lists, lists);
   upload(gpu_, room_.ranges, grouping.ranges);
   Report* report = block.resident.report;
   place_centres(gpu_, block.frame, tile.stored, groups_);
@@ -136,12 +142,13 @@ topk::Survivors LocalFilter::room_for_marks(Range places) const {
           .marks = reinterpret_cast<unsigned long long*>(tile_.memory.prefilter->keys)};
 }
 
-topk::Survivors LocalFilter::mark(const Filtering& filtering, Range places) const {
-  if (makes_codes()) return mark_with_codes(places);
-  if (groups_.count == 1) return {};
-  const topk::Survivors marked = room_for_marks(places);
-  mark_near_rows(gpu_, filtering, groups_, tile_.stored, places, marked);
-  return marked;
+void LocalFilter::mark(DirectTask& task) const {
+  if (makes_codes()) {
+    task.marked = mark_with_codes(task.places);
+  } else if (groups_.count > 1) {
+    task.marked = room_for_marks(task.places);
+    mark_near_rows(gpu_, task);
+  }
 }
 
 topk::Survivors LocalFilter::mark_with_codes(Range places) const {
@@ -192,7 +199,7 @@ void LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
                           : rows;
   for (Range& places = task.places; places.end < rows;) {
     places = places.end > 0 ? rounds.after(places, round_rows_) : Range{0, std::min({first, round_rows_, rows})};
-    task.marked = mark(rounds.filtering, places);
+    mark(task);
     prefilter_directly(gpu_, task);
     if (task.sure != SurePairs::alone_are_collected) rounds.tighten(places, {}, Precision::float16);
   }

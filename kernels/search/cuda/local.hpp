@@ -52,7 +52,7 @@ class LocalFilter {
   double* factors() const;
   topk::Survivors room_for_marks(Range places) const;
   topk::Survivors mark_with_codes(Range places) const;
-  topk::Survivors mark(const Filtering& filtering, Range places) const;
+  void mark(DirectTask& task) const;
   std::vector<DirectTurn> plan_turns(DirectShape shape) const;
   void take_rounds(const Rounds& rounds, DirectTask task) const;
 

@@ -110,14 +110,8 @@ struct GroupRoom {
         places(memory.take<int>(plan.probes)),
         crowds(memory.take<Crowd>(std::min(plan.probes, most_direct_probes))),
         ranges(memory.take<Range>(most)),
-        groups{most,
-               memory.take<int>(most),
-               memory.take<int>(plan.probes),
-               memory.take<int>(most + 1),
-               memory.take<int>(plan.probes),
-               memory.take<double>(most * plan.dims),
-               memory.take<double>(most),
-               memory.take<float>(plan.probes),
+        lists(memory.take<int>(2 * (most + plan.probes) + 1)),
+        groups{most, memory.take<double>(most * plan.dims), memory.take<double>(most), memory.take<float>(plan.probes),
                memory.take<float>(most)},
         thresholds(memory.take<float>(round_up(most, topk::QuantisedCodes::row_multiple))),
         marked_counts(memory.take<int>(most)),
@@ -130,6 +124,8 @@ struct GroupRoom {
   int* places;
   Crowd* crowds;
   Range* ranges;
+  /// For those of the groups, one after another.
+  int* lists;
   ProbeGroups groups;
   float* thresholds;
   int* marked_counts;

@@ -42,7 +42,9 @@ Range Rounds::after(Range places, Index most) const {
   const bool is_brisk =
       block_.plan.top == 0 || (block_.plan.probes <= 512 && filtering.survivors.capacity >= 256 * block_.plan.top);
   const Index first = is_brisk && filtering.survivors.capacity >= 4 * least ? 4 * least : least;
-  const Index size = places.end > 0 ? places.end * (is_brisk ? 15 : 3) : first;
+  // About a local centre, few rows survive beyond those that enter a list.
+  const bool is_brisker = filtering.is_local && filtering.survivors.capacity >= 1024 * block_.plan.top;
+  const Index size = places.end > 0 ? places.end * (!is_brisk ? 3 : is_brisker ? 63 : 15) : first;
   // A short last round would cost more than the survivors that it spares.
   const Index left = tile_.stored.count - places.end;
   return {places.end,

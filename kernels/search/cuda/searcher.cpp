@@ -59,7 +59,7 @@ class GpuSearcher final : public Searcher {
                      tile.vectors.runs.empty() && tile.stored.count >= crowd_sample_rows && is_worth_trying(tile);
     if (!may || probes < plan_.probes || !may_use_local_centres(tile, probes)) return {};
     take_frame(tile);
-    return filter_in_sampled_crowds(block_, tile);
+    return filter_in_sampled_crowds(block_, tile, is_direct(tile));
   }
 
   /// Against every pair of so many probes.

@@ -57,17 +57,15 @@ class Shuffle {
 /// Probes that have the same rows crowded about them. One of those, the anchor, is their local centre.
 struct ProbeGroups {
   Index count = 0;
-  int* anchors;
-  /// The probes by group; where each group's start, and the last one's end; and each member's group.
-  int* members;
-  int* starts;
-  int* group_of;
   /// In the frame.
   double* centres;
   double* centre_squares;
   /// Each member's distance from its centre, and the usual one of each group's rows.
   float* radii;
   float* usual_lengths;
+  const int* anchors;
+  /// The probes by group; where each group's start, and the last one's end; and each member's group.
+  const int *members, *starts, *group_of;
 
   RANKFOLD_HD Frame frame_of(Index group, Frame frame) const {
     frame.centre = centres + group * frame.dims;
@@ -165,29 +163,6 @@ void mark_ranges(const Gpu& gpu, const Range* ranges, Index groups, Shuffle orde
                  const topk::Survivors& marked);
 void count_marks(const Gpu& gpu, const topk::Survivors& marked, Index groups);
 
-// leading.cu
-
-inline constexpr int crowd_sample_rows = 512;
-
-/// The tight crowd about a probe, among the first places.
-struct Crowd {
-  /// Its first place, or -1 if there is none; and the places that its group will mark.
-  int place, near;
-};
-
-struct CrowdSample {
-  Frame frame;
-  Stored probes, gallery;
-  Shuffle order;
-  Crowd* crowds;
-};
-
-/// Neither of these serves an inner product.
-void sample_crowds(const Gpu& gpu, const CrowdSample& task);
-/// Marks the rows that may reach a member's pruning threshold, and each other row for some group.
-void mark_near_rows(const Gpu& gpu, const Filtering& filtering, const ProbeGroups& groups, const Stored& gallery,
-                    Range places, const topk::Survivors& marked);
-
 // direct.cu
 
 /// More probes than two blocks take are better off with codes.
@@ -199,7 +174,7 @@ struct DirectShape {
 };
 DirectShape direct_shape(const Gpu& gpu, Index probes, Index dims);
 
-/// Some of a group's members, with one of the equal shares of a round's rows.
+/// Some of a group's members, with one of the equal shares of a round's rows. A short round has fewer.
 struct DirectTurn {
   int group, first, count, share, shares;
 };
@@ -229,6 +204,30 @@ struct DirectTask {
 
 /// A prefilter that makes its float16 codes from the stored rows as it goes, and gives its survivors likely values.
 void prefilter_directly(const Gpu& gpu, const DirectTask& task);
+
+// leading.cu
+
+inline constexpr int crowd_sample_rows = 512;
+
+/// The tight crowd about a probe, among the first places.
+struct Crowd {
+  /// Its first place, or -1 if there is none; its places; and those that its group will mark.
+  int place, size, near;
+  /// The probe's squared distance from the frame's centre, over that from a row of the crowd.
+  float tightness;
+};
+
+struct CrowdSample {
+  Frame frame;
+  Stored probes, gallery;
+  Shuffle order;
+  Crowd* crowds;
+};
+
+/// Neither of these serves an inner product.
+void sample_crowds(const Gpu& gpu, const CrowdSample& task);
+/// Marks the rows that may reach a member's pruning threshold, and each other row for some group.
+void mark_near_rows(const Gpu& gpu, const DirectTask& task);
 
 // exact.cu
 
