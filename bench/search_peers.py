@@ -181,9 +181,9 @@ def bare_product(gallery: np.ndarray, probes: np.ndarray, scores: np.ndarray) ->
         np.matmul(probes, gallery[first : first + rows].T, out=scores)
 
 
-def after_a_rest(call: Callable[[], object]) -> float:
-    time.sleep(0.5)  # the last contender's idle threads may still spin
-    return seconds_of(call, 5)
+def after_a_rest(call: Callable[[], object], repeats: int = 5) -> float:
+    time.sleep(0.2)  # the last contender's idle threads may still spin
+    return seconds_of(call, repeats)
 
 
 def sound_faiss() -> tuple[Any, set[str]]:

@@ -7,7 +7,6 @@ On the GPU that is PyTorch in float32, and on the CPU FAISS. RANKFOLD_CASES sets
 import math
 import os
 import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,11 +16,12 @@ import numpy as np
 from common import Workspace, measure_each, report
 from library import module_of, seconds_of
 from numpy.random import Generator
-from search_peers import sound_faiss
+from search_peers import after_a_rest, sound_faiss
 
 # Where most rows tie, a threshold can give more than fit in memory.
 MOST_PAIRS = 2**28
 REPEATS = 3
+CPU_TURNS = 3
 
 
 class Source:
@@ -97,10 +97,12 @@ def draw_case(random: Generator, most_values: float, products: tuple[float, floa
 
 
 def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any], peer: Callable[..., object]) -> None:
-    def timed(call: Callable[[], object]) -> float:
-        # The other side's threads spin for a while after its last call.
-        time.sleep(0.2 if name == "FAISS" else 0)
-        return seconds_of(call, REPEATS)
+    def in_turn(*calls: Callable[[], object]) -> list[float]:
+        if name != "FAISS":
+            return [seconds_of(call, REPEATS) for call in calls]
+        # Whatever else a shared core runs only adds time, and comes and goes.
+        turns = [[after_a_rest(call, REPEATS) for call in calls] for _ in range(CPU_TURNS)]
+        return [min(times) for times in zip(*turns, strict=True)]
 
     ratios = []
     for seed, case in enumerate(cases):
@@ -114,8 +116,9 @@ def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any
             threshold = tenths[0]
             if search(probes[:64], threshold=threshold).pairs.shape[0] * max(case.probes / 64, 1) > MOST_PAIRS:
                 continue
-        ours = timed(partial(search, probes, top=case.top, threshold=threshold))
-        theirs = timed(partial(peer, gallery, probes, case, threshold))
+        ours, theirs = in_turn(
+            partial(search, probes, top=case.top, threshold=threshold), partial(peer, gallery, probes, case, threshold)
+        )
         report(f"search {case}", "rankfold", ours, peer=theirs)
         if theirs > 1e-3:
             ratios.append((ours / theirs, str(case), ours))

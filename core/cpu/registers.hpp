@@ -50,6 +50,12 @@ void interleave_within_blocks(Vector (&rows)[sizeof...(j)], std::integer_sequenc
   for (int i = 0; i < width; ++i) rows[i] = mixed[i];
 }
 
+/// The sums of neighbouring lanes, of `a` and then of `b`.
+template <class Vector, int... j>
+void add_neighbours(const Vector& a, const Vector& b, Vector& sums, std::integer_sequence<int, j...> /*lanes*/) {
+  sums = __builtin_shufflevector(a, b, 2 * j...) + __builtin_shufflevector(a, b, (2 * j + 1)...);
+}
+
 }  // namespace detail
 
 template <class T, int width>
@@ -81,6 +87,17 @@ T sum_of_lanes(const Register<T, width>& values) {
     }
     (std::make_integer_sequence<int, width / 2>());
   }
+}
+
+/// The same for each of a power of two of registers, at a third of the cost. The sums take the place of the first
+/// values.
+template <int width, int count, int lanes = width, class Vector>
+void add_up_each(Vector* values) {
+#pragma GCC unroll 8
+  for (int i = 0; i < count; i += 2)
+    detail::add_neighbours(values[i], values[std::min(i + 1, count - 1)], values[i / 2],
+                           std::make_integer_sequence<int, width>());
+  if constexpr (lanes > 2) add_up_each<width, std::max(count / 2, 1), lanes / 2>(values);
 }
 
 /// A bit for each of a register's worth of values that is at least its counterpart.

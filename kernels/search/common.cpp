@@ -14,7 +14,7 @@ namespace {
 
 /// Their medians miss the true centre by enough to lengthen the rows by 2.5%.
 constexpr Index sampled_rows = 31;
-/// On a GPU, a search of fewer pairs takes no longer than the host does over so many long rows. Reading a row counts as
+/// A search of fewer pairs would not repay the sorting of so many long rows. Reading a row counts as
 /// so many probes. Labels have centres of their own, and need no more either.
 constexpr Index few_sampled_rows = 7, few_pairs = Index{1} << 29, reading_as_probes = 300, long_row = 256;
 /// A usual value becomes this large, which leaves room for rows far above it and for small differences.
@@ -157,7 +157,7 @@ KeptCodes begin_kept_codes(const Device& device, topk::Precision precision, Meas
 }
 
 Frame frame_for(const Device& device, const Plan& plan, const Vectors& gallery, double* centre, bool reads_once) {
-  const bool is_brief = device.is_gpu() && plan.dims > long_row && !plan.retry.centres_on_probes &&
+  const bool is_brief = plan.dims > long_row && !plan.retry.centres_on_probes &&
                         (gallery.rows.size() * (plan.probes + reading_as_probes) < few_pairs || !gallery.runs.empty());
   Frame frame = gallery.kept
                     ? gallery.kept->frame

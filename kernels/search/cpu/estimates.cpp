@@ -17,52 +17,129 @@ struct Estimate {
   double error = INFINITY;
 };
 
+enum class Terms { products, squared_differences, squares };
+
+/// The sums of a batch of rows with each probe, and then with themselves.
 template <Isa isa, class Real>
-class Estimator {
+class BatchSums {
  public:
-  Estimator(Measure measure, Index dims, std::span<const WideRow> probes)
-      : measure_(measure), dims_(dims), probes_(probes), values_(std::ssize(probes), dims) {
-    for (Index line = 0; line < std::ssize(probes); ++line)
-      std::copy_n(probes[line].values.data(), dims, values_[line]);
-    share_ = 0x1p-50 * static_cast<double>(dims + 3) +
-             (is_narrow ? 0x1p-22 * static_cast<double>(ceil_div(dims, Sum::width) + 8) : 0);
+  static constexpr int width = width_of<Real, isa>;
+
+  BatchSums(Measure measure, Index dims, std::span<const WideRow> probes)
+      : measure_(measure),
+        dims_(dims),
+        lines_(std::ssize(probes)),
+        most_rows_(round_up(ceil_div(read_values, dims), tile_rows)),
+        probes_(round_up(lines_, tile_probes), dims),
+        sums_((lines_ + tile_probes) * most_rows_) {
+    for (Index line = 0; line < lines_; ++line) std::copy_n(probes[line].values.data(), dims, probes_[line]);
   }
 
-  /// Writes the row's sum with each probe, and then with itself. Meanwhile it fetches a later row, `step` bytes for
-  /// each vector that it reads.
-  void add_up(const Real* row, Real* sums, const std::byte* later, Index step) const {
-    const auto sum_with = [&](Index line, const auto& add) {
-      each_vector_of<isa, Real>(row, dims_, [&, probe = values_[line]](Index dim, const Vector& values) {
-        __builtin_prefetch(later, 0, 2);
-        later += step;
-        Vector own;
-        std::memcpy(&own, probe + dim, sizeof own);
-        add(values, own);
-      });
-    };
-    Sum squares;
-    for (Index line = 0; line < std::ssize(probes_); ++line) {
-      Sum sum;
-      if (is_l2(measure_)) {
-        sum_with(line, [&](const Vector& a, const Vector& b) { sum.add((a - b) * (a - b)); });
-      } else if (line == 0) {
-        sum_with(line, [&](const Vector& a, const Vector& b) { sum.add(a * b), squares.add(a * a); });
-      } else {
-        sum_with(line, [&](const Vector& a, const Vector& b) { sum.add(a * b); });
-      }
-      sums[line] = sum.total();
+  Index most_rows() const { return most_rows_; }
+  const Real* with_probe(Index line) const { return &sums_[line * most_rows_]; }
+  const Real* squares() const { return with_probe(lines_); }
+
+  /// Meanwhile it fetches as many `later` rows, whose values have so many bytes.
+  void add_up(const Real* values, Index count, const std::byte* later, Index bytes) {
+    step_ = ceil_div(width * bytes, ceil_div(lines_, tile_probes) + !is_l2(measure_));
+    for (Index row = 0; row < count; row += tile_rows) {
+      const Real* rows[tile_rows];
+      for (int i = 0; i < tile_rows; ++i) rows[i] = values + std::min(row + i, count - 1) * dims_;
+      later_ = later + row * dims_ * bytes;
+      is_l2(measure_) ? meet_probes<Terms::squared_differences>(rows, row) : meet_probes<Terms::products>(rows, row);
+      if (!is_l2(measure_)) add_tile<Terms::squares, 1>(rows, row, lines_);
     }
-    if (!is_l2(measure_)) sums[probes_.size()] = squares.total();
-  }
-
-  Estimate estimate(const Real* sums, Index line) const {
-    return is_l2(measure_) ? of_distance(sums[line])
-                           : of_product(sums[line], sums[probes_.size()], probes_[line].squares);
   }
 
  private:
-  using Sum = LooseSum<isa, Real>;
-  using Vector = typename Sum::Vector;
+  using Vector = Register<Real, width>;
+  /// Their sums fill half of the registers.
+  static constexpr int tile_rows = 4, tile_probes = isa == Isa::avx512 ? 4 : 2;
+
+  template <Terms terms>
+  void meet_probes(const Real* const (&rows)[tile_rows], Index row) {
+    Index line = 0;
+    for (; line + 1 < lines_; line += tile_probes) add_tile<terms, tile_probes>(rows, row, line);
+    if (line < lines_) add_tile<terms, 1>(rows, row, line);
+  }
+
+  template <Terms terms, int lines>
+  void add_tile(const Real* const (&rows)[tile_rows], Index row, Index line) {
+    Vector sums[lines * tile_rows] = {};
+    const Real* probes = terms == Terms::squares ? nullptr : probes_[line];
+    const Index dims = dims_, pitch = probes_.pitch(), step = step_;
+    const std::byte* later = later_;
+    const auto add = [&](Index dim, bool is_last) {
+      Vector values[tile_rows], probe;
+#pragma GCC unroll 4
+      for (int i = 0; i < tile_rows; ++i) {
+        __builtin_prefetch(later += step);
+        std::memcpy(values + i, rows[i] + dim, sizeof probe);
+        if (is_last) keep_first_lanes<isa>(values[i], dims - dim);
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < lines * tile_rows; ++i) {
+        Vector value = values[i % tile_rows];
+        if (terms != Terms::squares) std::memcpy(&probe, probes + i / tile_rows * pitch + dim, sizeof probe);
+        if (terms == Terms::squared_differences) value -= probe;
+        Registers<isa>::add_products(sums[i], value, terms == Terms::products ? probe : value);
+      }
+    };
+    Index dim = 0;
+    for (; dim + width < dims; dim += width) add(dim, false);
+    add(dim, true);
+    later_ = later;
+    add_up_each<width, lines * tile_rows>(sums);
+    Real totals[lines * tile_rows];
+    std::memcpy(totals, sums, sizeof totals);
+    for (int i = 0; i < lines; ++i)
+      std::copy_n(totals + i * tile_rows, tile_rows, &sums_[(line + i) * most_rows_ + row]);
+  }
+
+  Measure measure_;
+  Index dims_, lines_, most_rows_;
+  PaddedRows<Real> probes_;
+  std::vector<Real> sums_;
+  const std::byte* later_ = nullptr;
+  Index step_ = 0;
+};
+
+/// What the sums tell of one probe's keys, if they were taken in so many lanes.
+template <class Real>
+class Estimator {
+ public:
+  Estimator(Measure measure, Index dims, int lanes, const WideRow& probe)
+      : measure_(measure), probe_squares_(probe.squares), probe_length_(length_of(probe.squares)) {
+    share_ = 0x1p-50 * static_cast<double>(dims + 3) +
+             (is_narrow ? 0x1p-22 * static_cast<double>(ceil_div(dims, lanes) + 8) : 0);
+  }
+
+  /// NaN if it gives no bound.
+  static double length_of(double squares) { return is_ordinary(squares) ? std::sqrt(squares) : NAN; }
+
+  /// Calls `take(i)` for each row that may reach this key. It takes no root or quotient, and so allows twice the error.
+  template <class Take>
+  void sift(double key, std::span<const Real> sums, const double* lengths, const Take& take) const {
+    if (is_l2(measure_)) {
+      const double squared = measure_ == Measure::l2 ? -key * std::fabs(key) : -key;
+      const double most = std::max(squared * (1 + 4 * share_), 2 * least_squares);
+      for (Index i = 0; i < std::ssize(sums); ++i) {
+        if (!(sums[i] > most && sums[i] <= greatest_squares)) take(i);
+      }
+      return;
+    }
+    const double cosine = is_cosine(measure_) ? key + (measure_ == Measure::cosine_distance) : 0;
+    const double of_length = (2 * share_ - cosine) * probe_length_, least = is_cosine(measure_) ? 0 : key;
+    for (Index i = 0; i < std::ssize(sums); ++i) {
+      if (!(sums[i] + of_length * lengths[i] < least)) take(i);
+    }
+  }
+
+  Estimate estimate(double sum, double row_squares) const {
+    return is_l2(measure_) ? of_distance(sum) : of_product(sum, row_squares);
+  }
+
+ private:
   static constexpr bool is_narrow = std::is_same_v<Real, float>;
   /// Between these no sum overflows, and what underflows does not count.
   static constexpr double least_squares = is_narrow ? 0x1p-80 : 0x1p-400,
@@ -77,17 +154,14 @@ class Estimator {
     return {key, -key * share_};
   }
 
-  Estimate of_product(double sum, double squares, double probe_squares) const {
-    if (!is_ordinary(squares) || !is_ordinary(probe_squares)) return {};
-    return {key_of<false>(measure_, sum, squares, probe_squares),
-            is_cosine(measure_) ? share_ : share_ * std::sqrt(squares * probe_squares)};
+  Estimate of_product(double sum, double squares) const {
+    if (!is_ordinary(squares) || !is_ordinary(probe_squares_)) return {};
+    return {key_of<false>(measure_, sum, squares, probe_squares_),
+            is_cosine(measure_) ? share_ : share_ * std::sqrt(squares) * probe_length_};
   }
 
   Measure measure_;
-  Index dims_;
-  std::span<const WideRow> probes_;
-  PaddedRows<Real> values_;
-  double share_;
+  double probe_squares_, probe_length_, share_;
 };
 
 }  // namespace
@@ -98,7 +172,6 @@ void prefilter_stored(Measure measure, Index dims, std::span<const WideRow> prob
   const auto admit = [&](Index row, Index line, Estimate estimate) {
     const auto [key, error] = estimate;
     topk::PrefilteredProbe& own = into.lines[line];
-    if (key + error < least_keys[line] || key + error < own.pruning_threshold) return;
     if (line == 0 && std::isinf(error)) WideRow().load(measure, dims, gallery, row);
     own.survivors.push_back(
         {static_cast<int>(row - rows.begin), -topk::rounded_down(-key - error), topk::rounded_down(key - error)});
@@ -106,21 +179,24 @@ void prefilter_stored(Measure measure, Index dims, std::span<const WideRow> prob
   };
   const auto estimate_in = [&]<class Real>(Real) {
     vectorised([&]<Isa isa>(IsaTag<isa>) {
-      const Estimator<isa, Real> estimator(measure, dims, probes);
+      BatchSums<isa, Real> batch(measure, dims, probes);
+      std::vector<Estimator<Real>> estimators;
+      for (const WideRow& probe : probes) estimators.emplace_back(measure, dims, batch.width, probe);
       RowWidener reader(gallery, dims);
-      const Index at_once = ceil_div(read_values, dims), bytes = size_of(gallery.dtype), lines = std::ssize(probes);
-      const Index step = ceil_div(width_of<Real, isa> * bytes, lines);
-      std::vector<Real> sums(at_once * (lines + 1));
-      for (Index first = rows.begin; first < rows.end; first += at_once) {
-        const Index count = std::min(at_once, rows.end - first);
-        const Real* values = reader.as<Real>({first, first + count});
-        const auto* later = static_cast<const std::byte*>(gallery.values) + (first + count) * dims * bytes;
-        // Step by step, so that one row's roots and branches do not hold up the next.
-        for (Index i = 0; i < count; ++i)
-          estimator.add_up(values + i * dims, &sums[i * (lines + 1)], later + i * dims * bytes, step);
-        for (Index i = 0; i < count; ++i) {
-          for (Index line = 0; line < lines; ++line)
-            admit(first + i, line, estimator.estimate(&sums[i * (lines + 1)], line));
+      const Index bytes = size_of(gallery.dtype);
+      std::vector<double> lengths(batch.most_rows());
+      for (Index first = rows.begin; first < rows.end; first += batch.most_rows()) {
+        const Index count = std::min(batch.most_rows(), rows.end - first);
+        batch.add_up(reader.as<Real>({first, first + count}), count,
+                     static_cast<const std::byte*>(gallery.values) + (first + count) * dims * bytes, bytes);
+        const Real* squares = batch.squares();
+        if (!is_l2(measure)) std::transform(squares, squares + count, lengths.begin(), Estimator<Real>::length_of);
+        for (Index line = 0; line < std::ssize(probes); ++line) {
+          const std::span sums(batch.with_probe(line), count);
+          const double least = std::max<double>(least_keys[line], into.lines[line].pruning_threshold);
+          estimators[line].sift(least, sums, lengths.data(), [&](Index i) {
+            admit(first + i, line, estimators[line].estimate(sums[i], squares[i]));
+          });
         }
       }
     });

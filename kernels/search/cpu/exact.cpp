@@ -20,108 +20,90 @@ const T* row_of(const Vectors& vectors, Index row, Index dims) {
   return static_cast<const T*>(vectors.values) + row * dims;
 }
 
-/// Each sum must be taken in order, so each pair has a vector lane. Several vectors hide an addition's latency.
-template <Isa isa, bool l2, bool cosine>
+/// Each sum must be taken in order, so each pair has a vector lane. The vectors take turns, which hides an addition's
+/// latency.
+template <Isa isa, bool l2, bool cosine, class T>
 class SideBySide {
  public:
-  static constexpr int width = Square<isa>::width, vectors = 4, count = vectors * width;
+  static constexpr int width = Square<isa>::width, vectors = isa == Isa::avx512 ? 2 : 4, count = vectors * width;
 
-  template <class T>
   struct Rows {
     const T *probes[count], *gallery[count];
+    double probe_units[count], row_units[count];
   };
 
-  explicit SideBySide(std::size_t pairs) : used_(static_cast<int>(std::min<Index>(ceil_div(pairs, width), vectors))) {}
-
-  void set_units(int pair, double of_probe, double of_row) {
-    sums_[pair / width].probe_units[pair % width] = of_probe;
-    sums_[pair / width].row_units[pair % width] = of_row;
-  }
-
-  template <class T>
-  void add(const Rows<T>& rows, Index dims) {
-    bool shares_probe[vectors];
-    for (int vector = 0; vector < vectors; ++vector) {
-      const T* const* probes = rows.probes + vector * width;
-      shares_probe[vector] = std::count(probes, probes + width, probes[0]) == width;
-    }
-    const auto each_vector = [&](const auto& step) {
-#pragma GCC unroll 1
-      for (int vector = 0; vector < used_; ++vector) step(sums_[vector], vector * width, shares_probe[vector]);
+  void add(const Rows& rows, Index dims) {
+    bool shares_probes = true;
+    for (int i = 0; i < count; ++i) shares_probes &= rows.probes[i] == rows.probes[i / width * width];
+    const auto add_squares = [&]<bool shares>() {
+      Index dim = 0;
+      for (; dim + width <= dims; dim += width) add_square<shares>(rows, dim, 0);
+      if (dim < dims) add_square<shares>(rows, dims - width, dim + width - dims);
     };
-    Index dim = 0;
-    for (; dim + width <= dims; dim += width) {
-      each_vector([&](Sums& sums, int first, bool shares) {
-        sums.add_square(rows.probes + first, rows.gallery + first, dim, 0, shares);
-      });
-    }
-    if (dims > width && dim < dims) {
-      each_vector([&](Sums& sums, int first, bool shares) {
-        sums.add_square(rows.probes + first, rows.gallery + first, dims - width, dim + width - dims, shares);
-      });
-    }
-    for (; dims < width && dim < dims; ++dim) {
-      each_vector([&](Sums& sums, int first, bool) {
-        sums.template add<T>([&](int i) { return static_cast<double>(rows.probes[first + i][dim]); },
-                             [&](int i) { return static_cast<double>(rows.gallery[first + i][dim]); });
-      });
+    if (dims >= width)
+      return shares_probes ? add_squares.template operator()<true>() : add_squares.template operator()<false>();
+    for (Index dim = 0; dim < dims; ++dim) {
+#pragma GCC unroll 4
+      for (int vector = 0; vector < vectors; ++vector) {
+        add_step(
+            rows, vector, [&](int i) { return static_cast<double>(rows.probes[vector * width + i][dim]); },
+            [&](int i) { return static_cast<double>(rows.gallery[vector * width + i][dim]); });
+      }
     }
   }
 
   double key(Measure measure, int pair) const {
-    const Sums& own = sums_[pair / width];
-    const int i = pair % width;
-    return key_of<l2>(measure, own.terms[i], own.row_squares[i], own.probe_squares[i]);
+    return key_of<l2>(measure, terms_[pair], row_squares_[pair], probe_squares_[pair]);
   }
 
  private:
   using Vector = typename Square<isa>::Vector;
 
-  struct alignas(64) Sums {
-    /// The first `skipped` dimensions have been added already.
-    template <class T>
-    void add_square(const T* const* probes, const T* const* rows, Index dim, Index skipped, bool shares_probe) {
-      const auto add_each = [&](const auto& probe_at) {
-        const Square<isa> of_rows([&](int i) { return rows[i] + dim; });
-#pragma GCC unroll 8
-        for (int step = 0; step < width; ++step) {
-          if (step >= skipped)
-            add<T>([&](int i) { return probe_at(step, i); }, [&](int i) { return of_rows.dims[step][i]; });
-        }
-      };
-      if (shares_probe) {
+  /// The first `skipped` dimensions have been added already. `shares` if each vector has only one probe.
+  template <bool shares>
+  void add_square(const Rows& rows, Index dim, Index skipped) {
+    typename Square<isa>::template Turned<T> of_rows[vectors], of_probes[vectors];
+    alignas(64) double shared[vectors][width];
+#pragma GCC unroll 4
+    for (int vector = 0; vector < vectors; ++vector) {
+      Square<isa>::turn([&](int i) { return rows.gallery[vector * width + i] + dim; }, of_rows[vector]);
+      if constexpr (shares) {
         Vector probe;
-        Square<isa>::load_wide(probes[0] + dim, probe);
-        double values[width];
-        std::memcpy(values, &probe, sizeof values);
-        asm("" : "+m"(values));  // from memory, a value fills a vector with no shuffle
-        add_each([&](int step, int) { return values[step]; });
+        Square<isa>::load_wide(rows.probes[vector * width] + dim, probe);
+        std::memcpy(shared[vector], &probe, sizeof probe);
       } else {
-        const Square<isa> of_probes([&](int i) { return probes[i] + dim; });
-        add_each([&](int step, int i) { return of_probes.dims[step][i]; });
+        Square<isa>::turn([&](int i) { return rows.probes[vector * width + i] + dim; }, of_probes[vector]);
       }
     }
+    if constexpr (shares) asm("" : "+m"(shared));  // from memory, a value fills a vector with no shuffle
+#pragma GCC unroll 32
+    for (int turn = 0; turn < count; ++turn) {
+      const int step = turn / vectors, vector = turn % vectors;
+      if (step < skipped) continue;
+      Vector row, probe{};
+      Square<isa>::widen(of_rows[vector][step], row);
+      if constexpr (!shares) Square<isa>::widen(of_probes[vector][step], probe);
+      add_step(
+          rows, vector, [&](int i) { return shares ? shared[vector][step] : probe[i]; }, [&](int i) { return row[i]; });
+    }
+  }
 
-    template <class T, class Probe, class Row>
-    void add(const Probe& probe_at, const Row& row_at) {
-      constexpr bool has_units = cosine && std::is_same_v<T, double>;
+  template <class Probe, class Row>
+  void add_step(const Rows& rows, int vector, const Probe& probe_at, const Row& row_at) {
+    constexpr bool has_units = cosine && std::is_same_v<T, double>;
 #pragma omp simd
-      for (int i = 0; i < width; ++i) {
-        const double probe = probe_at(i) * (has_units ? probe_units[i] : 1);
-        const double row = row_at(i) * (has_units ? row_units[i] : 1);
-        terms[i] = add_term<l2>(terms[i], row, probe);
-        if (!cosine) continue;
-        row_squares[i] = add_product(row_squares[i], row, row);
-        probe_squares[i] = add_product(probe_squares[i], probe, probe);
-      }
+    for (int i = 0; i < width; ++i) {
+      const int pair = vector * width + i;
+      const double probe = probe_at(i) * (has_units ? rows.probe_units[pair] : 1);
+      const double row = row_at(i) * (has_units ? rows.row_units[pair] : 1);
+      terms_[pair] = add_term<l2>(terms_[pair], row, probe);
+      if (!cosine) continue;
+      row_squares_[pair] = add_product(row_squares_[pair], row, row);
+      probe_squares_[pair] = add_product(probe_squares_[pair], probe, probe);
     }
+  }
 
-    double terms[width] = {}, row_squares[width] = {}, probe_squares[width] = {};
-    double row_units[width] = {}, probe_units[width] = {};
-  };
-
-  Sums sums_[vectors];
-  int used_;
+  alignas(64) double terms_[count] = {}, row_squares_[count] = {}, probe_squares_[count] = {};
 };
 
 /// Puts first as many of each probe's pairs as fill whole vectors, since those need not turn their probes.
@@ -138,7 +120,7 @@ void arrange_in_vectors(std::span<ScatteredPair*> pairs, std::size_t width) {
 /// Both sides are read as T, which is their own type or else float64.
 template <Isa isa, bool l2, bool cosine, class T>
 void compute_in_order(const Operands& in, std::span<ScatteredPair*> pairs) {
-  using Sums = SideBySide<isa, l2, cosine>;
+  using Sums = SideBySide<isa, l2, cosine, T>;
   constexpr int count = Sums::count;
   arrange_in_vectors(pairs, Sums::width);
   const auto pair = [&](std::size_t place) { return *pairs[std::min(place, pairs.size() - 1)]; };
@@ -152,14 +134,14 @@ void compute_in_order(const Operands& in, std::span<ScatteredPair*> pairs) {
     return known.second;
   };
   for (std::size_t first = 0; first < pairs.size(); first += count) {
-    Sums sums(pairs.size() - first);
+    Sums sums;
+    typename Sums::Rows rows;
     const auto repeats_probe = [&](int i) { return i > 0 && pair(first + i).probe == pair(first + i - 1).probe; };
-    double probe_unit = 1;
     for (int i = 0; cosine && std::is_same_v<T, double> && i < count; ++i) {
-      if (!repeats_probe(i)) probe_unit = unit_of(in.measure, in.dims, in.probes, pair(first + i).probe);
-      sums.set_units(i, probe_unit, row_unit(pair(first + i).row));
+      rows.probe_units[i] =
+          repeats_probe(i) ? rows.probe_units[i - 1] : unit_of(in.measure, in.dims, in.probes, pair(first + i).probe);
+      rows.row_units[i] = row_unit(pair(first + i).row);
     }
-    typename Sums::template Rows<T> rows;
     if (is_stored) {
       for (int i = 0; i < count; ++i) {
         rows.probes[i] = row_of<T>(in.probes, pair(first + i).probe, in.dims);

@@ -25,6 +25,11 @@ struct Registers {
     sum += values * factor;
   }
 
+  template <class Vector>
+  static void add_products(Vector& sum, const Vector& a, const Vector& b) {
+    sum += a * b;
+  }
+
   /// GCC would fill a wider vector lane by lane.
   template <class Floats>
   static void fill(Floats& into, float value) {
@@ -77,6 +82,13 @@ struct Registers<Isa::avx2> {
     sum = _mm256_fmadd_ps(values, _mm256_set1_ps(factor), sum);
   }
 
+  [[RANKFOLD_AVX2]] static void add_products(__m256& sum, const __m256& a, const __m256& b) {
+    sum = _mm256_fmadd_ps(a, b, sum);
+  }
+  [[RANKFOLD_AVX2]] static void add_products(__m256d& sum, const __m256d& a, const __m256d& b) {
+    sum = _mm256_fmadd_pd(a, b, sum);
+  }
+
   [[RANKFOLD_AVX2]] static void fill(__m256& into, float value) { into = _mm256_set1_ps(value); }
 
   [[RANKFOLD_AVX2]] static void add_fused(__m256d& sum, const __m256d& values, double factor) {
@@ -118,6 +130,13 @@ struct Registers<Isa::avx512> {
 
   [[RANKFOLD_AVX512]] static void add_product(__m512& sum, const __m512& values, float factor) {
     sum = _mm512_fmadd_ps(values, _mm512_set1_ps(factor), sum);
+  }
+
+  [[RANKFOLD_AVX512]] static void add_products(__m512& sum, const __m512& a, const __m512& b) {
+    sum = _mm512_fmadd_ps(a, b, sum);
+  }
+  [[RANKFOLD_AVX512]] static void add_products(__m512d& sum, const __m512d& a, const __m512d& b) {
+    sum = _mm512_fmadd_pd(a, b, sum);
   }
 
   [[RANKFOLD_AVX512]] static void fill(__m512& into, float value) { into = _mm512_set1_ps(value); }
@@ -169,15 +188,15 @@ struct Square {
   using Vector = Register<double, width>;
   using Floats = Register<float, width>;
 
-  template <class RowAt>
-  explicit Square(const RowAt& row_at) {
-    // Narrow values are turned before they are widened, which takes cheaper shuffles.
-    std::conditional_t<sizeof(*row_at(0)) == sizeof(double), Vector, Floats> rows[width];
+  /// Narrow values are turned before they are widened, which takes cheaper shuffles.
+  template <class T>
+  using Turned = std::conditional_t<sizeof(T) == sizeof(double), Vector, Floats>[width];
+
+  template <class RowAt, class Row>
+  static void turn(const RowAt& row_at, Row (&dims)[width]) {
 #pragma GCC unroll 8
-    for (int i = 0; i < width; ++i) load(row_at(i), rows[i]);
-    transpose(rows);
-#pragma GCC unroll 8
-    for (int i = 0; i < width; ++i) widen(rows[i], dims[i]);
+    for (int i = 0; i < width; ++i) load(row_at(i), dims[i]);
+    transpose(dims);
   }
 
   /// Of one row.
@@ -193,8 +212,6 @@ struct Square {
   static void load(const Half* values, Floats& into) { Registers<isa>::widen(values, into); }
   static void widen(const Floats& values, Vector& into) { Registers<isa>::widen(values, into); }
   static void widen(const Vector& values, Vector& into) { into = values; }
-
-  Vector dims[width];
 };
 
 /// Gives each of sixteen packed rows a lane.
@@ -208,9 +225,14 @@ void turn_into_lanes(const T* rows, std::span<Lanes> into) {
       // Sixteen short streams are more than the CPU foresees, so the next rows are fetched in order meanwhile.
       for (std::size_t i = 0; i < width * width; i += 64 / sizeof(T))
         __builtin_prefetch(rows + (dims + dim) * Lanes::count + lane * width + i, 0, 2);
-      const Square<isa> square([&](int i) { return rows + (lane + i) * dims + dim; });
+      typename Square<isa>::template Turned<T> square;
+      Square<isa>::turn([&](int i) { return rows + (lane + i) * dims + dim; }, square);
 #pragma GCC unroll 8
-      for (int i = 0; i < width; ++i) std::memcpy(into[dim + i].at + lane, &square.dims[i], sizeof square.dims[i]);
+      for (int i = 0; i < width; ++i) {
+        typename Square<isa>::Vector wide;
+        Square<isa>::widen(square[i], wide);
+        std::memcpy(into[dim + i].at + lane, &wide, sizeof wide);
+      }
     }
   }
   for (std::size_t dim = 0; dims < width && dim < dims; ++dim) {

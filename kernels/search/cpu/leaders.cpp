@@ -12,6 +12,8 @@ namespace rankfold::search {
 namespace {
 
 constexpr int rows_at_once = 4;
+/// A score of bytes is a multiple of a half, and up to here below 2^23.
+constexpr Index most_exact_dims = 80;
 /// Between these no float32 score overflows, and what underflows does not count.
 constexpr double least_narrow_length = 0x1p-50, greatest_narrow_length = 0x1p50;
 
@@ -71,7 +73,11 @@ std::array<Leaders<isa>, 2> leaders_of(const float* probes, std::span<const floa
 
 }  // namespace
 
-FewRows::FewRows(Measure measure, Index dims, const Vectors& gallery) : measure_(measure), dims_(dims), centre_(dims) {
+FewRows::FewRows(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery)
+    : measure_(measure),
+      dims_(dims),
+      is_exact_(are_bytes(dims, probes, gallery) && !is_cosine(measure) && dims <= most_exact_dims),
+      centre_(dims) {
   const Index row_bytes = dims * size_of(gallery.dtype);
   std::unordered_set<std::string_view> seen(gallery.rows.size());
   for (int row = 0; row < gallery.rows.size(); ++row) {
@@ -91,6 +97,7 @@ FewRows::FewRows(Measure measure, Index dims, const Vectors& gallery) : measure_
       centre_[dim] += wide[row * dims + dim] / static_cast<double>(count);
     }
   }
+  for (double& value : centre_) value = is_exact_ ? std::round(value) : value;
   centre_length_ = std::sqrt(std::inner_product(centre_.begin(), centre_.end(), centre_.begin(), 0.0));
   rows_.resize(round_up(count, rows_at_once) * (dims + 2));
   for (Index row = 0; row < count; ++row) {
@@ -150,6 +157,11 @@ void FewRows::assign_some(const Vectors& probes, Range some, std::vector<Scatter
       const double lead = double{half.best[lane % width]} - half.second[lane % width];
       if (is_tame_ && length < greatest_narrow_length && lead > of_float32 + of_float64) {
         sure.push_back({static_cast<int>(first + lane), numbers_[row]});
+      } else if (is_exact_) {
+        // The first of those that tie is in the first best line.
+        const Index line = row - row % rows_at_once;
+        for (Index i = line; i < std::min(line + rows_at_once, std::ssize(numbers_)); ++i)
+          sure.push_back({static_cast<int>(first + lane), numbers_[i]});
       } else {
         doubtful.push_back(first + lane);
       }

@@ -68,6 +68,15 @@ class PaddedRows {
   std::vector<Line> lines_;
 };
 
+/// Makes zeros of all but so many lanes.
+template <Isa isa, class Vector>
+void keep_first_lanes(Vector& values, Index count) {
+  static constexpr std::int64_t masks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  Register<std::int64_t, width_of<std::int64_t, isa>> is_own;
+  std::memcpy(&is_own, reinterpret_cast<const std::byte*>(masks + 8) - count * sizeof(values[0]), sizeof is_own);
+  values = bits_as<Vector>(bits_as<decltype(is_own)>(values) & is_own);
+}
+
 /// Calls `step(dim, values)` for each vector of a row that a RowWidener gave, padded with zeros.
 template <Isa isa, class Real, class T, class Step>
 void each_vector_of(const T* row, Index dims, const Step& step) {
@@ -86,10 +95,8 @@ void each_vector_of(const T* row, Index dims, const Step& step) {
     step(dim, values);
   }
   load(dim);
-  static constexpr std::int64_t masks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
-  Register<std::int64_t, width_of<std::int64_t, isa>> is_own;
-  std::memcpy(&is_own, reinterpret_cast<const std::byte*>(masks + 8) - (dims - dim) * sizeof(Real), sizeof is_own);
-  step(dim, bits_as<decltype(values)>(bits_as<decltype(is_own)>(values) & is_own));
+  keep_first_lanes<isa>(values, dims - dim);
+  step(dim, values);
 }
 
 /// A sum in no set order. Of n terms, each passes at most `n / width + 5` additions.

@@ -15,7 +15,7 @@ using topk::Precision, topk::QuantisedCodes;
 constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17, finishing_pairs = Index{1} << 15;
 constexpr Index turn_row_values = Index{3} << 19;
-constexpr Index dense_turn_values = Index{1} << 17, assigning_turn_probes = 1024;
+constexpr Index dense_turn_values = Index{1} << 17, assigning_turn_probes = 256;
 /// With no lists, a longer turn would only hold more survivors.
 constexpr Index narrow_turn_rows = Index{1} << 15;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
@@ -46,14 +46,15 @@ CpuPath path_for(const TileWork& work) {
   const auto lanes = static_cast<double>(round_up(plan.probes, plan.probes > 16 ? 32 : 16));
   const double quantising = (probes + (gallery.kept ? 0 : rows)) * (25 + 0.33 * dims);
   const double by_codes = quantising + probes * (90 + rows * (0.25 + 0.006 * dims) + 5 * insertions + refining);
-  const double estimating = rows * (0.1 * dims + probes * (6 + (fits_float(gallery.dtype) ? 0.035 : 0.07) * dims));
+  const double estimating =
+      rows * (2 + 0.1 * dims + probes * (1.6 + (fits_float(gallery.dtype) ? 0.012 : 0.028) * dims));
   const double by_estimates = estimating + probes * (5 * insertions + refining);
   const double framing = rows * turns_of(most_narrow_probes(plan)) * (passes * 8 + 0.24 * dims);
   const double narrowly = framing + rows * lanes * (0.07 + 0.012 * dims) + probes * (30 + 0.5 * dims + refining);
   const double turning = rows * turns_of(most_turn_probes) * (1 + 0.36 * dims);
   const double densely = turning + probes * (130 + 0.6 * dims + rows * (0.05 + 0.025 * dims) + 11 * insertions);
   const double by_leaders = probes * (0.5 * dims + rows * (0.03 + 0.011 * dims) + refining);
-  const double costs[] = {by_codes, plan.probes > 8 || gallery.kept ? INFINITY : by_estimates,
+  const double costs[] = {by_codes, plan.probes > most_turn_probes || gallery.kept ? INFINITY : by_estimates,
                           can_narrow(plan, work.selection) ? narrowly : INFINITY, densely,
                           plan.assigns && plan.dims <= most_narrow_dims ? by_leaders : INFINITY};
   const std::optional<CpuPath> wanted = plan.tuning.path;
@@ -111,7 +112,7 @@ class CpuSearcher final : public Searcher {
 
  private:
   void assign(const TileWork& work, std::deque<Worker>& workers) const {
-    const FewRows rows(plan_.measure, plan_.dims, work.gallery);
+    const FewRows rows(plan_.measure, plan_.dims, probes_.stored, work.gallery);
     parallel_for(cpu_.threads(), plan_.probes, assigning_turn_probes,
                  [&](Range probes, int thread) { workers[thread].take_assigning_turn(probes, rows); });
   }

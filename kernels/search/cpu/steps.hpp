@@ -64,19 +64,22 @@ inline constexpr Index most_narrow_dims = 4096;
 /// The prefilter that assigns probes to the best of a few short rows, in float32.
 class FewRows {
  public:
-  FewRows(Measure measure, Index dims, const Vectors& gallery);
+  FewRows(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery);
 
-  /// Lists each probe with the row that is surely its best, or else as doubtful. So is any that is not finite.
+  /// Lists each probe with the row that is surely its best, or with the few that have it, or else as doubtful. So is
+  /// any that is not finite.
   void assign(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure, std::vector<Index>& doubtful) const;
 
  private:
-  double error_share() const { return static_cast<double>(dims_ + 8) * 0x1p-23; }
+  double error_share() const { return is_exact_ ? 0 : static_cast<double>(dims_ + 8) * 0x1p-23; }
   template <Isa isa>
   void assign_some(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure,
                    std::vector<Index>& doubtful) const;
 
   Measure measure_;
   Index dims_;
+  /// Short rows of bytes often tie, and about a whole centre no score of theirs is rounded.
+  bool is_exact_;
   std::vector<double> centre_;
   /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length,
   /// which a distance does not need.

@@ -57,6 +57,39 @@ TEST(SearchingOnCpu, EstimatesThatLoseTheMost) {
   EXPECT_EQ(problem.answer(test::cpu()).indices, std::vector<Index>{1});
 }
 
+TEST(SearchingOnCpu, EstimatesOfAnyShape) {
+  std::mt19937_64 random(7);
+  for (int round = 0; round < 220; ++round) {
+    const Attack& attack = attacks()[round % attacks().size()];
+    const auto up_to = [&](Index most) { return 1 + static_cast<Index>(random() % most); };
+    const Index probes = up_to(round % 9 ? 9 : 70), rows = up_to(300), dims = up_to(round % 4 ? 50 : 700);
+    Problem problem(probes, rows, dims, round);
+    problem.change([&](double value, Index row, Index dim) { return attack.value(problem, value, row, dim); });
+    problem.set_type(attack.dtype);
+    problem.plan.measure = all_measures[round % std::size(all_measures)];
+    problem.plan.tuning.path = CpuPath::estimates;
+    const std::vector<Row> keys = problem.serial_keys();
+    problem.plan.top = round % 3 == 0 ? 0 : up_to(8);
+    if (problem.plan.top == 0) problem.plan.selection.min_score = keys[0][up_to(rows) - 1];
+    EXPECT_TRUE(problem.answer(test::cpu()) == problem.serial_answer(keys)) << attack.name << ", round " << round;
+  }
+}
+
+TEST(SearchingOnCpu, BytesThatTieAreAssignedToTheFirstRow) {
+  for (const auto& [dims, greatest] : {std::pair{5, 3}, std::pair{9, 255}, std::pair{80, 255}}) {
+    for (const Measure measure : {Measure::ip, Measure::l2, Measure::l2sq}) {
+      Problem problem(300, 201, dims);
+      // Most rows are zeros but for a value or two, so that the others are as far from the centre as they can be.
+      problem.change(
+          [most = greatest](double value, Index row, Index) { return value > (row % 8 ? 1.5 : -2) ? most : 0; });
+      problem.set_type(DType::uint8);
+      problem.plan = {measure, dims, 300, 1, {}, {.path = CpuPath::leaders}, true};
+      EXPECT_TRUE(problem.answer(test::cpu()) == problem.serial_answer()) << dims;
+      EXPECT_LE(problem.counts.computed, 4 * 300);
+    }
+  }
+}
+
 TEST(SearchingOnCpu, ProbesThatAreQuantisedInTheirTurns) {
   const Cpu two_threads(2);
   Problem problem(700, 300, 19);
