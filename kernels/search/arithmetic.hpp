@@ -27,6 +27,11 @@ RANKFOLD_HD double turned(Measure measure, double number) { return is_distance(m
 
 inline bool fits_float(DType dtype) { return promoted(dtype, DType::float32) == DType::float32; }
 
+/// Whether no sum over two rows is rounded, or exceeds 32 bits.
+inline bool are_bytes(Index dims, DType probes, DType gallery) {
+  return probes == gallery && size_of(gallery) == 1 && dims <= 1 << 15;
+}
+
 /// Only rows of float64 can overflow or underflow a cosine's sums, so only they are scaled.
 RANKFOLD_HD bool is_scaled(Measure measure, DType dtype) { return is_cosine(measure) && dtype == DType::float64; }
 

@@ -130,6 +130,30 @@ __global__ void __launch_bounds__(threads, blocks_that_fit(threads, 768 / thread
   }
 }
 
+// A list of one needs no sorting. A warp takes a line.
+__global__ void __launch_bounds__(block_threads)
+    select_one_kernel(const __grid_constant__ Selection selection, const __grid_constant__ Offers offers, Lists lists,
+                      Index lines) {
+  const Index number = Index{blockIdx.x} * warp_count() + warp_number();
+  if (number >= lines) return;
+  const OfferLine line(selection, offers, number);
+  const Offer bar = line.bar_for(lists.of(line.probe).last());
+  Offer best = bar;
+  for (int start = 0; start < line.count; start += warp_size * round_scores) {
+    Offer own[round_scores];
+    const unsigned bits = line.read<warp_size>(start + lane_number(), best, own);
+#pragma unroll
+    for (int i = 0; i < round_scores; ++i) {
+      if (bits >> i & 1 && ranks_before(own[i], best)) best = own[i];
+    }
+  }
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    const Offer other{from_partner(best.score, distance), from_partner(best.index, distance)};
+    if (ranks_before(other, best)) best = other;
+  }
+  if (lane_number() == 0 && ranks_before(best, bar)) lists.set(line.probe, line.match_of(best));
+}
+
 constexpr const char* selecting = "selecting the best scores";
 
 void keep_best_of_whole_lines(const Gpu& gpu, const Selection& selection, const Offers& offers, Lists lists) {
@@ -143,6 +167,9 @@ void keep_best_of_whole_lines(const Gpu& gpu, const Selection& selection, const 
   const auto select = [&](auto kernel, int threads) {
     launch(gpu, selecting, kernel, {lines, threads}, selection, offers, lists, Lists{});
   };
+  if (lists.top == 1 && suits(warp_size))
+    return launch(gpu, selecting, select_one_kernel, {ceil_div(lines * warp_size, block_threads), block_threads},
+                  selection, offers, lists, lines);
   if (suits(32)) return select(select_kernel<32>, 32);
   if (suits(64)) return select(select_kernel<64>, 64);
   if (suits(128)) return select(select_kernel<128>, 128);

@@ -205,7 +205,7 @@ void compute_all(const Operands& in, std::span<ScatteredPair*> pairs) {
   const DType dtype = in.probes.dtype == in.gallery.dtype ? in.probes.dtype : DType::float64;
   if (dtype == DType::float32) return in_order(float{});
   if (dtype == DType::float16) return in_order(Half{});
-  if (!are_bytes(in.dims, in.probes, in.gallery)) return in_order(double{});
+  if (!are_bytes(in.dims, in.probes.dtype, in.gallery.dtype)) return in_order(double{});
   dtype == DType::int8 ? as_integers(std::int8_t{}) : as_integers(std::uint8_t{});
 }
 

@@ -76,7 +76,7 @@ std::array<Leaders<isa>, 2> leaders_of(const float* probes, std::span<const floa
 FewRows::FewRows(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery)
     : measure_(measure),
       dims_(dims),
-      is_exact_(are_bytes(dims, probes, gallery) && !is_cosine(measure) && dims <= most_exact_dims),
+      is_exact_(are_bytes(dims, probes.dtype, gallery.dtype) && !is_cosine(measure) && dims <= most_exact_dims),
       centre_(dims) {
   const Index row_bytes = dims * size_of(gallery.dtype);
   std::unordered_set<std::string_view> seen(gallery.rows.size());

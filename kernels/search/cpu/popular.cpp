@@ -34,7 +34,8 @@ void PopularRows::compute(std::span<ScatteredPair> pairs, std::vector<ScatteredP
 
 /// Whether any rows are worth it. Costs count in scattered pairs.
 bool PopularRows::choose(std::span<const ScatteredPair> pairs) {
-  if (plan_.dims < least_popular_dims || pairs.empty() || are_bytes(plan_.dims, probes_, gallery_)) return false;
+  if (plan_.dims < least_popular_dims || pairs.empty() || are_bytes(plan_.dims, probes_.dtype, gallery_.dtype))
+    return false;
   listed_probes_.assign(1, pairs.front().probe);
   for (const ScatteredPair& pair : pairs) {
     if (pair.probe != listed_probes_.back()) listed_probes_.push_back(pair.probe);

@@ -40,7 +40,8 @@ CpuPath path_for(const TileWork& work) {
   const double top = std::min<double>(static_cast<double>(plan.top), rows), passes = is_cosine(plan.measure) ? 2 : 1;
   const double insertions = top > 0 ? top * (1 + std::log(rows / top)) : 0;
   // Scattered pairs cost less the more of them share a row.
-  const double apart = top * (are_bytes(plan.dims, work.probes.stored, gallery) ? 0.04 : 0.12), together = 0.034 * rows;
+  const double apart = top * (are_bytes(plan.dims, work.probes.stored.dtype, gallery.dtype) ? 0.04 : 0.12),
+               together = 0.034 * rows;
   const double refining = 30 * top + dims * apart * together / (apart + together);
   const auto turns_of = [&](Index most) { return static_cast<double>(ceil_div(plan.probes, most)); };
   const auto lanes = static_cast<double>(round_up(plan.probes, plan.probes > 16 ? 32 : 16));

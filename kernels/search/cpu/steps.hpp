@@ -40,11 +40,6 @@ struct ScatteredPair {
   double key = 0;
 };
 
-/// Whether no sum over two rows is rounded, or exceeds 32 bits.
-inline bool are_bytes(Index dims, const Vectors& probes, const Vectors& gallery) {
-  return probes.dtype == gallery.dtype && size_of(gallery.dtype) == 1 && dims <= 1 << 15;
-}
-
 /// It is fastest if they come probe by probe, and may reorder the pointers.
 void compute_keys(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery,
                   std::span<ScatteredPair*> pairs);

@@ -1,6 +1,6 @@
 // Many probes, each to its best of few rows. The rows' codes stay, and the probes stream past them in one round.
 
-#include "kernels/search/cuda/block.hpp"
+#include "kernels/search/cuda/costs.hpp"
 
 namespace rankfold::search {
 namespace {
@@ -9,6 +9,8 @@ using topk::Precision, topk::QuantisedCodes;
 
 /// What int8 saves on this many rows pays for one more pair to compute, and on this many probes for one that fails.
 constexpr Index rows_per_survivor = 800, probes_per_failure = 40;
+/// A float16 prefilter of fewer nanoseconds saves too little by int8 to risk a trial.
+constexpr double least_tried_cost = 1e6;
 /// The leaders' filter is tried on up to so many rows, and may fail one in so many probes.
 constexpr Index most_leader_rows = 8192, probes_per_leader_failure = 64;
 
@@ -88,6 +90,12 @@ Range after(const ProbeBlock& block, Range some, Index most) {
   return {some.end, some.end + (left <= most ? left : most > wave ? most / wave * wave : most)};
 }
 
+void start_again(ProbeBlock& block, const GpuTile& tile, const PrefilterCounts& earlier) {
+  if (!block.plan.wants_keys) topk::clear(block.gpu, tile.target.lists);
+  block.clear_counts();
+  block.counts = earlier;
+}
+
 /// Returns nothing if it fails too many probes, which it sees after the first ones or at the end.
 std::optional<Report> try_leaders(ProbeBlock& block, const GpuTile& tile, const KeptProbes* kept) {
   const QuantisedCodes gallery = quantise_rows(block, tile, Precision::float16, common_scale(block.frame));
@@ -102,9 +110,7 @@ std::optional<Report> try_leaders(ProbeBlock& block, const GpuTile& tile, const 
     if (static_cast<Index>(report.failures) * probes_per_leader_failure > some.end) break;
     if (some.end == block.plan.probes) return report;
   }
-  if (!block.plan.wants_keys) topk::clear(block.gpu, tile.target.lists);
-  block.clear_counts();
-  block.counts = earlier;
+  start_again(block, tile, earlier);
   return {};
 }
 
@@ -112,14 +118,19 @@ std::optional<Report> try_leaders(ProbeBlock& block, const GpuTile& tile, const 
 Report take_lines(ProbeBlock& block, const GpuTile& tile, const KeptProbes* kept, Precision& precision, bool on_trial) {
   const Index rows = tile.stored.count, most = tile.memory.assigning->line_probes;
   QuantisedCodes gallery = quantise_rows(block, tile, precision);
+  const PrefilterCounts earlier = block.counts;
   for (Range some; some.end < block.plan.probes;) {
     some = after(block, some, on_trial ? std::min(wave_of(block.gpu), most) : most);
     assign_some(block, tile, some, gallery, kept, false);
-    if (!std::exchange(on_trial, false) || some.end == block.plan.probes) continue;
+    if (!std::exchange(on_trial, false)) continue;
     const Report trial = block.checked_report(tile);
     const Index more = static_cast<Index>(trial.survivors) - (block.plan.wants_keys ? some.size() : 0);
-    if (more * rows_per_survivor + static_cast<Index>(trial.failures) * probes_per_failure * rows > some.size() * rows)
-      gallery = quantise_rows(block, tile, precision = Precision::float16);
+    const Index of_failures = static_cast<Index>(trial.failures) * probes_per_failure;
+    if (more * rows_per_survivor + of_failures * rows <= some.size() * rows) continue;
+    gallery = quantise_rows(block, tile, precision = Precision::float16);
+    if (of_failures <= 2 * some.size()) continue;
+    start_again(block, tile, earlier);
+    some = {};
   }
   return block.checked_report(tile);
 }
@@ -137,7 +148,8 @@ ProbeSet assign_best(ProbeBlock& block, const GpuTile& tile) {
   block.clear_counts();
 
   const std::optional<Precision> given = kept ? kept->precision : plan.tuning.precision;
-  const bool on_trial = !given && plan.dims > topk::slab_row_bytes && rows >= rows_per_survivor;
+  const bool is_long = room || Costs(block, tile).of_bounding(plan.probes) > least_tried_cost;
+  const bool on_trial = !given && plan.dims > topk::slab_row_bytes && rows >= rows_per_survivor && is_long;
   Precision precision = given.value_or(on_trial ? Precision::int8 : Precision::float16);
   const bool tries_leaders = precision == Precision::float16 && rows <= most_leader_rows && may_try_leaders(plan) &&
                              (!room || room->tries_leaders);

@@ -22,18 +22,18 @@ constexpr int block_warps = 4;
 constexpr int block_threads = block_warps * warp_size;
 constexpr int held_quads = 8;
 
+template <int lanes>
 __global__ void __launch_bounds__(block_threads)
     inspect_kernel(Stored rows, double* units, unsigned long long* bad_row) {
-  const Index row = Index{blockIdx.x} * block_warps + warp_number();
-  if (row >= rows.count) return;
+  const Index row = (Index{blockIdx.x} * block_threads + threadIdx.x) / lanes;
   MagnitudeKey<double> key = 0;
   visit(rows.dtype, [&]<class T>(T) {
     const T* values = static_cast<const T*>(rows.values) + row * rows.dims;
-    for (Index dim = lane_number(); dim < rows.dims; dim += warp_size)
+    for (Index dim = lane_number() % lanes; row < rows.count && dim < rows.dims; dim += lanes)
       key = max(key, magnitude_key(static_cast<double>(values[dim])));
   });
-  const auto peak = bits_as<double>(warp_max(key));
-  if (lane_number() > 0) return;
+  const auto peak = bits_as<double>(warp_max<lanes>(key));
+  if (row >= rows.count || lane_number() % lanes > 0) return;
   if (!isfinite(peak)) atomicMin(bad_row, row);
   if (units) units[row] = unit_for(peak);
 }
@@ -309,7 +309,10 @@ void quantise_as(const Gpu& gpu, const QuantiseTask& task, const topk::Quantised
 }  // namespace
 
 void inspect(const Gpu& gpu, const Stored& rows, double* units, unsigned long long* bad_row) {
-  launch(gpu, "checking rows", inspect_kernel, {ceil_div(rows.count, block_warps), block_threads}, rows, units,
+  constexpr int few_lanes = 4;
+  const bool are_short = rows.dims <= 2 * warp_size;
+  launch(gpu, "checking rows", are_short ? inspect_kernel<few_lanes> : inspect_kernel<warp_size>,
+         {ceil_div(rows.count * (are_short ? few_lanes : warp_size), block_threads), block_threads}, rows, units,
          bad_row);
 }
 

@@ -10,7 +10,8 @@ struct Cost {
   double operator()(double dims) const { return fixed + dims * per_dim; }
 };
 
-constexpr Cost matrix_product{4e-3, 4.8e-5}, plain_product{4e-3, 8e-5}, difference{4e-3, 1.6e-4};
+constexpr Cost matrix_product{4e-3, 4.8e-5}, plain_product{4e-3, 8e-5}, difference{4e-3, 1.6e-4},
+    byte_product{4e-3, 6e-6};
 constexpr Cost bounding{1.16e-4, 2.9e-6};
 /// For float32 rows.
 constexpr Cost reading{0, 2e-3}, quantising{0.15, 2.4e-3}, visiting{0.17, 1.6e-3}, computing{0.3, 8e-4};
@@ -53,6 +54,9 @@ bool Costs::are_few(Index probes) const {
 }
 
 double Costs::of_sums(Index probes) const {
+  if (multiplies_bytes(block_.stored, tile_.stored))
+    return static_cast<double>(round_up(tile_.stored.count, topk::slab_rows) * round_up(probes, topk::slab_rows)) *
+           byte_product(dims_);
   Cost pair = multiplies_matrices_ ? matrix_product : is_l2(block_.plan.measure) ? difference : plain_product;
   if (!is_for_data_centres(block_.gpu.info())) pair.per_dim *= 16;
   const auto lines = static_cast<double>(round_up(probes, dense_block_probes / 2));

@@ -109,17 +109,6 @@ class WarpSums {
   double sums_[own_probes][own_rows] = {};
 };
 
-template <Terms terms>
-__device__ __forceinline__ double dense_key(Measure measure, double sum, double row_squares, double probe_squares) {
-  const bool l2 = terms == Terms::differences || is_l2(measure);
-  if (l2 && terms != Terms::differences) sum = row_squares + probe_squares - 2 * sum;
-  // Sparse rows give many zeros, whose roots and quotients take a slow path.
-  const bool is_zero = sum == 0 && measure != Measure::ip && measure != Measure::l2sq;
-  if (is_zero) sum = row_squares = probe_squares = 1;
-  const double key = l2 ? key_of<true>(measure, sum, 0, 0) : key_of<false>(measure, sum, row_squares, probe_squares);
-  return !is_zero ? key : l2 ? -0.0 : measure == Measure::cosine_distance ? -1.0 : 0.0;
-}
-
 /// Of a warp's probes, from `line` on, with this lane's row.
 template <Terms terms>
 __device__ __forceinline__ void write_keys(const DenseTask& task, DenseMemory& memory, const WarpSums<terms>& sums,
@@ -138,7 +127,8 @@ __device__ __forceinline__ void write_keys(const DenseTask& task, DenseMemory& m
 #pragma unroll 2
       for (int i = 0; i < min(own_keys - first, product_probes); ++i, keys += task.rows.count) {
         const double probe_squares = memory.scales[warp_first_probe() + first + i];
-        const double key = *keys = dense_key<terms>(measure, table[i][lane_number()], row_squares, probe_squares);
+        const double key = *keys =
+            key_of_sums<terms == Terms::differences>(measure, table[i][lane_number()], row_squares, probe_squares);
         if (key == overflowed) overflowing |= 1U << (first + i);
       }
     };
@@ -161,15 +151,10 @@ template <Terms terms, class T>
 __global__ void __launch_bounds__(block_threads, 2) dense_kernel(const __grid_constant__ DenseTask task) {
   extern __shared__ int4 shared[];
   auto& memory = *reinterpret_cast<DenseMemory*>(shared);
-  // Neighbouring blocks share their part of the larger side.
-  const auto probe_tiles = static_cast<unsigned>(ceil_div(task.chosen.count, tile_probes));
-  const auto row_tiles = static_cast<unsigned>(ceil_div(task.rows.count, tile_rows));
-  const bool has_more_rows = task.rows.count > task.chosen.count;
-  const Index first_probe = Index{has_more_rows ? blockIdx.x % probe_tiles : blockIdx.x / row_tiles} * tile_probes;
-  const Index first_row = Index{has_more_rows ? blockIdx.x / probe_tiles : blockIdx.x % row_tiles} * tile_rows;
+  const Corner corner = corner_of_block(task, tile_probes, tile_rows);
+  const auto [first_probe, first_row] = corner;
   if (const int line = threadIdx.x; line < tile_lines) {
-    const Index number = line < tile_probes ? task.chosen[min(first_probe + line, task.chosen.count - 1)]
-                                            : task.rows[min(first_row + line - tile_probes, task.rows.count - 1)];
+    const Index number = corner.number_at(task, line, tile_probes);
     memory.numbers[line % lines_at_once][line / lines_at_once] = static_cast<unsigned>(number);
     memory.scales[line] = (line < tile_probes ? task.probes : task.gallery).unit(number);
   }
@@ -248,6 +233,7 @@ bool multiplies_matrices(const Gpu& gpu, Measure measure, const Stored& probes, 
 }
 
 void compute_all(const Gpu& gpu, const DenseTask& task) {
+  if (multiplies_bytes(task.probes, task.gallery)) return compute_all_bytes(gpu, task);
   const auto kernel_for = [&]<class T>(T) {
     using Usual = std::conditional_t<std::is_integral_v<T> && (sizeof(T) > 1), void, T>;
     if (multiplies_matrices(gpu, task.measure, task.probes, task.gallery))

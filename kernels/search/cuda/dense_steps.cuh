@@ -1,6 +1,7 @@
 #pragma once
 
-// How a block of the dense kernel brings its probes and rows, its lines, into shared memory a few dimensions at a time.
+// How a block of the dense kernel brings its probes and rows, its lines, into shared memory a few dimensions at a time,
+// and makes their keys.
 
 #include "kernels/search/cuda/stored.cuh"
 
@@ -109,6 +110,38 @@ __device__ __forceinline__ double add_squares(double squares, Step& step, int li
     squares = add_product(add_product(squares, two.x, two.x), two.y, two.y);
   }
   return squares;
+}
+
+/// Where a block's keys begin.
+struct Corner {
+  Index line, column;
+
+  /// Of its probes, which are so many, and then of its rows. Those beyond the last repeat it.
+  __device__ Index number_at(const DenseTask& task, int place, int probes) const {
+    return place < probes ? task.chosen[min(line + place, task.chosen.count - 1)]
+                          : task.rows[min(column + place - probes, task.rows.count - 1)];
+  }
+};
+
+/// Neighbouring blocks share their part of the larger side.
+__device__ __forceinline__ Corner corner_of_block(const DenseTask& task, int probes, int rows) {
+  const auto probe_tiles = static_cast<unsigned>(ceil_div(task.chosen.count, probes));
+  const auto row_tiles = static_cast<unsigned>(ceil_div(task.rows.count, rows));
+  const bool has_more_rows = task.rows.count > task.chosen.count;
+  return {Index{has_more_rows ? blockIdx.x % probe_tiles : blockIdx.x / row_tiles} * probes,
+          Index{has_more_rows ? blockIdx.x / probe_tiles : blockIdx.x % row_tiles} * rows};
+}
+
+/// Unless the sum is `of_differences`, it is a product, which gives a distance only if it is exact.
+template <bool of_differences>
+__device__ __forceinline__ double key_of_sums(Measure measure, double sum, double row_squares, double probe_squares) {
+  const bool l2 = of_differences || is_l2(measure);
+  if (l2 && !of_differences) sum = row_squares + probe_squares - 2 * sum;
+  // Sparse rows give many zeros, whose roots and quotients take a slow path.
+  const bool is_zero = sum == 0 && measure != Measure::ip && measure != Measure::l2sq;
+  if (is_zero) sum = row_squares = probe_squares = 1;
+  const double key = l2 ? key_of<true>(measure, sum, 0, 0) : key_of<false>(measure, sum, row_squares, probe_squares);
+  return !is_zero ? key : l2 ? -0.0 : measure == Measure::cosine_distance ? -1.0 : 0.0;
 }
 
 }  // namespace rankfold::search::dense

@@ -26,7 +26,8 @@ constexpr Index probes_per_failure = 8;
 /// Starting on local centres, or on a retry, takes so many nanoseconds. Where rows tie it mostly fails.
 constexpr double starting_cost = 7e5, starting_cost_with_ties = 1e7;
 /// Where rows tie, a prefilter takes about this many times as long as it should, for the probes that it fails.
-constexpr double failure_factor = 2.5;
+/// Few probes have longer lines.
+constexpr double failure_factor = 2.5, direct_failure_factor = 1.8;
 /// A survivor costs as much as this many pairs do in the dense kernel.
 constexpr Index dearer_pairs = 32;
 
@@ -75,8 +76,8 @@ class GpuSearcher final : public Searcher {
     if (densely < filtered(has_few_probes(tile))) return false;
     if (densely > failure_factor * filtered(false)) return true;
     take_frame(tile);
-    return densely >
-           filtered(is_direct(tile)) * (block_.frame.is_sparse && !has_short_lines(plan_, tile) ? failure_factor : 1);
+    if (!block_.frame.is_sparse || has_short_lines(plan_, tile)) return densely > filtered(is_direct(tile));
+    return densely > (is_direct(tile) ? direct_failure_factor * filtered(true) : failure_factor * filtered(false));
   }
 
   /// Once there is a frame.

@@ -291,6 +291,11 @@ inline constexpr int dense_block_probes = 64, dense_block_rows = 128;
 bool multiplies_matrices(const Gpu& gpu, Measure measure, const Stored& probes, const Stored& gallery);
 void compute_all(const Gpu& gpu, const DenseTask& task);
 
+// dense_bytes.cu
+
+bool multiplies_bytes(const Stored& probes, const Stored& gallery);
+void compute_all_bytes(const Gpu& gpu, const DenseTask& task);
+
 // distinct.cu
 
 inline Index hash_slots_for(Index rows) {

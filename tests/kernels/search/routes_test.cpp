@@ -46,6 +46,26 @@ TEST_F(GpuRoutes, EveryPairOfAnyTypes) {
   }
 }
 
+TEST_F(GpuRoutes, EveryPairOfBytes) {
+  int round = 0;
+  for (const DType dtype : {DType::int8, DType::uint8}) {
+    for (const Index dims : {65, 128, 131, 270, 1 << 15}) {
+      Problem problem(dims > 270 ? 20 : 133, dims > 270 ? 9 : 261, dims);
+      // The first rows are as long and as far apart as they can be, or zeros.
+      const double least = dtype == DType::int8 ? -128 : 0, first_rows[] = {least, least + 255, 0};
+      problem.change([&](double value, Index row, Index) {
+        return row < 3 ? first_rows[row] : least + std::clamp(std::round(128 + 70 * value), 0.0, 255.0);
+      });
+      problem.set_type(dtype);
+      problem.tile_rows = ++round % 2 ? 140 : 300;
+      for (const Measure measure : all_measures) {
+        problem.plan = {measure, dims, problem.plan.probes, std::ssize(problem.gallery.rows), {}, every_pair};
+        EXPECT_TRUE(is_serial(problem)) << name_of(dtype) << ", " << dims << ", measure " << static_cast<int>(measure);
+      }
+    }
+  }
+}
+
 TEST_F(GpuRoutes, TiesGoToTheFirstRowsInListsOfAnyLength) {
   for (const Index dims : {1, 12}) {
     Problem problem(40, 9000, dims);
