@@ -118,8 +118,8 @@ def gpu_hard_data(space: Workspace) -> None:
     }
     for data, shape in kinds.items():
         gallery, probes = shape(torch.randn(ROWS + PROBES, 768, device="cuda")).split(ROWS)
-        beside_peers(rf, data, gallery, probes, "cosine", 10, [])
         for count in PROBES, 64:
+            beside_peers(rf, data, gallery, probes[:count], "cosine", 10, [])
             beside_peers(rf, data, gallery, probes[:count], "l2", 10, ["float32"])
     rows = kinds["64 centres"](torch.randn(2**18, 768, device="cuda"))
     groups = partial(rf.search, rows, threshold=0.99, groups=True, pairs=False, out=False)

@@ -19,8 +19,9 @@ constexpr Index sampled_rows = 31;
 constexpr Index few_sampled_rows = 7, few_pairs = Index{1} << 29, reading_as_probes = 300, long_row = 256;
 /// A usual value becomes this large, which leaves room for rows far above it and for small differences.
 constexpr int usual_exponent = 15;
-/// Rows of length 1 whose centre has more are too alike to be told apart without it.
-constexpr double most_uncentred_squares = 0.9;
+/// Float16 tells rows of length 1 apart without their centre, if its squares are below 1 by this times the root of the
+/// dimensions.
+constexpr double least_uncentred_spread = 4e-4;
 /// Two rows with no more values than this seldom have a dimension in common.
 constexpr Index most_sparse_values = 6;
 
@@ -110,7 +111,7 @@ Frame frame_of(std::vector<double>& sample, Measure measure, Index dims, DType d
   }
   const std::vector<double> medians = medians_of(sample, count, dims);
   frame.is_sparse = is_sparse(sample, medians);
-  if (prefers_no_centre && squares_of(medians) < most_uncentred_squares) {
+  if (prefers_no_centre && 1 - squares_of(medians) > least_uncentred_spread * std::sqrt(dims)) {
     sample.assign(dims, 0);
     frame.usual_length = usual(stored_lengths);
     return frame;

@@ -148,7 +148,8 @@ ProbeSet assign_best(ProbeBlock& block, const GpuTile& tile) {
   block.clear_counts();
 
   const std::optional<Precision> given = kept ? kept->precision : plan.tuning.precision;
-  const bool is_long = room || Costs(block, tile).of_bounding(plan.probes) > least_tried_cost;
+  const bool is_long =
+      room || plan.tuning.always_prefilters() || Costs(block, tile).of_bounding(plan.probes) > least_tried_cost;
   const bool on_trial = !given && plan.dims > topk::slab_row_bytes && rows >= rows_per_survivor && is_long;
   Precision precision = given.value_or(on_trial ? Precision::int8 : Precision::float16);
   const bool tries_leaders = precision == Precision::float16 && rows <= most_leader_rows && may_try_leaders(plan) &&

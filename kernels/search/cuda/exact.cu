@@ -20,8 +20,10 @@ struct Chunk {
   static constexpr int dims = 256 / sizeof(Held);
   static constexpr int per_lane = dims / warp_size;
 
+  static constexpr int word_dims = sizeof(std::uint64_t) / sizeof(Held);
+
   /// A word more keeps the lanes' reads in different banks.
-  Held rows[warp_size][dims + std::max<int>(4 / sizeof(Held), 1)];
+  alignas(std::uint64_t) Held rows[warp_size][dims + word_dims];
   /// Two more keep the lanes' writes in different banks.
   alignas(16) double probes[dims][probe_count > 1 ? probe_count + 2 : 1];
 
@@ -44,8 +46,10 @@ struct Chunk {
       if constexpr (std::is_same_v<T, Held> || (sizeof(T) <= sizeof(Held) && std::is_floating_point_v<Held>)) {
         if (gallery.dims <= short_row)
           return read_own(static_cast<const T*>(gallery.values) + own_row * gallery.dims, gallery.dims);
-        if (std::is_same_v<T, Held> && gallery.dims * sizeof(T) % sizeof(Word) == 0)
-          return copy_words(gallery, own_row, count, start);
+        if (std::is_same_v<T, Held> && gallery.dims % word_dims == 0)
+          return copy_words<std::uint64_t>(gallery, own_row, count, start);
+        if (std::is_same_v<T, Held> && gallery.dims * sizeof(T) % sizeof(std::uint32_t) == 0)
+          return copy_words<std::uint32_t>(gallery, own_row, count, start);
 #pragma unroll 1
         for (int first = 0; first < count; first += rows_at_once) {
           T values[rows_at_once][per_lane];
@@ -72,24 +76,22 @@ struct Chunk {
   }
 
  private:
-  using Word = std::conditional_t<sizeof(Held) == 8, std::uint64_t, std::uint32_t>;
-
   template <class T>
   __device__ __forceinline__ void read_own(const T* row, Index count) {
 #pragma unroll 4
     for (int dim = 0; dim < count; ++dim) rows[lane_number()][dim] = static_cast<Held>(row[dim]);
   }
 
+  template <class Word>
   __device__ __forceinline__ void copy_words(const Stored& gallery, int own_row, int count, Index start) {
-    constexpr int word_dims = sizeof(Word) / sizeof(Held);
-    const auto row_words = static_cast<unsigned>(gallery.dims / word_dims);
-    const auto first = static_cast<unsigned>(start / word_dims) + lane_number();
+    const auto words_in = [](Index values) { return static_cast<unsigned>(values * sizeof(Held) / sizeof(Word)); };
+    const unsigned row_words = words_in(gallery.dims), first = words_in(start) + lane_number();
 #pragma unroll 8
     for (int i = 0; i < count; ++i) {
       const Word* words = static_cast<const Word*>(gallery.values) + first +
                           std::uint64_t{static_cast<unsigned>(from_lane(own_row, i))} * row_words;
 #pragma unroll
-      for (int k = 0; k < dims / word_dims; k += warp_size) {
+      for (int k = 0; k < words_in(dims); k += warp_size) {
         if (first + k < row_words)
           __pipeline_memcpy_async(reinterpret_cast<Word*>(rows[i]) + k + lane_number(), words + k, sizeof(Word));
       }
@@ -112,16 +114,26 @@ __device__ __forceinline__ void compute_keys(Measure measure, const Stored& prob
     chunk.read(probes, some, are_fresh || gallery.dims > chunk.dims ? static_cast<int>(some.count) : 0, gallery, row,
                count, start);
     __syncwarp();
-#pragma unroll(probe_count > 1 ? 2 : 8)
-    for (int dim = 0; dim < dims; ++dim) {
-      const double value = static_cast<double>(chunk.rows[own][dim]) * unit;
+    const auto add = [&](Held held, int dim) {
+      const double value = static_cast<double>(held) * unit;
 #pragma unroll
       for (int i = 0; i < probe_count; ++i) sums[i] = add_term<l2>(sums[i], value, chunk.probes[dim][i]);
-      if (l2) continue;
+      if (l2) return;
       const double of_probe = chunk.probes[dim][lane_number() % probe_count];
       row_squares = add_product(row_squares, value, value);
       probe_squares = add_product(probe_squares, of_probe, of_probe);
+    };
+    constexpr int word_dims = chunk.word_dims;
+    int dim = 0;
+#pragma unroll((probe_count > 1 ? 2 : 16) / word_dims)
+    for (; dim + word_dims <= dims; dim += word_dims) {
+      const auto word =
+          bits_as<std::array<Held, word_dims>>(reinterpret_cast<const std::uint64_t&>(chunk.rows[own][dim]));
+#pragma unroll
+      for (int i = 0; i < word_dims; ++i) add(word[i], dim + i);
     }
+#pragma unroll 1
+    for (; dim < dims; ++dim) add(chunk.rows[own][dim], dim);
     __syncwarp();
   }
 #pragma unroll

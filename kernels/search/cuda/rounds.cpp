@@ -47,8 +47,7 @@ Range Rounds::after(Range places, Index most) const {
   const Index size = places.end > 0 ? places.end * (!is_brisk ? 3 : is_brisker ? 63 : 15) : first;
   // A short last round would cost more than the survivors that it spares.
   const Index left = tile_.stored.count - places.end;
-  return {places.end,
-          places.end + std::min(places.end > 0 && left <= size + size / 2 ? left : std::min(size, left), most)};
+  return {places.end, places.end + std::min(places.end > 0 && left <= 2 * size ? left : std::min(size, left), most)};
 }
 
 /// The rank among the rows seen that the tile's best all but surely do not reach: their number there is binomial.

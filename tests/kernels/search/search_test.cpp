@@ -228,6 +228,15 @@ TEST_F(SearchingOnGpu, LongRowsAreAssignedByEitherPrecision) {
   }
 }
 
+TEST_F(SearchingOnGpu, ProbesThatInt8CannotAssignStartAgainInFloat16) {
+  Problem problem(700, 900, 262);
+  problem.change([](double value, Index row, Index dim) { return pattern(dim + row % 3) + value / 10; });
+  problem.plan = {Measure::l2, 262, 700, 1, {}, {.least_prefiltered_rows = 1}, true};
+  expect_the_cpus_answer(problem);
+  EXPECT_EQ(problem.counts.bounded[static_cast<int>(Precision::float16)], 700 * 900);
+  EXPECT_LT(problem.counts.computed, 700 * 30);
+}
+
 TEST_P(Searching, EveryElementTypeOnEitherSide) {
   for (std::size_t type = 0; type < all_dtypes.size(); ++type) {
     Problem problem(5, 300, 21, type);
