@@ -7,9 +7,9 @@
 namespace rankfold {
 
 /// 0 must change no result.
-template <class OfWarp>
-__device__ unsigned block_reduce(unsigned own, const OfWarp& of_warp) {
-  __shared__ unsigned of_warps[warp_size];
+template <class T, class OfWarp>
+__device__ T block_reduce(T own, const OfWarp& of_warp) {
+  __shared__ T of_warps[warp_size];
   own = of_warp(own);
   if (blockDim.x == warp_size) return own;
   __syncthreads();
@@ -20,6 +20,10 @@ __device__ unsigned block_reduce(unsigned own, const OfWarp& of_warp) {
 
 __device__ inline unsigned block_sum(unsigned own) {
   return block_reduce(own, [](unsigned value) { return warp_sum(value); });
+}
+/// Its order of additions depends on the block's size.
+__device__ inline double block_total(double own) {
+  return block_reduce(own, [](double value) { return warp_sum(value); });
 }
 __device__ inline unsigned block_max(unsigned own) {
   return block_reduce(own, [](unsigned value) { return warp_max(value); });

@@ -14,13 +14,12 @@ namespace {
 
 /// Their medians miss the true centre by enough to lengthen the rows by 2.5%.
 constexpr Index sampled_rows = 31;
-/// A search of fewer pairs would not repay the sorting of so many long rows. Reading a row counts as
-/// so many probes. Labels have centres of their own, and need no more either.
+/// A search of fewer pairs would not repay the sorting of so many long rows. Reading a row counts as so many probes.
+/// Labels have centres of their own, and need no more either.
 constexpr Index few_sampled_rows = 7, few_pairs = Index{1} << 29, reading_as_probes = 300, long_row = 256;
 /// A usual value becomes this large, which leaves room for rows far above it and for small differences.
 constexpr int usual_exponent = 15;
-/// Float16 tells rows of length 1 apart without their centre, if its squares are below 1 by this times the root of the
-/// dimensions.
+/// Rows of length 1 need no centre if its squares are below 1 by more than this, times the root of the dimensions.
 constexpr double least_uncentred_spread = 4e-4;
 /// Two rows with no more values than this seldom have a dimension in common.
 constexpr Index most_sparse_values = 6;

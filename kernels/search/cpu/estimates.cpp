@@ -117,7 +117,7 @@ class Estimator {
   /// NaN if it gives no bound.
   static double length_of(double squares) { return is_ordinary(squares) ? std::sqrt(squares) : NAN; }
 
-  /// Calls `take(i)` for each row that may reach this key. It takes no root or quotient, and so allows twice the error.
+  /// Calls `take(i)` for each row that may reach this key. It allows twice the error, to take no root or quotient.
   template <class Take>
   void sift(double key, std::span<const Real> sums, const double* lengths, const Take& take) const {
     if (is_l2(measure_)) {

@@ -19,7 +19,8 @@ constexpr double crowded_share = 1.0 / 16;
 template <class Reader>
 class LeadingValues {
  public:
-  __device__ LeadingValues(const Frame& frame, const Stored& rows, int row) : has_no_length_(is_cosine(frame.measure)) {
+  __device__ LeadingValues(const Frame& frame, const Stored& rows, int row)
+      : is_a_direction_(is_cosine(frame.measure)) {
     const Reader reader(rows, row, 0);
     typename Reader::Loaded stored[leading_dims / quad];
     Reader::with_type(rows, [&](auto type) {
@@ -32,18 +33,18 @@ class LeadingValues {
       values_[i] = static_cast<double>(stored[i / quad].at[i % quad]);
       squares = fma(values_[i], values_[i], squares);
     }
-    const double factor = has_no_length_ && squares < 0x1p-900 ? NAN : frame.factor(squares);
+    const double factor = is_a_direction_ && squares < 0x1p-900 ? NAN : frame.factor(squares);
     for (double& value : values_) value *= factor;
   }
 
   /// For a cosine, it is the least at any length of the row. NaN tells nothing.
   __device__ double squared_distance(const double (&from)[leading_dims]) const {
     double along = 0, sums[2] = {};
-    if (has_no_length_) {
+    if (is_a_direction_) {
 #pragma unroll
       for (int i = 0; i < leading_dims; ++i) along = fma(values_[i], from[i], along);
     }
-    const double stretch = !has_no_length_ ? 1 : along < 0 ? 0 : along;
+    const double stretch = !is_a_direction_ ? 1 : along < 0 ? 0 : along;
 #pragma unroll
     for (int i = 0; i < leading_dims; ++i) {
       const double difference = fma(values_[i], stretch, -from[i]);
@@ -53,26 +54,16 @@ class LeadingValues {
   }
 
  private:
-  bool has_no_length_;
+  bool is_a_direction_;
   double values_[leading_dims];
 };
-
-/// By the block.
-__device__ double sum_of_block(double own) {
-  __shared__ double of_warps[warp_size];
-  own = warp_sum(own);
-  __syncthreads();
-  if (lane_number() == 0) of_warps[warp_number()] = own;
-  __syncthreads();
-  return warp_sum(lane_number() < warp_count() ? of_warps[lane_number()] : 0);
-}
 
 /// By the block: `term(dim)` over all dimensions.
 template <class Term>
 __device__ double sum_over(Index dims, const Term& term) {
   double sum = 0;
   for (Index dim = threadIdx.x; dim < dims; dim += blockDim.x) sum += term(dim);
-  return sum_of_block(sum);
+  return block_total(sum);
 }
 
 __device__ double factor_of(const Frame& frame, const Stored& rows, Index row) {
@@ -92,7 +83,7 @@ __global__ void __launch_bounds__(crowd_sample_rows) sample_kernel(const __grid_
   const double squared = own.squared_distance(of_probe);
   // A cosine needs a centre even where all the rows are one crowd.
   const double own_value = place < leading_dims ? of_probe[place] : 0;
-  const double usual = sum_of_block(is_cosine(frame.measure) ? 2 * own_value * own_value : squared / crowd_sample_rows);
+  const double usual = block_total(is_cosine(frame.measure) ? 2 * own_value * own_value : squared / crowd_sample_rows);
   const bool is_in = squared < crowded_share * usual;
   const auto first = static_cast<int>(block_min(is_in ? place : ~0U));
   if (place == 0) task.crowds[probe] = {-1};
