@@ -15,7 +15,7 @@ using topk::Precision, topk::QuantisedCodes;
 constexpr Index most_turn_probes = 60;
 constexpr Index turn_pairs = Index{1} << 17, finishing_pairs = Index{1} << 15;
 constexpr Index turn_row_values = Index{3} << 19;
-constexpr Index dense_turn_values = Index{1} << 17, assigning_turn_probes = 256;
+constexpr Index dense_turn_values = Index{1} << 17, assigning_turn_pairs = Index{1} << 19;
 /// With no lists, a longer turn would only hold more survivors.
 constexpr Index narrow_turn_rows = Index{1} << 15;
 /// The more rows a tile has, the fewer of them enter a list only to leave it again.
@@ -114,7 +114,8 @@ class CpuSearcher final : public Searcher {
  private:
   void assign(const TileWork& work, std::deque<Worker>& workers) const {
     const FewRows rows(plan_.measure, plan_.dims, probes_.stored, work.gallery);
-    parallel_for(cpu_.threads(), plan_.probes, assigning_turn_probes,
+    const Index turn = round_up(std::min<Index>(ceil_div(assigning_turn_pairs, work.gallery.rows.size()), 1024), 256);
+    parallel_for(cpu_.threads(), plan_.probes, turn,
                  [&](Range probes, int thread) { workers[thread].take_assigning_turn(probes, rows); });
   }
 

@@ -36,8 +36,8 @@ __global__ void __launch_bounds__(block_threads, pair_blocks<OfRows>)
         filtering.frame.measure, task.probes, static_cast<int>(task.first + line), task.gallery, computes ? row : -1);
     if (computes) match.score = key;
   }
-  const int computed = __popc(__ballot_sync(whole_warp, computes));
-  if (lane_number() == 0 && computed > 0) atomicAdd(&task.report->survivors, computed);
+  const int computed = __syncthreads_count(computes);
+  if (threadIdx.x == 0 && computed > 0) atomicAdd(&task.report->survivors, computed);
   has_failed |= match.score == overflowed;
   if (has_failed) task.failed[atomicAdd(&task.report->failures, 1)] = static_cast<int>(task.first + line);
   if (has_failed || row < 0) return;

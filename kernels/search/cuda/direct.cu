@@ -108,7 +108,8 @@ class DirectFilter {
     const int own_row = row_at(own_place);
     std::uint32_t products[tiles * 4] = {};
     CodedSums sums[2];
-    multiply(own_place, own_row, products, sums);
+    task_.groups.count > 0 ? multiply<true>(own_place, own_row, products, sums)
+                           : multiply<false>(own_place, own_row, products, sums);
     const Bounded own = bound_of(task_, group_, exponent_, own_row, lane_number() % 2 == 1 ? sums[1] : sums[0]);
     if (isinf(own.bound.slack)) answer_for_long_row();
     __syncwarp();
@@ -184,7 +185,9 @@ class DirectFilter {
     return of_row > 0 ? sqrt(of_centre) * rsqrt(of_row) : static_cast<Held>(factor);
   }
 
-  /// Both sides give the tensor cores their dimensions in the same unusual order.
+  /// Both sides give the tensor cores their dimensions in the same unusual order. About a local centre the losses
+  /// are not worth measuring, and count as the most that they can be.
+  template <bool is_local>
   __device__ __forceinline__ void multiply(int own_place, int own_row, std::uint32_t (&products)[tiles * 4],
                                            CodedSums (&sums)[2]) const {
     const int own_quad = lane_number() % row_lanes;
@@ -219,13 +222,13 @@ class DirectFilter {
             const Held wide = fma(value, factors[half], moves.at[i]);
             moved[i] = static_cast<float>(wide);
             squares[half] = fmaf(moved[i], moved[i], squares[half]);
-            against[half] = fma(wide, moves.at[i], against[half]);
+            if (is_local) against[half] = fma(wide, moves.at[i], against[half]);
             set_bits[half] |= bits_as<Bits>(value);
           }
           for (int i = 0; i < quad; i += 2) {
             const __half2 codes = __floats2half2_rn(moved[i], moved[i + 1]);
             const float low = moved[i] - __low2float(codes), high = moved[i + 1] - __high2float(codes);
-            losses[half] = fmaf(low, low, fmaf(high, high, losses[half]));
+            if (!is_local) losses[half] = fmaf(low, low, fmaf(high, high, losses[half]));
             rows[q].quarters[half + i] = bits_as<std::uint32_t>(codes);
           }
         }
@@ -245,8 +248,9 @@ class DirectFilter {
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      sums[half] = {warp_sum<row_lanes>(squares[half]), warp_sum<row_lanes>(losses[half]),
-                    -static_cast<float>(warp_sum<row_lanes>(against[half])),
+      const float all = warp_sum<row_lanes>(squares[half]);
+      sums[half] = {all, is_local ? 0x1p-22F * all : warp_sum<row_lanes>(losses[half]),
+                    is_local ? -static_cast<float>(warp_sum<row_lanes>(against[half])) : 0,
                     warp_max<row_lanes>(set_bits[half] << 1) == 0};
     }
   }
