@@ -21,7 +21,8 @@ from search_peers import after_a_rest, sound_faiss
 # Where most rows tie, a threshold can give more than fit in memory.
 MOST_PAIRS = 2**28
 REPEATS = 3
-CPU_TURNS = 3
+TURNS = 3
+BRIEF_SECONDS = 0.01
 
 
 class Source:
@@ -98,10 +99,11 @@ def draw_case(random: Generator, most_values: float, products: tuple[float, floa
 
 def sweep(rf: Any, name: str, cases: list[Case], make: Callable[[Case, int], Any], peer: Callable[..., object]) -> None:
     def in_turn(*calls: Callable[[], object]) -> list[float]:
-        if name != "FAISS":
-            return [seconds_of(call, REPEATS) for call in calls]
-        # Whatever else a shared core runs only adds time, and comes and goes.
-        turns = [[after_a_rest(call, REPEATS) for call in calls] for _ in range(CPU_TURNS)]
+        timed = after_a_rest if name == "FAISS" else seconds_of
+        turns = [[timed(call, REPEATS) for call in calls]]
+        # Whatever else a shared core runs only adds time, and comes and goes. A long call on a GPU hardly feels it.
+        while len(turns) < TURNS and (name == "FAISS" or max(turns[0]) < BRIEF_SECONDS):
+            turns.append([timed(call, REPEATS) for call in calls])
         return [min(times) for times in zip(*turns, strict=True)]
 
     ratios = []

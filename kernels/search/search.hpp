@@ -123,9 +123,10 @@ inline bool should_assign(const Plan& plan, Index rows) {
          plan.probes >= 8192 && rows <= 65536;
 }
 
-/// The most that is worth assigning at once.
+/// The most that is worth assigning at once. On a GPU, what they keep fits beside the scratch in the memory that is
+/// cached.
 inline Index most_assigned_probes(const Device& device, Index dims) {
-  return device.is_gpu() ? std::clamp<Index>(gibibyte / dims, 1, 1 << 23) : 1 << 15;
+  return device.is_gpu() ? std::clamp<Index>(gibibyte / dims, 1, most_cached_bytes / 8 * 3 / 32) : 1 << 15;
 }
 
 /// The most for any other search. With few rows, a GPU needs more probes to be busy, and has room for them.

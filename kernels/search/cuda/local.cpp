@@ -110,7 +110,7 @@ std::vector<int> LocalFilter::attempt(const std::vector<int>& open, SurePairs su
                   tile_.target.pairs};
   open_pruning_thresholds(gpu_, rounds.filtering, block_.resident.codes[1].rows);
   block_.clear_counts();
-  take_rounds(rounds, task);
+  if (!take_rounds(rounds, task)) return open;
   const Report report = rounds.finish();
   // Only now is it known which probes will not be searched again. The others' lines are closed.
   task.sure = SurePairs::alone_are_collected;
@@ -187,7 +187,7 @@ std::vector<DirectTurn> LocalFilter::plan_turns(DirectShape shape) const {
   return turns;
 }
 
-void LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
+bool LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
   const Index rows = tile_.stored.count;
   // The first round gives a group a few times the rows that it needs for a pruning threshold.
   const double most_marked = std::max(std::ranges::max(marked_rows_), 1.0);
@@ -197,12 +197,20 @@ void LocalFilter::take_rounds(const Rounds& rounds, DirectTask task) const {
                           ? round_up(1 + static_cast<Index>(sample / most_marked * static_cast<double>(rows)),
                                      QuantisedCodes::row_multiple)
                           : rows;
+  bool on_trial = anchors_mark() && task.sure == SurePairs::survive;
   for (Range& places = task.places; places.end < rows;) {
     places = places.end > 0 ? rounds.after(places, round_rows_) : Range{0, std::min({first, round_rows_, rows})};
     mark(task);
     prefilter_directly(gpu_, task);
-    if (task.sure != SurePairs::alone_are_collected) rounds.tighten(places, {}, Precision::float16);
+    if (task.sure == SurePairs::alone_are_collected) continue;
+    const bool is_judged = on_trial && places.end >= rows / trial_divisor && places.end <= rows / 2;
+    rounds.tighten(places, {}, Precision::float16, is_judged ? task.report : nullptr);
+    if (!is_judged) continue;
+    if (static_cast<Index>(gpu_.fetch(task.report, 1).front().failures) == rounds.filtering.open.count) return false;
+    block_.clear_counts();
+    on_trial = false;
   }
+  return true;
 }
 
 }  // namespace rankfold::search

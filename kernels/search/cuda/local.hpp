@@ -54,7 +54,8 @@ class LocalFilter {
   topk::Survivors mark_with_codes(Range places) const;
   void mark(DirectTask& task) const;
   std::vector<DirectTurn> plan_turns(DirectShape shape) const;
-  void take_rounds(const Rounds& rounds, DirectTask task) const;
+  /// Returns false if it stops early, because all the probes have failed.
+  bool take_rounds(const Rounds& rounds, DirectTask task) const;
 
   ProbeBlock& block_;
   const Gpu& gpu_;

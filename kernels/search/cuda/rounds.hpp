@@ -6,6 +6,9 @@
 
 namespace rankfold::search {
 
+/// A prefilter is judged on this share of a tile.
+inline constexpr Index trial_divisor = 16;
+
 /// Whether many probes meet so few rows for a threshold that one round takes them all, and nothing is tightened.
 bool has_short_lines(const Plan& plan, const GpuTile& tile);
 

@@ -12,8 +12,6 @@ using topk::Precision, topk::QuantisedCodes;
 /// Of stored float32 rows: enough for the first small rounds not to count.
 constexpr Index tile_bytes = 256 * mebibyte;
 
-/// A prefilter is judged on this share of a tile.
-constexpr Index trial_divisor = 16;
 /// What int8 saves on this many pairs pays for a survivor, which costs as if its rows were this much longer.
 constexpr double pairs_per_survivor = 800;
 constexpr double survivor_overhead_dims = 900;
