@@ -30,10 +30,15 @@ struct Registers {
     sum += a * b;
   }
 
+  /// Each integer holds two values of 16 bits, whose products are both added.
+  static void add_product(Register<int, 4>& sum, const Register<int, 4>& values, int factor) {
+    sum += (values << 16 >> 16) * static_cast<std::int16_t>(factor) + (values >> 16) * (factor >> 16);
+  }
+
   /// GCC would fill a wider vector lane by lane.
-  template <class Floats>
-  static void fill(Floats& into, float value) {
-    into = value - Floats{};
+  template <class Vector, class T>
+  static void fill(Vector& into, T value) {
+    into = value - Vector{};
   }
 
   template <class Doubles>
@@ -90,6 +95,14 @@ struct Registers<Isa::avx2> {
   }
 
   [[RANKFOLD_AVX2]] static void fill(__m256& into, float value) { into = _mm256_set1_ps(value); }
+  [[RANKFOLD_AVX2]] static void fill(Register<int, 8>& into, int value) {
+    into = reinterpret_cast<Register<int, 8>>(_mm256_set1_epi32(value));
+  }
+
+  [[RANKFOLD_AVX2]] static void add_product(Register<int, 8>& sum, const Register<int, 8>& values, int factor) {
+    sum += reinterpret_cast<Register<int, 8>>(
+        _mm256_madd_epi16(reinterpret_cast<__m256i>(values), _mm256_set1_epi32(factor)));
+  }
 
   [[RANKFOLD_AVX2]] static void add_fused(__m256d& sum, const __m256d& values, double factor) {
     sum = _mm256_fmadd_pd(values, _mm256_set1_pd(factor), sum);
@@ -140,6 +153,14 @@ struct Registers<Isa::avx512> {
   }
 
   [[RANKFOLD_AVX512]] static void fill(__m512& into, float value) { into = _mm512_set1_ps(value); }
+  [[RANKFOLD_AVX512]] static void fill(Register<int, 16>& into, int value) {
+    into = reinterpret_cast<Register<int, 16>>(_mm512_set1_epi32(value));
+  }
+
+  [[RANKFOLD_AVX512]] static void add_product(Register<int, 16>& sum, const Register<int, 16>& values, int factor) {
+    sum += reinterpret_cast<Register<int, 16>>(
+        _mm512_madd_epi16(reinterpret_cast<__m512i>(values), _mm512_set1_epi32(factor)));
+  }
 
   [[RANKFOLD_AVX512]] static void add_fused(__m512d& sum, const __m512d& values, double factor) {
     sum = _mm512_fmadd_pd(values, _mm512_set1_pd(factor), sum);

@@ -56,7 +56,7 @@ inline constexpr Index most_narrow_dims = 4096;
 
 // leaders.cpp
 
-/// The prefilter that assigns probes to the best of a few short rows, in float32.
+/// The prefilter that assigns probes to the best of a few short rows, in float32 or as integers.
 class FewRows {
  public:
   FewRows(Measure measure, Index dims, const Vectors& probes, const Vectors& gallery);
@@ -66,19 +66,22 @@ class FewRows {
   void assign(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure, std::vector<Index>& doubtful) const;
 
  private:
-  double error_share() const { return is_exact_ ? 0 : static_cast<double>(dims_ + 8) * 0x1p-23; }
+  double error_share() const { return static_cast<double>(dims_ + 8) * 0x1p-23; }
   template <Isa isa>
   void assign_some(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure,
                    std::vector<Index>& doubtful) const;
+  void pair_up(const Vectors& gallery);
+  template <Isa isa>
+  void assign_bytes(const Vectors& probes, Range some, std::vector<ScatteredPair>& sure) const;
 
   Measure measure_;
   Index dims_;
-  /// Short rows of bytes often tie, and about a whole centre no score of theirs is rounded.
-  bool is_exact_;
   std::vector<double> centre_;
   /// Each is its own term of the score, its values about the centre, and its error for each unit of a probe's length,
   /// which a distance does not need.
   std::vector<float> rows_;
+  /// In their place if both sides are bytes, but for a cosine: each is its own term, and its values two by two.
+  std::vector<int> paired_rows_;
   /// Copies of an earlier row are left out, since they cannot win and would leave its lead in doubt.
   std::vector<int> numbers_;
   std::vector<double> lengths_;

@@ -76,13 +76,14 @@ TEST(SearchingOnCpu, EstimatesOfAnyShape) {
 }
 
 TEST(SearchingOnCpu, BytesThatTieAreAssignedToTheFirstRow) {
-  for (const auto& [dims, greatest] : {std::pair{5, 3}, std::pair{9, 255}, std::pair{80, 255}}) {
+  for (const auto& [dims, greatest] : {std::pair{5, 3}, std::pair{9, 255}, std::pair{4096, 255}}) {
     for (const Measure measure : {Measure::ip, Measure::l2, Measure::l2sq}) {
       Problem problem(300, 201, dims);
-      // Most rows are zeros but for a value or two, so that the others are as far from the centre as they can be.
+      // Most rows are zeros but for a value or two, and the others are as long as they can be.
       problem.change(
           [most = greatest](double value, Index row, Index) { return value > (row % 8 ? 1.5 : -2) ? most : 0; });
-      problem.set_type(DType::uint8);
+      if (measure == Measure::l2sq) problem.change([](double value, Index, Index) { return value - 128; });
+      problem.set_type(measure == Measure::l2sq ? DType::int8 : DType::uint8);
       problem.plan = {measure, dims, 300, 1, {}, {.path = CpuPath::leaders}, true};
       EXPECT_TRUE(problem.answer(test::cpu()) == problem.serial_answer()) << dims;
       EXPECT_LE(problem.counts.computed, 4 * 300);
